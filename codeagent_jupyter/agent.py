@@ -25,6 +25,7 @@ from .core.settings import AgentSettings, Layer
 from .core.tools import Tool
 from .hooks.registry import Hooks
 from .providers.connections import Connections
+from .system.loop import on_worker
 from .tools.python import Workspace
 from .turn.assembly import Parts
 from .turn.jobs import Job
@@ -33,7 +34,6 @@ from .turn.python_host import OnQuestion, PythonHost, log_warnings
 from .turn.record import Record
 from .turn.running import RunningTurn
 from .turn.toolbox import Toolbox
-from .turn.worker import on_worker
 
 _open_agents: weakref.WeakSet[Agent] = weakref.WeakSet()
 

@@ -14,7 +14,7 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 
 from codeagent_jupyter import current_agent, tool
-from codeagent_jupyter.turn.worker import worker_loop
+from codeagent_jupyter.system.loop import worker_loop
 
 
 @tool

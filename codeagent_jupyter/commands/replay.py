@@ -13,7 +13,7 @@ from ..core.errors import AgentError, UsageError
 from ..core.events import Notice
 from ..core.text import counted
 from ..shield.kernel import KERNEL
-from ..tools.files.disk import write_atomically
+from ..system.files import write_atomically
 from ..turn.assembly import Parts
 from ..turn.record import Record
 from .markdown import code, plain

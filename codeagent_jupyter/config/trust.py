@@ -12,6 +12,7 @@ from pathlib import Path
 from ..core.errors import SettingsError
 from ..core.project import Project
 from ..core.settings import AgentSettings, Layer
+from ..system.files import write_atomically
 from .files import file_key
 from .tightening import entries, tightens
 
@@ -79,8 +80,7 @@ class TrustRecord:
     def save(self, digest: str) -> None:
         try:
             self._path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._path.parent.mkdir(mode=0o700, exist_ok=True)
-            self._path.write_bytes(digest.encode())
+            write_atomically(self._path, digest.encode(), private=True)
         except OSError as error:
             raise SettingsError(f"Trust could not be saved in {self._path}: {error.strerror}.") from None
 

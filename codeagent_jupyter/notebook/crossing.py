@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from ..core.result import TurnResult
-from ..turn.worker import worker_loop
+from ..system.loop import worker_loop
 
 if TYPE_CHECKING:
     from ..turn.running import RunningTurn

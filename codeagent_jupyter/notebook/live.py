@@ -14,7 +14,7 @@ from typing import Any, Literal, Self
 
 from ..core.events import End, Event, Notice, Question, Status, Text, ToolFinished
 from ..core.host import Answer
-from ..turn.worker import worker_loop
+from ..system.loop import worker_loop
 from .crossing import on_loop
 from .feed import Feed, History
 from .midcell import Delivery

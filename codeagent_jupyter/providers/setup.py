@@ -10,9 +10,9 @@ from ..core.errors import ProviderError
 from ..core.events import Notice, Option, Question
 from ..core.host import Host, ask
 from ..core.settings import AgentSettings, Layer
+from ..system.files import read_json, write_json
 from .credentials import TYPED, variable_key
 from .endpoints import Endpoint, forbidden_by, parse_endpoint
-from .json_files import read_json, write_json
 from .resolution import Target, own_endpoint
 from .table import PROVIDERS
 
@@ -58,7 +58,6 @@ class Answers:
 
     def _write(self, saved: dict[str, object]) -> None:
         with suppress(OSError):
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_json(self._path, saved)
 
 

@@ -22,10 +22,10 @@ from ..providers.remote import RemoteModel
 from ..providers.table import LOCAL
 from ..shield.kernel import KERNEL
 from ..shield.screen import Screen
+from ..system.loop import worker_loop
 from ..tools.mcp.config import parse
 from ..turn.assembly import Parts
 from ..turn.python_host import PythonHost, log_warnings
-from ..turn.worker import worker_loop
 
 # The first three are replaced by the endpoint that they led to. An MCP server's entry can hold a credential.
 _LEFT_OUT = ("model", "base_url", "api_key", "mcp_servers")

@@ -12,9 +12,9 @@ from ..agent import Agent, current_agent
 from ..config.values import checked
 from ..core.errors import AgentError, UsageError
 from ..core.settings import Layer
+from ..system.loop import on_worker
 from ..tools.python import Workspace
 from ..tools.python.shells import running_shell
-from ..turn.worker import on_worker
 from .board import Board, Leading, find
 from .dispatch import Crew, Dispatcher
 from .lead import Lead

@@ -16,8 +16,8 @@ from ..core import events as ev
 from ..core.errors import AgentError, ToolError
 from ..core.result import TurnResult
 from ..core.tools import Tool
+from ..system.files import write_atomically
 from ..tools.decorator import tool
-from ..tools.files.disk import write_atomically
 from ..turn.running import RunningTurn
 from .assignment import Assignment
 from .launch import GRACE_SECONDS

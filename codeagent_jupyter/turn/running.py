@@ -14,10 +14,10 @@ from typing import Any, TypeVar, cast
 from ..core.caller import CALLER
 from ..core.events import Stopping
 from ..core.result import TurnResult
+from ..system.loop import worker_loop
 from .jobs import Job, interrupt_main_thread, on_interrupt
 from .labels import SUBAGENT
 from .record import Record
-from .worker import worker_loop
 
 T = TypeVar("T")
 

@@ -19,7 +19,7 @@ from ..core.messages import AssistantMessage, Message
 from ..replay.outcome import Asked, Outcome
 from ..sessions.tree import Node
 from ..shield.screen import Screen
-from ..tools.files.disk import write_atomically
+from ..system.files import write_atomically
 from ..tools.python import Workspace
 from ..tools.python.shapes import frame_outlines
 from ..undo.outcome import Undone

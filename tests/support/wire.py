@@ -7,7 +7,7 @@ from codeagent_jupyter.core.messages import ToolMessage, UserMessage
 from codeagent_jupyter.core.model import Request, ToolSchema
 from codeagent_jupyter.core.settings import AgentSettings, Layer
 from codeagent_jupyter.providers.connections import Connections
-from codeagent_jupyter.turn.worker import worker_loop
+from codeagent_jupyter.system.loop import worker_loop
 from tests.support.hosts import RecordingHost
 
 KEY = "wire-key-0123456789"

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from ...agent import Agent, current_agent
+from ...system.loop import worker_loop
 from ...turn.assembly import Parts
-from ...turn.worker import worker_loop
 from ..crossing import on_loop
 from ..origin import origin_of
 from . import facts

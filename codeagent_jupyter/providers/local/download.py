@@ -12,7 +12,7 @@ from pathlib import Path
 from ...core.errors import ProviderError
 from ...core.events import Option, Question, Status
 from ...core.host import Host, ask
-from ..json_files import read_json
+from ...system.files import read_json
 from .processes import POLL_SECONDS, end, locked, spawn
 from .sources import HubFile, check_gguf
 

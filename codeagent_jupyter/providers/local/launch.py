@@ -17,7 +17,7 @@ from filelock import BaseFileLock
 from ...core.errors import ProviderError
 from ...core.events import Status
 from ...core.host import Host
-from ..json_files import read_json
+from ...system.files import read_json
 from .folder import Folder, is_locked, try_lock
 from .processes import POLL_SECONDS, end, locked, spawn
 

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from filelock import FileLock
 
-from ..json_files import write_json
+from ...system.files import write_json
 from .folder import Folder, is_locked, try_lock
 from .sources import is_smollm3
 

@@ -13,7 +13,7 @@ from typing import Any
 from huggingface_hub import hf_hub_download
 from tqdm import tqdm
 
-from ..json_files import write_json
+from ...system.files import write_json
 
 
 def main(repository: str, file: str, folder: Path) -> int:

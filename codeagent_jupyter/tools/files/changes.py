@@ -11,10 +11,11 @@ from pathlib import Path
 from ...core.artifacts import Artifact, artifact
 from ...core.errors import ToolError
 from ...core.tools import Arguments, Subject, Tool, ToolContext, ToolResult
+from ...system.files import write_atomically
 from ..decorator import tool
 from .blocking import Deadline, explained, off_loop
 from .diffs import unified_diff
-from .disk import MAX_EDIT_BYTES, decode, read_whole, write_atomically
+from .disk import MAX_EDIT_BYTES, decode, read_whole
 from .notebooks import is_notebook
 from .rewrites import edited, overwritten
 from .versions import SeenFiles, fingerprint

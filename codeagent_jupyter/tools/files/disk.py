@@ -1,15 +1,14 @@
-"""Opening, decoding and replacing files."""
+"""Opening and decoding files."""
 
 import io
 import os
-import secrets
 import stat
 from collections.abc import Generator
-from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from ...core.errors import ToolError
+from ...system.files import write_atomically as write_atomically
 from .blocking import Deadline
 
 MAX_EDIT_BYTES = 10_000_000
@@ -69,31 +68,3 @@ def bounded_lines(file: BinaryIO, width: int, deadline: Deadline) -> Generator[s
             while line and not line.endswith("\n"):
                 deadline.left()
                 line = text.readline(1 << 20)
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    """Readers, and a crash, see the old content or the new. The mode and owner are kept."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    old = path.stat() if path.exists() else None
-    draft = path.with_name(f".codeagent-{secrets.token_hex(6)}.tmp")
-    try:
-        with open(
-            draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else 0o666)
-        ) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if old:
-            _copy_owner(draft, old)
-            draft.chmod(stat.S_IMODE(old.st_mode))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _copy_owner(path: Path, old: os.stat_result) -> None:
-    # Separately, because most users may set the group but not the owner.
-    if hasattr(os, "chown"):
-        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
-            with suppress(OSError):
-                os.chown(path, owner, group)
