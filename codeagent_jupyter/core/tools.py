@@ -1,4 +1,4 @@
-"""What a tool is, what it is given and what it returns."""
+"""What a tool is, what it is given and what it returns, and how a turn's calls are observed."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 
 from .artifacts import Artifact
+from .events import StopReason, ToolStatus
 from .host import Host
-from .messages import Image
+from .messages import AssistantMessage, Image, ToolCall
 from .model import ToolSchema
 
 Capability: TypeAlias = Literal["read", "write", "exec", "net"]
@@ -89,7 +90,8 @@ class Tool:
 
     `validate` returns the arguments to judge, show and run, or raises ToolError. `view` shows a call
     before it runs, changes nothing, and raises ToolError if the call cannot succeed. `editable` names
-    the argument that the user may edit. `group` is the tool set that enables it.
+    the argument that the user may edit. `group` is the tool set that enables it. `python` names the
+    argument that is run as Python on the user's variables.
     """
 
     name: str
@@ -102,7 +104,62 @@ class Tool:
     subject: Subject | None = None
     view: Callable[[Arguments, ToolContext], Artifact] | None = None
     editable: str | None = None
+    python: str | None = None
+
+    def python_in(self, arguments: Arguments) -> str | None:
+        """The Python that a call runs, if the tool runs any."""
+        return str(arguments[self.python]) if self.python else None
 
     @property
     def schema(self) -> ToolSchema:
         return ToolSchema(self.name, self.description, self.parameters)
+
+
+@dataclass(frozen=True)
+class ApprovedCall:
+    """A call that has passed the gate, with the arguments that will run."""
+
+    id: str
+    tool: Tool
+    arguments: Arguments
+    target: str | None = None
+    """The real path or the host that the gate judged."""
+
+
+@dataclass(frozen=True)
+class FinishedCall:
+    """A call that is over, whether or not it ran."""
+
+    call: ToolCall
+    """As the model wrote it."""
+    tool: Tool | None
+    """None if there is no tool of that name."""
+    status: ToolStatus
+    result: ToolResult
+    """It has passed the Guard, and is not yet cut for any window."""
+    attached: bool = False
+    """Whether the prompt asked for the call, as `@name` does, and not the model."""
+    edited: Arguments | None = None
+    """The user's version of the arguments."""
+    rewritten: Arguments | None = None
+    """A hook's version of the arguments."""
+
+
+class TurnObserver:
+    """Follows one turn without steering it, as undo, re-run notes and recording do."""
+
+    async def before_call(self, call: ApprovedCall) -> None:
+        """The call runs next. An exception fails the call, which then does not run."""
+
+    def after_call(self, call: FinishedCall) -> None:
+        """Comes once for every call, also one that was denied or stopped."""
+
+    def replied(self, message: AssistantMessage) -> None:
+        """The model's reply has passed the output gate."""
+
+    async def ended(self, reason: StopReason) -> None:
+        """Comes last, however the turn ended. None of its code runs after this."""
+
+    def for_subagent(self, call_id: str) -> TurnObserver:
+        """The observer of the subagent that runs in that call. Its `ended` is never called."""
+        return self

@@ -30,6 +30,7 @@ class ToolOptions(TypedDict, total=False):
     subject: Subject
     view: Callable[[Arguments, ToolContext], Artifact]
     editable: str
+    python: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +80,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
         subject: The argument that a rule's pattern is matched against.
         view: Shows a call in the approval, as an artifact.
         editable: The argument that the user may edit in the approval.
+        python: The argument that the tool runs as Python, so that undo can tell which variables to save.
     """
     if unknown := options.keys() - ToolOptions.__optional_keys__:
         raise TypeError(
@@ -105,7 +107,7 @@ def _build(function: Callable[..., Any], options: ToolOptions) -> FunctionTool[.
     subject = options.get("subject")
     if subject is not None and getattr(subject, "kind", None) not in ("text", "path", "command", "url"):
         raise ValueError('A subject is Subject(kind, "parameter"), of the kind text, path, command or url.')
-    for argument in (subject.argument if subject else None, options.get("editable")):
+    for argument in (subject.argument if subject else None, options.get("editable"), options.get("python")):
         if argument is not None and argument not in signature.schema["properties"]:
             raise ValueError(f"{name} has no parameter `{argument}`.")
 
@@ -134,6 +136,7 @@ def _build(function: Callable[..., Any], options: ToolOptions) -> FunctionTool[.
         subject=subject,
         view=options.get("view"),
         editable=options.get("editable"),
+        python=options.get("python"),
         function=function,
     )
 

@@ -66,9 +66,8 @@ def run_tool(
 
     description = "Run a code cell of the open notebook. Its output goes into that cell, and to you."
     subject = Subject("text", "code")
-    return Tool(
-        "RunCell", description, signature.schema, run, validate, "exec", "python", subject, python.view
-    )
+    made = Tool("RunCell", description, signature.schema, run, validate, "exec", "python", subject)
+    return replace(made, view=python.view, python="code")
 
 
 def _enter_in_history(shell: Any, code: str) -> int:

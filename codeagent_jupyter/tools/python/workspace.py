@@ -41,6 +41,7 @@ class Workspace:
             group="python",
             subject=Subject("text", "code"),
             editable="code",
+            python="code",
             view=_view,
         )
         async def run_python(code: str, context: ToolContext) -> ToolResult:
