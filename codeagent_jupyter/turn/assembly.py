@@ -15,7 +15,7 @@ from ..core.events import Notice
 from ..core.host import NOWHERE, Origin
 from ..core.model import Request
 from ..core.settings import AgentSettings, Layer
-from ..core.tools import Tool
+from ..core.tools import Tool, TurnObserver
 from ..hooks.registry import Hooks
 from ..permissions.gate import Gate
 from ..providers.connections import Connections
@@ -165,6 +165,7 @@ class Parts:
         placement = Placement(
             conversation, workspace, secrets, screen, record, reminder(names) if lean else ""
         )
+        observers: list[TurnObserver] = []
         pipeline = Pipeline(
             tools,
             names,
@@ -176,6 +177,7 @@ class Parts:
             cut=partial(results.cut, readable="ReadResult" in names),
             about_to_run=placement.about_to_run,
             trail=trail,
+            observers=observers,
             sources=citations.sources if citations else None,
             blind=conversation.past.blind,
             was_shielded=partial(any_shielded, self.sessions_folder),

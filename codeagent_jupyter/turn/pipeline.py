@@ -15,7 +15,7 @@ from ..core.artifacts import artifact
 from ..core.errors import ToolError
 from ..core.events import ToolFinished, ToolStarted, ToolStatus
 from ..core.messages import ToolCall, ToolMessage
-from ..core.tools import Arguments, Tool, ToolContext, ToolResult
+from ..core.tools import ApprovedCall, Arguments, FinishedCall, Tool, ToolContext, ToolResult, TurnObserver
 from ..replay.outcome import Outcome
 from ..shield.screen import Refused, Screen, Screened
 from ..shield.secrets import Secrets
@@ -61,6 +61,7 @@ class Pipeline:
     cut: Callable[[str], str]
     about_to_run: Callable[[Tool, Arguments], None]
     trail: Trail
+    observers: Sequence[TurnObserver] = field(default=(), kw_only=True)
     sources: Sources | None = field(default=None, kw_only=True)
     blind: bool = field(default=False, kw_only=True)
     was_shielded: Callable[[], bool] = field(kw_only=True)
@@ -143,6 +144,9 @@ class Pipeline:
         self.record.emit(ToolStarted(state.call.id, admitted.reason))
         try:
             await self.trail.before(admitted)
+            approved = ApprovedCall(state.call.id, admitted.tool, admitted.arguments, admitted.verdict.target)
+            for observer in self.observers:
+                await observer.before_call(approved)
             await self._guard_saved_outputs(state)
             state.began = time.monotonic()
             with self.screen.running(admitted.tool, admitted.arguments):
@@ -201,6 +205,8 @@ class Pipeline:
                 result = ToolResult(value, is_error=True)
         if status != "interrupted":
             self.trail.after(_outcome(state, status, result))
+        for observer in self.observers:
+            observer.after_call(_finished(state, status, result))
         # Instructions are no use with their middle missing, so a skill has a limit of its own.
         if state.tool is None or state.tool.group != "skills":
             result = replace(result, value=self.cut(result.value))
@@ -274,6 +280,14 @@ def _outcome(state: _Call, status: Literal["ok", "error", "denied"], result: Too
         return Outcome(state.call, status, result.value if state.tool else "", state.attached)
     rewritten = admitted.arguments if admitted.changed_by == "A hook" else None
     return Outcome(state.call, status, result.value, state.attached, admitted.edited, rewritten)
+
+
+def _finished(state: _Call, status: ToolStatus, result: ToolResult) -> FinishedCall:
+    finished = FinishedCall(state.call, state.tool, status, result, state.attached)
+    if (admitted := state.admitted) is None:
+        return finished
+    rewritten = admitted.arguments if admitted.changed_by == "A hook" else None
+    return replace(finished, edited=admitted.edited, rewritten=rewritten)
 
 
 def _message(state: _Call, result: ToolResult) -> ToolMessage:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
+from contextlib import suppress
 from dataclasses import asdict, dataclass
+from typing import cast
 
 from ..context.fitting import Compacted
 from ..core.errors import MalformedToolCall, PromptTooLong
@@ -97,6 +100,8 @@ class Turn:
             await self.output_gate.release(reply.message)
             self.conversation.add(said := self.screen.outgoing(reply.message))
             self.trail.replied(said, self.screen, self.record.unfinished_text)
+            for observer in self.pipeline.observers:
+                observer.replied(cast(AssistantMessage, said))
             self.conversation.untold.clear()
             self.requests.note_context_left()
         finally:
@@ -127,9 +132,18 @@ class Turn:
             self.input_gate.put_back()
 
     async def _tear_down(self) -> None:
+        ending = asyncio.create_task(self._end_observers())
+        while not ending.done():
+            with suppress(asyncio.CancelledError):  # Stop does not cut it short.
+                await asyncio.wait([ending])
+        ending.result()
         self.placement.end()
         self.trail.end(self.placement.node)
         await outlasting_stop(self._fire_last_hooks(), stopped=self.record.stopped)
+
+    async def _end_observers(self) -> None:
+        for observer in self.pipeline.observers:
+            await observer.ended(self.record.stop_reason)
 
     async def _fire_last_hooks(self) -> None:
         await self.hooks.fire("Usage", model=self.model.info.name, usage=asdict(self.record.usage))

@@ -178,6 +178,7 @@ class Subagents:
                 tools=tools,
                 offered=names,
                 trail=trail,
+                observers=[each.for_subagent(call_id) for each in parent.pipeline.observers],
                 admission=replace(parent.pipeline.admission),
                 cut=partial(results.cut, readable="ReadResult" in names),
                 sources=citations.sources if citations else None,
