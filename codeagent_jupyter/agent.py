@@ -28,11 +28,10 @@ from .providers.connections import Connections
 from .system.loop import on_worker
 from .tools.python import Workspace
 from .turn.assembly import Parts
-from .turn.jobs import Job
 from .turn.limits import check_length
 from .turn.python_host import OnQuestion, PythonHost, log_warnings
 from .turn.record import Record
-from .turn.running import RunningTurn
+from .turn.running import Job, RunningTurn
 from .turn.toolbox import Toolbox
 
 _open_agents: weakref.WeakSet[Agent] = weakref.WeakSet()

@@ -14,9 +14,9 @@ from ..core.errors import AgentError, UsageError
 from ..core.events import Notice, Option, Question, ToolFinished, ToolPreview
 from ..core.host import ask
 from ..core.shield_policy import BOUNDARIES, CLASSES, EVERYTHING, check_block
+from ..core.tools import plain_view
 from ..shield.kernel import KERNEL
 from ..turn.assembly import Parts
-from ..turn.previews import plain_view
 from ..turn.record import Record
 from .markdown import bullets, code, plain
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 
-from .artifacts import Artifact
+from .artifacts import Artifact, artifact
 from .events import StopReason, ToolStatus
 from .host import Host
 from .messages import AssistantMessage, Image, ToolCall
@@ -17,6 +18,8 @@ Capability: TypeAlias = Literal["read", "write", "exec", "net"]
 # How much of a notebook the model may read. `suspect`: the Shield is off, but this project has used it.
 Shown: TypeAlias = Literal["outline", "sources", "suspect", "everything"]
 Arguments: TypeAlias = Mapping[str, Any]
+
+_SUMMARY_CHARACTERS = 100
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,26 @@ class Tool:
     @property
     def schema(self) -> ToolSchema:
         return ToolSchema(self.name, self.description, self.parameters)
+
+
+def plain_view(arguments: Arguments) -> Artifact:
+    """How a call is shown if its tool has no view of its own."""
+    return artifact("code", {"code": json.dumps(arguments, indent=2, ensure_ascii=False), "language": "json"})
+
+
+def summary(tool: Tool | None, arguments: Arguments) -> str:
+    """One line that tells this call from its neighbours."""
+    subject = tool.subject if tool else None
+    if subject and len(arguments) > 1 and "pattern" in arguments:
+        text = f"{arguments['pattern']} in {arguments.get(subject.argument) or '.'}"
+    elif subject and subject.argument in arguments:
+        text = str(arguments[subject.argument])
+    else:
+        text = ", ".join(str(value) for value in arguments.values())
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    telling = next((line for line in lines if not line.startswith(("import ", "from "))), "".join(lines[:1]))
+    shortened = len(telling) > _SUMMARY_CHARACTERS or len(lines) > 1
+    return telling[:_SUMMARY_CHARACTERS] + (" …" if shortened else "")
 
 
 @dataclass(frozen=True)

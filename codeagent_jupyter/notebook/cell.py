@@ -19,7 +19,7 @@ from ..core.host import Answer, Host
 from ..core.result import TurnResult
 from ..plaintext.characters import harmless
 from ..shield.kernel import KERNEL
-from ..turn.jobs import on_interrupt
+from ..turn.running import on_interrupt
 from .crossing import Stopper
 from .flags import misuse, parse_flags
 from .headless import HeadlessHost

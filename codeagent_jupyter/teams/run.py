@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from ..core.errors import AgentError
 from ..core.model import Usage
-from ..turn.jobs import on_interrupt
+from ..turn.running import on_interrupt
 from .dispatch import Dispatcher
 from .lead import Lead
 from .tasks import Message, TaskResult

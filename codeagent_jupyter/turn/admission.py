@@ -10,14 +10,13 @@ from ..core.artifacts import Artifact
 from ..core.errors import ToolError
 from ..core.events import ToolPreview
 from ..core.host import Host
-from ..core.tools import Arguments, Tool, ToolContext
+from ..core.tools import Arguments, Tool, ToolContext, plain_view, summary
 from ..permissions.gate import Gate
 from ..permissions.verdict import UNASKED, Verdict
 from ..shield.screen import Refused, Screen
 from ..shield.secrets import MARK, Secrets
 from .approvals import Allowed, Approvals, Denied, Edited
 from .lifecycle import Lifecycle
-from .previews import plain_view, summary
 
 
 @dataclass(frozen=True)

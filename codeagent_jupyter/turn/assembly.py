@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
+from ..citations.checking import Citations
 from ..config.configuration import Configuration
 from ..core.errors import AgentError
 from ..core.events import Notice
@@ -29,7 +30,6 @@ from ..tools.mcp.config import check_servers
 from ..tools.python import Workspace
 from .admission import Admission
 from .approvals import Approvals
-from .citations.checking import Citations
 from .conversation import Conversation
 from .exit import GuardedModel
 from .input_gate import InputGate

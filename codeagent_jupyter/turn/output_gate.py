@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
+from ..citations.checking import Citations
 from ..core.events import Cited, Emit, Event, Reasoning, Retracted, Status, Text
 from ..core.messages import AssistantMessage
-from .citations.checking import Citations
 
 Check = Callable[[AssistantMessage], Awaitable[AssistantMessage]]
 

@@ -11,6 +11,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from ..citations.sources import Sources
 from ..core.artifacts import artifact
 from ..core.errors import ToolError
 from ..core.events import ToolFinished, ToolStarted, ToolStatus
@@ -22,7 +23,6 @@ from ..shield.secrets import Secrets
 from .admission import Admission, Admitted
 from .approvals import Denied
 from .bubbling import enclosing
-from .citations.sources import Sources
 from .lifecycle import Lifecycle
 from .live_output import LiveOutput
 from .record import Record

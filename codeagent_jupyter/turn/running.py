@@ -2,26 +2,42 @@
 
 from __future__ import annotations
 
+import _thread
 import asyncio
+import os
 import queue
+import signal
+import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
-from contextvars import copy_context
+from contextlib import contextmanager, suppress
+from contextvars import Context, copy_context
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from ..core.caller import CALLER
 from ..core.events import Stopping
 from ..core.result import TurnResult
 from ..system.loop import worker_loop
-from .jobs import Job, interrupt_main_thread, on_interrupt
 from .labels import SUBAGENT
 from .record import Record
 
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class Job:
+    """Work for the thread that started the turn.
+
+    `outcome` gets a value and an exception, since a future cannot carry every kind of exception.
+    """
+
+    function: Callable[[], Any]
+    context: Context = field(default_factory=copy_context)
+    outcome: Future[tuple[Any, BaseException | None]] = field(default_factory=Future)
 
 
 class RunningTurn:
@@ -131,3 +147,27 @@ class RunningTurn:
         finally:
             self.result.set_result(self._record.result())
             self._deliver(None)
+
+
+@contextmanager
+def on_interrupt(handle: Callable[[], None]) -> Iterator[None]:
+    """Call `handle` for Ctrl-C or Jupyter's Stop. Only the main thread gets signals."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGINT, lambda *_: handle())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_DFL if previous is None else previous)
+
+
+def interrupt_main_thread() -> None:
+    """Do what Jupyter's Stop does."""
+    if sys.platform == "win32":
+        _thread.interrupt_main()
+    elif "JPY_PARENT_PID" in os.environ and os.getpgrp() == os.getpid():
+        # The whole group, because `os.system` only returns once its child is interrupted.
+        os.killpg(os.getpid(), signal.SIGINT)
+    else:
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from ..citations.checking import Citations
 from ..core.artifacts import Artifact, artifact
 from ..core.errors import AgentError, ToolError
 from ..core.events import Delegated, Event, Notice, Status
@@ -20,7 +21,6 @@ from ..core.tools import Arguments, Tool, ToolContext, ToolResult
 from ..tools.builtin import builtin_tools
 from ..tools.decorator import tool
 from ..tools.python import Workspace
-from .citations.checking import Citations
 from .conversation import Conversation
 from .exit import GuardedModel
 from .labels import SUBAGENT, Label

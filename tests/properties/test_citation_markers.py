@@ -5,8 +5,8 @@ from decimal import ROUND_HALF_UP, Decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from codeagent_jupyter.turn.citations.marking import marked
-from codeagent_jupyter.turn.citations.numbers import Evidence, values_in
+from codeagent_jupyter.citations.marking import marked
+from codeagent_jupyter.citations.numbers import Evidence, values_in
 
 quick = settings(derandomize=True, deadline=None, max_examples=120, database=None)
 

@@ -14,8 +14,8 @@ from ...commands.table import COMMANDS
 from ...core.errors import AgentError
 from ...core.events import End, Notice
 from ...core.model import Usage
-from ...turn.jobs import on_interrupt
 from ...turn.limits import check_length
+from ...turn.running import on_interrupt
 from ..cell import one_at_a_time
 from ..crossing import Stopper, on_loop
 from ..midcell import delivery_for

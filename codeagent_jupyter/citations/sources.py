@@ -8,10 +8,9 @@ import json
 import re
 from dataclasses import replace
 
-from ...core.messages import ToolMessage
-from ...core.notes import Note, unmarked
-from ...core.tools import Arguments, Tool
-from ..previews import summary
+from ..core.messages import ToolMessage
+from ..core.notes import Note, unmarked
+from ..core.tools import Arguments, Tool, summary
 
 # With no digit and no vowel, an id is neither a number nor a word that the Shield might protect.
 _LETTERS = "bcdfghjkmnpqrstvwxz"

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ...core.formulas import formula_at
+from ..core.formulas import formula_at
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

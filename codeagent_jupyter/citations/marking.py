@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from ...core.notes import MARK, NOT_COMPUTED, UNKNOWN_SOURCE, mark, unmarked
+from ..core.notes import MARK, NOT_COMPUTED, UNKNOWN_SOURCE, mark, unmarked
 from .claims import claims, may_use_decimal_commas
 from .numbers import Evidence, values
 from .spans import Span, spans

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from ...core.messages import AssistantMessage, Message, ToolMessage, UserMessage
-from ...core.notes import Note, unmarked
+from ..core.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from ..core.notes import Note, unmarked
 from .marking import marked, supported_values
 from .numbers import Evidence, values_in
 from .sources import Sources, is_source, without_line_numbers

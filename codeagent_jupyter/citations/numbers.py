@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ...core.formulas import UNSPACED
+from ..core.formulas import UNSPACED
 
 # In place of \b, which sees no end of a word where Chinese follows with no space.
 START, END = rf"(?<!(?!{UNSPACED})\w)", rf"(?!(?!{UNSPACED})\w)"

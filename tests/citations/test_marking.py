@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from codeagent_jupyter.citations.marking import marked, supported_values
+from codeagent_jupyter.citations.numbers import Evidence, values_in
+from codeagent_jupyter.citations.spans import spans
 from codeagent_jupyter.core.notes import MARK
-from codeagent_jupyter.turn.citations.marking import marked, supported_values
-from codeagent_jupyter.turn.citations.numbers import Evidence, values_in
-from codeagent_jupyter.turn.citations.spans import spans
 
 SOURCES = {"bcdf": 1, "ghjk": 2}
 FLAG = " ⟦not computed⟧"
