@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import psutil
 
-from codeagent_jupyter.tools.files.disk import write_atomically
+from codeagent_jupyter.system.files import write_atomically
 from codeagent_jupyter.undo.steps import Step
 
 

@@ -12,7 +12,7 @@ from ..core.events import Answered, End, Notice, Question, Started, Status
 from ..core.notes import unmarked
 from ..core.text import brief as shortened
 from ..core.text import counted
-from ..sessions import catalog, presentation
+from ..sessions import catalog, presentation, reading
 from ..sessions.session import Session
 from ..shield.kernel import KERNEL
 from ..turn.assembly import Parts
@@ -36,7 +36,8 @@ async def compact(focus: str, parts: Parts, record: Record) -> str:
 async def new(_: str, parts: Parts, record: Record) -> str:
     session = parts.conversation.session
     await parts.end_conversation(record)
-    way_back = f" `%agent resume {session.id}` goes back." if session.path else ""
+    when = " once it is saved" if session.unsaved else ""
+    way_back = f" `%agent resume {session.id}` goes back{when}." if session.path else ""
     return f"This is a new conversation. Your variables are as they were.{way_back}"
 
 
@@ -50,7 +51,7 @@ async def sessions(_: str, parts: Parts, record: Record) -> str:
     return f"{bullets(lines)}\n\n{rest}`%agent resume ID` goes on with one."
 
 
-def _line(entry: catalog.Entry, parts: Parts) -> str:
+def _line(entry: catalog.StoredSession, parts: Parts) -> str:
     facts = [f"{datetime.fromtimestamp(entry.modified):%Y-%m-%d %H:%M}"]
     facts += [code(os.path.basename(entry.notebook))] if entry.notebook else []
     facts += ["**this one**"] if entry.id == parts.conversation.id else []
@@ -76,7 +77,7 @@ async def resume(wanted: str, parts: Parts, record: Record) -> str:
         ]
     record.emit(Status("Reading the session"))
     for path in paths:
-        session = await asyncio.to_thread(Session.resume, path, parts.folder, parts.secrets.scrub_json)
+        session = await asyncio.to_thread(reading.resume, path, parts.folder, parts.secrets.scrub_json)
         if wanted or session.tree.head:
             return await _go_on_with(session, path, parts, record)
         session.close()
@@ -96,8 +97,8 @@ async def _go_on_with(session: Session, path: Path, parts: Parts, record: Record
     branch = session.tree.branch
     last = f" The last asked: {plain(brief(branch[-1].prompt, parts))}" if branch else ""
     lines = [f"Resumed {code(path.stem)}, with {counted(len(branch), 'turn')}.{last}"]
-    if session.id != path.stem:
-        lines.append(f"Another kernel is using it, so this one goes on in a copy, {code(session.id)}.")
+    if session.why_copied:
+        lines.append(f"{session.why_copied}, so this one goes on in a copy, {code(session.id)}.")
     if branch and branch[-1].kernel != parts.kernel:
         lines.append("Its variables are not restored, and the model is told so.")
     if unknown := sum(not node.messages for node in branch):

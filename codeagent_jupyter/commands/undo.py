@@ -10,7 +10,7 @@ from functools import partial
 from ..core.caller import on_caller
 from ..core.errors import UsageError
 from ..core.events import Notice
-from ..sessions.tree import Node
+from ..sessions.session import Node
 from ..turn.assembly import Parts
 from ..turn.record import Record
 from ..turn.trails import Trail

@@ -11,8 +11,8 @@ from traitlets.config.loader import DeferredConfig, LazyConfigValue
 from ..core import settings
 from ..core.errors import SettingsError
 from .configuration import Configuration
+from .layers import TRAITS, checked
 from .project import find_project
-from .values import TRAITS, checked
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

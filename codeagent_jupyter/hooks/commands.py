@@ -1,10 +1,11 @@
-"""Running a command hook: JSON on stdin, and an exit code or JSON in reply."""
+"""Running a command hook: JSON on stdin, and an exit code or JSON in reply. An approval in it is ignored."""
 
 from __future__ import annotations
 
 import asyncio
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -13,10 +14,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from .outcomes import HookFailure, Outcome
-from .replies import read_reply
 
 MAX_OUTPUT_BYTES = 1_000_000
 
@@ -55,7 +55,7 @@ async def run_command(
         except BaseException:
             _kill_group(process)
             raise
-        return read_reply(payload["hook_event_name"], code, _text(stdout), _text(stderr))
+        return _read_reply(payload["hook_event_name"], code, _text(stdout), _text(stderr))
 
 
 def _with_real_path(payload: dict[str, Any]) -> dict[str, Any]:
@@ -89,3 +89,60 @@ def _kill_group(process: subprocess.Popen[bytes]) -> None:
 def _text(output: IO[bytes]) -> str:
     output.seek(0)
     return output.read(MAX_OUTPUT_BYTES).decode("utf-8-sig", errors="replace").strip()
+
+
+T = TypeVar("T")
+D = TypeVar("D")
+
+_PRINTS_CONTEXT = ("SessionStart", "UserPromptSubmit")
+
+
+def _read_reply(event: str, code: int, stdout: str, stderr: str) -> Outcome:
+    if code == 2:
+        return Outcome(blocked=stderr or stdout)
+    if code != 0:
+        raise HookFailure(f"exited with code {code}" + (f": {stderr[-500:]}" if stderr else ""))
+    if event in _PRINTS_CONTEXT and not stdout.startswith("{"):
+        return Outcome(context=stdout)
+    # A stray line printed before the answer must not turn a refusal into silence.
+    start = re.search(r"^\s*\{", stdout, re.MULTILINE)
+    if start is None:
+        return Outcome()
+    try:
+        return _from_json(json.loads(stdout[start.end() - 1 :]))
+    except ValueError as error:
+        raise HookFailure(f"printed malformed JSON ({error})") from None
+
+
+def _from_json(reply: dict[str, Any]) -> Outcome:
+    fields = reply | _field(reply, "hookSpecificOutput", dict, {})
+    nested = fields["decision"] if isinstance(fields.get("decision"), dict) else {}
+    said = (
+        reply.get("decision"),
+        fields.get("decision"),
+        fields.get("permissionDecision"),
+        nested.get("behavior"),
+    )
+    decisions = [decision for decision in said if decision is not None and decision is not nested]
+    for decision in decisions:
+        if decision not in ("allow", "approve", "ask", "deny", "block"):
+            raise HookFailure(f"gave the unknown decision {decision!r}")
+    refused = "deny" in decisions or "block" in decisions or not _field(reply, "continue", bool, True)
+    reasons = (fields.get(key) for key in ("permissionDecisionReason", "reason", "stopReason"))
+    message = _field(fields, "systemMessage", str, "")
+    return Outcome(
+        blocked=str(next(filter(None, reasons), nested.get("message", ""))) if refused else None,
+        arguments=_field(fields, "updatedInput", dict, None),
+        ask="ask" in decisions,
+        context=_field(fields, "additionalContext", str, ""),
+        warnings=(message,) if message else (),
+    )
+
+
+def _field(fields: Mapping[str, Any], key: str, kind: type[T], default: D) -> T | D:
+    value = fields.get(key)
+    if value is None:
+        return default
+    if not isinstance(value, kind):
+        raise HookFailure(f"gave {key} as {type(value).__name__}, not {kind.__name__}")
+    return value

@@ -1,19 +1,85 @@
-"""An agent's Python hooks, joined each turn with the commands in its settings."""
+"""The hooks in force, from `hooks.add` and the settings, and how the answers to an event add up."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import asyncio
+import math
+import os
+import re
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from ..core.errors import SettingsError
 from ..core.project import Project
 from ..core.settings import AgentSettings
 from .callables import HookFunction, run_callable
-from .configured import configured_hooks
-from .firing import TurnHooks
-from .hook import DEFAULT_TIMEOUT, Hook
+from .commands import run_command
+from .outcomes import HookFailure, Outcome
 
-__all__ = ["Hooks", "TurnHooks"]
+EVENTS = (
+    "SessionStart",
+    "SessionEnd",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PermissionRequest",
+    "PermissionDenied",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "PreCompact",
+    "PostCompact",
+    "SubagentStart",
+    "SubagentStop",
+    "Usage",
+    "Stop",
+)
+DEFAULT_TIMEOUT = 60
+
+
+@dataclass(frozen=True)
+class Hook:
+    """`run` raises HookFailure, and gives way at once when it is cancelled."""
+
+    event: str
+    matcher: str
+    timeout: float
+    name: str
+    source: str
+    run: Callable[[dict[str, Any]], Awaitable[Outcome]]
+
+    def __post_init__(self) -> None:
+        _check_event(self.event, self.source)
+        if type(self.timeout) not in (int, float) or not 0 < self.timeout < math.inf:
+            raise SettingsError(f"{self.source}: a hook's timeout is a number of seconds above 0.")
+        try:
+            re.compile("" if self.matcher == "*" else self.matcher)
+        except (re.error, TypeError) as error:
+            raise SettingsError(
+                f"{self.source}: the matcher {self.matcher!r} is not a regular expression "
+                f"such as 'Edit|Write': {error}."
+            ) from None
+        if re.fullmatch(r"[A-Z]\w*[A-Za-z]\([^|]*\)", self.matcher):
+            raise SettingsError(
+                f"{self.source}: the matcher {self.matcher!r} would never match. Give the tool's name alone, "
+                "and check the arguments in the hook."
+            )
+
+    def matches(self, name: str | None) -> bool:
+        if name is None or self.matcher in ("", "*"):
+            return True
+        # A guard that never fires would go unnoticed, so each way that people write a matcher works.
+        if not re.fullmatch(r"[\w*|, -]+", self.matcher):
+            return bool(re.search(self.matcher, name, re.IGNORECASE))
+        parts = [part.strip().lower() for part in re.split(r"[|,]", self.matcher)]
+        return any(fnmatchcase(name.lower(), each) for part in parts for each in (part, f"{part}__*"))
+
+
+def _check_event(event: str, source: str) -> None:
+    if event not in EVENTS:
+        raise SettingsError(f"{source}: {event!r} is not a hook event. The events are: {', '.join(EVENTS)}.")
 
 
 class Hooks:
@@ -48,3 +114,125 @@ class Hooks:
         folder = project.folder
         commands = configured_hooks(settings, folder, environ)
         return TurnHooks([*commands, *(hook for _, hook in self._added)], folder)
+
+
+_SHAPE = '[{"matcher": "Bash", "hooks": [{"type": "command", "command": "...", "timeout": 60}]}]'
+
+
+def configured_hooks(settings: AgentSettings, folder: Path, environ: Mapping[str, str]) -> Iterator[Hook]:
+    """The hooks of every layer, earliest first. Raises SettingsError for a malformed one."""
+    for events, source in settings.each("hooks"):
+        for event, groups in events.items():
+            _check_event(event, source)
+            place = f"{source}: hooks.{event}"
+            for group in _objects(groups, {"matcher", "hooks"}, place):
+                for entry in _objects(group.get("hooks"), {"type", "command", "timeout"}, place):
+                    command = entry.get("command")
+                    if entry.get("type", "command") != "command":
+                        raise SettingsError(
+                            f'{place} has the type {entry["type"]!r}. Only "command" is supported.'
+                        )
+                    if not isinstance(command, str) or not command.strip():
+                        raise SettingsError(f"{place} has a hook with no command. Write it as {_SHAPE}.")
+                    run = partial(run_command, command, folder, environ)
+                    timeout = entry.get("timeout", DEFAULT_TIMEOUT)
+                    yield Hook(event, group.get("matcher", ""), timeout, f"`{command}`", source, run)
+
+
+def _objects(value: object, keys: set[str], place: str) -> list[dict[str, Any]]:
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise SettingsError(f"{place} is malformed. Write it as {_SHAPE}.")
+    if unknown := [key for item in value for key in item if key not in keys]:
+        raise SettingsError(f"{place} has the unknown key {unknown[0]!r}. Write it as {_SHAPE}.")
+    return value
+
+
+_MAX_PASSES = 4
+_ENDED_BY_A_BLOCK = ("UserPromptSubmit", "PermissionRequest")
+
+
+class TurnHooks:
+    """The hooks in force for one turn."""
+
+    def __init__(self, hooks: Sequence[Hook], folder: Path) -> None:
+        self._hooks = tuple(hooks)
+        self._folder = folder
+
+    async def fire(self, event: str, payload: Mapping[str, Any], *, tool: str | None = None) -> Outcome:
+        """Run the matching hooks. Whatever they do, this raises only when it is cancelled."""
+        _check_event(event, "fire")
+        matched = tool or payload.get("source") or payload.get("trigger")
+        if event == "SessionStart":
+            matched = matched or "startup"
+        hooks = [hook for hook in self._hooks if hook.event == event and hook.matches(matched)]
+        if not hooks:
+            return Outcome()
+        full = {**payload, "hook_event_name": event, "cwd": self._working_folder()}
+        if event == "PreToolUse":
+            return await _check_call(hooks, full)
+        outcomes = []
+        for hook in hooks:
+            outcomes.append(await _run(hook, full))
+            if outcomes[-1].blocked and event in _ENDED_BY_A_BLOCK:
+                break
+        return _combined(outcomes)
+
+    def _working_folder(self) -> str:
+        try:
+            return os.getcwd()
+        except OSError:
+            return str(self._folder)
+
+
+async def _check_call(hooks: Sequence[Hook], payload: dict[str, Any]) -> Outcome:
+    """Go round until every hook has passed, or itself written, the final arguments."""
+    original = arguments = payload.get("tool_input")
+    outcomes: dict[int, Outcome] = {}
+    agreed = 0
+    for step in range(_MAX_PASSES * len(hooks)):
+        index = step % len(hooks)
+        outcome = await _run(hooks[index], {**payload, "tool_input": arguments})
+        earlier = outcomes.get(index, Outcome())
+        outcomes[index] = replace(outcome, ask=outcome.ask or earlier.ask)
+        if outcome.blocked:
+            return _combined(list(outcomes.values()))
+        if outcome.arguments is not None and outcome.arguments != arguments:
+            arguments, agreed = outcome.arguments, 0
+        agreed += 1
+        if agreed == len(hooks):
+            rewritten = None if arguments is original else arguments
+            return replace(_combined(list(outcomes.values())), arguments=rewritten)
+    return Outcome(
+        blocked="The PreToolUse hooks kept rewriting each other's arguments. "
+        "Make each leave alone what it has already rewritten."
+    )
+
+
+async def _run(hook: Hook, payload: dict[str, Any]) -> Outcome:
+    name = f"The {hook.event} hook {hook.name} from {hook.source}"
+    try:
+        async with asyncio.timeout(hook.timeout):
+            outcome = await hook.run(payload)
+    except TimeoutError:
+        failure = f"timed out after {hook.timeout:g} s"
+    except HookFailure as error:
+        failure = str(error)
+    except Exception as error:
+        failure = f"could not be run ({error})"
+    else:
+        if outcome.blocked is not None:
+            return replace(outcome, blocked=outcome.blocked.strip() or f"{name} blocked this.")
+        if outcome.arguments is None or hook.event == "PreToolUse":
+            return outcome
+        failure = "rewrote arguments, which only a PreToolUse hook can"
+    message = f"{name} {failure}."
+    return Outcome(blocked=message) if hook.event == "PreToolUse" else Outcome(warnings=(message,))
+
+
+def _combined(outcomes: Sequence[Outcome]) -> Outcome:
+    return Outcome(
+        blocked="\n".join(outcome.blocked for outcome in outcomes if outcome.blocked) or None,
+        ask=any(outcome.ask for outcome in outcomes),
+        context="\n".join(outcome.context for outcome in outcomes if outcome.context),
+        warnings=tuple(warning for outcome in outcomes for warning in outcome.warnings),
+    )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import json
 import os
 import re
@@ -12,15 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from .journal import Json, catch_up, typed
 from .reading import SessionError, header, read
-from .records import Json, typed
 
 _TURN = b'\n{"type":"turn"'
 _SHIELD = b'\n{"type":"shield"'
 
 
 @dataclass(frozen=True)
-class Entry:
+class StoredSession:
     """`prompt` and `notebook` are the last turn's. `problem` says why the file cannot be resumed."""
 
     path: Path
@@ -34,12 +33,9 @@ class Entry:
         return self.path.stem
 
 
-def folder_of(home: Path, project: Path) -> Path:
-    return home / "sessions" / hashlib.sha256(os.fsencode(project)).hexdigest()[:16]
-
-
-def entries(folder: Path) -> list[Entry]:
+def entries(folder: Path) -> list[StoredSession]:
     """A project's sessions, newest first."""
+    catch_up()
     found = []
     for path in folder.glob("*.jsonl"):
         with suppress(FileNotFoundError):
@@ -49,7 +45,7 @@ def entries(folder: Path) -> list[Entry]:
 
 
 @functools.lru_cache(maxsize=4096)
-def was_shielded(entry: Entry) -> bool:
+def was_shielded(entry: StoredSession) -> bool:
     """Whether the Shield was ever on in this session. One that cannot be read may have had it."""
     try:
         return _SHIELD in entry.path.read_bytes()
@@ -63,6 +59,7 @@ def any_shielded(folder: Path) -> bool:
 
 def find(home: Path, start_of_id: str) -> Path:
     """The session of any project whose id starts so."""
+    catch_up()
     valid = re.fullmatch(r"[0-9a-f]{1,32}", start_of_id)
     paths = sorted(home.glob(f"sessions/*/{start_of_id}*.jsonl")) if valid else []
     if not paths:
@@ -72,7 +69,7 @@ def find(home: Path, start_of_id: str) -> Path:
     return paths[0]
 
 
-def _entry(path: Path, modified: float) -> Entry | None:
+def _entry(path: Path, modified: float) -> StoredSession | None:
     """None for a file whose kernel died before its first turn was written."""
     try:
         with path.open("rb") as file:
@@ -84,12 +81,12 @@ def _entry(path: Path, modified: float) -> Entry | None:
         if turn is None:
             # Either there is none, or its line is damaged, which this raises.
             nodes = list(read(path).tree.nodes.values())
-            return Entry(path, modified, nodes[-1].prompt, nodes[-1].notebook) if nodes else None
-        return Entry(path, modified, typed(turn, "prompt", str, ""), typed(turn, "notebook", str, ""))
+            return StoredSession(path, modified, nodes[-1].prompt, nodes[-1].notebook) if nodes else None
+        return StoredSession(path, modified, typed(turn, "prompt", str, ""), typed(turn, "notebook", str, ""))
     except SessionError as error:
-        return Entry(path, modified, problem=str(error))
+        return StoredSession(path, modified, problem=str(error))
     except (OSError, ValueError, RecursionError) as error:
-        return Entry(path, modified, problem=f"{path} is damaged or cannot be read: {error}")
+        return StoredSession(path, modified, problem=f"{path} is damaged or cannot be read: {error}")
 
 
 def _last_turn(file: BinaryIO) -> Json | None:

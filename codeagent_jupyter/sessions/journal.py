@@ -1,21 +1,106 @@
-"""Appends to one session file, which only this process may write."""
+"""Writing a session file: its lines, and appending them. Every version ever written has to stay readable."""
 
 from __future__ import annotations
 
+import atexit
+import json
 import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
 
 from filelock import FileLock, Timeout
 
-from .records import Json, to_line
+from ..core.messages import AssistantMessage, Image, Message, Opaque, ToolCall, ToolMessage, UserMessage
+from ..core.parsing import parse_json
+
+FORMAT = "codeagent.session"
+VERSION = 1
+
+Json: TypeAlias = dict[str, Any]
+# Takes a JSON value, and returns it with no secret in it.
+Scrub: TypeAlias = Callable[[Any], Any]
+
+T = TypeVar("T")
+
+# Closed journals that still hold lines. They keep their locks until those are written.
+_behind: dict[Path, Journal] = {}
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=lambda _: None).encode
+
+
+def to_line(record: Mapping[str, Any]) -> bytes:
+    # Half of a surrogate pair is not UTF-8, and Python's escape for it is also JSON's.
+    return _encode(record).encode("utf-8", "backslashreplace") + b"\n"
+
+
+def from_line(line: bytes) -> Any:
+    return parse_json(line)
+
+
+def typed(record: Mapping[str, Any], name: str, kind: type[T], default: T | None = None) -> T:
+    """A field of a record, or ValueError."""
+    value = record.get(name, default)
+    if type(value) is not kind:
+        raise ValueError(f"`{name}` is missing or of the wrong type")
+    return value
+
+
+def message_to_json(message: Message, scrub: Scrub) -> Json:
+    """Only free text is scrubbed: a secret that happens to be a word of the format must not break it."""
+    fields: Json = {"text": scrub(message.text)}
+    if isinstance(message, AssistantMessage):
+        calls = [{"id": c.id, "name": c.name, "arguments": c.arguments} for c in message.tool_calls]
+        clean = [call | {"arguments": scrub(call["arguments"])} for call in calls]
+        fields |= {"reasoning": scrub(message.reasoning), "calls": clean}
+        intact = (fields["text"], fields["reasoning"], clean) == (message.text, message.reasoning, calls)
+        # It is signed, so it is kept whole or not at all.
+        if (
+            intact
+            and message.opaque
+            and to_line(scrub(message.opaque.data)) == to_line(dict(message.opaque.data))
+        ):
+            fields["opaque"] = {"origin": message.opaque.origin, "data": dict(message.opaque.data)}
+        return {"role": "assistant", **{name: value for name, value in fields.items() if value}}
+    if message.images:
+        fields["images"] = [{"media_type": image.media_type, "data": image.data} for image in message.images]
+    if isinstance(message, UserMessage):
+        return {"role": "user", **fields}
+    failed = {"is_error": True} if message.is_error else {}
+    return {"role": "tool", "call_id": message.call_id, "name": message.name, **failed, **fields}
+
+
+def message_from_json(record: Json) -> Message:
+    role, text = record.get("role"), typed(record, "text", str, "")
+    if role == "assistant":
+        calls = [
+            ToolCall(typed(call, "id", str), typed(call, "name", str), typed(call, "arguments", str))
+            for call in record.get("calls", ())
+        ]
+        opaque = record.get("opaque")
+        if opaque is not None:
+            opaque = Opaque(typed(opaque, "origin", str), typed(opaque, "data", dict))
+        return AssistantMessage(text, typed(record, "reasoning", str, ""), tuple(calls), opaque)
+    images: tuple[Image, ...] = ()
+    if "images" in record:
+        images = tuple(Image(typed(i, "media_type", str), typed(i, "data", str)) for i in record["images"])
+    if role == "user":
+        return UserMessage(text, images)
+    if role == "tool":
+        call_id, name = typed(record, "call_id", str), typed(record, "name", str)
+        return ToolMessage(call_id, name, text, images, typed(record, "is_error", bool, False))
+    raise ValueError("`role` is not user, assistant or tool")
 
 
 class Journal:
-    """What cannot be written is held, and written later in order. Meanwhile `failure` says why."""
+    """Appends to one file, which only this process may write.
+
+    What cannot be written is held, and written later in order, also after `close`. `unsaved` says why.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.failure: OSError | None = None
+        self.unsaved = ""
         self._lines = 0
         self._size = 0
         self._held = bytearray()
@@ -24,13 +109,15 @@ class Journal:
         # The system frees it however the process ends.
         self._lock = FileLock(path.with_suffix(".lock"), mode=0o600, thread_local=False)
 
-    def claim(self) -> bool:
-        """Take a file that exists, before reading it. False if another kernel has it."""
+    def claim(self) -> str:
+        """Take a file that exists, before reading it. Returns what stands in the way, if anything does."""
         try:
             self._lock.acquire(blocking=False)
-        except (Timeout, OSError):
-            return False
-        return True
+        except Timeout:
+            return "Another kernel is using it"
+        except OSError as error:
+            return f"Its folder `{self.path.parent}` cannot be written ({error.strerror or error})"
+        return ""
 
     def continue_after(self, lines: int, size: int) -> None:
         """Go on from the last whole record of a claimed file."""
@@ -48,17 +135,29 @@ class Journal:
             return  # A forked child shares the lock, but not the line numbers.
         for record in records:
             self.hold(record)
+        self._flush()
+        if _behind and not self.unsaved:
+            catch_up()
+
+    def close(self) -> None:
+        if os.getpid() != self._process:
+            return
+        self._flush()
+        if self.unsaved:
+            _behind[self.path] = self
+        else:
+            self._lock.release()
+
+    def _flush(self) -> None:
         try:
             if self._held:
                 self._write()
-            self.failure = None
+            self.unsaved = ""
         except OSError as error:
-            self.failure = error
-
-    def close(self) -> None:
-        self.append()
-        if os.getpid() == self._process:
-            self._lock.release()
+            self.unsaved = (
+                f"The latest turns could not be saved to `{self.path}`: {error.strerror or error}. "
+                "They are kept in memory, and saved with the first turn after that is mended."
+            )
 
     def _write(self) -> None:
         if not self._opened:
@@ -85,3 +184,13 @@ class Journal:
         if not self._lock.is_locked:
             self._lock.acquire(blocking=False)
         self.path.touch(0o600, exist_ok=False)
+
+
+@atexit.register
+def catch_up() -> dict[Path, str]:
+    """Write what closed journals still hold. Returns the warning of each that is still behind."""
+    for path in list(_behind):
+        # Taken out first, so that two threads never write one journal.
+        if journal := _behind.pop(path, None):
+            journal.close()
+    return {path: journal.unsaved for path, journal in _behind.copy().items()}

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
 from ..core.events import Event, Reasoning, Status, Stopping, Text, ToolFinished, ToolOutput, to_json
-from .records import Json
+from .journal import Json
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter

@@ -1,16 +1,15 @@
-"""Reads a session file. This never writes to it."""
+"""Reading a session file, and resuming it."""
 
 from __future__ import annotations
 
 import json
 import math
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.errors import AgentError
 from ..core.messages import AssistantMessage, ToolCall, ToolMessage
-from .records import FORMAT, VERSION, Json, from_line, message_from_json, typed
-from .tree import Node, Tree
+from .journal import FORMAT, VERSION, Journal, Json, Scrub, catch_up, from_line, message_from_json, typed
+from .session import Node, Session, SessionFile
 
 NO_RESULT = "The kernel stopped before this call gave a result. It may have run, wholly or in part."
 
@@ -23,23 +22,29 @@ class _Newer(Exception):
     pass
 
 
-@dataclass
-class Contents:
-    """`lines` and `size` cover the whole records. Any bytes after them are a line that was being written."""
+def resume(path: Path, project: Path, scrub: Scrub) -> Session:
+    """Carry on in the file. If it cannot be had, carry on in a copy, which has a new id."""
+    if unsaved := catch_up().get(path):
+        raise SessionError(f"{unsaved} Resume it after that.")
+    session, journal = Session(path.parent, project, scrub), Journal(path)
+    obstacle = journal.claim()
+    try:
+        contents = read(path)
+    except BaseException:
+        journal.close()
+        raise
+    if obstacle:
+        session.copy(contents, path, obstacle)
+    else:
+        session.carry_on(contents, journal)
+    return session
 
-    header: Json
-    tree: Tree = field(default_factory=Tree)
-    results: dict[str, Json] = field(default_factory=dict)
-    shield: Json | None = None
-    lines: int = 0
-    size: int = 0
 
-
-def read(path: Path) -> Contents:
+def read(path: Path) -> SessionFile:
     try:
         with path.open("rb", buffering=1 << 20) as file:
             first = file.readline()
-            reader = _Reader(Contents(header(path, first), lines=1, size=len(first)))
+            reader = _RecordReader(SessionFile(header(path, first), lines=1, size=len(first)))
             for line in file:
                 reader.take(path, line)
     except OSError as error:
@@ -60,8 +65,8 @@ def header(path: Path, line: bytes) -> Json:
     return dict(found)
 
 
-class _Reader:
-    def __init__(self, contents: Contents) -> None:
+class _RecordReader:
+    def __init__(self, contents: SessionFile) -> None:
         self._contents = contents
         self._nodes = contents.tree.nodes
         self._head: Node | None = None
@@ -91,7 +96,7 @@ class _Reader:
         contents.lines = number
         contents.size += len(line)
 
-    def finish(self) -> Contents:
+    def finish(self) -> SessionFile:
         for number, calls in self._waiting.items():
             results = (ToolMessage(call.id, call.name, NO_RESULT, is_error=True) for call in calls)
             self._nodes[number].messages.extend(results)

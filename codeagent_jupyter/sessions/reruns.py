@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from ..core.text import brief
 from .effects import Effect, current
 from .fingerprints import ABSENT
-from .tree import Node, Tree, branch_to
+from .session import Node, Tree, branch_to
 
 # Gives a turn's words as they may be sent now.
 Quote: TypeAlias = Callable[[Node, str], str]

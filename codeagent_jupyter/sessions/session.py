@@ -1,18 +1,21 @@
-"""A conversation that writes itself down as it goes."""
+"""A conversation's turns, which write themselves down as they go.
+
+Running a cell again starts a branch, and no branch is ever removed.
+"""
 
 from __future__ import annotations
 
+import hashlib
+import os
 import secrets
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from ..core.messages import Message, UserMessage
-from .journal import Journal
-from .reading import Contents, read
-from .records import FORMAT, VERSION, Json, Scrub, from_line, message_to_json, to_line
-from .tree import Node
+from ..core.messages import AssistantMessage, Message, UserMessage
+from .journal import FORMAT, VERSION, Journal, Json, Scrub, from_line, message_to_json, to_line
 
 Storage: TypeAlias = Literal["none", "presentation", "full"]
 
@@ -21,10 +24,97 @@ _FOR_THE_MODEL = ("message", "state", "result")
 _KEPT_RESULT_CHARACTERS = 20_000_000
 
 
+def folder_of(home: Path, project: Path) -> Path:
+    return home / "sessions" / hashlib.sha256(os.fsencode(project)).hexdigest()[:16]
+
+
+@dataclass(eq=False)
+class Node:
+    """One turn. `prompt` is what the user asked, and `kernel` tells apart the runs of Python that wrote.
+
+    `messages` are for the model. `shown` holds the records of its events, unparsed since they are seldom
+    wanted. `state` holds JSON by name, which later turns on the same branch inherit.
+    """
+
+    id: int
+    parent: Node | None = field(repr=False)
+    prompt: str
+    time: str
+    kernel: str
+    cell: str = ""
+    notebook: str = ""
+    messages: list[Message] = field(default_factory=list, repr=False)
+    shown: list[bytes] = field(default_factory=list, repr=False)
+    state: dict[str, Any] = field(default_factory=dict, repr=False)
+    changed: list[str] = field(default_factory=list)
+
+    @property
+    def events(self) -> list[Json]:
+        return [from_line(line)["event"] for line in self.shown]
+
+    @property
+    def answered(self) -> bool:
+        return any(isinstance(message, AssistantMessage) for message in self.messages)
+
+
+class Tree:
+    """`head` is the latest turn of the current branch, and `messages` and `state` are that branch's."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[int, Node] = {}
+        self.head: Node | None = None
+        self.messages: list[Message] = []
+        self.state: dict[str, Any] = {}
+
+    @property
+    def branch(self) -> list[Node]:
+        """The current turns, oldest first."""
+        return branch_to(self.head)
+
+    def move(self, node: Node | None) -> None:
+        """Make `node` the latest turn. None is the empty conversation."""
+        self.head = node
+        branch = self.branch
+        self.messages = [message for each in branch for message in each.messages]
+        self.state = {name: value for each in branch for name, value in each.state.items()}
+
+    def add(self, node: Node) -> None:
+        """Add a turn that has no messages yet, as the latest."""
+        if node.parent is not self.head:
+            self.move(node.parent)
+        self.nodes[node.id] = self.head = node
+
+    def set_aside(self, parent: Node | None) -> list[Node]:
+        """The turns that a child of `parent` has not heard of. Older ones are in its past, or told there."""
+        latest = parent.id if parent else 0
+        return [self.nodes[number] for number in range(latest + 1, len(self.nodes) + 1)]
+
+
+def branch_to(node: Node | None) -> list[Node]:
+    """The turns that lead to this one, oldest first, and itself."""
+    branch = []
+    while node:
+        branch.append(node)
+        node = node.parent
+    return branch[::-1]
+
+
+@dataclass
+class SessionFile:
+    """`lines` and `size` cover the whole records. Any bytes after them are a line that was being written."""
+
+    header: Json
+    tree: Tree = field(default_factory=Tree)
+    results: dict[str, Json] = field(default_factory=dict)
+    shield: Json | None = None
+    lines: int = 0
+    size: int = 0
+
+
 class Session:
     """Change it only through its methods, each of which stores what it does. No file is made before a turn.
 
-    `folder` is the project's, from `catalog.folder_of`.
+    `folder` is the project's, from `folder_of`.
     """
 
     def __init__(self, folder: Path, project: Path, scrub: Scrub) -> None:
@@ -34,6 +124,7 @@ class Session:
         self._journal = Journal(folder / f"{self.id}.jsonl")
         self._in_file = False
         self.shield: Json | None = None
+        self.why_copied = ""
         self._copied: list[Json] = []
         header = {
             "format": FORMAT,
@@ -42,36 +133,30 @@ class Session:
             "time": _now(),
             "project": str(project),
         }
-        self._take(Contents(header))
+        self._take(SessionFile(header))
 
-    @classmethod
-    def resume(cls, path: Path, project: Path, scrub: Scrub) -> Session:
-        """Carry on in the file. If another kernel has it, carry on in a copy, which has a new id."""
-        session, journal = cls(path.parent, project, scrub), Journal(path)
-        claimed = journal.claim()
-        try:
-            contents = read(path)
-        except BaseException:
-            journal.close()
-            raise
-        if claimed:
-            journal.continue_after(contents.lines, contents.size)
-            session.id, session._journal, session._in_file = path.stem, journal, True
-        else:
-            with path.open("rb") as file:
-                session._copied = [from_line(line) for line in islice(file, 1, contents.lines)]
-            contents.header = session._header | {"copy_of": path.stem}
-        session._take(contents)
-        return session
+    def carry_on(self, contents: SessionFile, journal: Journal) -> None:
+        """Become the session of a file that `journal` has claimed."""
+        journal.continue_after(contents.lines, contents.size)
+        self.id, self._journal, self._in_file = journal.path.stem, journal, True
+        self._take(contents)
+
+    def copy(self, contents: SessionFile, path: Path, why: str) -> None:
+        """Become a copy of the session in a file that cannot be claimed."""
+        with path.open("rb") as file:
+            self._copied = [from_line(line) for line in islice(file, 1, contents.lines)]
+        contents.header = self._header | {"copy_of": path.stem}
+        self.why_copied = why
+        self._take(contents)
 
     @property
     def path(self) -> Path | None:
         return self._journal.path if self._in_file else None
 
     @property
-    def failure(self) -> OSError | None:
-        """Why the file is behind, while it is."""
-        return self._journal.failure
+    def unsaved(self) -> str:
+        """The warning for the user, while the file is behind."""
+        return self._journal.unsaved
 
     def store(self, storage: Storage) -> None:
         """Once something has been left out, the file could not be read without it: so this only lessens."""
@@ -146,7 +231,7 @@ class Session:
             raise RuntimeError("No turn has begun.")
         return self.tree.head
 
-    def _take(self, contents: Contents) -> None:
+    def _take(self, contents: SessionFile) -> None:
         self._header, self.tree, self.shield = contents.header, contents.tree, contents.shield
         self._begun = False
         self.results = contents.results

@@ -4,7 +4,11 @@ import asyncio
 import functools
 import os
 import threading
+from collections.abc import Awaitable
 from contextlib import suppress
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _THREAD_NAME = "codeagent-turns"
 _starting = threading.Lock()
@@ -34,3 +38,20 @@ def worker_loop() -> asyncio.AbstractEventLoop:
 def on_worker() -> bool:
     """Whether this is the loop's own thread, where waiting for a turn would block it for good."""
     return threading.current_thread().name == _THREAD_NAME
+
+
+async def uninterrupted(work: Awaitable[T]) -> T:
+    """See `work` through, and give its outcome. A Stop that comes meanwhile lands on the next `await`.
+
+    For a change that must be made whole or not at all, and that ends by itself in a short time.
+    """
+    task, stopped = asyncio.ensure_future(work), False
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            stopped = True
+    if stopped and (waiting := asyncio.current_task()):
+        waiting.uncancel()
+        waiting.cancel()
+    return task.result()

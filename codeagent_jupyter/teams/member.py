@@ -9,7 +9,7 @@ from typing import Any
 
 from ..agent import Agent
 from ..config.configuration import Configuration
-from ..config.environment import environment_layers
+from ..config.layers import environment_layers
 from ..core.project import Project
 from ..core.settings import AgentSettings, Layer
 from ..hooks.registry import Hooks, TurnHooks

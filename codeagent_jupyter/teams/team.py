@@ -9,7 +9,7 @@ from typing import Any
 import cloudpickle
 
 from ..agent import Agent, current_agent
-from ..config.values import checked
+from ..config.layers import checked
 from ..core.errors import AgentError, UsageError
 from ..core.settings import Layer
 from ..system.loop import on_worker

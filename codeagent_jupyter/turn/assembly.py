@@ -20,8 +20,8 @@ from ..core.tools import Tool, TurnObserver
 from ..hooks.registry import Hooks
 from ..permissions.gate import Gate
 from ..providers.connections import Connections
-from ..sessions.catalog import any_shielded, folder_of
-from ..sessions.session import Session, Storage
+from ..sessions.catalog import any_shielded
+from ..sessions.session import Session, Storage, folder_of
 from ..shield.kernel import KERNEL
 from ..shield.screen import Screen
 from ..shield.secrets import Secrets
@@ -225,6 +225,8 @@ class Parts:
         finally:
             self.conversation.note_shield()
             self.conversation.session.close()
+            if unsaved := self.conversation.session.unsaved:
+                record.emit(Notice(unsaved, "warning"))
             self.conversation = following or self._new_conversation()
             self.trails = Trails(self.workspace)
             self.toolbox.forget()

@@ -12,8 +12,7 @@ from ..core.host import Origin
 from ..core.messages import Message, ToolMessage, UserMessage
 from ..sessions.reading import SessionError
 from ..sessions.reruns import Reruns
-from ..sessions.session import Session
-from ..sessions.tree import Node
+from ..sessions.session import Node, Session
 from ..shield.screen import Screen
 from .past import Past, shield_description, stamp_of
 

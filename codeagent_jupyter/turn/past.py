@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.messages import AssistantMessage, Message, ToolMessage
-from ..sessions.tree import Node
+from ..sessions.session import Node
 from ..shield.kernel import KERNEL
 from ..shield.screen import Screen
 

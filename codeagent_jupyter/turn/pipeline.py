@@ -28,6 +28,8 @@ from .live_output import LiveOutput
 from .record import Record
 from .trails import Trail
 
+_UNCHECKED = "It ran to its end. The turn was stopped before the Shield had checked its output."
+
 
 @dataclass
 class _Call:
@@ -157,9 +159,14 @@ class Pipeline:
             result = _failure(ToolError("The tool was cancelled."))
         except BaseException as error:  # SystemExit too, which would end the loop that every turn runs on.
             result = self._clean(_failure(error))
-        screened = await self.screen.egress(
-            admitted.tool, admitted.arguments, result, state.context, attached=state.attached
-        )
+        try:
+            screened = await self.screen.egress(
+                admitted.tool, admitted.arguments, result, state.context, attached=state.attached
+            )
+        except asyncio.CancelledError:
+            unchecked = ToolResult(_UNCHECKED, is_error=result.is_error)
+            self._finish(state, "error" if result.is_error else "ok", Screened(unchecked))
+            raise
         result = screened.result
         self._finish(state, "error" if result.is_error else "ok", screened)
         hooked = await self.hooks.fire(

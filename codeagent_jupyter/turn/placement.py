@@ -13,7 +13,7 @@ from ..core.messages import UserMessage
 from ..core.text import counted
 from ..core.tools import Arguments, Tool
 from ..sessions.effects import Watch
-from ..sessions.tree import Node, branch_to
+from ..sessions.session import Node, branch_to
 from ..shield.screen import Screen
 from ..shield.secrets import Secrets
 from ..tools.python import Workspace
@@ -91,9 +91,8 @@ class Placement:
         if self.node and (effects := conversation.reruns.effects.get(self.node)):
             session.set_changed(self.node, [self.screen.showable(name) for name in effects])
         conversation.note_shield()
-        if failure := session.failure:
-            text = f"This turn could not be saved to `{session.path}`: {failure.strerror or failure}."
-            self.record.emit(Notice(f"{text} It is tried again with the next turn.", "warning"))
+        if session.unsaved:
+            self.record.emit(Notice(session.unsaved, "warning"))
 
     async def _context(self, parent: Node | None, origin: Origin) -> list[str]:
         """The most important first, as a small window cuts the rest."""

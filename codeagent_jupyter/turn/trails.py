@@ -17,7 +17,7 @@ from ..core.caller import on_caller
 from ..core.host import Origin
 from ..core.messages import AssistantMessage, Message
 from ..replay.outcome import Asked, Outcome
-from ..sessions.tree import Node
+from ..sessions.session import Node
 from ..shield.screen import Screen
 from ..system.files import write_atomically
 from ..tools.python import Workspace

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from codeagent_jupyter.config.configuration import Configuration
-from codeagent_jupyter.config.files import file_key
+from codeagent_jupyter.config.layers import TRAITS, file_key
 from codeagent_jupyter.config.project import find_project
-from codeagent_jupyter.config.values import TRAITS
 from codeagent_jupyter.core.errors import SettingsError
 from codeagent_jupyter.hooks.registry import Hooks
 from codeagent_jupyter.permissions.gate import Gate

@@ -10,7 +10,7 @@ import yaml
 from codeagent_jupyter import Agent
 from codeagent_jupyter.config.configuration import Configuration
 from codeagent_jupyter.config.project import find_project
-from codeagent_jupyter.hooks.configured import configured_hooks
+from codeagent_jupyter.hooks.registry import configured_hooks
 from codeagent_jupyter.permissions.gate import Gate
 from codeagent_jupyter.tools.mcp.config import check_servers
 from codeagent_jupyter.tools.results import artifact_schema, is_artifact

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from codeagent_jupyter.config.environment import environment_layers
+from codeagent_jupyter.config.layers import environment_layers
 from codeagent_jupyter.providers.table import PROVIDERS
 from tests.docs.pages import blocks, shell_lines
 from tests.docs.unrun import is_excused

@@ -13,9 +13,8 @@ from codeagent_jupyter.config.project import find_project
 from codeagent_jupyter.core.errors import SettingsError
 from codeagent_jupyter.core.events import ToolFinished
 from codeagent_jupyter.core.settings import AgentSettings, Layer
-from codeagent_jupyter.hooks.hook import EVENTS
 from codeagent_jupyter.hooks.outcomes import Outcome
-from codeagent_jupyter.hooks.registry import Hooks
+from codeagent_jupyter.hooks.registry import EVENTS, Hooks
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import calls, says
 from tests.support.tool_calls import ends

@@ -8,9 +8,9 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from codeagent_jupyter import Agent
-from codeagent_jupyter.sessions import catalog, presentation
+from codeagent_jupyter.sessions import catalog, presentation, reading
 from codeagent_jupyter.sessions.reading import SessionError
-from codeagent_jupyter.sessions.session import Session
+from codeagent_jupyter.sessions.session import folder_of
 from codeagent_jupyter.turn.pairing import is_paired
 from tests.support.model_server import says
 
@@ -64,7 +64,7 @@ changed_order = st.lists(st.sampled_from(RECORDS), max_size=8).map(lambda r: ren
 
 @pytest.fixture
 def path(home, project):
-    (folder := catalog.folder_of(home, project)).mkdir(parents=True)
+    (folder := folder_of(home, project)).mkdir(parents=True)
     return folder / "f1f1f1f1f1f1.jsonl"
 
 
@@ -76,7 +76,7 @@ def test_the_reader_opens_a_file_or_names_it(path, content):
     path.write_bytes(content)
     assert all(str(path) in entry.problem for entry in catalog.entries(path.parent) if entry.problem)
     try:
-        session = Session.resume(path, path.parent, lambda value: value)
+        session = reading.resume(path, path.parent, lambda value: value)
     except SessionError as error:
         assert str(path) in str(error)
     else:
@@ -112,4 +112,4 @@ def test_a_damaged_shield_record_is_named(path, damage):
     shield = {"policy": {"strict": True}, "code_ran_at": None} | damage
     path.write_bytes(renumbered([*RECORDS, {"type": "shield", "shield": shield}]))
     with pytest.raises(SessionError, match=f"line {len(RECORDS) + 1}: `{next(iter(damage))}`"):
-        Session.resume(path, path.parent, lambda value: value)
+        reading.resume(path, path.parent, lambda value: value)

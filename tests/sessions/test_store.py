@@ -15,9 +15,9 @@ from codeagent_jupyter.core.messages import (
     UserMessage,
 )
 from codeagent_jupyter.core.model import Usage
-from codeagent_jupyter.sessions import catalog, presentation
+from codeagent_jupyter.sessions import catalog, presentation, reading
 from codeagent_jupyter.sessions.reading import NO_RESULT, SessionError, read
-from codeagent_jupyter.sessions.session import Session
+from codeagent_jupyter.sessions.session import Session, folder_of
 from codeagent_jupyter.shield.secrets import Secrets
 from codeagent_jupyter.turn.pairing import is_paired
 
@@ -39,7 +39,7 @@ scrub = Secrets(lambda: [KEY, "assistant"]).scrub_json
 @pytest.fixture
 def new(home, project):
     def make(storage="full"):
-        session = Session(catalog.folder_of(home, project), project, scrub)
+        session = Session(folder_of(home, project), project, scrub)
         session.store(storage)
         return session
 
@@ -57,7 +57,7 @@ def ask(session, prompt, *messages, parent="head", notebook=""):
 
 def resume(session):
     session.close()
-    return Session.resume(session.path, session.path.parent, scrub)
+    return reading.resume(session.path, session.path.parent, scrub)
 
 
 def test_everything_comes_back_branches_included(new):
@@ -141,7 +141,7 @@ def test_a_session_that_another_kernel_has_goes_on_in_a_copy(new, project):
     session = new()
     session.set_shield(SHIELD)
     ask(session, "First", *ROUND)
-    other = Session.resume(session.path, project, scrub)
+    other = reading.resume(session.path, project, scrub)
     ask(other, "Theirs")
     ask(session, "Mine")
     assert other.id != session.id
@@ -163,7 +163,7 @@ def test_a_forked_child_neither_writes_nor_unlocks(new, project):
             os._exit(0)
     os.waitpid(child, 0)
     assert b"From the child" not in session.path.read_bytes()
-    assert Session.resume(session.path, project, scrub).id != session.id
+    assert reading.resume(session.path, project, scrub).id != session.id
 
 
 @posix
@@ -187,10 +187,10 @@ def test_a_full_disk_is_reported_and_caught_up_with(new):
             session.add(message)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert session.failure
+    assert session.unsaved
     assert len(read(session.path).tree.messages) == 1
     ask(session, "Next")
-    assert not session.failure
+    assert not session.unsaved
     assert resume(session).tree.messages == session.tree.messages
 
 
@@ -276,7 +276,7 @@ def test_the_catalog_lists_the_newest_first_with_each_last_turn(new, home, proje
     empty.path.write_text("")
     for age, session in enumerate([broken, old, recent]):
         os.utime(session.path, (age, age))
-    found = catalog.entries(catalog.folder_of(home, project))
+    found = catalog.entries(folder_of(home, project))
     assert [(e.id, e.prompt, e.notebook, bool(e.problem)) for e in found] == [
         (recent.id, "Two", "b.ipynb", False),
         (old.id, ODD, "a.ipynb", False),

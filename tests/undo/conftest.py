@@ -3,7 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from codeagent_jupyter.tools.files.disk import write_atomically
+from codeagent_jupyter.system.files import write_atomically
 from codeagent_jupyter.undo.steps import Step, Steps
 
 

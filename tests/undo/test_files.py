@@ -1,6 +1,6 @@
 import pytest
 
-from codeagent_jupyter.tools.files.disk import write_atomically
+from codeagent_jupyter.system.files import write_atomically
 from codeagent_jupyter.undo.steps import Step
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from codeagent_jupyter import Agent
 from codeagent_jupyter.core.messages import AssistantMessage, UserMessage
-from codeagent_jupyter.sessions.session import Session
+from codeagent_jupyter.sessions import reading
 
 from ..script import PROMPT
 from .ours import new_agent
@@ -20,7 +20,7 @@ def store(url: str, size: int) -> tuple[str, int]:
     agent.run(PROMPT)
     agent.close()
     (path,) = Path(os.environ["CODEAGENT_HOME"]).glob("sessions/*/*.jsonl")
-    session = Session.resume(path, agent.project, lambda value: value)
+    session = reading.resume(path, agent.project, lambda value: value)
     (turn,) = session.tree.branch
     events = turn.events
     while path.stat().st_size < size:

@@ -10,8 +10,8 @@ from ...commands.table import COMMANDS
 from ...core.errors import AgentError
 from ...core.settings import AgentSettings
 from ...core.shield_policy import turns_on
-from ...sessions.records import from_line
-from ...sessions.tree import Tree
+from ...sessions.journal import from_line
+from ...sessions.session import Tree
 from ...shield.kernel import KERNEL
 from ...turn.assembly import Parts
 

@@ -40,10 +40,10 @@ class StoredSessions:
             )
         )
 
-    def _entries(self) -> list[catalog.Entry]:
+    def _entries(self) -> list[catalog.StoredSession]:
         return catalog.entries(self._parts.sessions_folder)
 
-    def _row(self, entry: catalog.Entry) -> dict[str, Any]:
+    def _row(self, entry: catalog.StoredSession) -> dict[str, Any]:
         return {
             "id": entry.id,
             "prompt": brief(self._parts.secrets.scrub(entry.prompt), _PROMPT_CHARACTERS),

@@ -7,8 +7,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...sessions.session import Session
-from ...sessions.tree import Node
+from ...sessions.session import Node, Session
 
 KEPT_DISPLAYS = 50
 

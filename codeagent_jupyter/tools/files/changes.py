@@ -12,6 +12,7 @@ from ...core.artifacts import Artifact, artifact
 from ...core.errors import ToolError
 from ...core.tools import Arguments, Subject, Tool, ToolContext, ToolResult
 from ...system.files import write_atomically
+from ...system.loop import uninterrupted
 from ..decorator import tool
 from .blocking import Deadline, explained, off_loop
 from .diffs import unified_diff
@@ -72,7 +73,7 @@ class Changes:
             done = "Created" if change.old is None else "Updated"
             return ToolResult(f"{done} {name}.", artifacts=(change.view(),))
 
-        return await off_loop(name, work)
+        return await uninterrupted(off_loop(name, work))
 
     def _plan(self, name: str, rewrite: Rewrite, context: ToolContext) -> Change:
         path = context.access.resolve(name)

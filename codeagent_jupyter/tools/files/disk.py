@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ...core.errors import ToolError
-from ...system.files import write_atomically as write_atomically
 from .blocking import Deadline
 
 MAX_EDIT_BYTES = 10_000_000
