@@ -112,8 +112,12 @@ async def _go_on_with(session: Session, path: Path, parts: Parts, record: Record
 
 async def show(wanted: str, parts: Parts, record: Record) -> str:
     """A turn by its number on this branch, by default the last, or a result that the Shield withheld."""
-    if wanted and (not wanted.isdecimal() or (KERNEL.shield and wanted in KERNEL.shield.withheld)):
-        return await shield.show(wanted, parts, record)
+    from ..shield.withheld import WITHHELD_RESULTS
+    from . import withheld
+
+    if wanted and (not wanted.isdecimal() or wanted in WITHHELD_RESULTS.keys_by_call()):
+        withheld.show(wanted, record)
+        return ""
     branch = parts.conversation.session.tree.branch
     number = int(wanted[:9] or len(branch))
     if not 1 <= number <= len(branch):

@@ -1,4 +1,4 @@
-"""`%agent protect`, `%agent audit` and `%agent show`."""
+"""`%agent protect` and `%agent audit`."""
 
 from __future__ import annotations
 
@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.caller import on_caller
 from ..core.errors import AgentError, UsageError
-from ..core.events import Notice, Option, Question, ToolFinished, ToolPreview
+from ..core.events import Option, Question
 from ..core.host import ask
 from ..core.shield_policy import BOUNDARIES, CLASSES, EVERYTHING, check_block
-from ..core.tools import plain_view
 from ..shield.kernel import KERNEL
 from ..turn.assembly import Parts
 from ..turn.record import Record
@@ -210,19 +209,3 @@ async def audit(argument: str, parts: Parts, record: Record) -> str:
     ]
     earlier = KERNEL.audit.total - len(decisions)
     return bullets(lines) + (f"\n\n{earlier:,} earlier ones are not listed." if earlier else "")
-
-
-async def show(call_id: str, parts: Parts, record: Record) -> str:
-    held = KERNEL.shield.withheld if KERNEL.shield else {}
-    if call_id not in held:
-        known = f"The latest: {', '.join(list(held)[-5:])}." if held else "The Shield is holding none."
-        raise UsageError(f"No withheld result has the id `{call_id}`. {known}")
-    assert KERNEL.shield
-    KERNEL.shield.require_human()
-    name, result = held[call_id]
-    KERNEL.audit.note("egress", "shown to you", f"result of {name}")
-    record.emit(Notice("This is protected data. Clear this output before you share.", "warning"))
-    record.emit(ToolPreview(call_id, name, {}, "the withheld result", plain_view({})))
-    status: Any = "error" if result.is_error else "ok"
-    record.emit(ToolFinished(call_id, name, status, result.value, result.artifacts, result.displays))
-    return ""

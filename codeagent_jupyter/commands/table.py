@@ -53,7 +53,7 @@ COMMANDS = {
     ),
     "audit": Command("[all]", "List the Shield's decisions.", shield.audit),
     "show": Command(
-        "[TURN or ID]", "Show a turn again, or a result that the Shield withheld.", sessions.show
+        "[TURN or ID] [--keep]", "Show a turn again, or a result that the Shield withheld.", sessions.show
     ),
     "skills": Command("", "List the skills, and any that could not be read.", skills.skills),
     "mcp": Command("", "Connect to the MCP servers and list their tools.", status.mcp),

@@ -170,7 +170,8 @@ class ToolFinished:
     `displays` are for Jupyter to show as ordinary outputs: each has `data` and `metadata`.
 
     `value` is exactly what the model received. Where the Shield kept something from it, `withheld` says
-    what, and `unsent` holds the result in full: to be drawn while the turn runs, and never saved.
+    what, and `unsent` holds the result in full: to be drawn, and never stored. `held` is the key
+    under which the kernel holds it. `saved` is set by a notebook, where the user chose to save some of it.
     """
 
     type: ClassVar[str] = "tool_result"
@@ -183,6 +184,8 @@ class ToolFinished:
     seconds: float = 0.0
     withheld: str = ""
     unsent: tuple[Artifact, ...] = ()
+    held: str = ""
+    saved: Literal["none", "pictures", "all"] = "none"
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ EVERYTHING = "*"
 # Each scale runs from the loosest choice to the tightest. At `ask`, a human can let the data through.
 CLASSES = ("open", "measure", "quasi-identifier", "identifier")
 TOOL_POLICIES = ("exempt", "scan", "deny")
+SAVE_WITHHELD = ("all", "pictures", "none")
 BOUNDARIES = {
     "input": ("ask", "redact", "block"),
     "ingress": ("ask", "block"),
@@ -42,6 +43,7 @@ class Policy:
     egress: str = "redact"
     output: str = "redact"
     images: bool = False
+    save_withheld: str = "none"
     tools: Mapping[str, str] = field(default_factory=dict)
     patterns: tuple[tuple[str, str], ...] = ()
     scanners: tuple[Callable[..., Any], ...] = ()
@@ -71,6 +73,7 @@ _FORMS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "raw": (_mapping_to(_mapping_to(_is_text)), 'like {"FRAME": {"COLUMN": "the reason"}}'),
     **{name: (scale.__contains__, f"one of {', '.join(scale)}") for name, scale in BOUNDARIES.items()},
     "images": (lambda value: isinstance(value, bool), "true or false"),
+    "save_withheld": (SAVE_WITHHELD.__contains__, f"one of {', '.join(SAVE_WITHHELD)}"),
     "tools": (_mapping_to(TOOL_POLICIES.__contains__), "a mapping from tools to exempt, scan or deny"),
     "patterns": (_mapping_to(_is_text), "a mapping from labels to regular expressions"),
     "scanners": (_list_of(callable), "a list of Python functions"),
@@ -111,6 +114,7 @@ def tightening_part(block: Mapping[str, Any]) -> dict[str, Any]:
             key in ("protect", "strict", "patterns", "scanners")
             or (key == "k" and value >= Policy.k)
             or (key == "images" and not value)
+            or (key == "save_withheld" and value == "none")
             or (key in BOUNDARIES and value in (getattr(Policy, key), "block"))
         ):
             part[key] = value
@@ -160,6 +164,7 @@ def merged(blocks: Iterable[Mapping[str, Any]]) -> Policy:
         columns=columns,
         raw=raw,
         images=min(given("images"), default=False) and not any(given("strict")),
+        save_withheld=max(given("save_withheld"), key=SAVE_WITHHELD.index, default="none"),
         tools=tools,
         patterns=tuple(dict.fromkeys(item for patterns in given("patterns") for item in patterns.items())),
         scanners=tuple(dict.fromkeys(scanner for scanners in given("scanners") for scanner in scanners)),

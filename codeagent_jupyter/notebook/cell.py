@@ -18,7 +18,6 @@ from ..core.events import End, Event, Question
 from ..core.host import Answer, Host
 from ..core.result import TurnResult
 from ..plaintext.characters import harmless
-from ..shield.kernel import KERNEL
 from ..turn.running import on_interrupt
 from .crossing import Stopper
 from .flags import misuse, parse_flags
@@ -66,7 +65,7 @@ def run_turn(shell: Any, line: str, cell: str) -> None:
 
 
 def run_command(shell: Any, line: str) -> None:
-    run, origin = _Run(shell, is_turn=False, reveals=_reveals(line)), origin_of(shell)
+    run, origin = _Run(shell, is_turn=False), origin_of(shell)
     _fail_briefly(lambda: run.check(run.wait(lambda agent, host: agent.start_command(line, host, origin))))
 
 
@@ -80,12 +79,6 @@ def one_at_a_time() -> Iterator[None]:
         _one_at_a_time.release()
 
 
-def _reveals(line: str) -> bool:
-    """Whether the command displays a result that the Shield withheld."""
-    name, _, wanted = line.strip().partition(" ")
-    return name == "show" and KERNEL.shield is not None and wanted.strip() in KERNEL.shield.withheld
-
-
 def _fail_briefly(work: Callable[[], None]) -> None:
     try:
         with one_at_a_time():
@@ -97,8 +90,7 @@ def _fail_briefly(work: Callable[[], None]) -> None:
 
 
 class _Run:
-    def __init__(self, shell: Any, *, is_turn: bool, reveals: bool = False) -> None:
-        self._reveals = reveals
+    def __init__(self, shell: Any, *, is_turn: bool) -> None:
         self._shell = shell
         self._is_turn = is_turn
         self._stopper = Stopper()
@@ -149,7 +141,6 @@ class _Run:
             delivery,
             self._stopper.press,
             show_at_once=self._is_turn,
-            reveals=self._reveals,
         )
 
 

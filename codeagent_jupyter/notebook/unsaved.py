@@ -8,7 +8,7 @@ from typing import Any
 from ipywidgets import Output
 
 from ..core.events import Event, ToolFinished
-from ..shield.kernel import KERNEL
+from ..shield.withheld import WITHHELD_RESULTS
 
 NOT_SENT = {"data": {"text/markdown": "**Not sent to the model**, and not saved."}}
 GONE = "Protected data is not saved with the notebook."
@@ -16,9 +16,9 @@ GONE = "Protected data is not saved with the notebook."
 
 def withheld_displays(event: Event) -> list[Mapping[str, Any]]:
     """The HTML and charts of a result that the Shield keeps out of the saved notebook."""
-    if not (isinstance(event, ToolFinished) and event.withheld and KERNEL.shield):
+    if not (isinstance(event, ToolFinished) and (held := WITHHELD_RESULTS.get(event.held))):
         return []
-    _, whole = KERNEL.shield.withheld.get(event.call_id, ("", event))
+    whole = held.whole
     kept = {kind: data for display in event.displays for kind, data in display["data"].items()}
     return [
         display

@@ -22,6 +22,7 @@ from .report import briefing, caveats
 from .scan import TextKind
 from .screen import Refused, Screen, Screened
 from .state import Shield, scan_failure
+from .withheld import WITHHELD_RESULTS, WithheldResult
 
 # Given the reviewing model's name, the code, and the names in it that may be shown.
 Review = Callable[[Screen, str, str, Collection[str]], Awaitable[bool]]
@@ -164,7 +165,7 @@ class Boundaries(Screen):
     async def egress(
         self, tool: Tool, arguments: Arguments, result: ToolResult, context: ToolContext, *, attached: bool
     ) -> Screened:
-        shield, policy = self.shield, self.shield.policy
+        shield, policy, action = self.shield, self.shield.policy, ""
         try:
             if _acts(tool):
                 await self._follow()
@@ -192,7 +193,7 @@ class Boundaries(Screen):
                         context.output(f"\n{result.value}")
                     action = await self._decide(boundary, rule, f"result of {tool.name}", kept.withheld)
                     if action == "release":
-                        return Screened(replace(kept.result, value=result.value), released=True)
+                        kept = egress.released(result, kept)
                     if action == "block":
                         kept = egress.replaced(result, f"{history.WITHHELD} {egress.ADVICE}", kept.withheld)
         except Exception as error:
@@ -201,10 +202,13 @@ class Boundaries(Screen):
             self._host.emit(Notice(str(problem), "warning"))
             kept = egress.replaced(result, f"{history.WITHHELD} It could not be checked.", "the whole result")
         if not kept.withheld:
-            shield.audit.note("egress", "passed", tool.name)
-            return Screened(kept.result)
-        shield.hold_back(context.call_id, tool.name, result)
-        return Screened(kept.result, f"Withheld: {kept.withheld}.", egress.in_full(result))
+            if not action:
+                shield.audit.note("egress", "passed", tool.name)
+            return Screened(kept.result, released=action == "release")
+        summary = f"Withheld: {kept.withheld}."
+        held = WithheldResult(context.call_id, tool.name, summary, result, kept.result, policy.save_withheld)
+        key = WITHHELD_RESULTS.add(held)
+        return Screened(kept.result, summary, egress.in_full(result), action == "release", key)
 
     async def _follow(self) -> None:
         """A frame that this very call made must be indexed before its output is read."""

@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..core.artifacts import VERSION, Artifact, artifact
 from ..core.text import counted
 from ..core.tools import ToolResult
-from .charts import aggregates_only
 from .scan import Finding, Scan, Scanner, TextKind
 
 ADVICE = (
@@ -19,7 +18,7 @@ ADVICE = (
     "Print counts and statistics: up to 60 labelled groups, none of them small."
 )
 _SAVED_TEXT = 20_000
-_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_TEXT = {"text/plain", "text/markdown", "text/latex"}
 _LAST_ROW = re.compile(r"\([\d,]+ more rows? not shown\)")
 _NOUNS = {"column": "run of values", "encoded": "encoded part", "pattern": "match", "scanner": "match"}
 _PLURALS = {"match": "matches", "run of values": "runs of values"}
@@ -27,11 +26,15 @@ _PLURALS = {"match": "matches", "run of values": "runs of values"}
 
 @dataclass(frozen=True)
 class Filtered:
-    """`withheld` says what was taken out, with no values. `in_text` is whether the model's text lost any."""
+    """`withheld` says what was taken out, with no values, and `unread` the part of it that no scan can read.
+
+    `in_text` is whether the model's text lost any.
+    """
 
     result: ToolResult
     withheld: str = ""
     in_text: bool = False
+    unread: str = ""
 
 
 def told(findings: Iterable[Finding]) -> str:
@@ -58,40 +61,41 @@ def filtered(
     if figures and (lone := scanner.scan_figures(scan.text)).findings:
         scan = Scan(lone.text, (*scan.findings, *lone.findings))
     findings = [*scan.findings, *([Finding("table", count=cut)] if cut else [])]
-    displays = [_saved_display(display, scanner) for display in result.displays]
-    lost = [given for kept, given in zip(displays, result.displays, strict=True) if kept is None]
-    # One that also came as lines of text, like a model's summary, is still there to read.
-    unsaved = sum("\n" not in str(display["data"].get("text/plain", "")) for display in lost)
+    # HTML and charts can hold rows in any form. Text that passes alone may still be part of a finding.
+    rich = [display for display in result.displays if not set(display["data"]) <= _TEXT]
+    displays = tuple(d for d in result.displays if not findings and _is_clean_text(d, scanner))
+    pictures = 0 if images else max(len(result.images), len(_pictures(result)))
 
-    lines, withheld = [scan.text], [told(findings)]
+    lines = [scan.text]
     if findings:
         lines.append(f"[The Shield withheld protected data. {ADVICE}]")
     if result.images and not images:
         lines.append(
             "[The Shield does not send pictures to you. Say only that it is drawn, not how it looks.]"
         )
-        withheld.append(counted(len(result.images), "picture"))
-    if unsaved:
-        lines.append("[The Shield keeps that HTML or chart out of the notebook. Prefer matplotlib.]")
-        withheld.append(counted(unsaved, "rich output"))
-    artifacts = result.artifacts
-    if findings or lost or not all(passing):
-        artifacts = (*_as_text(scan.text), *_pictures(result))
-        withheld += [] if findings or all(passing) else ["what was shown to you alone"]
-    kept = ToolResult(
-        "\n".join(filter(None, lines)),
-        result.images if images else (),
-        artifacts,
-        tuple(display for display in displays if display),
-        result.is_error,
-    )
-    return Filtered(kept, ", ".join(filter(None, withheld)), bool(findings))
+    counts = ((pictures, "picture"), (len(rich), "rich output"))
+    unread = ", ".join(counted(number, noun) for number, noun in counts if number)
+    withheld = [told(findings), unread]
+    if findings or not all(passing):
+        artifacts = (*_as_text(scan.text), *(_pictures(result) if images else ()))
+    else:
+        artifacts = tuple(item for item in result.artifacts if images or item.get("kind") != "image")
+    if not findings and (not all(passing) or len(displays) + len(rich) < len(result.displays)):
+        withheld.append("what was shown to you alone")
+    value = "\n".join(filter(None, lines))
+    kept = ToolResult(value, result.images if images else (), artifacts, displays, result.is_error)
+    return Filtered(kept, ", ".join(filter(None, withheld)), bool(findings), unread)
 
 
 def replaced(result: ToolResult, text: str, withheld: str) -> Filtered:
-    """Nothing of the result but its pictures, which only the user sees."""
-    artifacts = (*_as_text(text), *_pictures(result))
-    return Filtered(ToolResult(text, artifacts=artifacts, is_error=result.is_error), withheld, True)
+    """Nothing of the result but whether it failed."""
+    return Filtered(ToolResult(text, artifacts=_as_text(text), is_error=result.is_error), withheld, True)
+
+
+def released(result: ToolResult, kept: Filtered) -> Filtered:
+    """The user let the text through, which releases no picture or chart."""
+    artifacts = (*_as_text(result.value), *_pictures(kept.result))
+    return Filtered(replace(kept.result, value=result.value, artifacts=artifacts), kept.unread)
 
 
 def in_full(result: ToolResult) -> tuple[Artifact, ...]:
@@ -156,15 +160,15 @@ def _as_text(text: str) -> tuple[Artifact, ...]:
     return (artifact("text", {"text": shown}),) if text else ()
 
 
-def _pictures(result: ToolResult) -> Iterator[Artifact]:
-    for item in result.artifacts:
-        if item.get("kind") == "image" and item.get("version") == VERSION:
-            yield {**item, "title": "", "payload": {**item["payload"], "alt": "Picture"}}
+def _pictures(result: ToolResult) -> list[Artifact]:
+    """Less their captions, which can quote a row."""
+    return [
+        {**item, "title": "", "payload": {**item["payload"], "alt": "Picture"}}
+        for item in result.artifacts
+        if item.get("kind") == "image" and item.get("version") == VERSION
+    ]
 
 
-def _saved_display(display: Mapping[str, Any], scanner: Scanner) -> Mapping[str, Any] | None:
-    """HTML and scripts can hold rows in any form, so only pictures and charts of aggregates are saved."""
-    if checked := aggregates_only(display, scanner):
-        return checked
-    pictures = {kind: data for kind, data in display["data"].items() if kind in _PICTURES}
-    return {"data": pictures, "metadata": {}} if pictures else None
+def _is_clean_text(display: Mapping[str, Any], scanner: Scanner) -> bool:
+    data = display["data"]
+    return set(data) <= _TEXT and not any(scanner.scan(str(text)).findings for text in data.values())

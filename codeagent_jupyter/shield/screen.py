@@ -30,6 +30,7 @@ class Screened:
     withheld: str = ""
     unsent: tuple[Artifact, ...] = ()
     released: bool = False
+    held: str = ""
 
 
 class Screen:

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 from ..core.errors import AgentError, UsageError
 from ..core.shield_policy import BOUNDARIES, EVERYTHING, Policy, merged, tightening_part
-from ..core.tools import Tool, ToolResult
+from ..core.tools import Tool
 from .audit import Audit
 from .cutoffs import without_cut_offs
 from .frames import variables
@@ -24,7 +24,6 @@ from .scan import Scan, Scanner, TextKind
 Block = Mapping[str, Any]
 
 COMMAND = "%agent protect"
-KEPT_RESULTS = 100
 
 _revisions = itertools.count(1)
 
@@ -42,7 +41,6 @@ class Shield:
         self.audit = audit
         self.revision = next(_revisions)
         self.released: list[str] = []
-        self.withheld: dict[str, tuple[str, ToolResult]] = {}
         self.mentioned: set[str] = set()
         self.sealed = False
         self.code_ran_at: float | None = None
@@ -144,12 +142,6 @@ class Shield:
     def may_define(self, tool: Tool) -> bool:
         """Whether a tool found among the variables may be offered. Its description could hold data."""
         return not self.sealed or any(tool is known for known in self._tools_before_seal)
-
-    def hold_back(self, call_id: str, tool: str, result: ToolResult) -> None:
-        self.withheld.pop(call_id, None)
-        self.withheld[call_id] = (tool, result)
-        if len(self.withheld) > KEPT_RESULTS:
-            del self.withheld[next(iter(self.withheld))]
 
     def description(self) -> dict[str, Any]:
         policy = self.policy

@@ -238,6 +238,7 @@ class Pipeline:
                 seconds,
                 screened.withheld,
                 screened.unsent,
+                screened.held,
             )
         )
 

@@ -204,7 +204,7 @@ def test_pictures_are_sent_only_if_allowed(bench, allowed):
     bench.command("protect patients" + " --images" * allowed)
     bench.run("from PIL import Image; Image.new('RGB', (9, 9))")
     assert ("image_url" in json.dumps(bench.server.requests)) == allowed
-    assert "image" in [item["kind"] for item in bench.finished.artifacts]
+    assert ("image" in [item["kind"] for item in bench.finished.artifacts]) == allowed
 
 
 def test_the_users_patterns_and_scanners_apply(bench):
