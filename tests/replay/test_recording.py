@@ -8,7 +8,7 @@ from codeagent_jupyter.core.errors import AgentError
 from codeagent_jupyter.replay import recording
 from codeagent_jupyter.replay.recording import Call, Reply, Turn, parse, read, to_bytes
 
-STORED = (Path(__file__).parent / "version-1.yaml").read_bytes()
+STORED = (Path(__file__).parents[1] / "released/format-1/recording.yaml").read_bytes()
 
 TEXT = (
     st.text()

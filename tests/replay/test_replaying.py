@@ -41,7 +41,7 @@ def test_a_replay_runs_the_calls_is_labelled_and_needs_no_model(total, start, se
 
 
 def test_the_stored_recording_of_version_1_replays(start):
-    shutil.copy(Path(__file__).with_name("version-1.yaml"), "r.yaml")
+    shutil.copy(Path(__file__).parents[1] / "released/format-1/recording.yaml", "r.yaml")
     assert start(REPLAY, numbers=[1, 2, 3]).ask("Add up @numbers.").text == "The total is 6."
     turn = start(REPLAY, numbers=[3, 2, 1]).ask("Add up @numbers.")
     assert (turn.text, turn.of(ToolFinished)[-1].name) == ("", "DescribeData")

@@ -14,7 +14,7 @@ from codeagent_jupyter.sessions.session import folder_of
 from codeagent_jupyter.turn.pairing import is_paired
 from tests.support.model_server import says
 
-WHOLE = (Path(__file__).parent / "format-1.jsonl").read_bytes()
+WHOLE = (Path(__file__).parents[1] / "released/format-1/session.jsonl").read_bytes()
 LINES = WHOLE.splitlines(keepends=True)
 MEASURE = {"counter": "scripted/estimate", "after": 1, "counted": 10, "reported": 10, "scale": 1.0}
 RECORDS = [json.loads(line) for line in LINES if line.endswith(b"\n")]

@@ -17,7 +17,7 @@ from tests.support.model_server import Fails, calls, says
 from tests.support.turns import assert_paired, take
 
 pytestmark = pytest.mark.usefixtures("project")
-HERE = Path(__file__).parent
+FORMAT_1 = Path(__file__).parents[1] / "released/format-1"
 
 
 def restart(agent, **options):
@@ -173,7 +173,7 @@ def test_a_turn_is_shown_again_after_a_restart(server):
 
 def test_a_session_of_format_1_is_read_as_it_always_was(server, home):
     (folder := home / "sessions" / "elsewhere").mkdir(parents=True)
-    shutil.copy(HERE / "format-1.jsonl", folder / "f1f1f1f1f1f1.jsonl")
+    shutil.copy(FORMAT_1 / "session.jsonl", folder / "f1f1f1f1f1f1.jsonl")
     agent = Agent(namespace={})
     agent.command("resume f1f1f1f1f1f1")
     assert "Converted" in command(agent, "show 1").of(Text)[-1].text
@@ -181,7 +181,7 @@ def test_a_session_of_format_1_is_read_as_it_always_was(server, home):
     agent.run("Next")
     assert_paired(server.requests[0])
     sent = server.requests[0]["messages"][1:-1]
-    assert sent == json.loads((HERE / "format-1.sent.json").read_text())
+    assert sent == json.loads((FORMAT_1 / "session.sent.json").read_text())
     assert "x" * 10 in server.tool_results()[-1]
     nodes = agent._parts.conversation.session.tree.nodes
     assert (nodes[1].changed, nodes[2].parent, nodes[3].parent) == (["weight"], nodes[1], nodes[1])
@@ -189,7 +189,7 @@ def test_a_session_of_format_1_is_read_as_it_always_was(server, home):
 
 def test_a_shielded_session_of_format_1_stays_shielded(server, home):
     (folder := home / "sessions" / "elsewhere").mkdir(parents=True)
-    shutil.copy(HERE / "format-1-shielded.jsonl", folder / "f1f1f1f1f1f1.jsonl")
+    shutil.copy(FORMAT_1 / "session-shielded.jsonl", folder / "f1f1f1f1f1f1.jsonl")
     agent = Agent(namespace={})
     assert "strict for `patients`" in agent.command("resume f1f1f1f1f1f1")
     server.script(says("Fine."))

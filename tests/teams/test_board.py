@@ -10,7 +10,7 @@ from codeagent_jupyter import AgentError, Task
 from codeagent_jupyter.teams.board import folder_of
 from tests.support.teams import Desk, done, statuses, until
 
-FIXTURE = Path(__file__).parent / "fixtures" / "board-v1.sqlite"
+FIXTURE = Path(__file__).parents[1] / "released/format-1/board.sqlite"
 
 
 @pytest.fixture
