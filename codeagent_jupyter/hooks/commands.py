@@ -6,16 +6,14 @@ import asyncio
 import json
 import os
 import re
-import shutil
-import signal
 import subprocess
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, TypeVar
 
+from ..system.processes import kill_group, start_shell
 from .outcomes import HookFailure, Outcome
 
 MAX_OUTPUT_BYTES = 1_000_000
@@ -39,21 +37,21 @@ async def run_command(
         text = json.dumps(_with_real_path(payload), default=str, ensure_ascii=False)
         stdin.write(text.encode(errors="backslashreplace"))
         stdin.seek(0)
-        process = subprocess.Popen(
+        process = start_shell(
             command,
-            shell=True,
-            executable=None if sys.platform == "win32" else shutil.which("bash"),
+            "bash",
             stdin=stdin,
             stdout=stdout,
             stderr=stderr,
             cwd=folder,
             env={**environ, **dict.fromkeys(_PROJECT_VARIABLES, str(folder))},
-            start_new_session=True,
         )
         try:
             code = await _exit_code(process, stdout, stderr)
         except BaseException:
-            _kill_group(process)
+            kill_group(process)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=0.5)
             raise
         return _read_reply(payload["hook_event_name"], code, _text(stdout), _text(stderr))
 
@@ -75,15 +73,6 @@ async def _exit_code(process: subprocess.Popen[bytes], *outputs: IO[bytes]) -> i
         if code is not None:
             return code
         await asyncio.sleep(0.005)
-
-
-def _kill_group(process: subprocess.Popen[bytes]) -> None:
-    with suppress(OSError, subprocess.TimeoutExpired):
-        if sys.platform == "win32":
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-        else:
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait(timeout=0.5)
 
 
 def _text(output: IO[bytes]) -> str:

@@ -7,9 +7,10 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import TypeAlias
+
+from ..system.globs import matches
 
 Names: TypeAlias = tuple[str, ...]
 
@@ -63,14 +64,14 @@ class PathPattern:
 
     def covers(self, path: Path) -> bool:
         names = tuple(map(os.path.normcase, path.parts))
-        return _matches(self.exact, names, below=not _is_wild(self.exact[-1]))
+        return matches(self.exact, names, below=not _is_wild(self.exact[-1]))
 
     def touches(self, folded: Names) -> bool:
-        if any(_matches(pattern, folded, below=True) for pattern in self.loose):
+        if any(matches(pattern, folded, below=True) for pattern in self.loose):
             return True
         inside = folded[: len(self.base)] == self.base
         rest = folded[len(self.base) :] if inside else folded
-        return self.floating is not None and _matches(self.floating, rest, below=True)
+        return self.floating is not None and matches(self.floating, rest, below=True)
 
     def lies_in(self, folder: Names) -> bool:
         return any(place[: len(folder)] == folder for place in self.places)
@@ -91,20 +92,3 @@ def _names(path: str | Path) -> Names:
 
 def _is_wild(name: str) -> bool:
     return bool(_WILD.search(_ESCAPED.sub("", name)))
-
-
-def _matches(pattern: Names, names: Names, *, below: bool) -> bool:
-    """With `below`, a pattern for a folder takes in all that it holds."""
-    reached = {0}
-    for part in pattern:
-        if part == "**":
-            reached = set(range(min(reached), len(names) + 1))
-        else:
-            reached = {i + 1 for i in reached if i < len(names) and _same(part, names[i])}
-        if not reached:
-            return False
-    return below or len(names) in reached
-
-
-def _same(part: str, name: str) -> bool:
-    return part == name or fnmatchcase(name, part)

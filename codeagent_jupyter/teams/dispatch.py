@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import secrets
 import shutil
@@ -27,12 +28,12 @@ from .worktrees import Repository, Worktree
 
 
 @dataclass(frozen=True)
-class Crew:
+class RunConfig:
     """What a run has to work with. With no `executor`, the workers are children of this process."""
 
     snapshot: Snapshot
     private: Private
-    variables: Mapping[str, bytes] = field(repr=False)
+    variables: dict[str, bytes] = field(repr=False)
     workers: int
     executor: Executor | None
     max_cost: float | None
@@ -40,7 +41,7 @@ class Crew:
 
 
 @dataclass(frozen=True)
-class _Attempt:
+class _RunningTask:
     name: str
     allowance: float | None
     worktree: Worktree | None
@@ -50,22 +51,22 @@ class _Attempt:
 class Dispatcher:
     """`spent` is in USD. `stopping` may be set from any thread."""
 
-    def __init__(self, crew: Crew, board: Board) -> None:
-        self.crew, self.board = crew, board
+    def __init__(self, config: RunConfig, board: Board) -> None:
+        self.config, self.board = config, board
         self.spent = 0.0
         self.stopping = threading.Event()
-        self.settings = AgentSettings.from_layers(crew.snapshot.layers)
-        self._running: dict[Future[dict[str, Any]], _Attempt] = {}
+        self.settings = AgentSettings.from_layers(config.snapshot.layers)
+        self._running: dict[Future[dict[str, Any]], _RunningTask] = {}
 
     @property
     def money_left(self) -> float | None:
         """What is neither spent nor promised to a running task."""
         promised = sum(attempt.allowance or 0 for attempt in self._running.values())
-        return None if self.crew.max_cost is None else max(0, self.crew.max_cost - self.spent - promised)
+        return None if self.config.max_cost is None else max(0, self.config.max_cost - self.spent - promised)
 
     @property
     def out_of_money(self) -> str:
-        return f"The team reached its cost limit of ${self.crew.max_cost:g}."
+        return f"The team reached its cost limit of ${self.config.max_cost:g}."
 
     def limit_for(self, share: float | None) -> float | None:
         """A share of the team's money never lifts the limit on one turn."""
@@ -75,9 +76,9 @@ class Dispatcher:
     def run(self, names: Collection[str]) -> None:
         """Returns when none of these tasks is waiting or running."""
         waiting = list(names)
-        executor = self.crew.executor or ThreadPoolExecutor(self.crew.workers, "codeagent-team")
+        executor = self.config.executor or ThreadPoolExecutor(self.config.workers, "codeagent-team")
         # Under the user's home, which a cluster is likelier to share than /tmp.
-        home = self.crew.snapshot.project.home
+        home = self.config.snapshot.project.home
         signals = Path(tempfile.mkdtemp(prefix="team-", dir=home if home.is_dir() else None))
         try:
             while (waiting or self._running) and not self.stopping.is_set():
@@ -87,7 +88,7 @@ class Dispatcher:
                 self._collect(wait(self._running, 0.05, FIRST_COMPLETED).done)
         finally:
             self._wind_up(waiting, signals)
-            if self.crew.executor is None:
+            if self.config.executor is None:
                 executor.shutdown(wait=False)
 
     def _skip_hopeless(self, waiting: list[str]) -> None:
@@ -104,7 +105,7 @@ class Dispatcher:
         ready = [
             name for name in waiting if all(results[each].status == "done" for each in tasks[name].after)
         ]
-        ready = ready[: self.crew.workers - len(self._running)]
+        ready = ready[: self.config.workers - len(self._running)]
         left = self.money_left
         if left is not None and left < 1e-9:
             for name in () if self._running else ready:
@@ -117,33 +118,33 @@ class Dispatcher:
             self._submit(tasks[name], allowance, executor, signals)
 
     def _submit(self, task: Task, allowance: float | None, executor: Executor, signals: Path) -> None:
-        crew, token = self.crew, secrets.token_hex(4)
+        config, token = self.config, secrets.token_hex(4)
         worktree = None
         try:
-            if crew.repository:
-                worktree = crew.repository.add(f"{task.name.replace(' ', '-')}-{token}")
+            if config.repository:
+                worktree = config.repository.add(f"{task.name.replace(' ', '-')}-{token}")
             assignment = pickle.dumps(self._assignment(task, allowance, worktree))
-            future = executor.submit(launch, assignment, str(signals), token)
+            future = executor.submit(launch, assignment, str(signals), token, os.getpid())
         except Exception as error:
             future = Future()
             future.set_result({"status": "failed", "error": f"It could not be started. {_said(error)}"})
-        self._running[future] = _Attempt(task.name, allowance, worktree)
+        self._running[future] = _RunningTask(task.name, allowance, worktree)
         self.board.record(task.name, TaskResult("running", worktree=str(worktree.path) if worktree else ""))
 
     def _assignment(self, task: Task, allowance: float | None, worktree: Worktree | None) -> Assignment:
-        crew, board = self.crew, self.board
-        wanted = crew.variables if task.variables is None else task.variables
+        config, board = self.config, self.board
+        wanted = config.variables if task.variables is None else task.variables
         others = [name for name, result in board.results.items() if result.status == "waiting"]
         others = [LEAD] * bool(board.lead) + [name for name in others if name != task.name]
         return Assignment(
             task,
-            crew.snapshot,
-            {name: crew.variables[name] for name in wanted},
+            config.snapshot,
+            {name: config.variables[name] for name in wanted},
             briefing(task, board),
             (EVERYONE, *others) if others else (),
             allowance,
             worktree,
-            None if crew.executor else crew.private,
+            None if config.executor else config.private,
         )
 
     def _collect(self, finished: Collection[Future[dict[str, Any]]]) -> None:
@@ -157,7 +158,7 @@ class Dispatcher:
                 report = future.result()
             self._record(self._running.pop(future), report)
 
-    def _record(self, attempt: _Attempt, report: Mapping[str, Any]) -> None:
+    def _record(self, attempt: _RunningTask, report: Mapping[str, Any]) -> None:
         result, messages = read_report(attempt.name, report)
         self.spent += (attempt.allowance or 0) if result.usage.cost is None else result.usage.cost
         worktree = attempt.worktree

@@ -7,26 +7,34 @@ of threads will do, and no task sees what another left behind.
 from __future__ import annotations
 
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..tools.shell.process import end
+from ..system.processes import kill_group, start
 
 STOP = "stop"
 GRACE_SECONDS = 3.0
 
 
-def launch(assignment: bytes, signals: str, attempt: str) -> dict[str, Any]:
-    """The worker's last report. `signals` is a folder of the run's, which another machine may not have."""
-    stop = Path(signals, STOP)
-    if os.path.exists(stop):
+def launch(assignment: bytes, signals: str, attempt: str, owner: int) -> dict[str, Any]:
+    """The worker's last report.
+
+    `signals` is a folder of the run's, which another machine may not have. `owner` is the run's process.
+    """
+
+    def must_stop() -> bool:
+        return os.path.exists(Path(signals, STOP)) or _is_orphaned(owner)
+
+    if must_stop():
         return {"status": "stopped", "error": "Stopped before it began."}
     try:
         Path(signals, attempt).touch(exist_ok=False)
@@ -38,36 +46,47 @@ def launch(assignment: bytes, signals: str, attempt: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="codeagent-", ignore_cleanup_errors=True) as folder:
         report, log = Path(folder, "report.json"), Path(folder, "log")
         with log.open("wb") as output:
-            process = subprocess.Popen(
+            process = start(
                 # -P, so that a project's `random.py` is not taken for the standard library's.
                 [sys.executable, "-P", "-m", f"{__package__}.worker", str(report)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=output,
-                # Out of reach of the kernel's interrupt, which is meant for the cell that is running.
-                start_new_session=True,
             )
         try:
-            _attend(process, assignment, stop)
+            _attend(process, assignment, must_stop)
         finally:
-            end(process, force=True)
+            kill_group(process)
             process.wait()
         last: dict[str, Any] = json.loads(report.read_bytes()) if report.exists() else {}
         if "status" in last:
             return last
-        if os.path.exists(stop):
+        if must_stop():
             return {**last, "status": "stopped", "error": "Stopped."}
         said = "" if last else log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
         return {**last, "status": "failed", "error": f"The worker died: {_cause(process)}. {said}".strip()}
 
 
-def _attend(process: subprocess.Popen[bytes], assignment: bytes, stop: Path) -> None:
-    """The worker stops when its stdin closes, as it also does if this process dies."""
+def _is_orphaned(owner: int) -> bool:
+    """A pool's process outlives the killed kernel that made it, so it has to notice that for the worker."""
+    parent = multiprocessing.parent_process()
+    if parent is None or parent.pid != owner:
+        return False
+    import psutil
+
+    try:
+        return bool(psutil.Process(owner).status() == psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return True
+
+
+def _attend(process: subprocess.Popen[bytes], assignment: bytes, must_stop: Callable[[], bool]) -> None:
+    """The worker stops when its stdin closes."""
     assert process.stdin
     with suppress(OSError), process.stdin:
         process.stdin.write(assignment)
         process.stdin.flush()
-        while process.poll() is None and not os.path.exists(stop):
+        while process.poll() is None and not must_stop():
             time.sleep(0.05)
     with suppress(subprocess.TimeoutExpired):
         process.wait(GRACE_SECONDS)

@@ -53,7 +53,7 @@ class Lead:
         return self._board.lead
 
     def run(self) -> None:
-        dispatcher, board, crew = self._dispatcher, self._board, self._dispatcher.crew
+        dispatcher, board, config = self._dispatcher, self._board, self._dispatcher.config
         if not self._can_pay():
             raise AgentError(dispatcher.out_of_money)
         # A request for each round, one to mend each plan, and one for the answer.
@@ -62,7 +62,7 @@ class Lead:
         }
         if (limit := dispatcher.limit_for(dispatcher.money_left)) is not None:
             limits["max_cost"] = limit
-        self._member = Member(crew.snapshot, crew.private, limits, _ROLE, namespace=None)
+        self._member = Member(config.snapshot, config.private, limits, _ROLE, namespace=None)
         self._member.add_tool(self._tool())
         self._member.attach("team", f"Rounds of tasks left: {self._state.rounds_left}.\n{self._variables}")
         if board.tasks:

@@ -123,6 +123,8 @@ class TeamRun:
         except Exception as error:
             self.error = AgentError(f"The run failed unexpectedly: {type(error).__name__}: {error}")
             self.error.__cause__ = error
+        # Emptied, not dropped: the lead, and the traceback of `error`, hold it too.
+        dispatcher.config.variables.clear()
         try:
             self._board.close()
             at_the_end()

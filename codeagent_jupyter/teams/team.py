@@ -16,7 +16,7 @@ from ..system.loop import on_worker
 from ..tools.python import Workspace
 from ..tools.python.shells import running_shell
 from .board import Board, Leading, find
-from .dispatch import Crew, Dispatcher
+from .dispatch import Dispatcher, RunConfig
 from .lead import Lead
 from .progress import Progress
 from .reports import report
@@ -78,20 +78,22 @@ class Team:
         """
         plan = [tasks] if isinstance(tasks, Task) else list(tasks)
         check_plan(plan, (), self._variables)
-        return self._start(self._crew(), self._new_board(), lambda board: board.add(plan), background)
+        return self._start(self._run_config(), self._new_board(), lambda board: board.add(plan), background)
 
     def lead(self, goal: str, *, rounds: int = 3, background: bool = False) -> TeamRun:
         """Have a model plan tasks, review their results and plan again, for at most `rounds` rounds."""
         if not (isinstance(goal, str) and goal.strip()):
             raise UsageError("The goal is empty.")
         lead = Leading(goal, _at_least_one("rounds", rounds))
-        return self._start(self._crew(), self._new_board(), lambda board: board.record_lead(lead), background)
+        return self._start(
+            self._run_config(), self._new_board(), lambda board: board.record_lead(lead), background
+        )
 
     def resume(self, run_id: str | None = None, *, background: bool = False) -> TeamRun:
         """Run what is not done of a stored run, by default the project's newest, under today's policy."""
         parts = self._agent._parts
         path = find(parts.configuration.project, run_id)
-        return self._start(self._crew(), Board(path, parts.scrub), self._reopen, background)
+        return self._start(self._run_config(), Board(path, parts.scrub), self._reopen, background)
 
     def _reopen(self, board: Board) -> None:
         # A lead has seen the tasks that failed, or will, and plans around them itself.
@@ -107,7 +109,7 @@ class Team:
         stored = parts.settings(self._own).session_storage != "none"
         return Board.new(parts.configuration.project, parts.scrub, stored=stored)
 
-    def _crew(self) -> Crew:
+    def _run_config(self) -> RunConfig:
         if on_worker():
             raise AgentError("A team cannot be run from an async tool or hook. Use a plain function.")
         snapshot, private = freeze(
@@ -118,12 +120,16 @@ class Team:
         )
         variables = {name: _pickled(name, value) for name, value in self._variables.items()}
         repository = Repository.of(snapshot.project) if self._worktrees else None
-        return Crew(snapshot, private, variables, self._workers, self._executor, self._max_cost, repository)
+        return RunConfig(
+            snapshot, private, variables, self._workers, self._executor, self._max_cost, repository
+        )
 
-    def _start(self, crew: Crew, board: Board, fill: Callable[[Board], None], background: bool) -> TeamRun:
+    def _start(
+        self, config: RunConfig, board: Board, fill: Callable[[Board], None], background: bool
+    ) -> TeamRun:
         try:
             fill(board)
-            dispatcher = Dispatcher(crew, board)
+            dispatcher = Dispatcher(config, board)
             leads = board.lead is not None and not board.lead.answer
             lead = Lead(dispatcher, Workspace(dict(self._variables)).changes()) if leads else None
             run = TeamRun(dispatcher, lead)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,24 +14,20 @@ from ..core.project import Project
 from ..core.settings import Layer
 from ..permissions.globs import escaped
 from ..permissions.rules import parse_rule
+from ..system.processes import run
 
 _TAKE_PATHS = ("Read", "Glob", "Grep", "Write", "Edit")
 
 
 def _git(folder: Path, *arguments: str) -> str:
     try:
-        done = subprocess.run(
-            ["git", "-C", str(folder), *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
+        done = run(["git", "-C", str(folder), *arguments])
     except OSError as error:
         raise AgentError(f"Worktrees need git, which could not be run: {error.strerror}.") from None
     if done.returncode:
-        raise AgentError(f"Worktrees need a git repository with a commit. In {folder}: {done.stderr.strip()}")
-    return done.stdout.strip()
+        said = done.stderr.decode(errors="replace").strip()
+        raise AgentError(f"Worktrees need a git repository with a commit. In {folder}: {said}")
+    return os.fsdecode(done.stdout).strip()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """Which tasks are submitted, when, and with what."""
 
+import gc
 import pickle
 import threading
+import tracemalloc
 
 import pytest
 
@@ -155,3 +157,23 @@ def test_a_background_run_reports_once_and_through_the_input_gate(team, agent, s
     sent = server.bodies[-1].decode()
     assert sent.count(f"background team run {run.id}") == sent.count("Task a (done)") == 1
     assert "ada@example.com" not in sent and "in the foreground" not in sent
+
+
+@pytest.mark.parametrize("led", [False, True])
+def test_a_finished_run_holds_no_copy_of_the_variables(team, model, led):
+    class Forgetful(Desk):
+        def submit(self, *arguments):
+            return Desk().submit(*arguments)
+
+    crew = team({"data": bytes(20_000_000)}, executor=Forgetful())
+    tracemalloc.start()
+    try:
+        # The lead has no script, so its run ends in an error, with a traceback.
+        run = crew.lead("Go", background=True) if led else crew.run([Task("a", "A")])
+        until(lambda: run.finished)
+        gc.collect()
+        largest = max(trace.size for trace in tracemalloc.take_snapshot().traces)
+    finally:
+        tracemalloc.stop()
+    assert bool(run.error) == led
+    assert largest < 10_000_000

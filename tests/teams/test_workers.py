@@ -43,12 +43,13 @@ def pool(server):
 
 @pytest.mark.parametrize(
     ("executor", "victim", "cause"),
-    [(None, "getpid", "signal 9"), ("dask", "getppid", "worker died")],
+    [(None, "os.getpid()", "signal 9"), ("dask", "psutil.Process().parent().ppid()", "worker died")],
 )
 def test_a_killed_worker_fails_its_task_and_dependents_alone(request, team, model, executor, victim, cause):
     total = "open('began', 'w').close()\n" + WAIT_FOR_THE_OTHER.format("killing")
     total += "time.sleep(0.3)\nprint(sum(sales), 'private' in dir(), os.getpid())\nsales.clear()"
-    kill = WAIT_FOR_THE_OTHER.format("began") + f"open('killing', 'w').close()\nos.kill(os.{victim}(), 9)\n"
+    kill = WAIT_FOR_THE_OTHER.format("began") + "open('killing', 'w').close()\n"
+    kill += f"import psutil\nos.kill({victim}, 9)\n"
     model.script("Total", calls("RunPython", code=total), says("It is 6."))
     model.script("Crash", calls("RunPython", code=kill + "time.sleep(60)"))
     tasks = [Task("total", "Total"), Task("crash", "Crash"), Task("next", "Next", after="crash")]

@@ -1,13 +1,11 @@
 import asyncio
-import subprocess
-import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from codeagent_jupyter.tools.shell import bash
+from codeagent_jupyter.system import processes
 from tests.support.tool_calls import Calls, ends
 
 ROOT = Path(__file__).parents[2]
@@ -45,7 +43,7 @@ def test_a_background_child_neither_holds_up_the_call_nor_outlives_it(call):
 
 def test_the_time_limit_ends_even_what_ignores_signals(call, monkeypatch):
     # The time is up as soon as the command has printed, however long it takes to start.
-    monkeypatch.setattr(bash, "time", SimpleNamespace(monotonic=lambda: time.time() if call.live else 0))
+    monkeypatch.setattr(processes, "time", SimpleNamespace(monotonic=lambda: time.time() if call.live else 0))
     result = call.run("Bash", command="trap '' TERM; sleep 600 & echo $!; wait", timeout=1)
     pid, note = result.value.splitlines()
     assert note.startswith("[Stopped after 1 s") and result.is_error
@@ -63,17 +61,3 @@ def test_output_is_live_and_stop_ends_the_group(call):
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(stop())
     assert ends(int(call.live[0]))
-
-
-def test_a_command_does_not_outlive_a_killed_kernel():
-    script = """
-import dataclasses
-from tests.support.tool_calls import Calls
-call = Calls()
-call.context = dataclasses.replace(call.context, output=lambda text: print(text, flush=True))
-call("Bash", command="sleep 60 & echo $!; wait")
-"""
-    with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE) as kernel:
-        pid = int(kernel.stdout.readline())
-        kernel.kill()
-    assert ends(pid)

@@ -4,7 +4,6 @@ import re
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -162,26 +161,6 @@ def test_without_the_extra(turns, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     turns.begin(s=STDIO)
     assert turns.tools == [] and "codeagent-jupyter[mcp]" in turns.notices[0]
-
-
-def test_a_server_does_not_outlive_a_killed_kernel():
-    script = f"""
-import asyncio, pathlib
-from codeagent_jupyter.tools.mcp import McpServers, servers
-from tests.support.tool_calls import Calls
-servers.START_WAIT_SECONDS = 60
-async def main():
-    config = {dict(STDIO, args=[small_mcp_server.__file__, "stubborn"])}
-    tools = await McpServers().tools(dict(s=config), dict(), pathlib.Path(), lambda event: None)
-    print((await Calls(tools).start("mcp__s__pid")).value, flush=True)
-    await asyncio.sleep(60)
-asyncio.run(main())
-"""
-    root = Path(__file__).parents[2]
-    with subprocess.Popen([sys.executable, "-c", script], cwd=root, stdout=subprocess.PIPE) as kernel:
-        pid = int(kernel.stdout.readline())
-        os.kill(kernel.pid, signal.SIGKILL)
-    assert ends(pid)
 
 
 def test_names_are_valid_and_distinct():

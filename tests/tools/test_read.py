@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from codeagent_jupyter.core.errors import ToolError
-from codeagent_jupyter.tools.files import blocking
+from codeagent_jupyter.tools.files import disk
 from tests.support.tool_calls import Calls
 
 
@@ -90,14 +90,14 @@ def test_an_image_goes_to_the_model(call):
 
 
 def test_slow_work_is_given_up(call, project, monkeypatch):
-    monkeypatch.setattr(blocking, "SECONDS", 0)
+    monkeypatch.setattr(disk, "SECONDS", 0)
     (project / "a").write_text("a")
     with pytest.raises(ToolError, match="Gave up"):
         call("Read", file_path="a")
 
 
 def test_stop_ends_the_work_on_the_thread(monkeypatch):
-    monkeypatch.setattr(blocking, "SECONDS", 1000)
+    monkeypatch.setattr(disk, "SECONDS", 1000)
     began, ended = threading.Event(), threading.Event()
 
     def work(deadline):
@@ -109,7 +109,7 @@ def test_stop_ends_the_work_on_the_thread(monkeypatch):
             ended.set()
 
     async def stop():
-        task = asyncio.create_task(blocking.off_loop("a", work))
+        task = asyncio.create_task(disk.off_loop("a", work))
         await asyncio.to_thread(began.wait)
         task.cancel()
         stopped = await asyncio.to_thread(ended.wait, 60)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from codeagent_jupyter.core.errors import ToolError
-from codeagent_jupyter.tools.files import blocking, search
+from codeagent_jupyter.tools.files import disk, search
 from tests.support.tool_calls import Calls
 
 
@@ -108,7 +108,7 @@ def test_a_gitignore_cannot_hang_the_kernel(call):
 def test_a_partial_result_says_so(call, monkeypatch):
     create({"a": "hit\n" * 1000})
     assert call("Grep", pattern="hit").splitlines()[200].startswith("[There are more")
-    monkeypatch.setattr(blocking, "SECONDS", 0)
+    monkeypatch.setattr(disk, "SECONDS", 0)
     assert call("Glob", pattern="*").startswith("[The search ran out of time")
 
 

@@ -68,7 +68,7 @@ def _lease(folder: Folder) -> None:
 async def _start(folder: Folder, model: Path, window: int) -> dict[str, Any]:
     folder.state.unlink(missing_ok=True)
     environ = {name: value for name, value in os.environ.items() if not _SECRET.search(name)}
-    process = spawn("server", [str(folder.path), str(model), str(window)], folder.log, environ)
+    process = spawn("server", [str(folder.path), str(model), str(window)], folder.log, environ, shared=True)
     try:
         while not (state := read_json(folder.state)):
             if process.returncode is not None and not is_locked(folder.alive):

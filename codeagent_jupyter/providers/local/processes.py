@@ -12,21 +12,23 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
+from ...system.processes import kill_group, supervised, until
 from .folder import try_lock
 
 POLL_SECONDS = 0.05
 
 
 def spawn(
-    module: str, arguments: list[str], log: Path, environ: Mapping[str, str]
+    module: str, arguments: list[str], log: Path, environ: Mapping[str, str], *, shared: bool = False
 ) -> subprocess.Popen[bytes]:
-    """The process has its own group, which a kernel's interrupt and shutdown do not reach."""
+    """The process has its own group. It ends with this kernel, unless it is `shared` with others."""
+    command = [sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments]
     flags = 0
     if sys.platform == "win32":
         flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
     with open(log, "wb", opener=partial(os.open, mode=0o600)) as file:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments],
+            command if shared else supervised(command),
             stdin=subprocess.PIPE,
             stdout=file,
             stderr=file,
@@ -46,10 +48,8 @@ def _reap(process: subprocess.Popen[bytes]) -> None:
 
 
 async def end(process: subprocess.Popen[bytes]) -> None:
-    process.kill()
-    for _ in range(10):
-        if process.poll() is None:
-            await asyncio.sleep(POLL_SECONDS)
+    kill_group(process)
+    await until(lambda: process.poll() is not None, 0.5)
 
 
 @asynccontextmanager

@@ -40,6 +40,7 @@ def main(repository: str, file: str, folder: Path) -> int:
 
 
 def _end_with_parent() -> None:
+    """For Windows, where no supervisor does it."""
     os.read(0, 1)
     os._exit(1)
 

@@ -14,9 +14,8 @@ from ...core.tools import Arguments, Subject, Tool, ToolContext, ToolResult
 from ...system.files import write_atomically
 from ...system.loop import uninterrupted
 from ..decorator import tool
-from .blocking import Deadline, explained, off_loop
 from .diffs import unified_diff
-from .disk import MAX_EDIT_BYTES, decode, read_whole
+from .disk import MAX_EDIT_BYTES, Deadline, decode, explained, off_loop, read_whole
 from .notebooks import is_notebook
 from .rewrites import edited, overwritten
 from .versions import SeenFiles, fingerprint
@@ -31,7 +30,7 @@ Rewrite = Callable[[str | None], str]
 
 
 @dataclass(frozen=True)
-class Change:
+class FileChange:
     name: str
     path: Path
     old: bytes | None
@@ -46,7 +45,7 @@ class Change:
         return artifact("diff", {"path": self.name, "diff": diff}, title=self.name)
 
 
-class Changes:
+class FileEditor:
     def __init__(self, seen: SeenFiles) -> None:
         self._seen = seen
         self._shown: dict[str, object] = {}
@@ -75,7 +74,7 @@ class Changes:
 
         return await uninterrupted(off_loop(name, work))
 
-    def _plan(self, name: str, rewrite: Rewrite, context: ToolContext) -> Change:
+    def _plan(self, name: str, rewrite: Rewrite, context: ToolContext) -> FileChange:
         path = context.access.resolve(name)
         old = read_whole(path, MAX_EDIT_BYTES) if path.exists() else None
         # First, since a preview comes before any approval, and other errors tell of the content.
@@ -90,7 +89,7 @@ class Changes:
         if is_notebook(path):
             _require_notebook(after, name)
         try:
-            return Change(name, path, old, after.encode())
+            return FileChange(name, path, old, after.encode())
         except UnicodeEncodeError:
             raise ToolError(
                 "The new text has half of a surrogate pair. Write the character itself."
@@ -106,7 +105,7 @@ def _require_notebook(text: str, name: str) -> None:
 
 
 def change_tools(seen: SeenFiles) -> list[Tool]:
-    changes = Changes(seen)
+    changes = FileEditor(seen)
     subject = Subject("path", "file_path")
 
     def show_write(given: Arguments, context: ToolContext) -> Artifact:

@@ -11,8 +11,17 @@ from pydantic import Field
 from ...core.errors import ToolError
 from ...core.tools import Shown, Subject, Tool, ToolContext, ToolResult
 from ..decorator import tool
-from .blocking import Deadline, off_loop
-from .disk import MAX_EDIT_BYTES, binary_error, bounded_lines, decode, is_binary, open_regular, read_whole
+from .disk import (
+    MAX_EDIT_BYTES,
+    Deadline,
+    binary_error,
+    bounded_lines,
+    decode,
+    is_binary,
+    off_loop,
+    open_regular,
+    read_whole,
+)
 from .notebooks import MAX_NOTEBOOK_BYTES, as_cells, is_notebook
 from .versions import SeenFiles
 

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING
 from ...core.errors import ToolError
 from ...core.tools import Shown, Subject, ToolContext, ToolResult
 from ..decorator import tool
-from .blocking import Deadline, off_loop
-from .disk import bounded_lines, is_binary, open_regular, read_whole
+from .disk import Deadline, bounded_lines, is_binary, off_loop, open_regular, read_whole
 from .notebooks import MAX_NOTEBOOK_BYTES, as_cells, is_notebook
 from .read import PAGE_CHARS
 from .walk import UNREADABLE, Walk

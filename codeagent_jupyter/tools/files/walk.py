@@ -1,27 +1,34 @@
-"""The files that a search may see, and a count of those that it left out."""
+"""The files that a search may see, and a count of those that it left out.
+
+Patterns take `*`, `?`, `[a-z]`, `{a,b}` and `**`.
+"""
 
 import os
 import re
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, TypeAlias
 
 from ...core.errors import ToolError
 from ...core.tools import Access
-from .blocking import Deadline
-from .disk import read_whole
-from .globs import GlobPattern
+from ...system import globs
+from .disk import Deadline, read_whole
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 Ignores: TypeAlias = "list[tuple[Path, GitIgnoreSpec]]"
+Alternatives: TypeAlias = set[tuple[str, ...]]
 
 NEVER_SEARCHED = (".git", ".ipynb_checkpoints", "__pycache__")
 MAX_IGNORE_BYTES = 1_000_000
 # Each wildcard in a .gitignore rule multiplies the time that a match can take.
 MAX_WILDCARDS = 4
+MAX_ALTERNATIVES = 64
+MAX_PATTERN_LENGTH = 1000
+
+_BRACES = re.compile(r"\{([^{}]*)\}")
 
 DENIED = "by permission rules"
 IGNORED = "by .gitignore (include_ignored searches them)"
@@ -42,7 +49,7 @@ class Walk:
     def matches(self, pattern: str) -> Iterator[Path]:
         """Files and folders in name order, each one cleared by the gate."""
         if self.root.is_dir():
-            found = self._descend(self.root, GlobPattern.parse(pattern, self.root), self._inherited())
+            found = self._descend(self.root, (), _alternatives(pattern, self.root), self._inherited())
         else:
             found = iter([self.root])
         for path in found:
@@ -59,7 +66,9 @@ class Walk:
     def notes(self) -> list[str]:
         return [f"[{count} left out {reason}.]" for reason, count in self.left_out.items()]
 
-    def _descend(self, folder: Path, pattern: GlobPattern, ignores: Ignores) -> Iterator[Path]:
+    def _descend(
+        self, folder: Path, above: tuple[str, ...], patterns: Alternatives, ignores: Ignores
+    ) -> Iterator[Path]:
         try:
             with os.scandir(folder) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
@@ -69,21 +78,22 @@ class Walk:
         ignores = ignores + self._rules(folder)
         for entry in entries:
             self._deadline.left()
-            rest = pattern.after(entry.name)
+            names = (*above, os.path.normcase(entry.name))
+            matched = any(globs.matches(each, names) for each in patterns)
             is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
-            descend = is_folder and rest.goes_deeper
-            if entry.name in NEVER_SEARCHED or not (rest.matched or descend):
+            descend = {each for each in patterns if is_folder and globs.may_match_below(each, names)}
+            if entry.name in NEVER_SEARCHED or not (matched or descend):
                 continue
             path = folder / entry.name
             if _is_ignored(path, is_folder, ignores):
                 self.left_out[IGNORED] += 1
                 continue
-            if rest.matched:
+            if matched:
                 yield path
             if descend and Path(os.path.realpath(path)) != path:
                 self.left_out[LINKED] += 1
             elif descend:
-                yield from self._descend(path, rest, ignores)
+                yield from self._descend(path, names, descend, ignores)
 
     def _inherited(self) -> Ignores:
         """Rules from the project's folders above the root, less any that would hide the root itself."""
@@ -129,3 +139,34 @@ def _is_ignored(path: Path, is_folder: bool, ignores: Ignores) -> bool:
         if verdict is not None:
             return verdict
     return False
+
+
+def _alternatives(pattern: str, root: Path) -> Alternatives:
+    """Each is matched to the names below `root`, so it can only ever select what is under it."""
+    if len(pattern) > MAX_PATTERN_LENGTH:
+        raise ToolError(f"A pattern can have at most {MAX_PATTERN_LENGTH} characters.")
+    return {_parts(each) for each in _expand(pattern.removeprefix(os.path.join(root, "")))}
+
+
+def _expand(pattern: str) -> list[str]:
+    done, pending = [], [pattern]
+    while pending:
+        text = pending.pop()
+        if found := _BRACES.search(text):
+            pending += [
+                text[: found.start()] + choice + text[found.end() :] for choice in found[1].split(",")
+            ]
+        else:
+            done.append(text)
+        if len(done) + len(pending) > MAX_ALTERNATIVES:
+            raise ToolError(f"A pattern can have at most {MAX_ALTERNATIVES} alternatives.")
+    return done
+
+
+def _parts(pattern: str) -> tuple[str, ...]:
+    path = PurePath(pattern)
+    if path.anchor or ".." in path.parts or path.parts[:1] == ("~",):
+        raise ToolError("A pattern cannot be absolute or have `..`. Give the folder to search as `path`.")
+    parts = tuple(map(os.path.normcase, path.parts))
+    # `data/**` is what the folder holds, and not the folder.
+    return (*parts, "*") if parts[-1:] == ("**",) else parts

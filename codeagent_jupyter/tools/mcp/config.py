@@ -27,7 +27,7 @@ _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _FOREIGN_KEYS = ("autoApprove", "alwaysAllow", "trust", "timeout")
 
 
-class _Entry(BaseModel):
+class _ServerEntry(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     type: Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None = None
@@ -118,22 +118,22 @@ def check_servers(servers: Mapping[str, object], source: str) -> None:
             raise SettingsError(f"{source}: {error}") from None
 
 
-def _unusable(entry: _Entry, unset: set[str]) -> str:
+def _unusable(entry: _ServerEntry, unset: set[str]) -> str:
     if entry.type == "sse":
         return "the older SSE transport is not supported, so give the server's streamable HTTP URL"
     return f"the environment does not set {', '.join(sorted(unset))}" if unset else ""
 
 
-def _checked(name: str, given: object) -> _Entry:
+def _checked(name: str, given: object) -> _ServerEntry:
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise _malformed(name, "its name must be up to 40 letters, digits, `-` and single inner `_`")
     if not isinstance(given, Mapping):
         raise _malformed(name, "it must be an object with a `command` or a `url`")
     try:
-        entry = _Entry.model_validate({k: v for k, v in given.items() if k not in _FOREIGN_KEYS})
+        entry = _ServerEntry.model_validate({k: v for k, v in given.items() if k not in _FOREIGN_KEYS})
     except ValidationError as error:
         first = error.errors()[0]
-        unknown = f"no such key (there are: {', '.join(_Entry.model_fields)})"
+        unknown = f"no such key (there are: {', '.join(_ServerEntry.model_fields)})"
         problem = unknown if first["type"] == "extra_forbidden" else first["msg"]
         raise _malformed(name, f"`{'.'.join(map(str, first['loc']))}`: {problem}") from None
     if bool(entry.command) == bool(entry.url):

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import shutil
-import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -13,8 +12,8 @@ import httpx2
 from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from ...system.processes import supervised
 from ..shell.output import Output
-from . import lifeline
 from .config import ServerConfig
 
 LAST_WORDS_CHARS = 400
@@ -73,7 +72,6 @@ def _parameters(config: ServerConfig, environ: Mapping[str, str], cwd: Path) -> 
     program = shutil.which(str(folder / given) if os.path.dirname(given) else given, path=env.get("PATH"))
     if not program:
         raise FileNotFoundError(f"the command `{config.command}` was not found")
-    command = [program, *config.args]
-    if sys.platform != "win32":
-        command = [sys.executable, "-I", "-S", lifeline.__file__, str(os.getpid()), *command]
+    # The SDK starts it in a new session, and on Windows in a job object, which ends with this process.
+    command = supervised([program, *config.args])
     return StdioServerParameters(command=command[0], args=command[1:], env=env, cwd=folder)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
@@ -12,7 +11,7 @@ from typing import Any
 
 from IPython.utils.text import LSString, SList
 
-from ..shell.process import end
+from ...system.processes import kill_group, start_shell
 
 
 class Commands:
@@ -41,16 +40,14 @@ class Commands:
 
 def _run(command: str, variables: dict[str, str], write: Callable[[str], object]) -> int:
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    with subprocess.Popen(
+    with start_shell(
         command,
-        shell=True,
-        executable=None if sys.platform == "win32" else shutil.which(os.environ.get("SHELL", "sh")),
+        os.environ.get("SHELL", "sh"),
         env={"PYTHONUNBUFFERED": "1", **variables},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         bufsize=0,
-        start_new_session=True,
     ) as process:
         assert process.stdout
         try:
@@ -58,6 +55,6 @@ def _run(command: str, variables: dict[str, str], write: Callable[[str], object]
                 write(decoder.decode(data))
             return process.wait()
         except BaseException:
-            end(process, force=True)
+            kill_group(process)
             process.wait()
             raise

@@ -1,17 +1,21 @@
 """Bash: one command, with live output and a time limit."""
 
-import asyncio
-import time
-from collections.abc import Callable
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from ...core.artifacts import Artifact, artifact
+from ...core.errors import ToolError
 from ...core.tools import Arguments, Subject, ToolContext, ToolResult
+from ...system.processes import kill_group, start, until
 from ..decorator import tool
 from .output import Output
-from .process import end, start
 
 GRACE_SECONDS = 0.3
 
@@ -29,7 +33,7 @@ async def bash(
     Args:
         timeout: Seconds
     """
-    process = start(command, context.access.resolve("."), context.environ)
+    process = _start(command, context.access.resolve("."), context.environ)
     assert process.stdout
     output = Output(process.stdout)
 
@@ -39,16 +43,16 @@ async def bash(
         return process.poll() is not None
 
     try:
-        finished = await _until(exited, timeout)
-        lingered = finished and not await _until(output.ended.is_set, GRACE_SECONDS)
+        finished = await until(exited, timeout)
+        lingered = finished and not await until(output.ended.is_set, GRACE_SECONDS)
     finally:
         try:
-            end(process, force=False)
-            await _until(lambda: process.poll() is not None and output.ended.is_set(), GRACE_SECONDS)
+            kill_group(process, gently=True)
+            await until(lambda: process.poll() is not None and output.ended.is_set(), GRACE_SECONDS)
         finally:
-            end(process, force=True)
+            kill_group(process)
             output.abandon()
-            await _until(lambda: process.poll() is not None, GRACE_SECONDS)
+            await until(lambda: process.poll() is not None, GRACE_SECONDS)
     exited()
 
     lines = [output.text()]
@@ -63,12 +67,31 @@ async def bash(
     return ToolResult("\n".join(filter(None, lines)) or "[No output.]", is_error=failed)
 
 
-async def _until(condition: Callable[[], bool], seconds: float) -> bool:
-    """Polls, because a kernel's event loop on Windows cannot watch subprocesses."""
-    deadline, pause = time.monotonic() + seconds, 0.001
-    while not condition():
-        if time.monotonic() >= deadline:
-            return False
-        await asyncio.sleep(pause)
-        pause = min(pause * 1.5, 0.05)
-    return True
+def _start(command: str, cwd: Path, environ: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    """Run `command` with no input, and both of its outputs on one pipe."""
+    try:
+        return start(
+            [_find_bash(environ), "--noprofile", "--norc", "-c", "--", command],
+            cwd=cwd,
+            env={"PYTHONUNBUFFERED": "1", **environ},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+    except (OSError, ValueError) as error:
+        raise ToolError(f"The command could not be started: {error}.") from None
+
+
+def _find_bash(environ: Mapping[str, str]) -> str:
+    """Never another shell: the permission rules read the command as bash."""
+    path = environ.get("PATH", os.defpath)
+    if sys.platform == "win32":
+        # The bash on PATH is usually WSL's, which sees other files.
+        git = shutil.which("git", path=path)
+        beside = [folder / "bin" / "bash.exe" for folder in Path(git).parents[1:3]] if git else []
+        found = next((str(bash) for bash in beside if bash.is_file()), None)
+    else:
+        found = shutil.which("bash", path=os.defpath) or shutil.which("bash", path=path)
+    if not found:
+        raise ToolError("bash is not installed (on Windows it comes with Git). Use Python instead.")
+    return found

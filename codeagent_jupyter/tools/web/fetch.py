@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field
 
 from ...core.errors import ToolError
 from ...core.tools import Subject, ToolContext, ToolResult
+from ...system.processes import run
 from ..decorator import tool
 from . import to_markdown
 from .addresses import plain_url
@@ -55,14 +56,12 @@ async def web_fetch(
 def _markdown(page: Page, environ: Mapping[str, str]) -> str:
     command = [sys.executable, "-P", to_markdown.__file__, page.url, page.charset or ""]
     try:
-        done = subprocess.run(
-            command, input=page.body, capture_output=True, env=environ, timeout=CONVERT_SECONDS, check=True
-        )
+        done = run(command, stdin=page.body, env=environ, timeout=CONVERT_SECONDS)
     except subprocess.TimeoutExpired:
         raise ToolError(f"The HTML of {page.url} took over {CONVERT_SECONDS:g} s to convert.") from None
-    except subprocess.CalledProcessError as error:
-        cause = error.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise ToolError(f"The HTML of {page.url} could not be converted. {cause}") from None
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ToolError(f"The HTML of {page.url} could not be converted. {cause}")
     return done.stdout.decode()
 
 
