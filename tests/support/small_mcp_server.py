@@ -1,9 +1,8 @@
-"""An MCP server that starts at once, for tests that start many. With an argument, it outlives its input."""
+"""An MCP server that starts at once, for tests that start many."""
 
 import json
 import os
 import sys
-import time
 
 
 def result(method, params):
@@ -29,5 +28,3 @@ if __name__ == "__main__":
             found = result(request["method"], request.get("params"))
             body = {"result": found} if found else {"error": {"code": -32601, "message": "No such method"}}
             print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **body}), flush=True)
-    if sys.argv[1:]:
-        time.sleep(60)

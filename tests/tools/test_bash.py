@@ -1,14 +1,11 @@
 import asyncio
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from codeagent_jupyter.system import processes
 from tests.support.tool_calls import Calls, ends
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
