@@ -11,8 +11,9 @@ import pandas as pd
 import polars as pl
 import psutil
 
-from codeagent_jupyter.system.files import write_atomically
-from codeagent_jupyter.undo.steps import Step
+from codeagent_jupyter.config.project import find_project
+from codeagent_jupyter.workspace.checkpoint import Checkpoint
+from codeagent_jupyter.workspace.history import Undone
 
 
 def columns(megabytes: float) -> dict[str, np.ndarray]:
@@ -31,15 +32,16 @@ CASES: list[tuple[str, Callable[[], dict[str, Any]], list[str]]] = [
 
 def measure(namespace: dict[str, Any], code: str) -> tuple[float, float, float, int]:
     gc.collect()
-    step, process = Step(namespace, write_atomically), psutil.Process()
+    step, process = Checkpoint(namespace, find_project()), psutil.Process()
     memory, start = process.memory_info().rss, time.process_time()
-    step.before_running(code)
+    step.before_python(code)
     saving, grown = time.process_time() - start, process.memory_info().rss - memory
     exec(code, namespace)
     start = time.process_time()
     step.close()
     closing = time.process_time() - start
-    return grown / 1e6, saving * 1e3, closing * 1e3, len(step.restore().restored)
+    step.restore(undone := Undone(), sees_cells=True)
+    return grown / 1e6, saving * 1e3, closing * 1e3, len(undone.restored)
 
 
 if __name__ == "__main__":

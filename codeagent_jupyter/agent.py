@@ -26,13 +26,13 @@ from .core.tools import Tool
 from .hooks.registry import Hooks
 from .providers.connections import Connections
 from .system.loop import on_worker
-from .tools.python import Workspace
 from .turn.assembly import Parts
 from .turn.limits import check_length
 from .turn.python_host import OnQuestion, PythonHost, log_warnings
 from .turn.record import Record
 from .turn.running import Job, RunningTurn
 from .turn.toolbox import Toolbox
+from .workspace.variables import Workspace
 
 _open_agents: weakref.WeakSet[Agent] = weakref.WeakSet()
 

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from functools import partial
+from pathlib import Path
 
 from ..core.caller import on_caller
 from ..core.errors import UsageError
@@ -13,9 +14,7 @@ from ..core.events import Notice
 from ..sessions.session import Node
 from ..turn.assembly import Parts
 from ..turn.record import Record
-from ..turn.trails import Trail
-from ..undo.outcome import Undone
-from ..undo.steps import MOST_STEPS
+from ..workspace.history import MOST_STEPS, Undone
 from .markdown import bullets, code, plain
 from .sessions import brief
 
@@ -23,56 +22,57 @@ _MOST_LISTED = 30
 
 
 async def undo(_: str, parts: Parts, record: Record) -> str:
-    conversation, trails = parts.conversation, parts.trails
+    conversation, history = parts.conversation, parts.conversation.history
     node = conversation.session.tree.head
     if node is None:
         return "There is no turn to take back."
-    trail = trails.of.get(node)
-    if trail is None:
+    took_back = f"Took back the turn “{plain(brief(node.prompt, parts))}”."
+    step = history.steps.get(node)
+    if step is None:
         conversation.take_back()
-        return (
-            f"{_took_back(node, parts)} It is from before this session was resumed, so only the "
-            "conversation went back. Variables and files are as they were."
-        )
-    if trail.step not in trails.steps:
+        return parts.scrub(f"{took_back} {_only_the_conversation(node, history.kernel)}")
+    if not history.can_undo(step):
         raise UsageError(f"Only the last {MOST_STEPS} turns can be taken back. Nothing was changed.")
     # Here and not on the user's thread, so that Stop cannot leave it half done.
-    undone = trails.steps.undo()
-    conversation.move(trail.latest_before)
-    for take_back in reversed(trails.elsewhere.pop(node, [])):
-        await take_back(undone)
-    return parts.scrub("\n\n".join(filter(None, [_took_back(node, parts), *_report(undone, trail)])))
+    undone = history.undo()
+    conversation.move(step.latest_before)
+    while step.elsewhere:
+        await step.elsewhere.pop()(undone)
+    others = _listing(map(code, step.uncovered))
+    report = [took_back, _report(undone, parts.folder), others and f"Whatever else {others} did stays."]
+    return parts.scrub("\n\n".join(filter(None, report)))
 
 
-def _took_back(node: Node, parts: Parts) -> str:
-    return f"Took back the turn “{plain(brief(node.prompt, parts))}”."
-
-
-def _report(undone: Undone, trail: Trail) -> list[str]:
-    lines = [
-        f"**{heading}:** {listing}"
-        for heading, listing in (
-            ("Restored", _names(undone.restored)),
-            ("Removed", _names(undone.removed)),
-            ("Not restored", _reasons(undone.left)),
-            ("Not saved, so any change inside them stays", _reasons(undone.unwatched)),
+def _only_the_conversation(node: Node, kernel: str) -> str:
+    if node.kernel != kernel:
+        return (
+            "It is from before the kernel restarted, so only the conversation went back. "
+            "No variable or file was restored: any file that it wrote stays as it is now."
         )
-        if listing
-    ]
-    uncovered = []
-    if trail.ran or "Bash" in trail.others:
-        uncovered.append("Files written by code or shell commands are not covered.")
-    if others := [name for name in trail.others if name not in ("Write", "Edit", "EditNotebook", "Bash")]:
-        uncovered.append(f"Whatever else {_listing(map(code, others))} did stays.")
-    return [bullets(lines), " ".join(uncovered)]
+    changed = f" It changed {_listing(map(code, node.changed))}." if node.changed else ""
+    return (
+        "It is from before this session was resumed, so only the conversation went back. "
+        f"No variable or file was restored.{changed}"
+    )
 
 
-def _names(names: list[str]) -> str:
-    return _listing(code(_nearby(name)) for name in names)
+def _report(undone: Undone, folder: Path) -> str:
+    def nearby(name: str) -> str:
+        """A path from the project's folder, if it is inside it. A variable's name passes unchanged."""
+        start = f"{folder}{os.sep}"
+        return code(f".{os.sep}{name.removeprefix(start)}" if name.startswith(start) else name)
 
+    def reasons(why: Mapping[str, str]) -> str:
+        return _listing(f"{nearby(name)} ({plain(reason)})" for name, reason in why.items())
 
-def _reasons(reasons: Mapping[str, str]) -> str:
-    return _listing(f"{code(_nearby(name))} ({plain(why)})" for name, why in reasons.items())
+    lines = (
+        ("Restored", _listing(map(nearby, undone.restored))),
+        ("Removed", _listing(map(nearby, undone.removed))),
+        ("Put back, but not verified", reasons(undone.unverified)),
+        ("Not restored", reasons(undone.left)),
+        ("Not checked, so any change inside them stays", reasons(undone.unknown)),
+    )
+    return bullets([f"**{heading}:** {listing}" for heading, listing in lines if listing])
 
 
 def _listing(items: Iterable[str]) -> str:
@@ -81,29 +81,24 @@ def _listing(items: Iterable[str]) -> str:
     return ", ".join(every[:_MOST_LISTED]) + more
 
 
-def _nearby(name: str) -> str:
-    """A path from the working folder, if it is inside it. A variable's name passes unchanged."""
-    return name.replace(f"{os.getcwd()}{os.sep}", f".{os.sep}", 1) if name.startswith(os.getcwd()) else name
-
-
 async def keep(_: str, parts: Parts, record: Record) -> str:
     from ..tools.python.kept import as_cell
 
     node = parts.conversation.session.tree.head
     if node is None:
         return "There is no turn yet."
-    trail = parts.trails.of.get(node)
-    if trail is None:
+    step = parts.conversation.history.steps.get(node)
+    if step is None:
         return "The last turn is from before this session was resumed, so what ran of it is not known."
-    if trail.others:
-        calls = ", ".join(f"`{name}` ({count})" for name, count in trail.others.items())
+    if step.others:
+        calls = ", ".join(f"`{name}` ({count})" for name, count in step.others.items())
         record.emit(Notice(f"Calls that are not Python are left out: {calls}.", "warning"))
-    earlier = [call for run in trail.owed if run in parts.trails.of for call in parts.trails.of[run].ran]
+    earlier = [call for run in step.owed() for call in run.ran]
     if earlier:
         record.emit(
             Notice("The code begins with that of this cell's earlier runs, whose changes it builds on.")
         )
-    ran = [*earlier, *trail.ran]
+    ran = [*earlier, *step.ran]
     if not (cell := as_cell(ran)):
         return "The last turn completed no Python, so there is nothing to keep."
     if not all(call.exact for call in ran):

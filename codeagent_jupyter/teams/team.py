@@ -13,8 +13,7 @@ from ..config.layers import checked
 from ..core.errors import AgentError, UsageError
 from ..core.settings import Layer
 from ..system.loop import on_worker
-from ..tools.python import Workspace
-from ..tools.python.shells import running_shell
+from ..workspace.variables import Workspace, running_shell
 from .board import Board, Leading, find
 from .dispatch import Dispatcher, RunConfig
 from .lead import Lead

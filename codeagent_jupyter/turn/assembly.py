@@ -11,6 +11,7 @@ from typing import cast
 
 from ..citations.checking import Citations
 from ..config.configuration import Configuration
+from ..core.caller import on_caller
 from ..core.errors import AgentError
 from ..core.events import Notice
 from ..core.host import NOWHERE, Origin
@@ -20,14 +21,16 @@ from ..core.tools import Tool, TurnObserver
 from ..hooks.registry import Hooks
 from ..permissions.gate import Gate
 from ..providers.connections import Connections
+from ..replay.outcome import Asked
 from ..sessions.catalog import any_shielded
-from ..sessions.session import Session, Storage, folder_of
+from ..sessions.session import Node, Session, Storage, folder_of
 from ..shield.kernel import KERNEL
 from ..shield.screen import Screen
 from ..shield.secrets import Secrets
 from ..skills.finding import Library
 from ..tools.mcp.config import check_servers
-from ..tools.python import Workspace
+from ..workspace.history import Step
+from ..workspace.variables import Workspace, frame_outlines
 from .admission import Admission
 from .approvals import Approvals
 from .conversation import Conversation
@@ -48,7 +51,6 @@ from .skills import Shelf, Skills
 from .subagents import Subagents
 from .tapes import Deck, Tape
 from .toolbox import Toolbox, is_lean, lean_set
-from .trails import Trail, Trails
 
 
 @dataclass
@@ -79,7 +81,6 @@ class Parts:
         KERNEL.watch(self._watched)
         self.conversation = self._new_conversation()
         self.shelf = Shelf(self.configuration.project)
-        self.trails = Trails(self.workspace)
 
     @property
     def folder(self) -> Path:
@@ -124,8 +125,9 @@ class Parts:
         conversation.session.store(cast(Storage, settings.session_storage))
         conversation.revise(screen)
         gate = Gate(settings, self.configuration.project, conversation.remembered)
-        trail = Trail(self.trails, conversation, await self._tape(prompt, record, screen), self.origin)
-        connected = trail.tape.stand_in or await self.connections.connect(settings, record)
+        step = conversation.history.observe(self.workspace, self.configuration.project, self.origin)
+        tape = await self._tape(prompt, step, record, screen)
+        connected = tape.stand_in or await self.connections.connect(settings, record)
         model = GuardedModel(connected, secrets, screen)
         hooks = self._lifecycle(settings, record, screen)
 
@@ -158,14 +160,14 @@ class Parts:
             reader=next((tool.schema for tool in allowed if tool.name == "ReadResult"), None),
             hooks=hooks,
             record=record,
-            shares_a_host=bubbles and not trail.tape.stand_in,
+            shares_a_host=bubbles and not tape.stand_in,
         )
 
         workspace = self.workspace if {"RunPython", "DescribeData"} & set(names) else None
         placement = Placement(
             conversation, workspace, secrets, screen, record, reminder(names) if lean else ""
         )
-        observers: list[TurnObserver] = []
+        observers: list[TurnObserver] = [step]
         pipeline = Pipeline(
             tools,
             names,
@@ -175,8 +177,8 @@ class Parts:
             screen,
             record,
             cut=partial(results.cut, readable="ReadResult" in names),
-            about_to_run=placement.about_to_run,
-            trail=trail,
+            note_shield=conversation.note_shield,
+            tape=tape,
             observers=observers,
             sources=citations.sources if citations else None,
             blind=conversation.past.blind,
@@ -195,7 +197,7 @@ class Parts:
         )
         output_gate = OutputGate(record.emit, screen.checks, citations)
         stages = (input_gate, placement, requests, pipeline, output_gate)
-        turn = Turn(settings, conversation, model, *stages, hooks, secrets, screen, record, trail)
+        turn = Turn(settings, conversation, model, *stages, hooks, secrets, screen, record, tape, step)
         return subagents.serve(turn, system)
 
     async def screen(self, settings: AgentSettings, record: Record) -> Screen:
@@ -228,7 +230,6 @@ class Parts:
             if unsaved := self.conversation.session.unsaved:
                 record.emit(Notice(unsaved, "warning"))
             self.conversation = following or self._new_conversation()
-            self.trails = Trails(self.workspace)
             self.toolbox.forget()
             if self.workspace:
                 self.workspace.forget()
@@ -236,11 +237,19 @@ class Parts:
     def _new_conversation(self) -> Conversation:
         return Conversation(Session(self.sessions_folder, self.folder, self.secrets.scrub_json), self.kernel)
 
-    async def _tape(self, prompt: str, record: Record, screen: Screen) -> Tape:
+    async def _tape(self, prompt: str, step: Step[Node], record: Record, screen: Screen) -> Tape:
         self.deck.playing = False
         if not (prompt and (self.deck.recorder or self.deck.player(self.origin))):
             return Tape()
-        asked = await self.trails.asked(prompt, self.origin, self.conversation, screen)
+        origin, tree = self.origin, self.conversation.session.tree
+        redone = self.conversation.history.redone(tree.branch, origin)
+        parent = redone[0].parent if redone else tree.head
+        follows = str(parent.state.get("recording", {}).get("id", "unrecorded")) if parent else ""
+        asked = Asked(prompt, origin.cell, origin.run, follows)
+        if screen.level != "strict":  # Under which the model's code may have made the names.
+            in_effect = tuple(dict.fromkeys(name for names in step.standing.values() for name in names))
+            frames = await on_caller(partial(frame_outlines, step.workspace.namespace))
+            asked = Asked(prompt, origin.cell, origin.run, follows, frames, in_effect)
         return await self.deck.tape(asked, record, self.scrub)
 
     async def _fast_model(self, settings: AgentSettings, record: Record, screen: Screen) -> GuardedModel:

@@ -11,9 +11,9 @@ from ..context.fitting import Experience
 from ..core.host import Origin
 from ..core.messages import Message, ToolMessage, UserMessage
 from ..sessions.reading import SessionError
-from ..sessions.reruns import Reruns
 from ..sessions.session import Node, Session
 from ..shield.screen import Screen
+from ..workspace.history import History
 from .past import Past, shield_description, stamp_of
 
 State = TypeVar("State", Compaction, Measure)
@@ -34,7 +34,7 @@ class Conversation:
     def __init__(self, session: Session, kernel: str) -> None:
         self.session = session
         self.resumed = bool(session.tree.nodes)
-        self.reruns = Reruns(kernel)
+        self.history = History[Node](kernel)
         self.experience = Experience()
         self.past = Past(Screen())
         self.remembered: list[str] = []
@@ -90,19 +90,19 @@ class Conversation:
 
     def begin(self, message: UserMessage, parent: Node | None, origin: Origin) -> Node:
         """Start a turn. If `parent` is not the latest one, those after it are set aside."""
-        branches = parent is not self.session.tree.head
+        latest = self.session.tree.head
         node = self.session.begin(
             self.prompt,
             message,
             parent,
-            kernel=self.reruns.kernel,
+            kernel=self.history.kernel,
             cell=origin.cell,
             notebook=origin.notebook,
         )
-        self.reruns.runs[node] = origin.run
+        self.history.began(node, latest)
         if self.past.stamp:
             self.session.set_state("shield", {"stamp": self.past.stamp})
-        if branches:
+        if parent is not latest:
             self._load()
         else:
             self.messages.append(message)

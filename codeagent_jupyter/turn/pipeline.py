@@ -26,7 +26,7 @@ from .bubbling import enclosing
 from .lifecycle import Lifecycle
 from .live_output import LiveOutput
 from .record import Record
-from .trails import Trail
+from .tapes import Tape
 
 _UNCHECKED = "It ran to its end. The turn was stopped before the Shield had checked its output."
 
@@ -50,7 +50,7 @@ class _Call:
 class Pipeline:
     """`offered` names the tools that the model knows of, and `cut` shortens a result for it.
 
-    `about_to_run` is told of each call that has passed the gate.
+    `note_shield` stores the Shield's state in the session.
     """
 
     tools: Mapping[str, Tool]
@@ -61,8 +61,8 @@ class Pipeline:
     screen: Screen
     record: Record
     cut: Callable[[str], str]
-    about_to_run: Callable[[Tool, Arguments], None]
-    trail: Trail
+    note_shield: Callable[[], None]
+    tape: Tape
     observers: Sequence[TurnObserver] = field(default=(), kw_only=True)
     sources: Sources | None = field(default=None, kw_only=True)
     blind: bool = field(default=False, kw_only=True)
@@ -122,7 +122,7 @@ class Pipeline:
             state.arguments = _parse(state.call.arguments)
             if state.tool is None:
                 raise ToolError(f"There is no tool {state.call.name}. The tools: {', '.join(self.offered)}.")
-            refusal = self.trail.tape.refusal(state.call.id)
+            refusal = self.tape.refusal(state.call.id)
             state.admitted = await self.admission.admit(state.tool, state.arguments, state.context, refusal)
         except (Denied, Refused) as denial:
             await self._deny(state, denial)
@@ -145,14 +145,14 @@ class Pipeline:
             return
         self.record.emit(ToolStarted(state.call.id, admitted.reason))
         try:
-            await self.trail.before(admitted)
             approved = ApprovedCall(state.call.id, admitted.tool, admitted.arguments, admitted.verdict.target)
             for observer in self.observers:
                 await observer.before_call(approved)
             await self._guard_saved_outputs(state)
             state.began = time.monotonic()
             with self.screen.running(admitted.tool, admitted.arguments):
-                self.about_to_run(admitted.tool, admitted.arguments)
+                # Strict has just noted that code runs, which must outlast a kernel that this call kills.
+                self.note_shield()
                 result = self._clean(await admitted.tool.run(admitted.arguments, state.context))
         except asyncio.CancelledError:
             self.record.check_not_stopped()
@@ -211,7 +211,7 @@ class Pipeline:
             if (value := self.screen.showable(result.value)) != result.value:
                 result = ToolResult(value, is_error=True)
         if status != "interrupted":
-            self.trail.after(_outcome(state, status, result))
+            self.tape.settled(_outcome(state, status, result))
         for observer in self.observers:
             observer.after_call(_finished(state, status, result))
         # Instructions are no use with their middle missing, so a skill has a limit of its own.

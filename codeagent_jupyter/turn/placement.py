@@ -11,12 +11,10 @@ from ..core.events import Notice
 from ..core.host import Origin
 from ..core.messages import UserMessage
 from ..core.text import counted
-from ..core.tools import Arguments, Tool
-from ..sessions.effects import Watch
 from ..sessions.session import Node, branch_to
 from ..shield.screen import Screen
 from ..shield.secrets import Secrets
-from ..tools.python import Workspace
+from ..workspace.variables import Workspace
 from .conversation import Conversation
 from .record import Record
 
@@ -41,16 +39,12 @@ class Placement:
     node: Node | None = None
     _latest_before: Node | None = None
 
-    def __post_init__(self) -> None:
-        self._namespace = self.workspace.namespace if self.workspace else {}
-        self._watch = Watch(self._namespace)
-
     async def begin(self, message: UserMessage, origin: Origin, fitter: Fitter) -> None:
         """What changed goes at the end of the conversation, so that its start stays cacheable."""
         conversation, tree = self.conversation, self.conversation.session.tree
         room = min(fitter.spare(message), fitter.budget.prompt // 3) - _TAGS_TOKENS
         room -= fitter.count(self.reminder)
-        redone = conversation.reruns.redone(tree, origin.cell, origin.run)
+        redone = conversation.history.redone(tree.branch, origin)
         parent = redone[0].parent if redone else tree.head
         context = []
         for part in await self._context(parent, origin):
@@ -69,27 +63,16 @@ class Placement:
         if conversation.past.hides(tree.branch):
             self.record.emit(Notice(_STILL_WITHHELD, "warning"))
 
-    def about_to_run(self, tool: Tool, arguments: Arguments) -> None:
-        if tool.capability == "exec" or tool.group == "custom":
-            self._watch.about_to_run(arguments["code"] if tool.name in ("RunPython", "RunCell") else "")
-        # Strict has just noted that code runs, which must outlast a kernel that this call kills.
-        self.conversation.note_shield()
-
     def withdraw(self) -> None:
         """Leave the conversation as it was before this turn."""
         self.conversation.move(self._latest_before)
         if self.node and self.node.parent is not self._latest_before:
             self.record.emit(Notice("Nothing was answered, so the conversation is as it was."))
 
-    def note_effects(self) -> None:
-        """Call when no more of the turn's code will run."""
-        if self.node and (effects := self._watch.effects()):
-            self.conversation.reruns.effects[self.node] = effects
-
     def end(self) -> None:
         conversation, session = self.conversation, self.conversation.session
-        if self.node and (effects := conversation.reruns.effects.get(self.node)):
-            session.set_changed(self.node, [self.screen.showable(name) for name in effects])
+        if self.node and (step := conversation.history.steps.get(self.node)) and step.changes.effects:
+            session.set_changed(self.node, [self.screen.showable(name) for name in step.changes.effects])
         conversation.note_shield()
         if session.unsaved:
             self.record.emit(Notice(session.unsaved, "warning"))
@@ -102,15 +85,17 @@ class Placement:
             if self.workspace:
                 self.workspace.forget()
         conversation.retell = True  # Until the message is in the conversation.
-        restarted = self.workspace and parent and parent.kernel != conversation.reruns.kernel
-        values = None if screen.level == "strict" else self._namespace
-        note = conversation.reruns.note(tree, parent, origin.cell, values, conversation.quote)
+        restarted = self.workspace and parent and parent.kernel != conversation.history.kernel
+        values = None if screen.level == "strict" else self.workspace.namespace if self.workspace else {}
+        note = conversation.history.note(
+            tree.set_aside(parent), branch_to(parent), origin.cell, values, conversation.quote
+        )
         briefing, conversation.briefing = conversation.briefing, screen.briefing()
         return [
             RESTARTED if restarted else "",
             screen.outgoing(UserMessage(note)).text,
             conversation.briefing if conversation.briefing != briefing else "",
-            self._opening(parent) if retell or not conversation.reruns.runs else "",
+            self._opening(parent) if retell or not conversation.history.steps else "",
             *conversation.untold,
             await screen.context(self.workspace.changes if self.workspace else str),
         ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import cast
 
 from ..context.fitting import Compacted
@@ -14,8 +14,10 @@ from ..core.host import Origin
 from ..core.messages import AssistantMessage, UserMessage
 from ..core.model import Reply, Usage
 from ..core.settings import AgentSettings
+from ..sessions.session import Node
 from ..shield.screen import Screen
 from ..shield.secrets import Secrets
+from ..workspace.history import Step
 from .conversation import Conversation
 from .exit import GuardedModel
 from .input_gate import InputGate
@@ -27,7 +29,7 @@ from .pipeline import Pipeline
 from .placement import Placement
 from .record import Record
 from .requests import Requests
-from .trails import Trail
+from .tapes import Tape
 
 
 @dataclass
@@ -44,19 +46,20 @@ class Turn:
     secrets: Secrets
     screen: Screen
     record: Record
-    trail: Trail
+    tape: Tape
+    step: Step[Node]
 
     async def run(self, prompt: str, origin: Origin) -> None:
         self.record.emit(Started(self.model.info.name, self.settings.mode, self.screen.level))
-        self.trail.tape.begin(self.model.info.name)
+        self.tape.begin(self.model.info.name)
         try:
             message = await self.input_gate.admit(prompt)
             await self.placement.begin(message, origin, self.requests.fitter)
             await self.work()
-            self.placement.note_effects()
-            await self.trail.complete(self.placement.node, self.screen)
+            await self._complete_tape()
         except BaseException as error:
             self._salvage(error)
+            self.tape.failed()
         await self._tear_down()
 
     async def work(self) -> None:
@@ -81,7 +84,7 @@ class Turn:
 
     def _nudge(self, reply: Reply) -> UserMessage | None:
         """A replay has said all that was recorded, whatever a nudge drew from the model included."""
-        is_live = self.trail.tape.stand_in is None
+        is_live = self.tape.stand_in is None
         return nudge(self.conversation.messages) if is_live and reply.finish == "stop" else None
 
     async def _request(self) -> Reply | None:
@@ -99,7 +102,7 @@ class Turn:
         try:
             await self.output_gate.release(reply.message)
             self.conversation.add(said := self.screen.outgoing(reply.message))
-            self.trail.replied(said, self.screen, self.record.unfinished_text)
+            self._tape_reply(cast(AssistantMessage, said))
             for observer in self.pipeline.observers:
                 observer.replied(cast(AssistantMessage, said))
             self.conversation.untold.clear()
@@ -107,6 +110,19 @@ class Turn:
         finally:
             self.record.spent(reply.usage)
         return reply
+
+    def _tape_reply(self, message: AssistantMessage) -> None:
+        """A reply that the Shield blocked is recorded as it was shown."""
+        if self.screen.shield:
+            from ..shield.history import WITHHELD
+
+            message = replace(message, text=WITHHELD) if self.record.unfinished_text == WITHHELD else message
+        self.tape.replied(message)
+
+    async def _complete_tape(self) -> None:
+        owed = sorted({name for names in self.step.owed().values() for name in names})
+        if recorded := await self.tape.complete([self.screen.showable(name) for name in owed]):
+            self.conversation.session.set_state("recording", {"id": recorded})
 
     def _settle(self, reply: Reply) -> None:
         if reply.finish == "length":
@@ -121,7 +137,6 @@ class Turn:
     def _salvage(self, error: BaseException) -> None:
         """After a failure, the history holds what the user saw. A prompt that got nothing is withdrawn."""
         self.record.fail(error)
-        self.placement.note_effects()
         node = self.placement.node
         if node and (said := self.record.unfinished_text):
             self.conversation.add(AssistantMessage(f"{said}\n\n[This reply was cut off.]"))
@@ -138,7 +153,6 @@ class Turn:
                 await asyncio.wait([ending])
         ending.result()
         self.placement.end()
-        self.trail.end(self.placement.node)
         await outlasting_stop(self._fire_last_hooks(), stopped=self.record.stopped)
 
     async def _end_observers(self) -> None:

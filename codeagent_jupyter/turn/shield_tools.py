@@ -12,8 +12,9 @@ from ..shield.frames import is_frame
 from ..shield.lineage import Columns
 from ..shield.state import Shield
 from ..tools.decorator import tool
-from ..tools.python import Workspace
-from ..tools.python.shapes import frame_outlines, listing
+from ..tools.python.describe import describe
+from ..workspace.inspection import listing
+from ..workspace.variables import Workspace, frame_outlines
 
 _NAME = Subject("text", "name")
 
@@ -47,7 +48,8 @@ def shield_tools(shield: Shield, workspace: Workspace) -> list[Tool]:
         and common labels."""
         if shield.policy.strict or is_frame(workspace.namespace.get(name)):
             return summaries.describe(name, *find(name), shield.policy.k)
-        return filtered(workspace.describe(name), shield.holdings.scanner, "result", images=False).result
+        described = describe(name, workspace.namespace)
+        return filtered(described, shield.holdings.scanner, "result", images=False).result
 
     @tool(name="Aggregate", capability="read", group="python", subject=_NAME)
     def aggregate(name: str, column: str | None = None, by: list[str] | None = None) -> ToolResult:

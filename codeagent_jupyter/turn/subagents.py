@@ -20,7 +20,7 @@ from ..core.settings import Layer
 from ..core.tools import Arguments, Tool, ToolContext, ToolResult
 from ..tools.builtin import builtin_tools
 from ..tools.decorator import tool
-from ..tools.python import Workspace
+from ..workspace.variables import Workspace
 from .conversation import Conversation
 from .exit import GuardedModel
 from .labels import SUBAGENT, Label
@@ -138,8 +138,8 @@ class Subagents:
 
     def _child(self, call_id: str, lineage: tuple[int, ...], names: list[str]) -> Turn:
         parent, turn_record = self.parent, self.parent.pipeline.record
-        trail = parent.trail.subagent(call_id)
-        stand_in = trail.tape.stand_in
+        tape = parent.tape.subagent(call_id)
+        stand_in = tape.stand_in
         model = GuardedModel(stand_in, parent.secrets, parent.screen) if stand_in else parent.model
         conversation = self.new_conversation()
         conversation.session.store("none")
@@ -161,7 +161,7 @@ class Subagents:
             parent,
             settings=settings,
             model=model,
-            trail=trail,
+            tape=tape,
             conversation=conversation,
             requests=replace(
                 parent.requests,
@@ -177,7 +177,7 @@ class Subagents:
                 parent.pipeline,
                 tools=tools,
                 offered=names,
-                trail=trail,
+                tape=tape,
                 observers=[each.for_subagent(call_id) for each in parent.pipeline.observers],
                 admission=replace(parent.pipeline.admission),
                 cut=partial(results.cut, readable="ReadResult" in names),
@@ -211,7 +211,7 @@ def _grounds(parent: Citations, conversation: Conversation) -> list[Message]:
 
 def _answer(child: Turn) -> ToolResult:
     """Its text is what the output gate let through."""
-    if recorded := child.trail.tape.failure:
+    if recorded := child.tape.failure:
         return ToolResult(recorded, is_error=True)
     result = child.record.result()
     text = result.text.strip() if child.output_gate.citations else unmarked(result.text.strip())

@@ -14,7 +14,8 @@ from ..shield.screen import Screen
 from ..tools.builtin import builtin_tools
 from ..tools.mcp import McpServers
 from ..tools.plugins import plugin_tools
-from ..tools.python import Workspace
+from ..tools.python.tools import python_tools
+from ..workspace.variables import Workspace
 
 SMALL_WINDOW = 16_384
 _LEAN = ("RunPython", "DescribeData", "Aggregate")
@@ -28,13 +29,14 @@ class Toolbox:
         self.from_host: list[Tool] = []
         self.mcp = McpServers()
         self._workspace = workspace
+        self.python = python_tools(workspace) if workspace else []
         self._warned: set[str] = set()
         self._made_per_turn = ("ReadResult", "Skill", "Agent") if workspace else ("ReadResult",)
         self.forget()
 
     def forget(self) -> None:
         """For a new conversation, which has read no files."""
-        self._ours = [*self._workspace.tools(), *builtin_tools()] if self._workspace else []
+        self._ours = [*self.python, *builtin_tools()] if self._workspace else []
 
     @cached_property
     def _plugins(self) -> tuple[list[Tool], list[str]]:

@@ -6,8 +6,10 @@ import signal
 import threading
 
 from codeagent_jupyter.core.tools import ToolContext
+from codeagent_jupyter.tools.python.tools import python_tools
 
 STOP = "<stop>"
+_tools = {}
 
 
 def run_python(workspace, code):
@@ -23,7 +25,7 @@ def run_python(workspace, code):
     workspace.namespace["_seen"] = seen
     environ = {name: value for name, value in os.environ.items() if name != "WITHHELD"}
     context = ToolContext("call", None, None, output, environ, may_tell=lambda *_: True)
-    call = workspace.tools()[0].run({"code": code}, context)
+    call = _tools.setdefault(workspace, python_tools(workspace))[0].run({"code": code}, context)
     try:
         # Outside a turn the call never suspends, so it needs no event loop.
         call.send(None)

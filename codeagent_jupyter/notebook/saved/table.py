@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...core.text import counted
-from ...tools.results.cells import Cell
+from ...workspace.inspection import Cell
 from .text import OWN_KEYS, escaped
 
 _SORTER = f'class="ca-sort" role="button" tabindex="0" title="Sort the rows shown" {OWN_KEYS}'

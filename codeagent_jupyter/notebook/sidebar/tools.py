@@ -10,7 +10,7 @@ from typing import Any
 from ...core.errors import ToolError
 from ...core.tools import Tool
 from ...turn.assembly import Parts
-from ...undo.outcome import CHANGED_SINCE, Undone
+from ...workspace.history import CHANGED_SINCE, Undone
 from .cells import SeenCells
 from .channel import Page
 from .document import Refusal, Requests
@@ -36,7 +36,7 @@ class NotebookTools:
             edit_tool(self._ask, self._seen, self._changed),
         ]
         tell = partial(requests.tell, page)
-        for python in parts.workspace.tools() if parts.workspace else ():
+        for python in parts.toolbox.python:
             if python.name == "RunPython":
                 self.tools.append(
                     run_tool(python, shell, self._ask, tell, self._seen, secrets.scrub_json, self._ran)
@@ -73,5 +73,5 @@ class NotebookTools:
                 undone.left.pop(name, None)
                 (undone.removed if removes else undone.restored).append(name)
 
-        if node := self._conversation.session.tree.head:
-            self._parts.trails.elsewhere.setdefault(node, []).append(undo)
+        if step := self._conversation.history.current:
+            step.elsewhere.append(undo)

@@ -1,5 +1,1 @@
-"""The user's live variables, and the tools that work on them."""
-
-from .workspace import Workspace
-
-__all__ = ["Workspace"]
+"""The tools that work on the user's live variables."""

@@ -8,13 +8,23 @@ from types import FunctionType
 from typing import Any
 
 from ...core.tools import ToolResult
-from ..results.cells import by_type, is_scalar, literal, shorten
-from ..results.classes import library, type_name
+from ...workspace.inspection import (
+    by_type,
+    is_scalar,
+    label_text,
+    library,
+    listing,
+    literal,
+    plain_data,
+    shape,
+    shorten,
+    type_name,
+)
+from ...workspace.variables import user_variables
 from ..results.frames import read_page
-from ..results.tables import label_text, other_columns, row_lines, table_artifact
+from ..results.tables import other_columns, row_lines, table_artifact
 from ..results.values import text_result
 from .hints import closest
-from .shapes import listing, plain_data, shape, user_variables
 from .statistics import summarize
 
 FIRST_ROWS = 5

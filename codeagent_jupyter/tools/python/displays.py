@@ -12,7 +12,7 @@ from ...core.cutting import cut_middle
 from ...core.errors import ToolError
 from ...core.text import encodable
 from ...core.tools import ToolResult
-from ..results.classes import is_a, library
+from ...workspace.inspection import is_a, library
 from ..results.images import figure_of, image_result
 from ..results.values import drawn_result, text_result
 from .patches import patched

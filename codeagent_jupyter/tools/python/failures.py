@@ -11,8 +11,7 @@ from typing import Any
 from ...core.artifacts import artifact
 from ...core.cutting import cut_middle
 from ...core.tools import MayTell, ToolResult
-from ..results.cells import by_str, shorten
-from ..results.classes import type_name
+from ...workspace.inspection import by_str, shorten, type_name
 from .hints import hint
 from .program import FILE_PREFIX
 from .transcript import without_colour

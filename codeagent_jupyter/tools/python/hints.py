@@ -9,10 +9,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...core.tools import MayTell
-from ..results.classes import library, type_name
+from ...workspace.inspection import column_labels, library, listing, type_name
+from ...workspace.variables import user_variables
 from .labels import known_labels
 from .libraries import installed
-from .shapes import column_labels, listing, user_variables
 
 _IMPORTS = {
     "pd": "import pandas as pd",

@@ -16,13 +16,14 @@ from typing import Any, NoReturn
 from IPython.core.interactiveshell import InteractiveShell
 
 from ...core.tools import MayTell, ToolResult, tell_nothing
+from ...workspace.variables import Ran
 from .awaiting import PrivateLoop
 from .commands import Commands
 from .displays import Displays
 from .failures import failure_result
 from .figures import Figures
 from .interrupts import Interrupts
-from .kept import Ran, show_figures, what_ran
+from .kept import show_figures, what_ran
 from .labels import TRY_A_LABEL, noting_guesses
 from .patches import patched
 from .printing import WidePrinting

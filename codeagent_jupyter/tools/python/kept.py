@@ -9,28 +9,17 @@ import sys
 import traceback
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from IPython.core.inputtransformer2 import TransformerManager
+
+from ...workspace.variables import Ran
 
 _BLOCKS = (ast.For, ast.AsyncFor, ast.While, ast.If, ast.With, ast.AsyncWith, ast.Try, ast.TryStar, ast.Match)
 _EXPRESSION_FRAMES = ("<lambda>", "<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _MUTATORS = ("add", "append", "extend", "insert", "pop", "popitem", "remove", "setdefault", "update")
 _MAGIC = re.compile(r"^( *(?:[\w, ]+= *)?)get_ipython\(\)\.(run_line_magic|system|getoutput)(\(.*\))$", re.M)
 _CELL_MAGIC = re.compile(r"get_ipython\(\)\.run_cell_magic(\(.*\))")
-
-
-@dataclass(frozen=True)
-class Ran:
-    """What one call did, as Python. `show` draws the figures that it left open.
-
-    It is not `exact` if a statement ended half way in a manner that no cell can repeat.
-    """
-
-    source: str
-    show: str = ""
-    exact: bool = True
 
 
 def what_ran(source: str, at: ast.stmt, error: BaseException, namespace: Mapping[str, Any]) -> Ran:

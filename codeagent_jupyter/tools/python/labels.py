@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from ...core.tools import MayTell
+from ...workspace.inspection import column_labels, listing, plain_data
 from .program import Program
-from .shapes import column_labels, listing, plain_data
 from .statistics import few_labels
 
 MAX_WARNINGS = 3

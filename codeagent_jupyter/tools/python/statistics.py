@@ -6,9 +6,7 @@ import random
 from contextlib import suppress
 from typing import Any
 
-from ..results.cells import by_type, cell, is_scalar, spell
-from ..results.classes import library
-from .shapes import is_frame
+from ...workspace.inspection import by_type, cell, is_frame, is_scalar, library, spell
 
 SAMPLE_OVER = 500_000
 SAMPLE_ROWS = 50_000

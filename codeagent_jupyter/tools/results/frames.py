@@ -5,12 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from .cells import Cell, Stranger, by_str, cell, shorten
-from .classes import is_a, library, type_name
+from ...workspace.inspection import MAX_NAMES, Cell, Stranger, by_str, cell, is_a, library, shorten, type_name
 
 MAX_ROWS = 100
 MAX_COLUMNS = 100
-MAX_NAMES = 500
 
 _THROUGH_NARWHALS = ("polars", "narwhals", "modin", "cudf", "dask", "duckdb", "_duckdb", "ibis", "pyspark")
 

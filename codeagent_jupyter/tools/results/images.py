@@ -12,8 +12,7 @@ from ...core.artifacts import artifact
 from ...core.errors import ToolError
 from ...core.messages import Image
 from ...core.tools import ToolResult
-from .cells import shorten
-from .classes import is_a
+from ...workspace.inspection import is_a, shorten
 from .fonts import add_fallback_font
 
 if TYPE_CHECKING:

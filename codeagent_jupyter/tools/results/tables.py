@@ -7,7 +7,16 @@ from collections.abc import Sequence
 from ...core.artifacts import Artifact, artifact
 from ...core.text import counted
 from ...core.tools import ToolResult
-from .cells import Cell, Stranger, by_str, cell, literal, shorten, spell
+from ...workspace.inspection import (
+    Cell,
+    Stranger,
+    by_str,
+    cell,
+    label_text,
+    shorten,
+    size_text,
+    spell,
+)
 from .frames import Page
 
 ARTIFACT_CHARACTERS = 200_000
@@ -46,11 +55,6 @@ def table_text(page: Page, stranger: Stranger = by_str) -> str:
     return "\n".join([*lines, *other_columns(page, stranger)])
 
 
-def size_text(rows: int | None, columns: int) -> str:
-    width = counted(columns, "column")
-    return f"not computed, {width}" if rows is None else f"{counted(rows, 'row')} x {width}"
-
-
 def row_lines(page: Page, stranger: Stranger = by_str) -> list[str]:
     total = page.total_rows or 0
     rows = _rows(page)[: WHOLE_UP_TO_ROWS if total <= WHOLE_UP_TO_ROWS else PREVIEW_ROWS]
@@ -77,13 +81,6 @@ def other_columns(page: Page, stranger: Stranger = by_str) -> list[str]:
     if missing > len(names):
         names.append(f"and {missing - len(names):,} more")
     return [f"{counted(missing, 'more column')}, values not shown: {', '.join(names)}"]
-
-
-def label_text(label: object, stranger: Stranger = by_str) -> str:
-    """A column's label as code would need it: stray spaces show, and "2020" differs from 2020."""
-    if type(label) is str and not label.isdigit():
-        return spell(label)
-    return shorten(literal(label, stranger))
 
 
 def _heading(label: object, stranger: Stranger) -> str:

@@ -11,9 +11,8 @@ from ...core.artifacts import Artifact, artifact
 from ...core.cutting import cut_middle
 from ...core.text import encodable
 from ...core.tools import ToolResult
+from ...workspace.inspection import by_str, is_a
 from .accessors import checked
-from .cells import by_str
-from .classes import is_a
 from .frames import read_page
 from .images import figure_of, figure_result, picture_result
 from .tables import table_result

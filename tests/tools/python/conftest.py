@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from codeagent_jupyter.tools.python import Workspace
+from codeagent_jupyter.workspace.variables import Workspace
 from tests.support.kernel import Kernel
 from tests.support.python_calls import run_python
 
 SETUP = f"""
 import json as _json, sys as _sys
 _sys.path.insert(0, {str(Path(__file__).parents[3])!r})
-from codeagent_jupyter.tools.python import Workspace as _Workspace
+from codeagent_jupyter.workspace.variables import Workspace as _Workspace
 from tests.support.python_calls import run_python as _run_python
 _workspace = _Workspace()
 """

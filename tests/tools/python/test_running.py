@@ -201,7 +201,7 @@ def test_a_program_is_left_as_it_was(project):
     program = """
 import builtins, os, sys
 import pandas
-from codeagent_jupyter.tools.python import Workspace
+from codeagent_jupyter.workspace.variables import Workspace
 from tests.support.python_calls import run_python
 def state():
     width = pandas.get_option("display.width")

@@ -12,8 +12,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from codeagent_jupyter.tools.python import Workspace
+from codeagent_jupyter.tools.python.describe import describe
 from codeagent_jupyter.tools.results import table_of
+from codeagent_jupyter.workspace.variables import Workspace
 
 SALES = {
     "region": ["north", "south", "north", None],
@@ -24,7 +25,7 @@ LIBRARIES = pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.tabl
 
 
 def described(value):
-    return Workspace({"x": value}).describe("x").value
+    return describe("x", {"x": value}).value
 
 
 def line(text, column):
@@ -61,7 +62,7 @@ def watchful():
 
 @LIBRARIES
 def test_a_frame_is_described_alike_by_every_library(make):
-    result = Workspace({"sales": make(SALES)}).describe("sales")
+    result = describe("sales", {"sales": make(SALES)})
     assert "4 rows x 3 columns" in result.value
     assert line(result.value, "region") == "1 missing; north (2), south (1)"
     assert line(result.value, "amount") == "1 missing; 1.5 to 4271.5, mean 1425.333333"
@@ -118,9 +119,9 @@ def test_a_wide_frame_names_the_columns_it_leaves_out():
 
 def test_only_an_exact_name_is_described():
     workspace = Workspace({"sales": [1], "_hidden": 1})
-    assert "Did you mean 'sales'?" in workspace.describe("Sales").value
+    assert "Did you mean 'sales'?" in describe("Sales", workspace.namespace).value
     for name in ("sales.clear()", " sales", "_hidden"):
-        assert workspace.describe(name).is_error
+        assert describe(name, workspace.namespace).is_error
     assert workspace.namespace["sales"] == [1]
 
 
@@ -128,7 +129,7 @@ def test_none_of_the_users_code_runs(watchful):
     values, calls = watchful
     workspace = Workspace(values)
     told = workspace.changes()
-    assert not any(workspace.describe(name).is_error for name in values)
+    assert not any(describe(name, workspace.namespace).is_error for name in values)
     assert calls == []
     assert "- lazy: polars LazyFrame" in told
     assert "1 row x 1 column: a" in next(line for line in told.splitlines() if "subclass" in line)
@@ -176,7 +177,7 @@ def test_a_deleted_variable_is_freed():
     values = {"sales": pd.DataFrame(SALES)}
     workspace, alive = Workspace(values), weakref.ref(values["sales"])
     workspace.changes()
-    workspace.describe("sales")
+    describe("sales", workspace.namespace)
     values.clear()
     gc.collect()
     assert alive() is None

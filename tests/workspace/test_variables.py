@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from codeagent_jupyter.undo import marks, snapshot, steps
+from codeagent_jupyter.workspace import history, marks, snapshot
 
 
 def test_created_rebound_and_deleted_variables(session):
@@ -17,7 +17,7 @@ def test_created_rebound_and_deleted_variables(session):
     assert session("kept, gone, _private, rebound is first") == (1, "text", 2, True)
     assert not {"made", "json", "f"} & session.names.keys()
     assert (undone.restored, undone.removed) == (["rebound", "gone", "_private"], ["made", "json", "f"])
-    assert undone.left == undone.unwatched == {}
+    assert undone.left == undone.unknown == {}
 
 
 SETUP = """
@@ -84,7 +84,7 @@ def test_what_is_only_read_counts_as_unchanged(session, value):
     session.turn(f"repr(x); y = {value}")
     session.user("repr(y)")
     undone = session.undo()
-    assert (undone.restored, undone.removed, undone.left, undone.unwatched) == ([], ["y"], {}, {})
+    assert (undone.restored, undone.removed, undone.left, undone.unknown) == ([], ["y"], {}, {})
 
 
 def test_views_stay_views(session):
@@ -160,7 +160,7 @@ def test_opaque_objects_are_listed_and_not_touched(session):
     session.turn("db.execute('create table t (a)'); import io; used = io.StringIO(); unused = io.StringIO()")
     session.user("used.write('mine')")
     undone = session.undo()
-    assert undone.unwatched == {"db": "Connection"}
+    assert undone.unknown == {"db": "Connection"}
     assert (undone.removed, list(undone.left)) == (["io", "unused"], ["used"])
     session.user("db.close(); other.close()")
 
@@ -168,7 +168,7 @@ def test_opaque_objects_are_listed_and_not_touched(session):
 def test_a_memory_map_is_never_written(session, tmp_path):
     session.user(f"mapped = np.memmap({str(tmp_path / 'm')!r}, mode='w+', shape=2)")
     session.turn("mapped[0] = 1")
-    assert session.undo().unwatched == {"mapped": "memmap"}
+    assert session.undo().unknown == {"mapped": "memmap"}
     assert session("mapped[0]") == 1
 
 
@@ -184,7 +184,7 @@ def test_the_budget_goes_to_what_the_code_names_and_the_rest_is_listed(session, 
     undone = session.undo()
     assert peak < 2_000_000
     assert session("fits.sum(), huge is was, rows[0]['n'], rows[-1]['n']") == (0, True, -1, -1)
-    assert {undone.unwatched[name] for name in ("idle", "rows", "huge")} == {"too large"}
+    assert {undone.unknown[name] for name in ("idle", "rows", "huge")} == {"too large"}
 
 
 def test_a_value_too_large_to_read_goes_by_the_users_cells(session, monkeypatch):
@@ -205,7 +205,7 @@ def test_del_frees_what_a_turn_made_changed_or_only_read(session):
 
 
 def test_older_turns_give_way_when_memory_is_short(session, monkeypatch):
-    monkeypatch.setattr(steps, "MOST_HELD_BYTES", 1_000_000)
+    monkeypatch.setattr(history, "MOST_HELD_BYTES", 1_000_000)
     session.user("x = np.zeros(100_000)")
     first = weakref.ref(session("x"))
     session.turn("x = x + 1")
@@ -236,7 +236,7 @@ STATEMENTS = st.sampled_from(
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
-@given(st.lists(st.lists(STATEMENTS, min_size=1, max_size=4), min_size=1, max_size=steps.MOST_STEPS))
+@given(st.lists(st.lists(STATEMENTS, min_size=1, max_size=4), min_size=1, max_size=history.MOST_STEPS))
 def test_any_turns_are_undone_one_by_one(new_session, turns):
     def state():
         values = {name: session.names.get(name) for name in "abcs"} | {"n": session("n.tolist()")}

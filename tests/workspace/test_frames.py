@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 from polars.testing import assert_frame_equal as assert_polars_equal
 
-from codeagent_jupyter.undo import snapshot
+from codeagent_jupyter.workspace import snapshot
 
 pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")
 
@@ -68,7 +68,7 @@ def test_reading_a_frame_is_no_change(session):
     session.user(f"df = {FRAME}; df['late'] = 1.5; wide = df.set_index(['n', 'c'])")
     session.turn("df.values; df.describe(); df.groupby('n').w.mean(); wide.loc[3]; repr(wide)")
     undone = session.undo()
-    assert (undone.restored, undone.unwatched) == ([], {})
+    assert (undone.restored, undone.unknown) == ([], {})
 
 
 def test_a_series_and_a_subclass(session):
@@ -138,4 +138,4 @@ def test_a_pandas_frame_over_the_budget(session, monkeypatch):
     if COPIES_ON_WRITE:
         assert (undone.restored, session("list(df)")) == (["df"], list("abcd"))
     else:
-        assert (undone.unwatched, session("list(df)")) == ({"df": "too large"}, list("bcd"))
+        assert (undone.unknown, session("list(df)")) == ({"df": "too large"}, list("bcd"))

@@ -4,8 +4,8 @@ import pytest
 from codeagent_jupyter import Agent, tool
 from codeagent_jupyter.core.errors import AgentError
 from codeagent_jupyter.core.host import Origin
-from codeagent_jupyter.undo import steps
-from codeagent_jupyter.undo.snapshot import Snapshot
+from codeagent_jupyter.workspace import checkpoint, history
+from codeagent_jupyter.workspace.snapshot import Snapshot
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import Fails, calls, says
 
@@ -44,8 +44,7 @@ def test_the_conversation_variables_and_files_go_back(agent, server, project, na
     assert (project / "notes.txt").read_text() == "new"
     assert agent.command("undo") == (
         "Took back the turn “Convert”.\n\n"
-        "- **Restored:** `df`, `./notes.txt`\n- **Removed:** `made`, `./out/report.md`\n\n"
-        "Files written by code or shell commands are not covered."
+        "- **Restored:** `df`, `./notes.txt`\n- **Removed:** `made`, `./out/report.md`"
     )
     assert (agent.messages, names["df"].w.tolist(), "made" in names) == (before, [2.2, 4.4], False)
     assert ((project / "notes.txt").read_text(), (project / "out").exists()) == ("old", False)
@@ -100,9 +99,9 @@ def test_undoing_a_cell_that_was_run_again_brings_back_the_old_branch(agent, ser
 
 
 def test_past_the_limit_nothing_changes(agent, server, names):
-    for n in range(steps.MOST_STEPS + 1):
+    for n in range(history.MOST_STEPS + 1):
         turn(agent, server, "Go", calls("RunPython", code=f"log.append({n})"), says("Ok."))
-    for _ in range(steps.MOST_STEPS):
+    for _ in range(history.MOST_STEPS):
         agent.command("undo")
     with pytest.raises(AgentError, match="Only the last 5"):
         agent.command("undo")
@@ -119,7 +118,7 @@ def test_after_a_resume_only_the_conversation_goes_back(agent, server, names):
 
 def test_nothing_is_saved_for_reads_or_denied_code(agent, server, monkeypatch):
     taken = []
-    monkeypatch.setattr(steps, "Snapshot", lambda namespace: taken.append(1) or Snapshot(namespace))
+    monkeypatch.setattr(checkpoint, "Snapshot", lambda namespace: taken.append(1) or Snapshot(namespace))
     agent.command("deny RunPython(log*)")
     turn(agent, server, "Go", calls("DescribeData", name="df"), calls("RunPython", code="log"), says("Ok."))
     assert taken == []

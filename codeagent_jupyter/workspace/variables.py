@@ -1,4 +1,4 @@
-"""What has happened in the namespace and the notebook since the model was last told."""
+"""The user's variables, and what has happened to them since the model was last told."""
 
 from __future__ import annotations
 
@@ -6,14 +6,27 @@ import re
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from ...core.cutting import cut_middle
-from ...core.text import counted
-from ..results.cells import by_type, literal, shorten
-from ..results.classes import is_a, library, overrides, type_name
-from .shapes import column_labels, listing, plain_data, shape, user_variables
+from ..core.cutting import cut_middle
+from ..core.text import counted
+from .inspection import (
+    by_type,
+    column_labels,
+    is_a,
+    is_frame,
+    library,
+    listing,
+    literal,
+    overrides,
+    plain_data,
+    shape,
+    shorten,
+    type_name,
+)
 
 MAX_VARIABLES = 30
 MAX_WATCHED_FRAMES = 100
@@ -26,6 +39,84 @@ _OUR_CELL = re.compile(r"\s*%%agent\b")
 _OUR_LINE = re.compile(
     r"^[ \t]*(%agent\b|%(re|un)?load_ext\s+codeagent_jupyter|%config\s+AgentSettings\b).*\n?", re.MULTILINE
 )
+_IPYTHON_STATE = re.compile(r"_{1,3}|_\d+|_i(\d+|i{0,2})|_[iod]h|_exit_code|__\w+__|In|Out")
+_IPYTHON_FUNCTIONS = frozenset({"exit", "quit", "get_ipython", "open"})
+
+
+# The digest of a variable that does not exist.
+ABSENT = b"absent"
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Digests of a variable before and after, and the code that changed it. None is too large to read."""
+
+    before: bytes | None
+    after: bytes | None
+    statements: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ChangeSet:
+    """What some code did. A variable that is in none of the four lists is known to be as it was."""
+
+    made: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+    """Assigned again, or changed in place."""
+    deleted: tuple[str, ...] = ()
+    unknown: tuple[str, ...] = ()
+    """No change was seen, but they are too large to read or hold something that cannot be read."""
+    files: tuple[Path, ...] = ()
+    """Made, changed or deleted."""
+    effects: Mapping[str, Effect] = field(default_factory=dict)
+    """For the variables that the model may hear of."""
+
+
+@dataclass(frozen=True)
+class Ran:
+    """What one call did, as Python. `show` draws the figures that it left open.
+
+    It is not `exact` if a statement ended half way in a manner that no cell can repeat.
+    """
+
+    source: str
+    show: str = ""
+    exact: bool = True
+
+
+def user_variables(namespace: Mapping[str, Any], *, private: bool = False) -> dict[str, Any]:
+    """All but IPython's own, oldest first. Names that begin with `_` are `private`, and never shown."""
+    return {
+        name: value
+        for name, value in list(namespace.items())
+        if type(name) is str
+        and (private or not name.startswith("_"))
+        and not _IPYTHON_STATE.fullmatch(name)
+        and not (name in _IPYTHON_FUNCTIONS and callable(value))
+    }
+
+
+def users_code(cell: str) -> str:
+    """A cell's source, less our own magics."""
+    return "" if _OUR_CELL.match(cell) else _OUR_LINE.sub("", cell).strip()
+
+
+def frame_outlines(namespace: Mapping[str, Any]) -> dict[str, str]:
+    """The size and columns of the newest dataframes."""
+    frames = ((name, value) for name, value in reversed(user_variables(namespace).items()) if is_frame(value))
+    return {
+        name: f"{shape(value)}: {listing(column_labels(value) or [], MAX_NAMES)}"
+        for name, value in islice(frames, MAX_VARIABLES)
+    }
+
+
+def running_shell() -> Any:
+    """The user's IPython shell, found without importing IPython or starting one."""
+    module = sys.modules.get("IPython.core.interactiveshell")
+    if module is None or not module.InteractiveShell.initialized():
+        return None
+    shell = module.InteractiveShell.instance()
+    return None if getattr(shell, "is_private", False) else shell
 
 
 @dataclass(frozen=True)
@@ -37,15 +128,35 @@ class Seen:
     columns: int = 0
 
 
-class Changes:
-    def __init__(self, namespace: Mapping[str, Any], shell: Any) -> None:
-        self._namespace = namespace
-        self._shell = shell
+class Workspace:
+    """The namespace where the model's Python runs, and what the model has been told of it.
+
+    The default is IPython's user namespace, or else a fresh one.
+    """
+
+    def __init__(self, namespace: dict[str, Any] | None = None) -> None:
+        shell = running_shell()
+        if namespace is None:
+            namespace = shell.user_ns if shell else {}
+        self.namespace = namespace
+        self.shell = shell if shell and shell.user_ns is namespace else None
+        # Gets what each call completed. Every turn puts a list of its own here.
+        self.ran: list[Ran] = []
+        self.forget()
+
+    def forget(self) -> None:
+        """Start a new conversation, which has been told nothing."""
         self._seen: dict[str, Seen] = {}
+        self._changed: set[str] = set()
         self._cells = 0
         self._error: tuple[int, str] | None = None
 
-    def report(self) -> str:
+    def note(self, changes: ChangeSet) -> None:
+        """Have the model told of these too, though a change in place shows in no type or size."""
+        self._changed.update(changes.changed)
+
+    def changes(self) -> str:
+        """What the model has not been told yet: variables, the user's cells and their last error."""
         sections = []
         for section in (self._variables, self._new_cells, self._last_error):
             # A turn can do without any of this.
@@ -54,7 +165,7 @@ class Changes:
         return "\n".join(sections)
 
     def _variables(self) -> list[str]:
-        variables = user_variables(self._namespace)
+        variables = user_variables(self.namespace)
         before, now, frames = self._seen, {}, set[str]()
         # Newest first, because those are the ones that the user is working on.
         for name, value in reversed(variables.items()):
@@ -66,11 +177,13 @@ class Changes:
             if labels is not None:
                 frames.add(name)
             now[name] = Seen(_identity(value), described, _fingerprint(labels or []))
-        self._seen = now
+        self._seen, in_place, self._changed = now, self._changed, set()
 
         lines = []
         new = [name for name in now if name not in before]
-        changed = [name for name in now if name in before and _differs(before[name], now[name])]
+        changed = [
+            name for name in now if name in before and (name in in_place or _differs(before[name], now[name]))
+        ]
         for heading, names in (("New variables:", new), ("Changed variables:", changed)):
             if names:
                 names.sort(key=lambda name: (name not in frames, callable(variables[name])))
@@ -80,16 +193,12 @@ class Changes:
         return lines
 
     def _new_cells(self) -> list[str]:
-        if self._shell is None:
+        if self.shell is None:
             return []
-        history = self._shell.history_manager.input_hist_raw
+        history = self.shell.history_manager.input_hist_raw
         # `%reset` empties the history.
         start, self._cells = self._cells if self._cells <= len(history) else 0, len(history)
-        cells = [
-            text
-            for cell in history[start:]
-            if not _OUR_CELL.match(cell) and (text := _OUR_LINE.sub("", cell).strip())
-        ]
+        cells = list(filter(None, map(users_code, history[start:])))
         if not cells:
             return []
         some = f" (the last {MAX_CELLS} of {len(cells):,})" if len(cells) > MAX_CELLS else ""
@@ -97,7 +206,7 @@ class Changes:
         return [f"Cells that the user ran{some}:", *(f"```python\n{block}\n```" for block in blocks)]
 
     def _last_error(self) -> list[str]:
-        error = vars(sys).get("last_value") if self._shell else None
+        error = vars(sys).get("last_value") if self.shell else None
         if error is None or library(error) == "codeagent_jupyter":
             return []
         if is_a(error, "builtins", "KeyboardInterrupt") or type_name(error) == "UsageError":

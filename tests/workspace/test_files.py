@@ -1,18 +1,24 @@
+from types import SimpleNamespace
+
 import pytest
 
 from codeagent_jupyter.system.files import write_atomically
-from codeagent_jupyter.undo.steps import Step
+from codeagent_jupyter.workspace.files import FileChanges
+from codeagent_jupyter.workspace.history import Undone
 
 
 @pytest.fixture
 def step():
-    return Step({}, write_atomically)
+    files, undone = FileChanges(write_atomically), Undone()
+    return SimpleNamespace(
+        files=files, close=files.after_call, restore=lambda: files.restore(undone) or undone
+    )
 
 
 def write(step, path, data):
     step.files.before_writing(path)
     write_atomically(path, data)
-    step.files.after_writing()
+    step.files.after_call()
 
 
 def test_a_file_gets_its_first_bytes_and_mode_back(step, project):

@@ -3,8 +3,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from codeagent_jupyter.sessions.effects import Watch
-from codeagent_jupyter.sessions.fingerprints import fingerprint
+from codeagent_jupyter.workspace.effects import Watch
+from codeagent_jupyter.workspace.fingerprints import fingerprint
 
 
 class Touchy:

@@ -6,8 +6,6 @@ from collections.abc import Hashable, Iterable
 from itertools import islice
 from typing import Any
 
-ABSENT = "absent"
-
 _CELLS = 2_000
 _PLAIN_MODULES = ("numpy", "pandas", "datetime", "decimal")
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .outcome import CHANGED_SINCE, Undone
+from .history import CHANGED_SINCE, Undone
 
 MOST_BYTES = 10_000_000
 
@@ -45,14 +45,14 @@ class FileChanges:
             except OSError as error:
                 self._unsaved[str(path)] = _reason(error)
 
-    def after_writing(self) -> None:
+    def after_call(self) -> None:
         for path, file in self._files.items():
             if not file.written:
                 with suppress(OSError):
                     file.after, file.written = _digest(_read(path)), True
 
     def restore(self, undone: Undone) -> None:
-        undone.unwatched |= self._unsaved
+        undone.unknown |= self._unsaved
         for path, file in reversed(self._files.items()):
             try:
                 self._restore(path, file, undone)

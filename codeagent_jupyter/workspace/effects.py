@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from .fingerprints import ABSENT, fingerprint
+from .fingerprints import fingerprint
+from .variables import ABSENT, Effect
 
 _MOST_WATCHED = 60
 _MUTATORS = frozenset(
@@ -22,26 +22,13 @@ _MUTATORS = frozenset(
 _NOT_DATA = re.compile(r"_.*|In|Out|exit|quit|get_ipython")
 
 
-@dataclass(frozen=True)
-class Effect:
-    """A variable's fingerprints around a turn, and the code that changed it."""
-
-    before: Hashable
-    after: Hashable
-    statements: tuple[str, ...]
-
-    def replaces(self, name: str) -> bool:
-        """Whether the code gave the variable a value that owes nothing to the one that it had."""
-        return self.before == ABSENT or any(_replaces(statement, name) for statement in self.statements)
-
-
 class Watch:
     """One turn's effects on a namespace."""
 
     def __init__(self, namespace: Mapping[str, Any]) -> None:
         self._namespace = namespace
         self._existed: set[str] | None = None
-        self._before: dict[str, Hashable] = {}
+        self._before: dict[str, bytes] = {}
         self._statements: dict[str, dict[str, None]] = {}
 
     def about_to_run(self, code: str) -> None:
@@ -77,12 +64,12 @@ class Watch:
             return False
         return not issubclass(type(self._namespace.get(name)), ModuleType)
 
-    def _now(self, name: str) -> Hashable:
+    def _now(self, name: str) -> bytes:
         return current(self._namespace, name)
 
 
-def current(namespace: Mapping[str, Any], name: str) -> Hashable:
-    return fingerprint(namespace[name]) if name in namespace else ABSENT
+def current(namespace: Mapping[str, Any], name: str) -> bytes:
+    return str(fingerprint(namespace[name])).encode() if name in namespace else ABSENT
 
 
 def _changes(code: str) -> Iterator[tuple[str, str]]:
@@ -97,7 +84,7 @@ def _changes(code: str) -> Iterator[tuple[str, str]]:
             waiting += (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr))
 
 
-def _replaces(statement: str, name: str) -> bool:
+def replaces(statement: str, name: str) -> bool:
     (node,) = _parse(statement).body
     uses = [type(each.ctx) for each in ast.walk(node) if isinstance(each, ast.Name) and each.id == name]
     return not isinstance(node, ast.AugAssign) and ast.Load not in uses

@@ -6,8 +6,8 @@ from collections.abc import Container, MutableMapping
 from dataclasses import dataclass
 from typing import Any
 
+from .history import CHANGED_SINCE, Undone
 from .marks import Mark, mark
-from .outcome import CHANGED_SINCE, Undone
 from .snapshot import ABSENT, Difference, Saved, Snapshot, ignored, words
 
 
@@ -83,7 +83,7 @@ class VariableChanges:
             else:
                 undone.restored.append(name)
         undone.left |= self._left
-        undone.unwatched |= {name: why for name, why in self._unsaved.items() if name not in self._left}
+        undone.unknown |= {name: why for name, why in self._unsaved.items() if name not in self._left}
 
     def _drop_what_changed_since(self) -> None:
         marks: dict[tuple[int, ...], Mark] = {}

@@ -1,1 +1,0 @@
-"""Taking back what a turn did to variables and files."""

@@ -1,0 +1,228 @@
+"""What a value is, and short text for it, without running the user's code or importing its library."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from itertools import islice
+from types import ModuleType
+from typing import Any, TypeAlias
+
+from ..core.text import counted, encodable
+
+Cell: TypeAlias = bool | int | float | str | None
+# How to write an object of a class that we know nothing about.
+Stranger: TypeAlias = Callable[[object], str]
+
+MAX_CELL = 300
+MAX_ITEMS = 10
+MAX_DEPTH = 3
+MAX_NAMES = 500
+EXACT_IN_JAVASCRIPT = 2**53 - 1
+
+_BRACKETS = {"list": "[]", "tuple": "()", "set": "{}", "frozenset": "{}", "dict": "{}"}
+_SCALARS = {
+    "builtins": ("NoneType", "bool", "int", "float", "complex", "str", "bytes", "range"),
+    "datetime": ("date", "datetime", "time", "timedelta"),
+    "decimal": ("Decimal",),
+    "fractions": ("Fraction",),
+    "pandas": ("Timestamp", "Timedelta", "Period", "Interval", "NAType", "NaTType"),
+    "pathlib": ("PosixPath", "WindowsPath"),
+    "uuid": ("UUID",),
+}
+_SIZED = (list, tuple, dict, set, frozenset)
+_FRAMES = {"pandas": ("DataFrame",), "polars": ("DataFrame",), "pyarrow": ("Table", "RecordBatch")}
+_SERIES = {"pandas": ("Series",), "polars": ("Series",), "pyarrow": ("Array", "ChunkedArray")}
+
+# Read through `type` itself, because a metaclass can turn any of these into a property.
+_NAME = vars(type)["__name__"].__get__
+_MODULE = vars(type)["__module__"].__get__
+_ANCESTORS = vars(type)["__mro__"].__get__
+_MEMBERS = vars(type)["__dict__"].__get__
+
+
+def type_name(value: object) -> str:
+    return str(_NAME(type(value)))
+
+
+def library(value: object) -> str:
+    """The top-level package that defines the value's class."""
+    module = _MODULE(type(value))
+    return module.partition(".")[0] if type(module) is str else ""
+
+
+def is_a(value: object, module: str, *names: str) -> bool:
+    """Like `isinstance`, which would read a proxy's `__class__` and so wake it."""
+    loaded = sys.modules.get(module)
+    if loaded is None:
+        return False
+    wanted = [vars(loaded).get(name) for name in names]
+    return any(ancestor is cls for ancestor in _ANCESTORS(type(value)) for cls in wanted)
+
+
+def overrides(value: object, package: str, *names: str) -> bool:
+    """Whether a class from outside `package` gives the value any of these attributes."""
+    return any(
+        name in _MEMBERS(ancestor)
+        for ancestor in _ANCESTORS(type(value))
+        if str(_MODULE(ancestor)).partition(".")[0] not in (package, "builtins")
+        for name in names
+    )
+
+
+def by_type(value: object) -> str:
+    """Name the object's class, and run none of its code."""
+    return f"<{type_name(value)}>"
+
+
+def by_str(value: object) -> str:
+    try:
+        return str(value)
+    except Exception:
+        return by_type(value)
+
+
+def is_scalar(value: object) -> bool:
+    """Whether the value is of a well-known class that holds no other objects."""
+    package = library(value)
+    if package == "numpy":
+        return is_a(value, "numpy", "generic") and not is_a(value, "numpy", "void")
+    return type_name(value) in _SCALARS.get(package, ())
+
+
+def shorten(text: str, limit: int = MAX_CELL) -> str:
+    return encodable(text if len(text) <= limit else text[: limit - 1] + "…")
+
+
+def literal(value: Any, stranger: Stranger = by_type, depth: int = MAX_DEPTH) -> str:
+    """Much like `repr`, at a cost that does not grow with the value."""
+    name = type_name(value)
+    if is_scalar(value):
+        return _scalar_literal(value)
+    if library(value) == "numpy" and name == "ndarray":
+        if value.ndim == 0:
+            return literal(value[()], stranger, depth - 1) if depth else "…"
+        name = "list"
+    elif library(value) != "builtins" or name not in _BRACKETS:
+        return shorten(stranger(value))
+    opening, closing = tuple(_BRACKETS[name])
+    if depth == 0:
+        return f"{opening}…{closing}"
+    if name == "dict":
+        pairs = islice(value.items(), MAX_ITEMS)
+        items = [f"{literal(k, stranger, depth - 1)}: {literal(v, stranger, depth - 1)}" for k, v in pairs]
+    else:
+        items = [literal(item, stranger, depth - 1) for item in islice(value, MAX_ITEMS)]
+    if len(value) > MAX_ITEMS:
+        items.append("…")
+    return opening + ", ".join(items) + closing
+
+
+def _scalar_literal(value: Any) -> str:
+    if isinstance(value, str):
+        return repr(shorten(str(value[: MAX_CELL + 1])))
+    if isinstance(value, bytes):
+        return repr(bytes(value[:MAX_CELL])) + ("…" if len(value) > MAX_CELL else "")
+    if isinstance(value, int) and value.bit_length() > 3 * MAX_CELL:
+        return f"<int of {value.bit_length():,} bits>"
+    return shorten(by_str(value))
+
+
+def cell(value: Any, stranger: Stranger = by_str) -> Cell:
+    """A table's cell. Numbers that JSON or a browser would damage become strings."""
+    if not is_scalar(value):
+        return shorten(literal(value, stranger))
+    if value is None or type_name(value) in ("NAType", "NaTType"):
+        return None
+    if library(value) == "numpy" and value.dtype.kind in "biuf":
+        # Through text, so that a float32 0.1 does not become 0.10000000149.
+        value = float(str(value)) if value.dtype.kind == "f" else value.item()
+    if isinstance(value, str):
+        return shorten(str(value[: MAX_CELL + 1]))
+    if isinstance(value, float):
+        return value if math.isfinite(value) else "NaN" if math.isnan(value) else str(value)
+    if isinstance(value, int) and abs(value) <= EXACT_IN_JAVASCRIPT:
+        return value
+    return shorten(_scalar_literal(value))
+
+
+def spell(value: Cell, limit: int = MAX_CELL) -> str:
+    """A cell as the model reads it: on one line, and quoted where bare text would mislead."""
+    if value is None:
+        return "null"
+    if isinstance(value, float):
+        return repr(round(value, 6)) if abs(value) >= 0.1 or value == 0 else f"{value:.6g}"
+    if not isinstance(value, str):
+        return str(value)
+    text = shorten(value, limit)
+    plain = text not in ("", "null") and text == text.strip() and text.isprintable() and "|" not in text
+    return text if plain else repr(text)
+
+
+def plain_data(value: Any) -> Any:
+    """An in-memory frame or series as its library's own class, whose methods are safe to call, or None."""
+    package = library(value)
+    if package in _FRAMES:
+        return value if is_a(value, package, *_FRAMES[package], *_SERIES[package]) else None
+    if package == "builtins" or not is_a(value, "pandas", "DataFrame"):
+        return None
+    # A subclass, such as a GeoDataFrame: these are all that the constructor reads from it.
+    if overrides(value, "pandas", "_mgr", "__getattribute__", "__class__"):
+        return None
+    return sys.modules["pandas"].DataFrame(value, copy=False)
+
+
+def is_frame(data: object) -> bool:
+    return is_a(data, library(data), *_FRAMES.get(library(data), ()))
+
+
+def column_labels(value: object) -> list[object] | None:
+    """The first column labels of a frame, or None for anything else."""
+    data = plain_data(value)
+    if not is_frame(data):
+        return None
+    if library(data) == "pyarrow":
+        return list(data.schema.names[:MAX_NAMES])
+    columns = data.columns
+    if library(data) == "polars":
+        return list(columns[:MAX_NAMES])
+    return list((columns[:MAX_NAMES] if len(columns) > MAX_NAMES else columns).tolist())
+
+
+def shape(value: Any) -> str:
+    """Such as `pandas DataFrame, 344 rows x 8 columns` or `list, 3 items`."""
+    cls, package = type(value), library(value)
+    name = shorten(type_name(value), 60)
+    if cls is ModuleType:
+        module = vars(value).get("__name__")
+        return f"module {module}" if type(module) is str else "module"
+    if package == "builtins":
+        return f"{name}, {counted(len(value), 'item')}" if any(cls is sized for sized in _SIZED) else name
+    if package not in ("", "__main__"):
+        name = f"{package} {name}"
+    if package == "numpy" and type_name(value) == "ndarray":
+        return f"{name}, shape {value.shape}, {value.dtype.name}"
+    data = plain_data(value)
+    if data is None:
+        return name
+    return f"{name}, {size_text(*data.shape) if is_frame(data) else counted(len(data), 'value')}"
+
+
+def listing(labels: Sequence[object], limit: int, total: int | None = None) -> str:
+    names = [shorten(label_text(label, by_type), 60) for label in labels[:limit]]
+    names = [repr(name) if "," in name and name[0] not in "'\"(" else name for name in names]
+    more = (total or len(labels)) - len(names)
+    return ", ".join(names) + (f" and {more:,} more" if more else "")
+
+
+def label_text(label: object, stranger: Stranger = by_str) -> str:
+    """A column's label as code would need it: stray spaces show, and "2020" differs from 2020."""
+    if type(label) is str and not label.isdigit():
+        return spell(label)
+    return shorten(literal(label, stranger))
+
+
+def size_text(rows: int | None, columns: int) -> str:
+    width = counted(columns, "column")
+    return f"not computed, {width}" if rows is None else f"{counted(rows, 'row')} x {width}"
