@@ -1,4 +1,4 @@
-"""Running a cell again: which changes of its earlier runs are in effect, and what the model is told of them."""
+"""Running a cell again: which changes are still in effect, and what the model is told of them."""
 
 from __future__ import annotations
 
