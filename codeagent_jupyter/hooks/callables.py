@@ -13,13 +13,13 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any, TypeAlias
 
-from .outcomes import Block, Context, HookFailure, Outcome, Rewrite
+from .outcomes import Block, Context, HookFailure, HookResult, Rewrite
 
 HookFunction: TypeAlias = Callable[[dict[str, Any]], object]
 
 
-async def run_callable(function: HookFunction, payload: dict[str, Any]) -> Outcome:
-    answer: Future[Outcome] = Future()
+async def run_callable(function: HookFunction, payload: dict[str, Any]) -> HookResult:
+    answer: Future[HookResult] = Future()
     abandoned: Future[None] = Future()
     answer.set_running_or_notify_cancel()
 
@@ -54,17 +54,17 @@ async def _until(abandoned: Future[None], awaitable: Awaitable[object]) -> objec
     return await task
 
 
-def _outcome(result: object) -> Outcome:
+def _outcome(result: object) -> HookResult:
     match result:
         case None:
-            return Outcome()
+            return HookResult()
         case Block(reason):
-            return Outcome(blocked=str(reason))
+            return HookResult(blocked=str(reason))
         case Context(str() as text):
-            return Outcome(context=text)
+            return HookResult(context=text)
         case Rewrite(Mapping() as arguments):
             # Through JSON: arguments must be showable, and the hook keeps no handle on them.
-            return Outcome(arguments=json.loads(json.dumps(dict(arguments))))
+            return HookResult(arguments=json.loads(json.dumps(dict(arguments))))
     raise HookFailure(
         f"returned {type(result).__name__}, not None, Block(str), Rewrite(dict) or Context(str)"
     )

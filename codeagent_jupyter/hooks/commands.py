@@ -14,7 +14,7 @@ from tempfile import TemporaryFile
 from typing import IO, Any, TypeVar
 
 from ..system.processes import kill_group, start_shell
-from .outcomes import HookFailure, Outcome
+from .outcomes import HookFailure, HookResult
 
 MAX_OUTPUT_BYTES = 1_000_000
 
@@ -31,7 +31,7 @@ _PATH_ARGUMENTS = {
 
 async def run_command(
     command: str, folder: Path, environ: Mapping[str, str], payload: dict[str, Any]
-) -> Outcome:
+) -> HookResult:
     # Files, not pipes: nothing blocks on a hook that ignores its input or leaves a child running.
     with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
         text = json.dumps(_with_real_path(payload), default=str, ensure_ascii=False)
@@ -86,24 +86,24 @@ D = TypeVar("D")
 _PRINTS_CONTEXT = ("SessionStart", "UserPromptSubmit")
 
 
-def _read_reply(event: str, code: int, stdout: str, stderr: str) -> Outcome:
+def _read_reply(event: str, code: int, stdout: str, stderr: str) -> HookResult:
     if code == 2:
-        return Outcome(blocked=stderr or stdout)
+        return HookResult(blocked=stderr or stdout)
     if code != 0:
         raise HookFailure(f"exited with code {code}" + (f": {stderr[-500:]}" if stderr else ""))
     if event in _PRINTS_CONTEXT and not stdout.startswith("{"):
-        return Outcome(context=stdout)
+        return HookResult(context=stdout)
     # A stray line printed before the answer must not turn a refusal into silence.
     start = re.search(r"^\s*\{", stdout, re.MULTILINE)
     if start is None:
-        return Outcome()
+        return HookResult()
     try:
         return _from_json(json.loads(stdout[start.end() - 1 :]))
     except ValueError as error:
         raise HookFailure(f"printed malformed JSON ({error})") from None
 
 
-def _from_json(reply: dict[str, Any]) -> Outcome:
+def _from_json(reply: dict[str, Any]) -> HookResult:
     fields = reply | _field(reply, "hookSpecificOutput", dict, {})
     nested = fields["decision"] if isinstance(fields.get("decision"), dict) else {}
     said = (
@@ -119,7 +119,7 @@ def _from_json(reply: dict[str, Any]) -> Outcome:
     refused = "deny" in decisions or "block" in decisions or not _field(reply, "continue", bool, True)
     reasons = (fields.get(key) for key in ("permissionDecisionReason", "reason", "stopReason"))
     message = _field(fields, "systemMessage", str, "")
-    return Outcome(
+    return HookResult(
         blocked=str(next(filter(None, reasons), nested.get("message", ""))) if refused else None,
         arguments=_field(fields, "updatedInput", dict, None),
         ask="ask" in decisions,

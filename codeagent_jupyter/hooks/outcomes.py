@@ -29,7 +29,7 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class HookResult:
     """`blocked` is the reason, never empty. `arguments` is set if they were rewritten.
 
     `ask` means that a human must be asked, even about a call that is allowed.

@@ -18,7 +18,7 @@ from ..core.project import Project
 from ..core.settings import AgentSettings
 from .callables import HookFunction, run_callable
 from .commands import run_command
-from .outcomes import HookFailure, Outcome
+from .outcomes import HookFailure, HookResult
 
 EVENTS = (
     "SessionStart",
@@ -48,7 +48,7 @@ class Hook:
     timeout: float
     name: str
     source: str
-    run: Callable[[dict[str, Any]], Awaitable[Outcome]]
+    run: Callable[[dict[str, Any]], Awaitable[HookResult]]
 
     def __post_init__(self) -> None:
         _check_event(self.event, self.source)
@@ -109,6 +109,11 @@ class Hooks:
             raise SettingsError(f"hooks.remove: that function is not a {event} hook.")
         self._added = kept
 
+    @property
+    def names(self) -> list[str]:
+        """Of the functions that were added."""
+        return [hook.name for _, hook in self._added]
+
     def bind(self, settings: AgentSettings, project: Project, environ: Mapping[str, str]) -> TurnHooks:
         """The hooks for one turn: the settings' commands, which get `environ`, then the functions."""
         folder = project.folder
@@ -158,7 +163,7 @@ class TurnHooks:
         self._hooks = tuple(hooks)
         self._folder = folder
 
-    async def fire(self, event: str, payload: Mapping[str, Any], *, tool: str | None = None) -> Outcome:
+    async def fire(self, event: str, payload: Mapping[str, Any], *, tool: str | None = None) -> HookResult:
         """Run the matching hooks. Whatever they do, this raises only when it is cancelled."""
         _check_event(event, "fire")
         matched = tool or payload.get("source") or payload.get("trigger")
@@ -166,7 +171,7 @@ class TurnHooks:
             matched = matched or "startup"
         hooks = [hook for hook in self._hooks if hook.event == event and hook.matches(matched)]
         if not hooks:
-            return Outcome()
+            return HookResult()
         full = {**payload, "hook_event_name": event, "cwd": self._working_folder()}
         if event == "PreToolUse":
             return await _check_call(hooks, full)
@@ -184,15 +189,15 @@ class TurnHooks:
             return str(self._folder)
 
 
-async def _check_call(hooks: Sequence[Hook], payload: dict[str, Any]) -> Outcome:
+async def _check_call(hooks: Sequence[Hook], payload: dict[str, Any]) -> HookResult:
     """Go round until every hook has passed, or itself written, the final arguments."""
     original = arguments = payload.get("tool_input")
-    outcomes: dict[int, Outcome] = {}
+    outcomes: dict[int, HookResult] = {}
     agreed = 0
     for step in range(_MAX_PASSES * len(hooks)):
         index = step % len(hooks)
         outcome = await _run(hooks[index], {**payload, "tool_input": arguments})
-        earlier = outcomes.get(index, Outcome())
+        earlier = outcomes.get(index, HookResult())
         outcomes[index] = replace(outcome, ask=outcome.ask or earlier.ask)
         if outcome.blocked:
             return _combined(list(outcomes.values()))
@@ -202,13 +207,13 @@ async def _check_call(hooks: Sequence[Hook], payload: dict[str, Any]) -> Outcome
         if agreed == len(hooks):
             rewritten = None if arguments is original else arguments
             return replace(_combined(list(outcomes.values())), arguments=rewritten)
-    return Outcome(
+    return HookResult(
         blocked="The PreToolUse hooks kept rewriting each other's arguments. "
         "Make each leave alone what it has already rewritten."
     )
 
 
-async def _run(hook: Hook, payload: dict[str, Any]) -> Outcome:
+async def _run(hook: Hook, payload: dict[str, Any]) -> HookResult:
     name = f"The {hook.event} hook {hook.name} from {hook.source}"
     try:
         async with asyncio.timeout(hook.timeout):
@@ -226,11 +231,11 @@ async def _run(hook: Hook, payload: dict[str, Any]) -> Outcome:
             return outcome
         failure = "rewrote arguments, which only a PreToolUse hook can"
     message = f"{name} {failure}."
-    return Outcome(blocked=message) if hook.event == "PreToolUse" else Outcome(warnings=(message,))
+    return HookResult(blocked=message) if hook.event == "PreToolUse" else HookResult(warnings=(message,))
 
 
-def _combined(outcomes: Sequence[Outcome]) -> Outcome:
-    return Outcome(
+def _combined(outcomes: Sequence[HookResult]) -> HookResult:
+    return HookResult(
         blocked="\n".join(outcome.blocked for outcome in outcomes if outcome.blocked) or None,
         ask=any(outcome.ask for outcome in outcomes),
         context="\n".join(outcome.context for outcome in outcomes if outcome.context),

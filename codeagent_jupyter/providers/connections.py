@@ -16,15 +16,24 @@ from ..core.host import Host
 from ..core.model import Model, ModelInfo
 from ..core.settings import AgentSettings, Layer
 from . import setup
-from .credentials import TYPED, Credential, Keyring, is_own
-from .endpoints import Endpoint, forbidden_by, parse_endpoint
 from .explanations import missing_key
 from .failures import Failure
 from .prices import find_listing
-from .remote import Knowledge, RemoteModel
-from .resolution import Target, resolve, resolve_fast
+from .remote import ModelFacts, RemoteModel
+from .resolution import (
+    TYPED,
+    Credential,
+    Endpoint,
+    Keyring,
+    Target,
+    forbidden_by,
+    is_own,
+    parse_endpoint,
+    resolve,
+    resolve_fast,
+)
 from .table import LOCAL, PROVIDERS
-from .windows import Served, ask_server
+from .windows import ServedWindow, ask_server
 
 if TYPE_CHECKING:
     from .transport import Transport
@@ -42,14 +51,14 @@ class Connections:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._keyring = _keyring(home)
-        self._answers = setup.Answers(home)
+        self._choices = setup.SavedChoices(home)
         # The card's choice, which is saved only once it has worked.
         self._chosen: Layer | None = None
         self._saved = False
         self._agreed: set[Endpoint] = set()
         self._wants_key: set[Endpoint] = set()
         self._transports: dict[Hashable, Transport] = {}
-        self._knowledge: dict[Hashable, Knowledge] = {}
+        self._facts: dict[Hashable, ModelFacts] = {}
 
     async def connect(self, settings: AgentSettings, host: Host, *, fast: bool = False) -> Model:
         """The main model or the fast one, after whatever has to be asked first."""
@@ -95,7 +104,7 @@ class Connections:
                 f"An endpoint is set in {settings.source('base_url')}, but no model. "
                 "Set CODEAGENT_MODEL, or run `%agent model NAME`."
             )
-        if layer := self._chosen or self._answers.choice():
+        if layer := self._chosen or self._choices.choice():
             return resolve([layer])
         layer = setup.from_ambient_key(settings)
         target = resolve([layer]) if layer else None
@@ -124,7 +133,7 @@ class Connections:
         endpoint = target.endpoint
         if not target.guessed or endpoint is None or endpoint in self._agreed:
             return True
-        if str(endpoint) in self._answers.confirmed():
+        if str(endpoint) in self._choices.confirmed():
             return True
         if not host.interactive:
             host.emit(Notice(f"Going by {target.source}, using `{target.name}` at `{endpoint}`."))
@@ -135,7 +144,7 @@ class Connections:
             raise ProviderError(f"Nothing was sent to {endpoint}. Choose a model with `%agent model NAME`.")
         if choice == "yes":
             self._agreed.add(endpoint)
-            self._answers.confirm(endpoint)
+            self._choices.confirm(endpoint)
         return choice == "yes"
 
     async def _credential(
@@ -173,15 +182,13 @@ class Connections:
         endpoint = parse_endpoint(server.base_url, "the local model")
         credential = Credential(server.api_key, "the local model")
         target = replace(target, model=server.name, prefixed=False)
-        knowledge = self._knowledge.setdefault(
-            (server.name, settings.reasoning_effort), Knowledge(LOCAL.quirks, None)
+        facts = self._facts.setdefault(
+            (server.name, settings.reasoning_effort), ModelFacts(LOCAL.quirks, None)
         )
         info = ModelInfo(server.name, str(endpoint), server.window, priced=True)
         transport = await self._transport(target, endpoint, credential)
         report = partial(self._report, endpoint, credential)
-        return RemoteModel(
-            info, target, endpoint, credential, transport, knowledge, settings, report, self.keys
-        )
+        return RemoteModel(info, target, endpoint, credential, transport, facts, settings, report, self.keys)
 
     async def _model(
         self,
@@ -196,23 +203,21 @@ class Connections:
         transport = await self._transport(target, endpoint, credential)
         # What a server said of one effort does not hold for another.
         identity = (target.name, endpoint, settings.reasoning_effort)
-        if identity not in self._knowledge:
+        if identity not in self._facts:
             listing = await asyncio.to_thread(find_listing, target, endpoint)
-            self._knowledge[identity] = Knowledge(provider.quirks, listing)
-        knowledge = self._knowledge[identity]
-        listed = knowledge.listing.window if knowledge.listing else None
+            self._facts[identity] = ModelFacts(provider.quirks, listing)
+        facts = self._facts[identity]
+        listed = facts.listing.window if facts.listing else None
         # A server of the user's own may have been restarted with another window.
-        stale = not knowledge.asked or (not provider.hosted and knowledge.served != Served())
+        stale = not facts.asked or (not provider.hosted and facts.served != ServedWindow())
         if stale and provider.quirks.wire == "chat" and not (listed and provider.hosted):
-            knowledge.served = await ask_server(transport, target, endpoint, host.emit)
-            knowledge.asked = True
+            facts.served = await ask_server(transport, target, endpoint, host.emit)
+            facts.asked = True
         wanted = settings.max_context_tokens if target.name == main.name else None
-        window = min(filter(None, (wanted, knowledge.served.window)), default=listed)
-        info = ModelInfo(target.name, str(endpoint), window, bool(knowledge.listing or provider.reports_cost))
+        window = min(filter(None, (wanted, facts.served.window)), default=listed)
+        info = ModelInfo(target.name, str(endpoint), window, bool(facts.listing or provider.reports_cost))
         report = partial(self._report, endpoint, credential)
-        return RemoteModel(
-            info, target, endpoint, credential, transport, knowledge, settings, report, self.keys
-        )
+        return RemoteModel(info, target, endpoint, credential, transport, facts, settings, report, self.keys)
 
     async def _transport(self, target: Target, endpoint: Endpoint, credential: Credential) -> Transport:
         module = await asyncio.to_thread(importlib.import_module, f"{__package__}.transport")
@@ -229,7 +234,7 @@ class Connections:
         if failure is None:
             self._wants_key.discard(endpoint)
             if self._chosen and not self._saved:
-                self._answers.choose(self._chosen)
+                self._choices.choose(self._chosen)
                 self._saved = True
             return
         self._forget_unproven_choice()

@@ -8,10 +8,8 @@ from urllib.request import getproxies
 
 from ..core.errors import MalformedToolCall, PromptTooLong, ProviderError
 from ..core.text import brief
-from .credentials import TYPED, Credential
-from .endpoints import Endpoint
 from .failures import Failure
-from .resolution import Target
+from .resolution import TYPED, Credential, Endpoint, Target
 
 _LONGEST_DETAIL = 300
 
@@ -35,9 +33,9 @@ def explain(
     endpoint: Endpoint,
     credential: Credential,
     keys: Collection[str],
-    patience: str,
+    waited: str,
 ) -> ProviderError:
-    """`patience` says how long a stall was waited out, and where that was set."""
+    """`waited` says how long a stall was waited out, and where that was set."""
     said = _sentence(failure.detail, [*keys, endpoint.query, *dict(parse_qsl(endpoint.query)).values()])
     status = f" ({failure.status})" if failure.status else ""
     quoted = f"{status}: {said}" if said else f"{status}."
@@ -62,7 +60,7 @@ def explain(
         case "broken":
             message = f"{place} broke off its reply{quoted} Try again."
         case "stalled":
-            message = f"{place} sent nothing for {patience}. Try again, or raise `stall_seconds`."
+            message = f"{place} sent nothing for {waited}. Try again, or raise `stall_seconds`."
         case "unreachable":
             message = f"{place} cannot be reached{quoted} {_reaching(target, endpoint)}"
         case "certificate":

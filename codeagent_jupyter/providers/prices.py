@@ -10,8 +10,7 @@ from decimal import Context, Decimal, localcontext
 from operator import mul
 from typing import TYPE_CHECKING
 
-from .endpoints import Endpoint
-from .resolution import Target
+from .resolution import Endpoint, Target
 from .table import PROVIDERS
 from .wire.draft import Counts
 
@@ -23,7 +22,7 @@ _PRECISE = Context(prec=28)
 
 
 @dataclass(frozen=True)
-class Listing:
+class CatalogEntry:
     model: ModelInfo
     _rates: dict[tuple[int, int], _Rates] = field(default_factory=dict, repr=False, compare=False)
 
@@ -72,7 +71,7 @@ def _price(prices: ModelPrice, counts: Counts) -> Decimal:
     return prices.calc_price(usage)["total_price"]
 
 
-def find_listing(target: Target, endpoint: Endpoint) -> Listing | None:
+def find_listing(target: Target, endpoint: Endpoint) -> CatalogEntry | None:
     """Slow the first time, so a server on this machine is only looked up for a hosted model's name."""
     places: list[tuple[str | None, str | None]] = []
     if target.provider.catalog:
@@ -87,5 +86,5 @@ def find_listing(target: Target, endpoint: Endpoint) -> Listing | None:
 
         with suppress(LookupError):
             name = target.model.removeprefix("models/")
-            return Listing(get_snapshot().find_provider_model(name, None, catalog, url)[1])
+            return CatalogEntry(get_snapshot().find_provider_model(name, None, catalog, url)[1])
     return None

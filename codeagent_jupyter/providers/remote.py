@@ -2,48 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+import asyncio
+import random
+import secrets
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from ..core.events import Emit, Notice, Retracted
-from ..core.messages import AssistantMessage, Opaque
+from ..core.events import Emit, Notice, Retracted, Status
+from ..core.messages import AssistantMessage, Message, Opaque, ToolCall
 from ..core.model import ModelInfo, Reply, Request, Usage
 from ..core.settings import AgentSettings
-from .calls import Calls
-from .credentials import Credential
-from .endpoints import Endpoint
+from .corrections import EFFORT_FIELDS, correct, lower_cap
 from .explanations import explain, too_long
-from .failures import Failure
-from .learning import EFFORT_FIELDS, learn, lower_cap
-from .prices import Listing
-from .resolution import Target
-from .retries import is_transient, wait_to_retry
+from .failures import Failure, Kind
+from .prices import CatalogEntry
+from .resolution import Credential, Endpoint, Target
 from .table import LOCAL, Quirks
-from .truncation import Gauge
-from .windows import Served
+from .windows import PromptSizer, ServedWindow
 from .wire import WIRES
-from .wire.draft import Counts, Draft, Finish
+from .wire.draft import Counts, Draft, DraftCall, Finish
 from .wire.encoding import Encoder
 from .wire.outgoing import Outgoing
 
 if TYPE_CHECKING:
     from .transport import Transport
 
+FIRST_WAIT = 0.5
+LONGEST_WAIT = 60.0
+
+_RETRIES: dict[Kind, tuple[int, str]] = {
+    "busy": (5, "The server is busy"),
+    "broken": (2, "The reply broke off"),
+    "unreachable": (2, "The server cannot be reached"),
+    "stalled": (1, "The reply stalled"),
+}
 _MOST_CORRECTIONS = 8
 # On a CPU it reads a long prompt for minutes, perhaps after another kernel's.
-_LOCAL_PATIENCE = 1800.0
+_LOCAL_STALL_SECONDS = 1800.0
 
 
 @dataclass
-class Knowledge:
+class ModelFacts:
     """What has been found out about one model at one endpoint. It outlives a turn."""
 
     quirks: Quirks
-    listing: Listing | None
-    served: Served = field(default_factory=Served)
+    listing: CatalogEntry | None
+    served: ServedWindow = field(default_factory=ServedWindow)
     asked: bool = False
-    gauge: Gauge = field(default_factory=Gauge)
+    sizer: PromptSizer = field(default_factory=PromptSizer)
+
+
+class _CallIds:
+    """Gives each call an id of its own: servers leave ids out, and repeat them.
+
+    It remembers the ids in the last history, since the next one mostly begins with it.
+    """
+
+    def __init__(self) -> None:
+        self._history: tuple[Message, ...] = ()
+        self._taken: set[str] = set()
+
+    def settle(self, drafts: Sequence[DraftCall], history: tuple[Message, ...]) -> tuple[ToolCall, ...]:
+        if not all(draft.name for draft in drafts):
+            raise Failure("bad_call", "The call named no tool.")
+        self._catch_up(history)
+        calls: dict[str, ToolCall] = {}
+        for draft in drafts:
+            is_new = draft.id and draft.id not in self._taken and draft.id not in calls
+            call_id = draft.id if is_new else f"call_{secrets.token_hex(8)}"
+            arguments = "{}" if draft.arguments.strip() in ("", "null") else draft.arguments
+            calls[call_id] = ToolCall(call_id, draft.name, arguments)
+        return tuple(calls.values())
+
+    def _catch_up(self, history: tuple[Message, ...]) -> None:
+        if history[: len(self._history)] != self._history:
+            self._history, self._taken = (), set()
+        for message in history[len(self._history) :]:
+            if isinstance(message, AssistantMessage):
+                self._taken.update(call.id for call in message.tool_calls)
+        self._history = history
 
 
 @dataclass
@@ -55,18 +93,18 @@ class RemoteModel:
     endpoint: Endpoint
     credential: Credential = field(repr=False)
     transport: Transport
-    knowledge: Knowledge
+    facts: ModelFacts
     settings: AgentSettings
     report: Callable[[Failure | None], None]
     keys: Callable[[], Collection[str]] = field(repr=False)
     _encoder: Encoder = field(default_factory=Encoder, repr=False)
-    _calls: Calls = field(default_factory=Calls, repr=False)
+    _call_ids: _CallIds = field(default_factory=_CallIds, repr=False)
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
-        served, gauge = self.knowledge.served, self.knowledge.gauge
-        if served.truncates and self.info.window and gauge.would_be_cut(request, self.info.window):
-            raise too_long(self.target, gauge.estimate(request), self.info.window, served.truncates)
-        quirks, cap = self.knowledge.quirks, request.max_output_tokens
+        served, sizer = self.facts.served, self.facts.sizer
+        if served.truncates and self.info.window and sizer.would_be_cut(request, self.info.window):
+            raise too_long(self.target, sizer.estimate(request), self.info.window, served.truncates)
+        quirks, cap = self.facts.quirks, request.max_output_tokens
         corrections = retried = 0
         while True:
             out = self._outgoing(request, quirks, cap)
@@ -74,25 +112,25 @@ class RemoteModel:
             try:
                 reply = await self._attempt(out, draft)
             except Failure as failure:
-                lesson = smaller = None
+                corrected = smaller = None
                 if corrections < _MOST_CORRECTIONS:
-                    lesson = learn(failure, quirks, request, WIRES[quirks.wire].head(out))
+                    corrected = correct(failure, quirks, request, WIRES[quirks.wire].head(out))
                     smaller = lower_cap(failure, out.cap) if failure.kind == "too_long" else None
-                again = lesson or smaller or is_transient(failure, retried, self.endpoint)
+                again = corrected or smaller or _is_transient(failure, retried, self.endpoint)
                 if draft.shown and (again or failure.kind in ("bad_call", "too_long")):
                     emit(Retracted())
                 if not again:
                     self.report(failure)
                     # A server that is down, or wants a key, could not tell its window either.
-                    self.knowledge.asked = False
-                    waited = f"{self._patience:g} s (from {self.settings.source('stall_seconds')})"
+                    self.facts.asked = False
+                    waited = f"{self._stall_seconds:g} s (from {self.settings.source('stall_seconds')})"
                     raise explain(
                         failure, self.target, self.endpoint, self.credential, self.keys(), waited
                     ) from None
-                if lesson or smaller:
-                    quirks, cap, corrections = lesson or quirks, smaller or cap, corrections + 1
+                if corrected or smaller:
+                    quirks, cap, corrections = corrected or quirks, smaller or cap, corrections + 1
                 else:
-                    await wait_to_retry(failure, retried, emit)
+                    await _wait_to_retry(failure, retried, emit)
                     retried += 1
             else:
                 self._keep(quirks, emit)
@@ -103,16 +141,16 @@ class RemoteModel:
         wire = WIRES[out.quirks.wire]
         reader, body = wire.reader(draft), self._encoder.body(wire, out)
         try:
-            done = await self.transport.stream(wire.path, body, reader, self._patience)
+            done = await self.transport.stream(wire.path, body, reader, self._stall_seconds)
             self._check_not_cut(out.request, draft)
             return self._reply(out, draft, reader.finish(done))
         finally:
             draft.bursts.flush()
 
     @property
-    def _patience(self) -> float:
+    def _stall_seconds(self) -> float:
         slow = self.target.provider is LOCAL and not self.settings.each("stall_seconds")
-        return _LOCAL_PATIENCE if slow else self.settings.stall_seconds
+        return _LOCAL_STALL_SECONDS if slow else self.settings.stall_seconds
 
     def _outgoing(self, request: Request, quirks: Quirks, cap: int | None) -> Outgoing:
         cap = cap or WIRES[quirks.wire].default_cap
@@ -122,22 +160,22 @@ class RemoteModel:
         return Outgoing(request, self.target.model, origin, quirks, cap, self.settings.reasoning_effort)
 
     def _check_not_cut(self, request: Request, draft: Draft) -> None:
-        served, gauge = self.knowledge.served, self.knowledge.gauge
+        served, sizer = self.facts.served, self.facts.sizer
         if not served.truncates:
             return
-        if draft.counts and gauge.was_cut(request, draft.counts, served.window):
+        if draft.counts and sizer.was_cut(request, draft.counts, served.window):
             if draft.shown:
                 draft.emit(Retracted())
             limit = served.window or draft.counts.input
-            raise too_long(self.target, gauge.estimate(request), limit, served.truncates)
+            raise too_long(self.target, sizer.estimate(request), limit, served.truncates)
         if draft.counts:
-            gauge.note(request, draft.counts)
+            sizer.note(request, draft.counts)
         elif not (draft.shown or draft.calls):
             raise Failure("broken", f"It was empty, as when the prompt does not fit. {served.truncates}")
 
     def _reply(self, out: Outgoing, draft: Draft, finish: Finish) -> Reply:
         # A reply that was cut off runs nothing: even its whole calls may be half of a plan.
-        calls = self._calls.settle(draft.calls, out.request.messages) if finish == "stop" else ()
+        calls = self._call_ids.settle(draft.calls, out.request.messages) if finish == "stop" else ()
         opaque = Opaque(out.origin, draft.opaque) if draft.opaque else None
         message = AssistantMessage("".join(draft.text), "".join(draft.reasoning), calls, opaque)
         counts = draft.counts or Counts(0, 0)
@@ -146,7 +184,7 @@ class RemoteModel:
         )
 
     def _cost(self, draft: Draft) -> float | None:
-        provider, listing, counts = self.target.provider, self.knowledge.listing, draft.counts
+        provider, listing, counts = self.target.provider, self.facts.listing, draft.counts
         if provider is LOCAL:
             return 0.0
         if counts and provider.reports_cost and counts.cost is not None:
@@ -155,10 +193,29 @@ class RemoteModel:
 
     def _keep(self, quirks: Quirks, emit: Emit) -> None:
         """Remember corrections only once they have worked, and tell of those that change the answer."""
-        before = self.knowledge.quirks
-        self.knowledge.quirks = replace(quirks, unsigned_round=False) if quirks.unsigned_round else quirks
+        before = self.facts.quirks
+        self.facts.quirks = replace(quirks, unsigned_round=False) if quirks.unsigned_round else quirks
         name = self.info.name
         if before.images != quirks.images or before.refused_images != quirks.refused_images:
             emit(Notice(f"`{name}` did not take an image, so it was told in words that one was there."))
         if self.settings.reasoning_effort and (quirks.dropped - before.dropped) & EFFORT_FIELDS:
             emit(Notice(f"`{name}` does not take this `reasoning_effort`, so it was left out.", "warning"))
+
+
+async def _wait_to_retry(failure: Failure, retried: int, emit: Emit) -> None:
+    """Count down to the next attempt. Call it only if `_is_transient`."""
+    most, cause = _RETRIES[failure.kind]
+    # Kernels that were refused together should not all come back together.
+    wait = (
+        FIRST_WAIT * 2**retried * random.Random().uniform(1, 1.25) if failure.wait is None else failure.wait
+    )
+    cause = "Rate limited" if failure.status == 429 else cause
+    emit(Status(f"{cause}. Retry {retried + 1} of {most}", countdown=wait))
+    await asyncio.sleep(wait)
+
+
+def _is_transient(failure: Failure, retried: int, endpoint: Endpoint) -> bool:
+    # A server on this machine that is not running won't be in a second, either.
+    if failure.kind not in _RETRIES or (failure.kind == "unreachable" and endpoint.loopback):
+        return False
+    return retried < _RETRIES[failure.kind][0] and (failure.wait or 0) <= LONGEST_WAIT

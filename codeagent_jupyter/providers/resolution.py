@@ -1,20 +1,105 @@
-"""Which model the settings name, and at which endpoint. Nothing here does I/O."""
+"""What the settings resolve to: a model, its endpoint, and the key that this endpoint may have.
+
+A key goes only to the endpoint that it was set for. Nothing here does I/O.
+"""
 
 from __future__ import annotations
 
+import ipaddress
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from ..core.errors import SettingsError
-from ..core.settings import Layer
-from .endpoints import Endpoint, parse_endpoint
+from ..core.settings import AgentSettings, Layer
+from .entra import EntraToken
 from .table import GENERIC, LOCAL, PROVIDERS, Provider
 
+_PORTS = {"http": 80, "https": 443}
+# A server would resolve these to another path than the one that was checked.
+_DETOUR = re.compile(r"/\.\.?(/|;|$)|%2e|%2f|%5c|\\|\s", re.IGNORECASE)
 # `mistral:7b` is a name in Ollama's library, not Mistral's model "7b".
 _TAG = re.compile(r"(latest|instruct|\d+(x\d+)?b)\b")
+TYPED = "the set-up card"
+_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A base URL in one spelling, for comparing. Its query may hold a secret, so it is never shown."""
+
+    scheme: str
+    host: str
+    port: int
+    path: str
+    query: str = field(default="", repr=False, compare=False)
+
+    @property
+    def origin(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}" + ("" if self.port == _PORTS[self.scheme] else f":{self.port}")
+
+    @property
+    def loopback(self) -> bool:
+        try:
+            address = ipaddress.ip_address(self.host)
+        except ValueError:
+            return self.host == "localhost"
+        return address.is_loopback or address.is_unspecified
+
+    def __str__(self) -> str:
+        return self.origin + self.path
+
+
+def parse_endpoint(url: str, source: str) -> Endpoint:
+    """The URL is never quoted back: it may be a key that was pasted in the wrong place."""
+    try:
+        parts = urlsplit(url.strip())
+        host = (parts.hostname or "").encode("idna").decode()
+        port = _PORTS[parts.scheme] if parts.port is None else parts.port
+        if parts.scheme not in _PORTS or not re.fullmatch(r"[\w.:-]+", host) or _DETOUR.search(parts.path):
+            raise ValueError
+    except (ValueError, KeyError):
+        raise SettingsError(
+            f"The endpoint from {source} is not a usable URL. Write it like `http://localhost:8000/v1`."
+        ) from None
+    if "@" in parts.netloc:
+        raise SettingsError(
+            f"The endpoint from {source} holds a user name or password. Remove it, and set CODEAGENT_API_KEY."
+        )
+    # People paste the URL of a request as often as the base of one.
+    path = re.sub(r"/(chat/completions|responses|messages)$", "", parts.path.rstrip("/"))
+    return Endpoint(parts.scheme, host, port, path, parts.query)
+
+
+def forbidden_by(endpoint: Endpoint | None, settings: AgentSettings) -> str | None:
+    """The source of a list that leaves this endpoint out. None stands for the embedded model."""
+    for entries, source in settings.each("allowed_endpoints"):
+        if entries is not None and not any(_matches(entry, endpoint, source) for entry in entries):
+            return source
+    return None
+
+
+def _matches(entry: str, endpoint: Endpoint | None, source: str) -> bool:
+    entry = entry.strip()
+    if endpoint is None or entry == "local":
+        return endpoint is None and entry == "local"
+    scheme, _, rest = entry.rpartition("://")
+    wild = rest.startswith("*.")
+    # A bare host means HTTPS, except on this machine.
+    assumed = endpoint.scheme if endpoint.loopback else "https"
+    allowed = parse_endpoint(
+        f"{scheme or assumed}://{rest.removeprefix('*.')}", f"allowedEndpoints in {source}"
+    )
+    any_port = not scheme and ":" not in rest.rpartition("]")[2]
+    return (
+        allowed.scheme == endpoint.scheme
+        and (endpoint.host.endswith(f".{allowed.host}") if wild else endpoint.host == allowed.host)
+        and (any_port or allowed.port == endpoint.port)
+        and f"{endpoint.path}/".startswith(f"{allowed.path}/")
+    )
 
 
 @dataclass(frozen=True)
@@ -34,7 +119,7 @@ class Target:
         return f"{self.provider.name}:{self.model}".removesuffix(":") if self.prefixed else self.model
 
 
-def winner(layers: Sequence[Layer], name: str) -> tuple[str, int]:
+def _winner(layers: Sequence[Layer], name: str) -> tuple[str, int]:
     """A setting's value, and the index of the layer that it comes from."""
     for index in reversed(range(len(layers))):
         if name in layers[index].values:
@@ -42,7 +127,7 @@ def winner(layers: Sequence[Layer], name: str) -> tuple[str, int]:
     return "", -1
 
 
-def through(layers: Sequence[Layer], index: int) -> Sequence[Layer]:
+def _through(layers: Sequence[Layer], index: int) -> Sequence[Layer]:
     """The layers up to this one and all others from its source, as `%config` makes one for each line."""
     last = max(i for i, layer in enumerate(layers) if layer.source == layers[index].source)
     return layers[: last + 1]
@@ -50,13 +135,13 @@ def through(layers: Sequence[Layer], index: int) -> Sequence[Layer]:
 
 def resolve(layers: Sequence[Layer]) -> Target | None:
     """The main model, or None if no layer names one."""
-    name, index = winner(layers, "model")
+    name, index = _winner(layers, "model")
     return _target(name, layers[index].source, layers) if name else None
 
 
 def resolve_fast(layers: Sequence[Layer], main: Target) -> Target:
     """The fast model stays at the main endpoint unless it names another provider."""
-    name, index = winner(layers, "fast_model")
+    name, index = _winner(layers, "fast_model")
     if not name:
         return main
     source = layers[index].source
@@ -92,8 +177,8 @@ def _target(name: str, source: str, layers: Sequence[Layer]) -> Target:
     provider, model = _split(name)
     if provider is LOCAL:
         return Target(LOCAL, model, source)
-    url, index = winner(layers, "base_url")
-    if url and (provider is None or _is_for(provider, through(layers, index))):
+    url, index = _winner(layers, "base_url")
+    if url and (provider is None or _is_for(provider, _through(layers, index))):
         where = layers[index].source
         endpoint = parse_endpoint(url, where)
         if provider is None:
@@ -113,7 +198,7 @@ def _target(name: str, source: str, layers: Sequence[Layer]) -> Target:
 
 def _is_for(provider: Provider, layers: Sequence[Layer]) -> bool:
     """A base URL goes with the model that was in force where it was set, not with a later provider."""
-    name, _ = winner(layers, "model")
+    name, _ = _winner(layers, "model")
     return not name or _split(name)[0] is provider
 
 
@@ -155,3 +240,143 @@ def _completed(provider: Provider, endpoint: Endpoint) -> Endpoint:
     elif not path:
         path = urlsplit(provider.url).path
     return replace(endpoint, path=path)
+
+
+@dataclass(frozen=True)
+class Credential:
+    """With no `key` or `token`, nothing is sent, and `withheld` may say why."""
+
+    key: str = field(default="", repr=False)
+    source: str = ""
+    token: Callable[[], Awaitable[str]] | None = None
+    withheld: str = ""
+
+    def __post_init__(self) -> None:
+        if not (self.key.isascii() and self.key.isprintable()):
+            raise SettingsError(f"The key from {self.source} has a character that no key has. Copy it again.")
+
+    def __bool__(self) -> bool:
+        return bool(self.key or self.token)
+
+
+def variable_key(provider: Provider) -> Credential:
+    for name in provider.key_variables:
+        if key := os.environ.get(name, "").strip():
+            return Credential(key, f"{name} in the environment")
+    return Credential()
+
+
+def is_own(provider: Provider, endpoint: Endpoint) -> bool:
+    """Whether this is the endpoint that the provider's own variables are for."""
+    try:
+        own, _ = own_endpoint(provider)
+    except SettingsError:
+        return False
+    if own is None:
+        return False
+    return own == endpoint or (str(own) == provider.url and own.origin == endpoint.origin)
+
+
+def _own_key(target: Target, endpoint: Endpoint) -> Credential:
+    provider = target.provider
+    # A bare name at OPENAI_BASE_URL is how most people use a compatible server.
+    for issuer in (provider,) if target.prefixed else (provider, PROVIDERS["openai"]):
+        if is_own(issuer, endpoint) and (key := variable_key(issuer)):
+            return key
+    if name := next(filter(os.environ.get, provider.key_variables), None):
+        advice = f"To use it here, set {provider.url_variable} to this endpoint."
+        return Credential(withheld=f"{name} is for another endpoint. {advice}")
+    return Credential()
+
+
+class Keyring:
+    """Every key that has been seen, and where those with no endpoint of their own first went."""
+
+    def __init__(self) -> None:
+        self.known: frozenset[str] = frozenset()
+        self.typed: dict[Endpoint, str] = {}
+        self._first_use: dict[str, str] = {}
+
+    def note(self, *keys: str) -> None:
+        self.known |= {key.strip() for key in keys} - {""}
+
+    def note_all(self, settings: AgentSettings) -> None:
+        variables = (os.environ.get(name, "") for row in PROVIDERS.values() for name in row.key_variables)
+        self.note(*variables, *(key for key, _ in settings.each("api_key")))
+
+    def find(self, target: Target, endpoint: Endpoint, settings: AgentSettings, main: Target) -> Credential:
+        provider = target.provider
+        if provider.name == "azure" and settings.azure_token_provider:
+            return self._entra_id(provider, endpoint, settings)
+        own = _own_key(target, endpoint)
+        # A key with no endpoint is only ever for a main model that the settings name.
+        may_adopt = not own and endpoint == main.endpoint and bool(settings.model.strip())
+        given = self._setting(target, endpoint, settings.layers, may_adopt)
+        typed = Credential(self.typed.get(endpoint, ""), TYPED)
+        return given or own or typed or Credential(withheld=given.withheld or own.withheld)
+
+    def _setting(
+        self, target: Target, endpoint: Endpoint, layers: Sequence[Layer], may_adopt: bool
+    ) -> Credential:
+        """The latest `api_key` that is for this endpoint."""
+        withheld = ""
+        for index in reversed([i for i, layer in enumerate(layers) if "api_key" in layer.values]):
+            key, source = layers[index].values["api_key"].strip(), layers[index].source
+            if not key:
+                break
+            owner = _owner(_through(layers, index), layers[index])
+            if owner is None and may_adopt and (target.provider.hosted or _winner(layers, "base_url")[0]):
+                owner = endpoint.origin
+            if owner is not None and not _is_deliberate(layers[: index + 1], owner):
+                owner = self._first_use.get(key, owner)
+            if owner == endpoint.origin:
+                self._first_use[key] = owner
+                return Credential(key, source)
+            exported = layers[index].place == "environment"
+            advice = "CODEAGENT_BASE_URL to this endpoint" if exported else "it again"
+            place = owner or "another endpoint"
+            withheld = withheld or f"The key from {source} is for {place}. To use it here, set {advice}."
+        return Credential(withheld=withheld)
+
+    def _entra_id(self, provider: Provider, endpoint: Endpoint, settings: AgentSettings) -> Credential:
+        # The token opens every Azure AI resource that the user has.
+        if not (
+            is_own(provider, endpoint)
+            or (endpoint.scheme == "https" and endpoint.host.endswith(_AZURE_HOSTS))
+        ):
+            raise SettingsError(
+                f"An Entra ID token is not sent to {endpoint}, which is not Azure's. "
+                f"If it is your gateway, set {provider.url_variable} to it."
+            )
+        given = settings.azure_token_provider
+        return Credential(
+            source=f"Entra ID, turned on in {settings.source('azure_token_provider')}",
+            token=EntraToken(given if callable(given) else None, self.note),
+        )
+
+
+def _is_deliberate(layers: Sequence[Layer], origin: str) -> bool:
+    """Whether the last layer's key was set with this endpoint in view. If not, it stays with its first."""
+    if layers[-1].place == "environment":
+        url, index = _winner(layers, "base_url")
+        return bool(url) and layers[index].place == "environment"
+    return _owner(layers, layers[-1]) == origin
+
+
+def _owner(layers: Sequence[Layer], key: Layer) -> str | None:
+    """The origin that a key among these layers is for: None if they set none, and "" if they set two."""
+    if key.place == "environment":
+        # A project's file does not take the user's key away from the endpoint that the user named.
+        layers = [layer for layer in layers if layer.place != "project"]
+    try:
+        target = resolve(layers)
+    except SettingsError:
+        target = None
+    url, index = _winner(layers, "base_url")
+    base = parse_endpoint(url, layers[index].source).origin if url else None
+    if target is None or target.endpoint is None:
+        return base
+    origin = target.endpoint.origin
+    if base in (None, origin) or target.source == key.source:
+        return origin
+    return base if layers[index].source == key.source else ""

@@ -11,9 +11,7 @@ from ..core.events import Notice, Option, Question
 from ..core.host import Host, ask
 from ..core.settings import AgentSettings, Layer
 from ..system.files import read_json, write_json
-from .credentials import TYPED, variable_key
-from .endpoints import Endpoint, forbidden_by, parse_endpoint
-from .resolution import Target, own_endpoint
+from .resolution import TYPED, Endpoint, Target, forbidden_by, own_endpoint, parse_endpoint, variable_key
 from .table import PROVIDERS
 
 NO_MODEL = (
@@ -29,7 +27,7 @@ _STARTERS = tuple(row for row in PROVIDERS.values() if row.default_model)
 _CANCEL = Option("cancel", "Cancel")
 
 
-class Answers:
+class SavedChoices:
     """What the user chose and confirmed, kept between kernels. It never holds a key."""
 
     def __init__(self, home: Path) -> None:

@@ -15,7 +15,7 @@ NINE_CHARACTERS = "[A-Za-z0-9]{9}"
 
 @dataclass(frozen=True)
 class Quirks:
-    """How to write a request. A provider's row is the start, and `learning` corrects it from refusals."""
+    """How to write a request. A provider's row is the start, and `corrections` amends it from refusals."""
 
     wire: WireName = "chat"
     cap_field: str = "max_tokens"

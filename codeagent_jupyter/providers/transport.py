@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping
 from contextlib import aclosing, suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -17,13 +18,14 @@ import httpx2
 
 from ..core.errors import ProviderError, SettingsError
 from ..core.parsing import parse_json
-from .credentials import Credential
-from .endpoints import Endpoint
 from .failures import Failure, refusal
-from .sse import EventParser
+from .resolution import Credential, Endpoint
 from .wire.anthropic import API_VERSION
 from .wire.draft import Reader
 
+# The last event of a Responses stream repeats the whole reply, and the tools.
+LARGEST_EVENT = 32 * 2**20
+_RETURN = ord("\r")
 _CONNECT_SECONDS = 10
 _PROBE_SECONDS = 3
 _DRAIN_SECONDS = 0.2
@@ -75,7 +77,7 @@ class Transport:
         self._endpoint, self._credential = endpoint, credential
         timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
         try:
-            self._http = _Client(
+            http = _Client(
                 verify=_tls(endpoint),
                 trust_env=not endpoint.loopback,
                 follow_redirects=False,
@@ -85,7 +87,7 @@ class Transport:
         except (ImportError, ValueError, httpx2.InvalidURL) as error:
             advice = "Run `%pip install socksio`." if isinstance(error, ImportError) else "Check its URL."
             raise SettingsError(f"The proxy in HTTPS_PROXY or ALL_PROXY cannot be used. {advice}") from None
-        self._http.keeps_headers = ambient
+        http.keeps_headers = ambient
         # For each request, the SDK takes its time over making a default for any of these that is not given.
         self._options = {
             "params": dict(parse_qsl(endpoint.query)),
@@ -96,9 +98,9 @@ class Transport:
         }
         options = {
             # Without a key, an SDK would look for one of its own.
-            "api_key": credential.key or "none",
+            "api_key": credential.token or credential.key or "none",
             "base_url": str(endpoint),
-            "http_client": self._http,
+            "http_client": http,
         }
         if sdk_name == "anthropic":
             self._client = self._sdk.AsyncAnthropic(**options, open_telemetry=False)
@@ -108,22 +110,19 @@ class Transport:
             self._headers = _HEADERS
 
     async def _sign(self, request: httpx2.Request) -> None:
-        credential, headers = self._credential, request.headers
-        headers.pop("authorization", None)
-        headers.update(self._headers)
-        if credential.token:
-            headers["authorization"] = f"Bearer {await credential.token()}"
-        elif credential.key:
-            headers.update(self._client.auth_headers)
+        request.headers.pop("authorization", None)
+        request.headers.update(self._headers)
+        if self._credential:
+            request.headers.update(self._client.auth_headers)
 
-    async def stream(self, path: str, body: bytes, reader: Reader, patience: float) -> bool:
+    async def stream(self, path: str, body: bytes, reader: Reader, stall_seconds: float) -> bool:
         """Feed one reply to `reader`, and say whether its end was marked. Raises Failure."""
         response, ended, now = None, False, asyncio.get_running_loop().time
         try:
             # A new timer for each chunk would cost more than the chunk, so it is wound with some slack.
-            slack = patience / 20
+            slack = stall_seconds / 20
             wound = now() + slack
-            async with asyncio.timeout_at(wound + patience) as clock:
+            async with asyncio.timeout_at(wound + stall_seconds) as clock:
                 url = f"{self._endpoint}{path}"  # Whole, since the SDK is slow to join one.
                 response = await self._client.post(
                     url, content=body, options=self._options, cast_to=httpx2.Response, stream=True
@@ -142,12 +141,10 @@ class Transport:
                                 break
                             if now() > wound:
                                 wound = now() + slack
-                                clock.reschedule(wound + patience)
+                                clock.reschedule(wound + stall_seconds)
         except self._sdk.APIStatusError as error:
             raise _refused(error.response) from None
         except (TimeoutError, httpx2.HTTPError, ssl.SSLError, self._sdk.APIConnectionError) as error:
-            if isinstance(error.__cause__, ProviderError):
-                raise error.__cause__ from None  # Signing in failed, and the SDK wrapped that.
             if not ended:
                 raise _lost(error) from None
         finally:
@@ -157,13 +154,12 @@ class Transport:
 
     async def look_up(self, path: str, body: Any = None, seconds: float = _PROBE_SECONDS) -> Any:
         """A server's JSON about itself, or None if it has none there. `path` starts at the host."""
-        url = httpx2.URL(self._endpoint.origin + path, params=parse_qsl(self._endpoint.query))
-        try:
+        send = partial(self._client.post, body=body) if body else self._client.get
+        with suppress(TimeoutError, ValueError, httpx2.HTTPError, ssl.SSLError, self._sdk.APIError):
             async with asyncio.timeout(seconds):
-                response = await self._http.request("POST" if body else "GET", url, json=body)
-            return response.json() if response.is_success else None
-        except (TimeoutError, ValueError, httpx2.HTTPError, ssl.SSLError):
-            return None
+                url = self._endpoint.origin + path
+                return (await send(url, options=self._options, cast_to=httpx2.Response)).json()
+        return None
 
 
 def _tls(endpoint: Endpoint) -> ssl.SSLContext:
@@ -254,3 +250,40 @@ def _lost(error: BaseException) -> Failure:
     # The resolver's codes are negative, and unknown to `strerror`.
     reason = root and root.errno and (os.strerror(root.errno) if root.errno > 0 else root.strerror)
     return Failure("unreachable", reason or "")
+
+
+class EventParser:
+    """Server-sent events, from bytes. The SDK's stream and httpx2's take over twice the CPU for each."""
+
+    def __init__(self) -> None:
+        self._line = bytearray()
+        self._after_return = False
+        self._name = ""
+        self._data: list[bytes] = []
+        self._size = 0
+
+    def feed(self, chunk: bytes) -> list[tuple[str, str]]:
+        """The name and data of each event that this chunk, which is not empty, completes."""
+        lines, last = chunk.splitlines(), chunk[-1]
+        if self._after_return and chunk.startswith(b"\n"):
+            del lines[0]  # The second half of a CRLF.
+        self._after_return = last == _RETURN
+        rest = b"" if last in b"\r\n" else lines.pop()
+        if self._line and lines:
+            lines[0], self._line = bytes(self._line + lines[0]), bytearray()
+        self._line += rest
+        self._size += len(chunk)
+        events = []
+        for line in lines:
+            field, _, value = line.partition(b":")
+            if field == b"data":
+                self._data.append(value.removeprefix(b" "))
+            elif not line:
+                if data := b"\n".join(self._data):
+                    events.append((self._name, data.decode("utf-8", "replace")))
+                self._name, self._data, self._size = "", [], 0
+            elif field == b"event":
+                self._name = value.removeprefix(b" ").decode("utf-8", "replace")
+        if self._size > LARGEST_EVENT:
+            raise Failure("broken")
+        return events

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.model import Usage
-from .snapshot import Private, Snapshot
+from .snapshot import PolicySnapshot, WorkerSecrets
 from .tasks import Message, Task, TaskResult
 from .worktrees import Worktree
 
@@ -20,13 +20,13 @@ class Assignment:
     """
 
     task: Task
-    snapshot: Snapshot
+    snapshot: PolicySnapshot
     variables: Mapping[str, bytes] = field(repr=False)
     briefing: Mapping[str, str]
     recipients: tuple[str, ...]
     max_cost: float | None
     worktree: Worktree | None
-    private: Private | None
+    private: WorkerSecrets | None
 
 
 def read_report(name: str, report: Mapping[str, Any]) -> tuple[TaskResult, list[Message]]:

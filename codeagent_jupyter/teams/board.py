@@ -42,7 +42,7 @@ CREATE TABLE messages (sender TEXT NOT NULL, recipient TEXT NOT NULL, text TEXT 
 
 
 @dataclass(frozen=True)
-class Leading:
+class LeadState:
     """Where a run that a model leads has got to."""
 
     goal: str
@@ -78,7 +78,7 @@ class Board:
         self.tasks: dict[str, Task] = {}
         self.results: dict[str, TaskResult] = {}
         self.messages: list[Message] = []
-        self.lead: Leading | None = None
+        self.lead: LeadState | None = None
         self.changed: Callable[[], None] = lambda: None
         self._scrub = scrub
         self._lock = FileLock(path.with_suffix(".lock"), timeout=0, thread_local=False)
@@ -128,7 +128,7 @@ class Board:
             db.execute("UPDATE tasks SET result = ? WHERE name = ?", (json.dumps(asdict(result)), name))
             db.executemany("INSERT INTO messages VALUES (?, ?, ?)", [(m.sender, m.to, m.text) for m in notes])
 
-    def record_lead(self, lead: Leading) -> None:
+    def record_lead(self, lead: LeadState) -> None:
         self.lead = lead = replace(lead, goal=self._clean(lead.goal), answer=self._clean(lead.answer))
         with self._writing() as db:
             db.execute("DELETE FROM lead")
@@ -172,7 +172,7 @@ class Board:
                 self.results[name] = _result(json.loads(result))
             self.messages = [Message(*row) for row in db.execute("SELECT * FROM messages ORDER BY rowid")]
             for goal, rounds_left, answer, usage in db.execute("SELECT * FROM lead"):
-                self.lead = Leading(goal, rounds_left, answer, Usage(**json.loads(usage)))
+                self.lead = LeadState(goal, rounds_left, answer, Usage(**json.loads(usage)))
         except (ValueError, TypeError, KeyError):
             raise sqlite3.DatabaseError("a row of it is damaged") from None
 

@@ -22,7 +22,7 @@ from .assignment import Assignment, read_report
 from .board import Board
 from .launch import GRACE_SECONDS, STOP, launch
 from .reports import briefing
-from .snapshot import Private, Snapshot, check_no_shield
+from .snapshot import PolicySnapshot, WorkerSecrets, check_no_shield
 from .tasks import EVERYONE, LEAD, Task, TaskResult
 from .worktrees import Repository, Worktree
 
@@ -31,8 +31,8 @@ from .worktrees import Repository, Worktree
 class RunConfig:
     """What a run has to work with. With no `executor`, the workers are children of this process."""
 
-    snapshot: Snapshot
-    private: Private
+    snapshot: PolicySnapshot
+    private: WorkerSecrets
     variables: dict[str, bytes] = field(repr=False)
     workers: int
     executor: Executor | None

@@ -11,7 +11,7 @@ from ..core.errors import AgentError, ToolError, UsageError
 from ..core.model import Usage
 from ..core.tools import Tool
 from ..tools.decorator import tool
-from .board import Leading
+from .board import LeadState
 from .dispatch import Dispatcher
 from .member import Member
 from .reports import report
@@ -48,7 +48,7 @@ class Lead:
         self._member: Member | None = None
 
     @property
-    def _state(self) -> Leading:
+    def _state(self) -> LeadState:
         assert self._board.lead
         return self._board.lead
 

@@ -14,7 +14,7 @@ from ..core.project import Project
 from ..core.settings import AgentSettings, Layer
 from ..hooks.registry import Hooks, TurnHooks
 from ..shield.secrets import Secrets
-from .snapshot import Private, Snapshot
+from .snapshot import PolicySnapshot, WorkerSecrets
 from .worktrees import Worktree
 
 SOURCE = "the team"
@@ -48,8 +48,8 @@ class Member(Agent):
 
     def __init__(
         self,
-        snapshot: Snapshot,
-        private: Private | None,
+        snapshot: PolicySnapshot,
+        private: WorkerSecrets | None,
         limits: Mapping[str, Any],
         role: str,
         *,

@@ -33,7 +33,7 @@ _KEY_VARIABLE = "CODEAGENT_API_KEY in the environment"
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class PolicySnapshot:
     """`route` names the model and its endpoint. `own_tools` are the user's, which rules may name.
 
     With `key_from_variable`, a worker looks for CODEAGENT_API_KEY in its own environment.
@@ -50,7 +50,7 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
-class Private:
+class WorkerSecrets:
     """Only for processes that we start ourselves. `secrets` are to be kept from the model."""
 
     route: Mapping[str, str] = field(repr=False)
@@ -66,7 +66,9 @@ def check_no_shield() -> None:
         )
 
 
-def freeze(parts: Parts, own: Layer, *, elsewhere: bool, budgeted: bool) -> tuple[Snapshot, Private]:
+def freeze(
+    parts: Parts, own: Layer, *, elsewhere: bool, budgeted: bool
+) -> tuple[PolicySnapshot, WorkerSecrets]:
     """Raises AgentError if a worker would be held to less than this agent is."""
     settings, project = parts.settings(own), parts.configuration.project
     KERNEL.adopt(settings, project)
@@ -81,7 +83,7 @@ def freeze(parts: Parts, own: Layer, *, elsewhere: bool, budgeted: bool) -> tupl
             "A team cannot start during a replay: its workers would ask a live model. "
             "Run `%agent replay off` first."
         )
-    if hooks := [hook.name for _, hook in parts.hooks._added]:
+    if hooks := parts.hooks.names:
         raise AgentError(
             f"A team cannot start, because the Python hook `{hooks[0]}` cannot be carried to a worker. "
             "Remove it, or write it as a command hook in your settings."
@@ -104,7 +106,7 @@ def freeze(parts: Parts, own: Layer, *, elsewhere: bool, budgeted: bool) -> tupl
         _check_reachable_without(private, model)
         _mention_servers(settings, own)
     parts.secrets.refresh()
-    snapshot = Snapshot(
+    snapshot = PolicySnapshot(
         tuple(_carried(layer, parts) for layer in settings.layers),
         route,
         model.credential.source == _KEY_VARIABLE,
@@ -114,7 +116,7 @@ def freeze(parts: Parts, own: Layer, *, elsewhere: bool, budgeted: bool) -> tupl
         tuple(tool.name for tool in tools if tool.group == "custom"),
         tuple(str(Path(entry).resolve()) for entry in sys.path),
     )
-    return snapshot, Private(private, _copied(settings.mcp_servers), _secrets(parts, settings))
+    return snapshot, WorkerSecrets(private, _copied(settings.mcp_servers), _secrets(parts, settings))
 
 
 def _mention_servers(settings: AgentSettings, own: Layer) -> None:

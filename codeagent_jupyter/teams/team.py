@@ -14,7 +14,7 @@ from ..core.errors import AgentError, UsageError
 from ..core.settings import Layer
 from ..system.loop import on_worker
 from ..workspace.variables import Workspace, running_shell
-from .board import Board, Leading, find
+from .board import Board, LeadState, find
 from .dispatch import Dispatcher, RunConfig
 from .lead import Lead
 from .progress import Progress
@@ -83,7 +83,7 @@ class Team:
         """Have a model plan tasks, review their results and plan again, for at most `rounds` rounds."""
         if not (isinstance(goal, str) and goal.strip()):
             raise UsageError("The goal is empty.")
-        lead = Leading(goal, _at_least_one("rounds", rounds))
+        lead = LeadState(goal, _at_least_one("rounds", rounds))
         return self._start(
             self._run_config(), self._new_board(), lambda board: board.record_lead(lead), background
         )

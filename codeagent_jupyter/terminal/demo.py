@@ -36,13 +36,13 @@ def demo_folder() -> Path:
 
 def has_model() -> bool:
     """Whether a first prompt would go to a model without asking for one."""
-    from ..providers.setup import Answers, from_ambient_key
+    from ..providers.setup import SavedChoices, from_ambient_key
 
     project = find_project()
     try:
         settings = Configuration(project).load()
         named = settings.model.strip() or settings.base_url.strip()
-        return bool(named or Answers(project.home).choice() or from_ambient_key(settings))
+        return bool(named or SavedChoices(project.home).choice() or from_ambient_key(settings))
     except AgentError:
         return True  # The first prompt says what is wrong.
 

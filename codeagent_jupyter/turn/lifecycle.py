@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.events import Emit, Notice
-from ..hooks.outcomes import Outcome
+from ..hooks.outcomes import HookResult
 from ..hooks.registry import TurnHooks
 from ..shield.screen import Screen
 
@@ -23,7 +23,7 @@ class Lifecycle:
         self._emit = emit
         self._screen = screen
 
-    async def fire(self, event: str, **payload: Any) -> Outcome:
+    async def fire(self, event: str, **payload: Any) -> HookResult:
         payload["session_id"] = self._session_id
         outcome = await self._hooks.fire(event, payload, tool=payload.get("tool_name"))
         for warning in outcome.warnings:

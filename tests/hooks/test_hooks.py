@@ -13,7 +13,7 @@ from codeagent_jupyter.config.project import find_project
 from codeagent_jupyter.core.errors import SettingsError
 from codeagent_jupyter.core.events import ToolFinished
 from codeagent_jupyter.core.settings import AgentSettings, Layer
-from codeagent_jupyter.hooks.outcomes import Outcome
+from codeagent_jupyter.hooks.outcomes import HookResult
 from codeagent_jupyter.hooks.registry import EVENTS, Hooks
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import calls, says
@@ -53,7 +53,7 @@ def replies(**fields):
 @pytest.mark.parametrize("event", EVENTS)
 def test_both_kinds_of_hook_get_each_event(event, project):
     seen = []
-    assert fire('cat > "$CODEAGENT_PROJECT_DIR/seen"', seen.append, event=event) == Outcome()
+    assert fire('cat > "$CODEAGENT_PROJECT_DIR/seen"', seen.append, event=event) == HookResult()
     expected = CALL | {"hook_event_name": event, "cwd": str(project)}
     assert seen == [expected] and json.loads((project / "seen").read_bytes()) == expected
 
@@ -122,7 +122,7 @@ def test_an_earlier_guard_sees_what_a_later_hook_wrote():
 
 
 def test_changing_the_payload_changes_nothing():
-    assert fire(lambda payload: payload["tool_input"].clear()) == Outcome()
+    assert fire(lambda payload: payload["tool_input"].clear()) == HookResult()
     assert CALL["tool_input"] == {"command": "ls é"}
 
 

@@ -3,7 +3,6 @@ import os
 
 import pytest
 
-from codeagent_jupyter.providers import retries
 from codeagent_jupyter.providers.table import PROVIDERS
 from tests.support.model_server import ModelServer
 from tests.support.wire import Client
@@ -15,7 +14,7 @@ def no_provider_variables_and_short_waits(monkeypatch):
         for name in filter(None, (row.url_variable, *row.key_variables)):
             if name in os.environ:
                 monkeypatch.delenv(name)
-    monkeypatch.setattr(retries, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr("codeagent_jupyter.providers.remote.FIRST_WAIT", 0.001)
 
 
 @pytest.fixture

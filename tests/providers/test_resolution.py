@@ -4,8 +4,7 @@ import pytest
 
 from codeagent_jupyter.core.errors import SettingsError
 from codeagent_jupyter.core.settings import AgentSettings, Layer
-from codeagent_jupyter.providers.endpoints import forbidden_by, parse_endpoint
-from codeagent_jupyter.providers.resolution import resolve, resolve_fast
+from codeagent_jupyter.providers.resolution import forbidden_by, parse_endpoint, resolve, resolve_fast
 
 GATEWAY = "https://gateway.test/v1"
 

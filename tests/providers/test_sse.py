@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from codeagent_jupyter.providers.failures import Failure
-from codeagent_jupyter.providers.sse import LARGEST_EVENT, EventParser
+from codeagent_jupyter.providers.transport import LARGEST_EVENT, EventParser
 
 PIECES = [b"data:", b"data: ", b"data", b"event: ", b"id: 1", b":", b" ", b"x", b"\xff", "北\u2028".encode()]
 ENDINGS = [b"\n", b"\r", b"\r\n", b"\n\n", b"\r\n\r\n"]

@@ -11,7 +11,7 @@ from codeagent_jupyter import Agent
 from codeagent_jupyter.core.errors import PromptTooLong, ProviderError
 from codeagent_jupyter.core.events import Retracted
 from codeagent_jupyter.core.messages import UserMessage
-from codeagent_jupyter.providers.prices import Listing
+from codeagent_jupyter.providers.prices import CatalogEntry
 from codeagent_jupyter.providers.wire.draft import Counts
 from tests.support.model_server import delta, says
 from tests.support.wire import anthropic_reply, call_item, message_item, responses_reply, text_block
@@ -168,7 +168,7 @@ def test_kept_rates_give_the_catalogue_s_own_price_for_every_kind_of_price_and_t
             kinds[kind, starts] = provider, model
     assert any(starts for _, starts in kinds)
     for (_, starts), (provider, model) in kinds.items():
-        listing = Listing(model)
+        listing = CatalogEntry(model)
         for size in (0, 1, 650, 7_001, *starts, *(start + 1 for start in starts), 3_000_000):
             for counts in (Counts(size, 37), Counts(size, 0, 400, 300)):
                 with localcontext(prec=2):

@@ -17,7 +17,7 @@ class Folder:
     path: Path
 
     @property
-    def door(self) -> Path:
+    def join_lock(self) -> Path:
         """Locked by whoever is joining, starting or stopping the server."""
         return self.path / "door.lock"
 

@@ -36,7 +36,7 @@ async def join(model: Path, window: int, home: Path, host: Host) -> dict[str, An
     def announce() -> None:
         host.emit(Status(f"Loading {model.stem}"))
 
-    async with locked(folder.door, announce):
+    async with locked(folder.join_lock, announce):
         _lease(folder)
         # With no state yet, it is still loading for a kernel that has since died.
         while is_locked(folder.alive):

@@ -37,13 +37,13 @@ def main(folder: Folder, model: Path, window: int) -> NoReturn:
             time.sleep(WATCH_SECONDS)
             if not folder.state.exists():
                 os._exit(0)
-            # With the door locked, nobody can join between the count and the exit.
-            if door := try_lock(folder.door):
+            # With this locked, nobody can join between the count and the exit.
+            if lock := try_lock(folder.join_lock):
                 if not _has_users(folder):
                     folder.state.unlink()
                     # A tidy shutdown would wait for a reply that nobody is reading.
                     os._exit(0)
-                door.release()
+                lock.release()
 
 
 def parameters(model: Path, window: int, key: str) -> Any:

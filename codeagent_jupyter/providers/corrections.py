@@ -44,12 +44,14 @@ _LARGEST_CAP = (
 )
 
 
-def learn(failure: Failure, quirks: Quirks, request: Request, body: Mapping[str, Any]) -> Quirks | None:
+def correct(failure: Failure, quirks: Quirks, request: Request, body: Mapping[str, Any]) -> Quirks | None:
     """Quirks that avoid this refusal, or None if it teaches nothing new."""
     # Some servers answer 404 to an image, and llama.cpp answers 500 to whatever its template raises.
     if failure.kind not in ("rejected", "not_found") and failure.status != 500:
         return None
-    return next((lesson for lesson in _lessons(failure, quirks, request, body) if lesson != quirks), None)
+    return next(
+        (corrected for corrected in _candidates(failure, quirks, request, body) if corrected != quirks), None
+    )
 
 
 def lower_cap(failure: Failure, cap: int | None) -> int | None:
@@ -65,7 +67,9 @@ def lower_cap(failure: Failure, cap: int | None) -> int | None:
     return room if _SMALLEST_CAP <= room < cap else None
 
 
-def _lessons(failure: Failure, quirks: Quirks, request: Request, body: Mapping[str, Any]) -> Iterator[Quirks]:
+def _candidates(
+    failure: Failure, quirks: Quirks, request: Request, body: Mapping[str, Any]
+) -> Iterator[Quirks]:
     says = failure.says
     replies = [m for m in request.messages if isinstance(m, AssistantMessage)]
     images = [i for m in request.messages if not isinstance(m, AssistantMessage) for i in m.images]
@@ -102,7 +106,7 @@ def _lessons(failure: Failure, quirks: Quirks, request: Request, body: Mapping[s
     if "thinking" in body and says(r"adaptive|output_config|\beffort\b"):
         yield replace(quirks, thinking_budget=True)
     if says(_CAP):
-        yield from _cap_lessons(failure, quirks, body)
+        yield from _cap_candidates(failure, quirks, body)
     for name, pattern in _OPTIONAL.items():
         if _has(body, name) and says(pattern):
             yield replace(quirks, dropped=quirks.dropped | {name})
@@ -111,7 +115,7 @@ def _lessons(failure: Failure, quirks: Quirks, request: Request, body: Mapping[s
             yield replace(quirks, dropped=quirks.dropped | {name})
 
 
-def _cap_lessons(failure: Failure, quirks: Quirks, body: Mapping[str, Any]) -> Iterator[Quirks]:
+def _cap_candidates(failure: Failure, quirks: Quirks, body: Mapping[str, Any]) -> Iterator[Quirks]:
     field = next((name for name in body if re.fullmatch(_CAP, name)), None)
     if field is None:
         return
