@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -76,7 +76,10 @@ def tell_nothing(frame: str, column: str, label: str, /) -> bool:
 
 @dataclass(frozen=True)
 class ToolContext:
-    """What a call may use. `output` streams live text from any thread; `environ` holds no secrets."""
+    """What a call may use. `output` streams live text from any thread; `environ` holds no secrets.
+
+    Secrets are removed from every result. A tool that cuts text can `redact` it first, while they are whole.
+    """
 
     call_id: str
     host: Host
@@ -85,6 +88,7 @@ class ToolContext:
     environ: Mapping[str, str]
     notebooks: Shown = "everything"
     may_tell: MayTell = tell_nothing
+    redact: Callable[[str], str] = field(default=str, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_
 
 from ..config.kernel import attach
 from ..core.settings import MODES
+from ..system.keyboard import note_typed_passwords
 from .flags import FLAGS
 from .sidebar.channel import channel_of
 
@@ -54,6 +55,7 @@ class _AsTyped:
 
 
 def load(shell: Any) -> None:
+    note_typed_passwords()
     attach(shell)
     channel_of(shell)
     shell.register_magics(AgentMagics)

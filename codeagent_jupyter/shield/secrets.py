@@ -1,16 +1,26 @@
-"""Keys and secret-looking environment values: kept from the model, the disk and shell commands."""
+"""The one redactor: it keeps credentials from the model, the disk and child processes.
+
+It removes what `credentials` recognises, and every value that it has learned: from the environment, the
+provider, the user's variables, `getpass`, or an earlier match.
+"""
 
 from __future__ import annotations
 
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
-MARK = "[secret removed]"
+from ..system.keyboard import TYPED, note_typed_passwords
+from ..workspace.texts import NamespaceTexts
+from .credentials import MARK as MARK
+from .credentials import Span, find_credentials, is_credential, is_placeholder, kind_of, unfinished_credential
 
+# The environment holds settings and no data, so more of its names count than a variable's do.
 _SECRET_NAME = re.compile(
     r"(SECRET|PASSWORD|PASSWD|PASSPHRASE|TOKEN|APIKEY|CREDENTIAL|CONNECTION_?STRING)S?(_|$)"
     r"|(^|_)(KEYS?|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|_PWD$",
@@ -22,101 +32,63 @@ _ABOUT_A_SECRET = re.compile(
     r"|^GIT_CONFIG_KEY_\d+$|(PARTITION|SORT|PRIMARY|FOREIGN)_KEYS?$",
     re.IGNORECASE,
 )
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
-# In a URL's query, or a connection string.
-_PARAMETER = re.compile(
-    r"(?<![a-z])(?:pwd|password|sig|signature|token|accountkey|api_?key)=([^;&\s]+)", re.I
-)
 # No child process works without these, even if a weak password is also a folder's name.
 _ESSENTIAL = ("PATH", "HOME")
-# Stock values that are also everyday words. Removing them everywhere would garble ordinary text.
-_STOCK = frozenset({"postgres", "password", "changeme", "disabled", "required", "lm-studio"})
+# A shorter value is removed only where it is a whole word.
 _SHORTEST = 8
 # A secret that was cut short, as pandas does in a cell, is known by this many leading characters.
 _HEAD = 20
+_ELLIPSIS = re.compile(r"…|\.\.\.")
+_JSON_STRING = re.compile(r'("[\w-]{1,64}": ?)?("(?:[^"\\]++|\\.)*+")')
+# Each costs a pass over every text. One that is forgotten is still removed wherever it is recognised.
+_MOST_FOUND = 300
+_STREAM_CONTEXT = 200
 # Every stored event is walked, and asking `Mapping` about a value is slow.
 _PLAIN, _MAPPINGS, _SEQUENCES = (int, float, type(None)), (dict, Mapping), (list, tuple)
 
 
-def _is_secret(name: str, value: str) -> bool:
-    if not value or not _SECRET_NAME.search(name) or _ABOUT_A_SECRET.search(name):
-        return False
-    return not (os.path.isabs(value) and os.path.exists(value))
-
-
-def _passwords_in(value: str) -> list[str]:
-    return _URL_PASSWORD.findall(value) + _PARAMETER.findall(value)
-
-
-def _shared_length(one: str, other: str) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
-
-
 class Secrets:
-    """Knows every secret that the process has held since it was made. `keys` gives those set elsewhere."""
+    """Removes credentials from text. `keys` gives those that are set elsewhere, such as a provider's.
 
-    def __init__(self, keys: Callable[[], Iterable[str]] = tuple) -> None:
+    `version` changes when text that has passed might no longer pass.
+    """
+
+    def __init__(
+        self, keys: Callable[[], Iterable[str]] = tuple, namespace: dict[str, Any] | None = None
+    ) -> None:
+        note_typed_passwords()
+        self.version = 0
         self._keys = keys
+        self._texts = NamespaceTexts({} if namespace is None else namespace)
+        self._lock = threading.RLock()
         self._seen: object = None
         self._for_children: dict[str, str] = {}
-        self._values: set[str] = set()
-        self._named: set[tuple[str, str]] = set()
+        self._given: set[str] = set()
+        self._found: dict[str, tuple[str, ...]] = {}
         self._forms: tuple[str, ...] = ()
-        self._beside_name: tuple[re.Pattern[str], ...] = ()
-        self.version = 0
-        self.refresh()
+        self._beside_name: dict[tuple[str, str], re.Pattern[str]] = {}
+        self._read_settings()
 
     def refresh(self) -> None:
-        """Learn what has been set since, as by `load_dotenv()`."""
-        keys = set(self._keys())
-        # Undecoded, the variables are far quicker to copy, and this runs for every piece of output.
-        now = (dict(getattr(os.environ, "_data", os.environ)), keys)
-        if now == self._seen:
-            return
-        environ = dict(os.environ)
-        named = {(name, value.strip()) for name, value in environ.items() if _is_secret(name, value)}
-        passwords = {found for value in environ.values() for found in _passwords_in(value)}
-        values = {*keys, *passwords, *map(unquote, passwords), *(value for _, value in named)}
-        self._values |= {v for v in values if len(v) >= _SHORTEST and v.lower() not in _STOCK}
-        self._named |= {(name, value) for name, value in named if value and value not in self._values}
-        forms = {
-            form
-            for value in self._values
-            for form in (value, repr(value)[1:-1], json.dumps(value)[1:-1], quote(value, safe=""))
-        }
-        self._forms = tuple(sorted(forms, key=len, reverse=True))
-        self._beside_name = tuple(
-            re.compile(rf"""({re.escape(name)}['"]?\s?[=:,]\s?['"]?){re.escape(value)}(?!\w)""")
-            for name, value in self._named
-        )
-        self._for_children = {
-            name: value
-            for name, value in environ.items()
-            if name in _ESSENTIAL
-            or not (_is_secret(name, value) or _passwords_in(value) or self.scrub(value) != value)
-        }
-        self.version += 1
-        # Last, so that another thread cannot take what is half learnt to be up to date.
-        self._seen = now
+        """Learn what has been set since, as by `load_dotenv()` or a cell."""
+        with self._lock:
+            self._read_settings()
+            self._read_namespace()
 
     def environ(self) -> dict[str, str]:
         """The environment for a child process."""
-        self.refresh()
-        return dict(self._for_children)
+        with self._lock:
+            self._read_settings()
+            return dict(self._for_children)
 
     def scrub(self, text: str) -> str:
-        for form in self._forms:
-            text = text.replace(form, MARK)
-        for form in self._forms:
-            # The head of a URL is its public host, so a URL only matches whole.
-            if len(form) > _HEAD and not form.startswith("http") and form[:_HEAD] in text:
-                first, *rest = text.split(form[:_HEAD])
-                tails = (part[_shared_length(part, form[_HEAD:]) :] for part in rest)
-                text = MARK.join([first, *tails])
-        for pattern in self._beside_name:
-            text = pattern.sub(rf"\g<1>{MARK}", text)
-        return text
+        if len(text) < 4:
+            return text
+        if text.startswith('{"') and "\\" in text and _is_json(text):
+            # Such as a call's arguments. They must stay JSON, and escapes would hide what they hold.
+            return _JSON_STRING.sub(self._scrub_member, text)
+        spans = self._spans(text, len(text))
+        return _marked(text, spans, 0, len(text)) if spans else text
 
     def scrub_json(self, value: Any) -> Any:
         """A copy of a JSON value, with every string scrubbed."""
@@ -125,14 +97,107 @@ class Secrets:
         if isinstance(value, _PLAIN):
             return value
         if isinstance(value, _MAPPINGS):
-            return {self.scrub_json(key): self.scrub_json(item) for key, item in value.items()}
+            return {
+                self.scrub_json(key): MARK if _is_named_secret(key, item) else self.scrub_json(item)
+                for key, item in value.items()
+            }
         if isinstance(value, _SEQUENCES):
             return [self.scrub_json(item) for item in value]
         return value
 
-    def unfinished(self, text: str) -> int:
+    def _scrub_member(self, member: re.Match[str]) -> str:
+        name, value = member[1] or "", json.loads(member[2])
+        clean = MARK if is_credential(name.rstrip('": '), value) else self.scrub(value)
+        return self.scrub(name) + (member[2] if clean == value else json.dumps(clean, ensure_ascii=False))
+
+    def _read_settings(self) -> None:
+        keys = {*self._keys(), *TYPED}
+        # Undecoded, the variables are far quicker to copy, and this runs for every piece of output.
+        now = (dict(getattr(os.environ, "_data", os.environ)), keys)
+        if now == self._seen:
+            return
+        environ = dict(os.environ)
+        named = {name: value.strip() for name, value in environ.items() if _is_secret_setting(name, value)}
+        inside = {name: _credentials_in(value) for name, value in environ.items()}
+        values = {*keys, *named.values(), *(each for found in inside.values() for each in found)}
+        self._learn(given=(value for value in values if len(value) >= _SHORTEST or value in TYPED))
+        self._learn(found=filter(_is_distinctive, values))
+        for name, value in named.items():
+            if value and value not in self._given and (name, value) not in self._beside_name:
+                pattern = rf"""{re.escape(name)}['"]?\s?[=:,]\s?['"]?({re.escape(value)})(?!\w)"""
+                self._beside_name = self._beside_name | {(name, value): re.compile(pattern)}
+                self.version += 1
+        self._for_children = {
+            name: value
+            for name, value in environ.items()
+            if name in _ESSENTIAL
+            or not (
+                name in named
+                or inside[name]
+                or any(each in value for each in self._given if len(each) >= _SHORTEST)
+            )
+        }
+        self._seen = now
+
+    def _read_namespace(self) -> None:
+        # Cells and errors are read whole here, since the model is told only their ends.
+        cells = self._texts.new_cells()
+        found = [value for text in cells for value in _credentials_in(text) if _is_distinctive(value)]
+        # What was typed before this package was loaded is known only by where it was put.
+        names = _typed_into(cells)
+        typed = [os.environ[name] for name in names if name in os.environ]
+        for name, text in self._texts.new_values(names):
+            if name in names:
+                typed.append(text)
+            elif is_credential(name, text) and (len(text) >= _SHORTEST or _is_distinctive(text)):
+                found.append(text.strip())
+            elif len(text) >= 12:
+                found += filter(_is_distinctive, _credentials_in(text))
+        self._learn(given=typed, found=found)
+
+    def _learn(self, *, given: Iterable[str] = (), found: Iterable[str] = ()) -> None:
+        """What is `given` is kept for good, and of what is `found`, the latest."""
+        with self._lock:
+            lasting = {v for v in given if len(v) >= 4 and v not in self._given and not _is_stock(v)}
+            known = self._given | lasting
+            new = [v for v in dict.fromkeys(found) if v not in self._found and v not in known]
+            if not (lasting or new):
+                return
+            self._given = known
+            self._found |= {value: _spellings(value) for value in new[-_MOST_FOUND:]}
+            self._found = dict(list(self._found.items())[-_MOST_FOUND:])
+            spellings = [*self._found.values(), *map(_spellings, known)]
+            self._forms = tuple({form for forms in spellings for form in forms})
+            self.version += 1
+
+    def _spans(self, text: str, whole_until: int) -> list[Span]:
+        """In order, and apart. What ends after `whole_until` may be only the start of a value."""
+        spans = list(find_credentials(text))
+        if spans:
+            values = (text[start:end] for start, end in spans if end <= whole_until)
+            self._learn(found=filter(_is_distinctive, values))
+        is_cut = "…" in text or "..." in text
+        for form in self._forms:
+            if form[:_HEAD] in text:
+                spans += _occurrences(form, text)
+            if is_cut and len(form) > _SHORTEST:
+                spans += _cut_ends(form, text)
+        for pattern in self._beside_name.values():
+            spans += (match.span(1) for match in pattern.finditer(text))
+        if not spans:
+            return spans
+        merged: list[Span] = []
+        # With the marks, so that a value that is part of one changes nothing.
+        for start, end in sorted([*spans, *_occurrences(MARK, text)]):
+            if merged and start < merged[-1][1]:
+                merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+            else:
+                merged.append((start, end))
+        return merged
+
+    def _unfinished(self, text: str) -> int:
         """Where a secret may have begun that the next piece of a stream would finish; else the length."""
-        earliest = len(text)
+        earliest = unfinished_credential(text)
         for form in self._forms:
             start = text.find(form[0], max(0, len(text) - len(form)))
             while start != -1 and not form.startswith(text[start:]):
@@ -148,17 +213,113 @@ class ScrubbedStream:
     def __init__(self, secrets: Secrets, write: Callable[[str], None]) -> None:
         self._secrets = secrets
         self._write = write
+        self._passed = ""  # Its end may name what comes next.
         self._held = ""
 
     def write(self, text: str) -> None:
         self._secrets.refresh()
-        text = self._held + text
-        cut = self._secrets.unfinished(text)
-        self._held = text[cut:]
-        if cut:
-            self._write(self._secrets.scrub(text[:cut]))
+        text = self._passed + self._held + text
+        self._pass(text, self._secrets._unfinished(text))
 
     def close(self) -> None:
         if self._held:
-            self._write(self._secrets.scrub(self._held))
-            self._held = ""
+            self._secrets.refresh()
+            text = self._passed + self._held
+            self._pass(text, len(text))
+
+    def _pass(self, text: str, cut: int) -> None:
+        done, spans = len(self._passed), self._secrets._spans(text, cut)
+        cut = max(done, next((start for start, end in spans if start < cut < end), cut))
+        self._passed, self._held = text[max(0, cut - _STREAM_CONTEXT) : cut], text[cut:]
+        if cut > done:
+            self._write(_marked(text, spans, done, cut))
+
+
+def _marked(text: str, spans: list[Span], position: int, stop: int) -> str:
+    parts = []
+    for start, end in spans:
+        if end > position and start < stop:
+            parts += [text[position:start], MARK]
+            position = end
+    return "".join([*parts, text[position:stop]])
+
+
+def _occurrences(form: str, text: str) -> Iterator[Span]:
+    # The head of a URL is its public host, so a URL only matches whole.
+    head = form if "://" in form[:_HEAD] else form[:_HEAD]
+    start = text.find(head)
+    while start != -1:
+        shared = len(form) if text.startswith(form, start) else len(head)
+        while shared < len(form) and text.startswith(form[shared], start + shared):
+            shared += 1
+        end = start + shared
+        if len(form) >= _SHORTEST or not re.search(
+            r"[^\W_]", text[start - 1 : start] + text[end : end + 1], re.ASCII
+        ):
+            yield start, end
+        start = text.find(head, end)
+
+
+def _cut_ends(form: str, text: str) -> Iterator[Span]:
+    """The start of a value before an ellipsis, and its end after one."""
+    if "://" not in form and form[:6] in text:
+        for match in re.finditer(re.escape(form[:6]), text):
+            cut = _ELLIPSIS.search(text, match.end(), match.start() + _HEAD + 3)
+            if cut and form.startswith(text[match.start() : cut.start()]):
+                yield match.start(), cut.start()
+    if form[-6:] in text:
+        for match in re.finditer(re.escape(form[-6:]), text):
+            cuts = list(_ELLIPSIS.finditer(text, max(0, match.end() - len(form) - 3), match.start()))
+            if cuts and form.endswith(text[cuts[-1].end() : match.end()]):
+                yield cuts[-1].end(), match.end()
+
+
+def _spellings(value: str) -> tuple[str, ...]:
+    data = value.encode(errors="backslashreplace")
+    escaped = (repr(value)[1:-1], json.dumps(value)[1:-1], quote(data, safe=""), quote_plus(data))
+    return tuple({value, unquote(value), *escaped})
+
+
+def _is_json(text: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        json.loads(text)
+        return True
+    return False
+
+
+def _is_stock(value: str) -> bool:
+    return re.fullmatch(r"[A-Za-z_ -]+|\W+", value) is not None and is_placeholder(value)
+
+
+def _is_distinctive(value: str) -> bool:
+    """Whether it can be removed everywhere with no harm to ordinary words, names and numbers."""
+    if len(value) < 6 or is_placeholder(value):
+        return False
+    return len(value) >= 20 or not re.fullmatch(r"[A-Z]?[a-z_. ]+|[A-Z_]+|[\d.]{,7}", value)
+
+
+def _is_named_secret(name: object, value: object) -> bool:
+    # Not `key` or `token`, which our own events and a provider's use for what is no credential.
+    if not (isinstance(name, str) and isinstance(value, str)):
+        return False
+    return kind_of(name) in ("password", "api key") and is_credential(name, value)
+
+
+def _is_secret_setting(name: str, value: str) -> bool:
+    if not value or not _SECRET_NAME.search(name) or _ABOUT_A_SECRET.search(name):
+        return False
+    return not (os.path.isabs(value) and os.path.exists(value))
+
+
+def _credentials_in(text: str) -> list[str]:
+    return [text[start:end] for start, end in find_credentials(text)]
+
+
+def _typed_into(cells: list[str]) -> set[str]:
+    """The names that these cells give to an answer to `getpass`."""
+    text = "\n".join(cells)
+    if "getpass" not in text:
+        return set()
+    aliases = "|".join(["getpass", *re.findall(r"import getpass as (\w+)", text)])
+    target = rf"""\b(\w++)['"]?\]?(?:: ?str)? ?[=:] ?(?:[^\n=]{{0,80}} or )?(?:\w+\.)?(?:{aliases})\("""
+    return set(re.findall(target, text))

@@ -63,7 +63,7 @@ class Member(Agent):
         self._parts.deck.load()  # Whatever CODEAGENT_REPLAY says, the user is not replaying.
         self._parts.toolbox.mcp.only_turn = True
         if private:
-            self._parts.secrets = Secrets(lambda: self._parts.connections.keys() | private.secrets)
+            self._parts.secrets = Secrets(lambda: self._parts.connections.keys() | private.secrets, namespace)
         layers = list(snapshot.layers)
         if worktree:
             folders = [*filter(None, [snapshot.project.root]), snapshot.project.start, snapshot.folder]

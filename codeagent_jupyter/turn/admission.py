@@ -18,6 +18,15 @@ from ..shield.secrets import MARK, Secrets
 from .approvals import Allowed, Approvals, Denied, Edited
 from .lifecycle import Lifecycle
 
+_HOLDS_A_SECRET = (
+    "Its arguments hold a password or key, which cannot be shown. Use the variable or environment variable "
+    "that holds it, or a stand-in such as YOUR_PASSWORD."
+)
+_HOLDS_THE_MARK = (
+    f"{MARK} stands for a real secret that you are not shown, and would take its place. Leave that line as "
+    "it is, or use the variable that holds the secret."
+)
+
 
 @dataclass(frozen=True)
 class Admitted:
@@ -95,9 +104,9 @@ class Admission:
         if arguments != given:
             self.screen.check_showable(arguments)
         if self.secrets.scrub_json(arguments) != json.loads(written := json.dumps(arguments)):
-            raise Denied("Its arguments hold a secret, which cannot be shown. Use the environment variable.")
-        if tool.capability == "write" and MARK in written:
-            raise ToolError(f"That would write {MARK} over a real secret. Edit around that line.")
+            raise Denied(_HOLDS_A_SECRET)
+        if tool.capability in ("write", "exec") and MARK in written:
+            raise ToolError(_HOLDS_THE_MARK)
         verdict = self.gate.judge(tool, arguments)
         if verdict.decision == "deny":
             verdict = replace(verdict, reason=self.screen.hearsay(verdict.reason))

@@ -75,9 +75,11 @@ class Parts:
     _mentioned_untrusted: str = ""
 
     def __post_init__(self) -> None:
-        self.secrets = Secrets(lambda: self.connections.keys() | self.toolbox.mcp.secrets())
         # An agent without Python tools still has the notebook's frames around it.
         self._watched = self.workspace or Workspace()
+        self.secrets = Secrets(
+            lambda: self.connections.keys() | self.toolbox.mcp.secrets(), self._watched.namespace
+        )
         KERNEL.watch(self._watched)
         self.conversation = self._new_conversation()
         self.shelf = Shelf(self.configuration.project)
@@ -118,6 +120,7 @@ class Parts:
     async def turn(self, record: Record, *flags: Layer, prompt: str = "") -> Turn:
         settings = self.settings(*flags)
         conversation, secrets = self.conversation, self.secrets
+        secrets.refresh()
         bubbles = settings.mode == "bubble" and record.bubble()
         self._mention_untrusted(record)
         screen = await self.screen(settings, record)

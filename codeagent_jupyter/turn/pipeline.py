@@ -108,6 +108,7 @@ class Pipeline:
         access = self.screen.access(self.admission.gate)
         notebooks = self.screen.notebooks(blind=self.blind)
         context = ToolContext(call.id, self.record, access, output.write, environ, notebooks, self._may_tell)
+        context = replace(context, redact=self.secrets.scrub)
         return _Call(call, self.tools.get(call.name), context, output, attached)
 
     def _may_tell(self, frame: str, column: str, label: str) -> bool:

@@ -1,0 +1,312 @@
+"""Recognises a credential by its shape, or by the name that it is given.
+
+Each pattern starts at a fixed word, and its repeats are bounded or cannot overlap, so time is linear.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Literal, TypeAlias
+
+Span: TypeAlias = tuple[int, int]
+# What a name asks of its value: to be no placeholder, to mix letters and digits, to look generated, or
+# to look generated and be no hash or UUID either.
+Kind: TypeAlias = Literal["password", "api key", "token", "key", ""]
+
+MARK = "[secret removed]"
+
+# The start of each vendor's keys, and what follows it.
+_VENDORS = {
+    "sk- sk_ pk- pk_ rk- rk_ xai- pplx- nvapi- tvly- pcsk_ lsv2_ gsk_ whsec_ sb_secret_": r"[\w-]{20,}",
+    "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ hf_ npm_ r8_ dop_v1_ shpat_ sbp_ ntn_ wandb_v1_": r"\w{30,}",
+    "glpat- xoxa- xoxb- xoxp- xoxr- xoxs- xapp- GOCSPX- dckr_pat_ pypi-AgE ya29. hvs.": r"[\w-]{16,}",
+    "AKIA ASIA": r"[A-Z0-9]{16}\b",
+    "AIza": r"[\w-]{35}(?![\w+/=])",
+    "dapi": r"[0-9a-f]{32}\b",
+    "SG.": r"[\w-]{22}\.[\w-]{43}",
+    "eyJ": r"[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*",
+}
+_PREFIXES = tuple(" ".join(_VENDORS).split())
+_VENDOR = re.compile(
+    "|".join(
+        # Looking behind only after the prefix lets the engine skip to a first letter.
+        rf"{re.escape(prefix)}(?<![\w+-]{re.escape(prefix)}){rest}"
+        for prefixes, rest in _VENDORS.items()
+        for prefix in prefixes.split()
+    ),
+    re.ASCII,
+)
+# A name such as `pk_orders_2024` or `sk-toggleable__label`, or a stand-in.
+_NO_KEY = re.compile(
+    r"(?!sk-(?:proj|ant)-\D*\d)(?:(?:[a-z]{0,18}+(?:[A-Z][a-z]{2,18}+)*+\d{0,4}+|[A-Z]{1,12}+)(?:[-_]|$)){1,12}"
+    r"|.{0,16}(?:x{12}|X{12}).*"
+)
+_KEY_EDGE = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
+_KEY_LINE = re.compile(r"\\[nr]|([A-Za-z0-9+/=]{40,})")
+_LAST_KEY_LINE = re.compile(r"(?<!\\)([A-Za-z0-9+/=]{4,39})(?:\s|\\+[nr]|\d+\t){0,9}\Z")
+_KEY_CHARACTERS = 13_000
+
+# These are matched against lower case. The last group that matches is the credential.
+_IN_URL = re.compile(
+    r"""://(?:[^\s/:"'\\]{0,128}:(?:(?!\d+[/?#,])([^\s"\\@]{1,256}(?:@[^\s:"'\\@,?]{0,64}){0,3})@(?=[\w\[{$%/])"""
+    r"""|(?!\d+\b)([^\s/"'\\@.…]{3,256})(?:…|\.\.\.))|(\w{20,256})@)"""
+)
+_WEBHOOK = re.compile(r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{30,200})")
+_HEADER = re.compile(r"(?:bearer|basic|token) ([\w.~+/-]{8,}+=*)")
+_AFTER_AUTHORIZATION = re.compile(r"""authorization[\\"'\]]{0,4} ?[:=,] ?[bf]?[\\"']{0,3}\Z""")
+_LOGIN = re.compile(
+    r"""auth(?: ?= ?)?\(\\?["'][^\s"']{1,128}["'], ?\\?["']([^\s"'\\]{1,256})"""
+    r"""|curl [^\n]{0,200}?(?:-u|--user) ["']?[^\s:"']{1,64}:([^\s"'\\]{1,256})"""
+    r"""|identified by '([^\s'\\]{1,256})'(?![.,] )|<password>([^\s<]{1,256})</"""
+)
+_WORDS = (
+    r"(?:pass(?:word|wd|phrase|code)?|pwd?|secret|token|key|auth|credential|sig(?:nature)?|密码|密钥)"
+    r"(?:_?\d\d?|_(?:prod|dev|test|staging|value))?"
+)
+_NAMED = re.compile(
+    f"({_WORDS})"
+    r"""(\\*["']\]?)?((?:: ?str)?[ \t]{0,40}(?:=>|:=|=(?!=)|:(?!:)|\uff1a)[ \t]{0,40}|, ?(?=\\*["'])| )"""
+)
+_NAME_START = re.compile(r"[A-Za-z0-9_-]{0,64}")
+_QUOTED = re.compile(
+    r"""(?:SecretStr\(|[bru])?(\\*)("{3}|'{3}|["'`])((?:(?!\1\2)(?:\\.|[^\\\n…])){1,4096}+)(?:\1\2|…)"""
+)
+_BRACED = re.compile(r"\{((?:[^{}\n]|\}\}|\{(?!\{)){1,256}+)\}")
+_BARE = re.compile(r"""[^\s"'`\\…\uff0c。]{1,4096}""")
+_BARE_KEY = re.compile(r"[\w.~+/%:|-]{8,4096}+=*(?![(\[])", re.ASCII)
+_CODE = re.compile(r"[-*&~!@]{0,2}[^\W\d][\w.]*+(?:$|(?=[(\[]|[,;:)\]}]+$|[,)][\w.]+[=(]))")
+_FIELD = re.compile(r"""[^\W\d][\w.]*+(?:[(\[].*)?(?:![rs])?""")
+_IDENTIFIER = re.compile(
+    r"(?:[A-Z]{0,8}+\d{0,5}+(?:[A-Z]?[a-z]{2,}+|[A-Z]$)[._]?|[A-Za-z]++\d?(?:[._]|$)|_)++"
+)
+_SMALL_NUMBER = re.compile(r"[-\d.,e)]{1,5}|-?\d*\.\d+\W*|0x0+")
+_PARAMETER = re.compile(r"key|token|(?:x-\w+-)?sig(?:nature)?", re.IGNORECASE)
+_SETTER = re.compile(r"""(?:env|get|set|default|option|config)\(\\*["']\Z""")
+_LINE_START = re.compile(r"(?:\A|[\n\"']|\\n|\d[\t:]|(?:export|set|env|ENV|-e|#) |\w=[^\s,]* |- )\Z")
+_NEXT_SETTING = re.compile(r";(?:\s|\Z|[\"']|\w+(?: \w+){0,3}=)")
+_LINE_END = re.compile(r"[ \t]*(?:\Z|[\r\n#\"']|\\n)")
+_OPEN = re.compile(
+    rf"""://|{_WORDS}[\\"'\]]{{0,3}}[ \t=:,\uff1a(>]|bearer |basic |curl |fied by|/services/|/webhooks/"""
+)
+_LAST_WORD = re.compile(r"[\w.-]*", re.ASCII)
+
+_NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|密码|密钥")
+_KINDS: dict[Kind, re.Pattern[str]] = {
+    "": re.compile(
+        r"(?:^| )(?:(?:is|has|use|no|ask|show|hide|need|needs|require|requires|page|next|continuation) .*"
+        r"|public key token|(?:page|public|cache|partition|sort|primary|foreign|idempotency) (?:key|token))$"
+    ),
+    "password": re.compile(
+        r"(?:password|passwd|passphrase|passcode|密码|(?:^| |db)pwd?"
+        r"|(?:db|pg|sql|smtp|ftp|mail|redis|mongo|admin|user|root|proxy|ssh|database) ?pass)$"
+    ),
+    "api key": re.compile(
+        r"(?:secret|密钥|(?:api|secret|access|private|account|license|subscription|signing|encryption|master"
+        r"|app|auth|client|consumer) ?key|(?:api|access|auth|refresh|bearer|bot|session) ?token)$"
+    ),
+    "token": re.compile(r"(?:token|(?:^| )(?:auth|credential|pass))$"),
+    "key": re.compile(r"(?:^| )key$"),
+}
+# Values made of these alone are defaults, types or stand-ins. Removing them would garble ordinary text.
+_STOCK_WORDS = """
+a access admin an and any api app auth bar bool boolean bytes change changeme client database db default
+disabled dummy empty enter env example fake false foo goes here hidden insert int key lm masked me missing
+my mypass mypassword mysecret mysql nan needed new nil no none not null object of old optional or pass
+passphrase passwd password placeholder postgres pw pwd redacted removed replace required root sample secret
+set some str string studio test text the this todo token true undefined unset user username value varchar
+yes your yourpassword
+"""
+_STOCK = frozenset(_STOCK_WORDS.split())
+_TEMPLATE = re.compile(
+    r"""(?x) <.*> | \[.*\] | .*\{[\w.\[\]'"() ]*\}.* | \{\{.* | \$[{(].* | \$[A-Z_]+ | \$[a-z_]+
+    | %(?:\(\w+\))?[sr] | %\w+% | [\W_xX]* | [a-z]+\? | .*(?:\*\*\*|xxxx|XXXX).* | (?i:your)[-_ ].*
+    | (?:[A-Z]+_)+(?:PASSWORD|PASS|PWD|KEY|TOKEN|SECRET)                # a variable's name
+    | (?:~|\.\.?|[A-Z]:)?[/\\][\w .-]+(?:[/\\]+[\w .-]+)+               # a path
+    | (?i:.*[ ]pass(?:word|phrase)\b.* | pass(?:word|phrase):?[ ].*)    # a label or a message
+    """
+)
+_HASH = re.compile(r"[0-9a-fA-F-]+")
+_CHANGES = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z](?![a-z]{3}))")
+
+
+def find_credentials(text: str) -> Iterator[Span]:
+    """Where the credentials are, in no order. Spans may overlap."""
+    for match in _VENDOR.finditer(text):
+        if not _NO_KEY.fullmatch(match[0]):
+            yield match.span()
+    yield from _private_keys(text)
+    lower = _lower(text)
+    for pattern in (_IN_URL, _WEBHOOK, _LOGIN):
+        for match in pattern.finditer(lower):
+            start, end = match.span(match.lastindex or 0)
+            if _fits("token" if pattern is _IN_URL and match[3] else "password", text[start:end]):
+                yield start, end
+    for match in _HEADER.finditer(lower):
+        value, start = text[match.start(1) : match.end(1)], match.start()
+        if _AFTER_AUTHORIZATION.search(lower, max(0, start - 24), start):
+            if not is_placeholder(value):
+                yield match.span(1)
+        elif lower.startswith("bearer", start) and _fits("api key", value) and len(value) >= 16:
+            yield match.span(1)
+    position = 0
+    while named := _NAMED.search(lower, position):
+        span = _value(text, named)
+        position = span[1] if span else named.end(1)
+        if span:
+            yield span
+
+
+def is_credential(name: str, value: str) -> bool:
+    """Whether a variable, key or attribute of this name holds a credential, given its value."""
+    return _fits(kind_of(name), value)
+
+
+@lru_cache(4096)
+def kind_of(name: str) -> Kind:
+    words = " ".join(_NAME_PARTS.findall(name[-64:])).lower()
+    words = re.sub(r" (?:prod|dev|test|staging|value)$|(?<=key)s$", "", words)
+    kind = next((kind for kind, pattern in _KINDS.items() if pattern.search(words)), "")
+    # FRED_KEY is a setting, where `row_key` is data.
+    return "token" if kind == "key" and name.isupper() and " " in words else kind
+
+
+def is_placeholder(value: str) -> bool:
+    if len(value) > 256:
+        return False
+    if MARK in value or _TEMPLATE.fullmatch(value):
+        return True
+    return _STOCK.issuperset(re.split(r"[-_. :]+", value.lower().strip("-_. :")))
+
+
+def unfinished_credential(text: str) -> int:
+    """Where a credential may have begun that more text would finish; else the length."""
+    earliest = len(text)
+    edges = list(_KEY_EDGE.finditer(text, max(0, earliest - _KEY_CHARACTERS)))
+    if edges and edges[-1][1] == "BEGIN":
+        earliest = edges[-1].start()
+    line = max(text.rfind("\n"), text.rfind("\r"), len(text) - _KEY_CHARACTERS) + 1
+    if opened := _OPEN.search(_lower(text[line:])):
+        earliest = min(earliest, line + opened.start())
+    word = _before(_LAST_WORD, text[line:], len(text) - line, _KEY_CHARACTERS)
+    if word and (word.startswith(_PREFIXES) or any(prefix.startswith(word) for prefix in _PREFIXES)):
+        earliest = min(earliest, len(text) - len(word))
+    return earliest
+
+
+def _lower(text: str) -> str:
+    # The one letter whose lower case is longer, which would shift every span.
+    return text.replace("İ", "I").lower()
+
+
+def _before(run: re.Pattern[str], text: str, end: int, most: int) -> str:
+    """The run of characters that stops at `end`."""
+    match = run.match(text[max(0, end - most) : end][::-1])
+    return match[0][::-1] if match else ""
+
+
+def _has_digits(value: str) -> bool:
+    return re.search(r"\d{4}", value) is not None
+
+
+def _fits(kind: Kind, value: str) -> bool:
+    if not kind or len(value) < 3 or is_placeholder(value):
+        return False
+    if kind == "password":
+        return True
+    if len(value) < 8 or not value.isascii() or re.search(r"\s|://", value):
+        return False
+    changes = len(_CHANGES.findall(value))
+    if kind == "api key":
+        return bool(changes or re.search(r"\d", value)) or (len(value) >= 16 and value.isalpha())
+    if kind == "token":
+        return len(value) >= 12 and (
+            changes >= 3 or (_has_digits(value) and bool(re.search("[A-Za-z]{2}", value)))
+        )
+    mixed = not (value.islower() or value.isupper() or _HASH.fullmatch(value))
+    return len(value) >= 24 and mixed and changes >= len(value) / 5 and not re.search(r"[.:]", value)
+
+
+def _private_keys(text: str) -> Iterator[Span]:
+    """Line by line, so that line numbers hold. A cut may have taken either edge."""
+    edges = list(_KEY_EDGE.finditer(text))
+    for index, edge in enumerate(edges):
+        before = edges[index - 1] if index else None
+        if edge[1] == "BEGIN":
+            following = edges[index + 1].start() if index + 1 < len(edges) else len(text)
+            start, end = edge.end(), min(following, edge.end() + _KEY_CHARACTERS)
+        else:
+            start, end = max(before.end() if before else 0, edge.start() - _KEY_CHARACTERS), edge.start()
+        lines = [line.span(1) for line in _KEY_LINE.finditer(text, start, end) if line[1]]
+        yield from lines
+        if edge[1] == "END" and (lines or end - start < 48):
+            rest = lines[-1][1] if lines else start
+            if end - rest < 64 and (last := _LAST_KEY_LINE.search(text, rest, end)):
+                yield last.span(1)
+
+
+def _value(text: str, named: re.Match[str]) -> Span | None:
+    """The credential after a name and its separator, if that is what follows."""
+    name = _before(_NAME_START, text, named.start(), 64) + text[named.start() : named.end(1)]
+    start, at, name_is_quoted, separator = named.end(1) - len(name), named.end(), named[2], named[3]
+    if text[start - 1 : start] == "\\" and name[0] in "nt":
+        name, start = name[1:], start + 1
+    before = text[max(0, start - 80) : start]
+    in_query = separator == "=" and before.endswith(("?", "&", "&amp;"))
+    kind = "api key" if in_query and _PARAMETER.fullmatch(name) else kind_of(name)
+    if not kind:
+        return None
+    if separator[0] == "," and not (name_is_quoted and _SETTER.search(before)):
+        return None
+    if separator == " " and (name_is_quoted or not (name.startswith("--") or name.isupper())):
+        return None
+    if quoted := _QUOTED.match(text, at):
+        # In `input("Password: "), f("x")` the quote closes a string, and what follows is code.
+        closes = not name_is_quoted and before.rpartition("\n")[2].count(quoted[2]) % 2 and not quoted[1]
+        is_code = re.match(r"\W" if closes else r"\s|[,)\]}+](?:\s|\W*$)", quoted[3])
+        return quoted.span(3) if not is_code and _fits(kind, quoted[3]) else None
+    if separator == " " and not name.startswith("--"):
+        return None
+    if separator == "=" and (braced := _BRACED.match(text, at)):
+        # `Pwd={a;b}` quotes a value, and `Pwd={password}` in an f-string names one.
+        is_field = _FIELD.fullmatch(braced[1]) and not re.search(r"\d\d", braced[1])
+        return braced.span(1) if kind == "password" and not is_field and _fits(kind, braced[1]) else None
+    if not (bare := (_BARE if kind == "password" else _BARE_KEY).match(text, at)):
+        return None
+    value = bare[0]
+    in_list = in_query or before.rstrip(" ").endswith(";") or _NEXT_SETTING.search(text, at, bare.end() + 24)
+    if in_list := in_list and separator == "=":
+        value = value.partition("&" if in_query else ";")[0]
+    is_setting = in_list or (separator == "=" and (name[0] == "-" or _LINE_START.search(before)))
+    if kind == "password":
+        is_last = _LINE_END.match(text, at + len(value))
+        in_yaml = separator[0] == ":" and not name_is_quoted
+        value = _bare_password(value, is_setting=bool(is_setting), is_last=bool(is_last), in_yaml=in_yaml)
+    elif not (in_list or (is_setting and name.isupper())) and _IDENTIFIER.fullmatch(value):
+        return None
+    return (at, at + len(value)) if _fits(kind, value) else None
+
+
+def _bare_password(value: str, *, is_setting: bool, is_last: bool, in_yaml: bool) -> str:
+    """The password that starts an unquoted value, or nothing if that is code or prose.
+
+    `is_setting` is for where no variable could stand, as in a .env file. `is_last` is on its line.
+    """
+    if not (code := _CODE.match(value)):
+        if value[0] in "([{<" or (value[0] in "-:" and len(value) < 8) or _SMALL_NUMBER.fullmatch(value):
+            return ""
+        if is_setting or is_last:
+            return value
+        return value.rstrip(",;.)") if re.search(r"\d", value) else ""
+    word, follows = code[0], value[code.end() :]
+    if is_setting and is_last and value[-1] not in "()[]," and not ("." in word and kind_of(word)):
+        return value
+    if "." in word or follows.startswith(("(", "[", ",", ")") if is_setting else ("(", "[")):
+        return ""
+    if is_setting or _has_digits(word):
+        return word
+    if "_" in word or (word.islower() and kind_of(word) and not in_yaml):
+        return ""
+    is_plain_yaml = in_yaml and is_last and not follows and word.islower()
+    return word if is_plain_yaml or (len(word) >= 6 and re.search(r"\d", word)) else ""

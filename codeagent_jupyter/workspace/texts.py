@@ -1,0 +1,157 @@
+"""The texts that a namespace holds, each with its name, found without running any of the user's code."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import compress, islice
+from operator import not_
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
+from typing import Any
+
+# How far a look goes: variables at each end, levels, a dict's entries, a list's items, and values in all.
+_ENDS, _DEPTH, _ENTRIES, _ITEMS, _VALUES = 500, 5, 200, 10, 5_000
+_LONGEST = 20_000
+
+# Read through `type` itself, because a metaclass can turn either into a property.
+_ANCESTORS, _MEMBERS = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
+# By id, since hashing a class calls its metaclass.
+_NO_TEXT = frozenset(map(id, (int, float, bool, complex, type(None), FunctionType, set, range)))
+_NO_SETTINGS = frozenset({"numpy", "pandas", "polars", "matplotlib", "torch", "IPython", "codeagent_jupyter"})
+_IPYTHONS = re.compile(r"In|Out|_+|_[iod]h|_i+|_i?\d+|__\w+__")
+_LIKE_A_SETTING = re.compile(r"pass|pw|secret|token|key|auth|cred|conf|cfg|env|url|uri|dsn|conn|密")
+
+
+class NamespaceTexts:
+    """For finding credentials. The work of a look is bounded, and any thread may take one."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self._namespace = namespace
+        self._seen: set[int] = set()
+        self._cells = 0
+        self._chosen: tuple[object, list[str]] = (None, [])
+
+    def new_cells(self) -> list[str]:
+        """The cells that have run since the last look, and then the words of the last error."""
+        history = dict.get(self._namespace, "_ih")
+        if type(history) is not list:
+            return []
+        # `%reset` empties the history.
+        start, self._cells = self._cells if self._cells <= len(history) else 0, len(history)
+        texts = history[start:]
+        if texts and issubclass(type(error := vars(sys).get("last_value")), BaseException):
+            texts += vars(BaseException)["args"].__get__(error)
+        return [text for text in texts if type(text) is str]
+
+    def new_values(self, names: Collection[str] = ()) -> Iterator[tuple[str, str]]:
+        """Those that the last look did not see, and all with one of these `names`."""
+        before, self._seen = self._seen, set()
+        for pair in self._values(names):
+            if (mark := hash(pair)) not in self._seen:
+                self._seen.add(mark)
+                if mark not in before or pair[0] in names:
+                    yield pair
+
+    def _values(self, names: Collection[str]) -> Iterator[tuple[str, str]]:
+        """The shallowest first, so that a large collection cannot crowd them out."""
+        waiting = deque((name, value, _DEPTH) for name, value in self._variables(names))
+        room, opened = _VALUES, {id(self._namespace)}
+        while waiting:
+            name, value, depth = waiting.popleft()
+            if type(value) is str or (type(value) is bytes and _LIKE_A_SETTING.search(name.lower())):
+                if 0 < len(value) <= _LONGEST:
+                    yield name, value if type(value) is str else value.decode(errors="replace")
+            elif depth and id(value) not in opened and (room > 0 or _is_named_setting(name, depth)):
+                opened.add(id(value))
+                with suppress(RuntimeError):  # Another thread has changed it.
+                    inside = list(_contents(name, value))
+                    room -= len(inside) + 1
+                    waiting += (
+                        (key if type(key) is str else "", item, depth - 1)
+                        for key, item in inside
+                        if id(type(item)) not in _NO_TEXT
+                    )
+
+    def _variables(self, also: Collection[str]) -> list[tuple[str, Any]]:
+        """Newest first. Of very many: the first, the last, and those that are named like a setting."""
+        namespace = self._namespace
+        if len(namespace) <= 2 * _ENDS:
+            names = list(namespace)
+        else:
+            last = list(islice(reversed(namespace), _ENDS))[::-1]
+            if self._chosen[0] != (state := (len(namespace), id(last[-1]), self._cells)):
+                self._chosen = (state, _worth_a_look(dict.copy(namespace)))
+            names = [*self._chosen[1], *also, *last]
+        pairs = ((name, dict.get(namespace, name)) for name in reversed(names) if type(name) is str)
+        return [
+            pair for pair in pairs if id(type(pair[1])) not in _NO_TEXT and not _IPYTHONS.fullmatch(pair[0])
+        ]
+
+
+def _is_named_setting(name: str, depth: int) -> bool:
+    return depth == _DEPTH and _LIKE_A_SETTING.search(name.lower()) is not None
+
+
+def _worth_a_look(namespace: dict[Any, Any]) -> list[str]:
+    holding = map(not_, map(_NO_TEXT.__contains__, map(id, map(type, namespace.values()))))
+    names = [name for name in compress(namespace, holding) if type(name) is str]
+    named = compress(names, map(_LIKE_A_SETTING.search, map(str.lower, names)))
+    return [*names[:_ENDS], *islice(named, _ENDS), *names[-_ENDS:]]
+
+
+def _contents(name: str, value: Any) -> Iterable[tuple[Any, Any]]:
+    """What a value holds, by name, read only through the built-in types' own methods."""
+    cls = type(value)
+    if issubclass(cls, dict):
+        return islice(dict.items(value), _ENTRIES)
+    if issubclass(cls, list):
+        return ((name, item) for item in islice(list.__iter__(value), _ITEMS))
+    if issubclass(cls, tuple):
+        return _fields(name, value)
+    if issubclass(cls, type):
+        return islice(_MEMBERS(value).items(), _ENTRIES) if _package(value) == "__main__" else ()
+    if cls is ModuleType:
+        return _constants(vars(value))
+    return () if _package(cls) in _NO_SETTINGS else _attributes(value)
+
+
+def _fields(name: str, value: Any) -> Iterable[tuple[Any, Any]]:
+    items = list(islice(tuple.__iter__(value), _ITEMS))
+    for members in map(_MEMBERS, _ANCESTORS(type(value))):
+        if type(fields := members.get("_fields")) is tuple:
+            return zip(fields, items, strict=False)
+    if len(items) == 2 and name.lower().endswith(("auth", "credentials", "creds")):
+        return zip(("user", "password"), items, strict=True)
+    return ((name, item) for item in items)
+
+
+def _constants(module: dict[str, Any]) -> Iterable[tuple[Any, Any]]:
+    """Those of a module of the user's own, such as `config.py`."""
+    file, name = module.get("__file__"), module.get("__name__")
+    if type(file) is not str or type(name) is not str:
+        return ()
+    if "-packages" in file or name.partition(".")[0] in sys.stdlib_module_names:
+        return ()
+    members = islice(module.items(), _ENTRIES)
+    return ((key, item) for key, item in members if type(item) is not ModuleType and key[:2] != "__")
+
+
+def _package(cls: type) -> str:
+    module = _MEMBERS(cls).get("__module__")
+    return module.partition(".")[0] if type(module) is str else ""
+
+
+def _attributes(value: object) -> Iterator[tuple[Any, Any]]:
+    for members in map(_MEMBERS, _ANCESTORS(type(value))[:-1]):
+        reader = members.get("__dict__")
+        if type(reader) is GetSetDescriptorType or type(reader) is MemberDescriptorType:
+            with suppress(AttributeError, TypeError):
+                if type(attributes := reader.__get__(value)) is dict:
+                    yield from islice(attributes.items(), _ENTRIES)
+        for name, slot in members.items() if "__slots__" in members else ():
+            if type(slot) is MemberDescriptorType:
+                with suppress(AttributeError, TypeError):
+                    yield name, slot.__get__(value)
