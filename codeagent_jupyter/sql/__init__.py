@@ -1,0 +1,1 @@
+"""Read-only SQL on frames, files and databases."""

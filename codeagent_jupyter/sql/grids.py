@@ -1,0 +1,185 @@
+"""Finds the table in a grid of cells as people lay it out: under titles and units, and over totals."""
+
+from __future__ import annotations
+
+import re
+import statistics
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise
+
+from .cells import is_missing, is_number, is_value
+
+Row = Sequence[str]
+
+# Suits both Python and RE2.
+TOTAL = (
+    r"(?i)\s*(?:(?:grand |sub-?)?totals?|sum|summe|gesamt(?:summe)?|insgesamt|totaal|totale|totalt|totaux"
+    r"|total g[eé]n[eé]ral|suma|razem|итого|всего|合计|总计|合計|總計|합계)\s*[:：]?\s*"  # noqa: RUF001
+)
+HEAD_ROWS = 200
+_TITLE_ROWS = 30
+_FOOT_ROWS = 10
+_EMAIL = re.compile(r"\S+@\S+\.\S+")
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_BRACKETED = re.compile(r"[(\[].*[)\]]")
+_FOOTNOTE = re.compile(r"(?i)```|[*†#©].*|\(\d+ rows?.*\)|(?:sources?|notes?|quelle|注|备注)\s*[:：].*")  # noqa: RUF001
+
+
+class Grid:
+    """`names` and `left_out` grow as `rows` is read, which can be done once.
+
+    `left_out` holds the rows that are not part of the table, and `notes` say so without quoting them.
+    """
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        rows = iter(rows)
+        head = list(islice(rows, HEAD_ROWS))
+        self.notes: list[str] = []
+        self.left_out: list[Row] = []
+        self.count = 0
+        filled = [row for row in head if _filled(row)]
+        self._usual = statistics.median_high(map(_filled, filled)) if filled else 0
+        self._numeric = _numeric_columns([row for row in filled if 2 * _filled(row) >= self._usual])
+        self.header, self.start = self._top(head)
+        self._body = chain(head[self.start :], rows)
+        self._used = {at for at, name in enumerate(self.header) if name.strip()}
+
+    @property
+    def names(self) -> dict[int, str]:
+        """A distinct name for each column that has a heading or a value, by its position."""
+        names: dict[int, str] = {}
+        taken: set[str] = set()
+        for at in sorted(self._used):
+            heading = " ".join(self.header[at].replace("\0", "").split()) if at < len(self.header) else ""
+            name = stem = heading or f"column{len(names) + 1}"
+            copy = 1
+            while name.lower() in taken:
+                name = f"{stem}_{(copy := copy + 1)}"
+            names[at] = name
+            taken.add(name.lower())
+        return names
+
+    def rows(self) -> Iterator[Row]:
+        foot: deque[tuple[Row, bool]] = deque()
+        after_gap, subtotals = False, 0
+        for row in self._body:
+            if not "".join(row).strip():
+                after_gap = True
+                continue
+            foot.append((row, after_gap))
+            after_gap = False
+            if len(foot) > _FOOT_ROWS:
+                row = foot.popleft()[0]
+                subtotals += _says_total(row)
+                yield self._taken(row)
+        for row in self._above_foot(list(foot), subtotals):
+            subtotals += _says_total(row)
+            yield self._taken(row)
+        if subtotals:
+            self.notes.append("Some rows are labelled as totals. Filter them out, or sums count twice.")
+
+    def _taken(self, row: Row) -> Row:
+        self.count += 1
+        if len(row) > len(self._used) or len(self._used) < len(self.header):
+            self._used.update(at for at, cell in enumerate(row) if at not in self._used and cell.strip())
+        return row
+
+    def _top(self, head: Sequence[Row]) -> tuple[Row, int]:
+        """The heading row, if there is one, and where the data starts."""
+        top = [at for at, row in enumerate(head[:_TITLE_ROWS]) if _filled(row)]
+        if not top:
+            return [], 0
+        # A table's corner is often empty.
+        width = {at: _filled(head[at]) + (not head[at][0].strip()) for at in top}
+        wide = [at for at in top if 3 * width[at] >= 2 * self._usual] or top
+        first = next((at for at in wide if self._is_data(head[at])), None)
+        if first is None:
+            at = next((at for at in wide if width[at] > 2 or width[at] >= self._usual), wide[0])
+        elif above := [at for at in wide if at < first]:
+            full = min(self._usual, max(width[at] for at in above))
+            fullest = [at for at in above if width[at] >= full]
+            at = next((at for at in fullest[1:] if not _filled(head[at - 1])), fullest[0])
+        else:
+            at = first
+        self._leave(head[:at], "above the table")
+        if not self._is_heading(head[at], head[at + 1 :]):
+            self.notes.append("The first row is data, so the columns are named by their positions.")
+            return [], at
+        if at + 1 < len(head) and self._is_units(head[at + 1]):
+            self._leave([head[at + 1]], "of units under the headings")
+            return head[at], at + 2
+        return head[at], at + 1
+
+    def _is_data(self, row: Row) -> bool:
+        numbers = sum(at < len(row) and is_number(row[at]) for at in self._numeric)
+        return numbers > 0 and 2 * numbers >= len(self._numeric)
+
+    def _is_heading(self, row: Row, below: Sequence[Row]) -> bool:
+        """Not if it holds values, unless they are years or positions, as over a wide table."""
+        values = {at: cell.strip() for at, cell in enumerate(row) if is_value(cell) or _EMAIL.fullmatch(cell)}
+        if all(cell.isascii() and cell.isdigit() for cell in values.values()):
+            steps = {int(b) - int(a) for a, b in pairwise(values.values())}
+            if steps == {1} and len(values) > 2 and int(next(iter(values.values()))) <= 1:
+                return True
+            if all(map(_YEAR.fullmatch, values.values())):
+                under = (each[at].strip() for each in below for at in values if at < len(each))
+                return not values or not all(_YEAR.fullmatch(cell) for cell in under if cell)
+        # Dates or amounts over columns of another kind, or beside a word that stands over numbers.
+        return any(
+            at < len(row) and not is_missing(row[at]) and not is_value(row[at]) for at in self._numeric
+        ) or all(at in self._numeric and not is_number(cell) for at, cell in values.items())
+
+    def _is_units(self, row: Row) -> bool:
+        cells = {at: cell.strip() for at, cell in enumerate(row) if not is_missing(cell)}
+        over_numbers = {cell for at, cell in cells.items() if at in self._numeric}
+        if not over_numbers or any(map(is_value, cells.values())):
+            return False
+        others = [cell for at, cell in cells.items() if at not in self._numeric]
+        return len(over_numbers) > 1 or all(map(_BRACKETED.fullmatch, others))
+
+    def _above_foot(self, foot: list[tuple[Row, bool]], subtotals: int) -> list[Row]:
+        rows = [row for row, _ in foot]
+        end = len(rows)
+        while end and self._is_remark(rows[end - 1]):
+            end -= 1
+        totals = [at for at, row in enumerate(rows[:end]) if _says_total(row)]
+        # Where earlier rows say Total too, that is one of a column's labels.
+        if totals == [end - 1] and not subtotals and self._is_total(rows[end - 1]) and self.count + end > 1:
+            self._leave([rows[end - 1]], "of totals")
+            self._leave(rows[end:], "of remarks under the table")
+            return rows[: end - 1]
+        # A lone word can be a row with one value, unless it is set apart or reads as a footnote.
+        while end < len(rows) and not (foot[end][1] or _FOOTNOTE.fullmatch("".join(rows[end]).strip())):
+            end += 1
+        self._leave(rows[end:], "of remarks under the table")
+        return rows[:end]
+
+    def _is_remark(self, row: Row) -> bool:
+        return self._usual > 1 and _filled(row) == 1 and not is_value("".join(row))
+
+    def _is_total(self, row: Row) -> bool:
+        """Total is also a company, whose row has other words too."""
+        return sum(not is_missing(cell) and not is_number(cell) for cell in row) == 1
+
+    def _leave(self, rows: Sequence[Row], where: str) -> None:
+        if rows := [row for row in rows if _filled(row)]:
+            self.left_out += rows
+            self.notes.append(f"Left out {len(rows)} row{'s' * (len(rows) > 1)} {where}.")
+
+
+def _filled(row: Row) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def _says_total(row: Row) -> bool:
+    label = next((cell for cell in row if cell and not cell.isspace()), "")
+    return re.fullmatch(TOTAL, label) is not None
+
+
+def _numeric_columns(rows: Sequence[Row]) -> set[int]:
+    """Judged by the lower rows, which are the likeliest to be data."""
+    rows = rows[max(len(rows) // 3, len(rows) - 20, 1) :]
+    columns = range(max(map(len, rows), default=0))
+    cells = ([row[at] for row in rows if at < len(row) and not is_missing(row[at])] for at in columns)
+    return {at for at, some in enumerate(cells) if some and 2 * sum(map(is_number, some)) >= len(some)}

@@ -1,0 +1,289 @@
+"""A data file gives the same table however it was saved, or a message that names the cause."""
+
+import bz2
+import datetime
+import gzip
+import json
+import lzma
+import os
+import threading
+import zipfile
+
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from codeagent_jupyter.sql import files
+from codeagent_jupyter.sql.files import Cancel, UnreadableFile, connect, find_files, is_data_file, open_table
+
+DAY = datetime.date
+NAMES = ["id", "name", "admitted", "cost", "weight"]
+ROWS = [
+    (1001, "José Muñoz", DAY(2024, 1, 5), 1234.5, 71.2),
+    (1002, "Brontë, Zoë", DAY(2024, 2, 17), 22.25, 80.5),
+    (1003, "Ann O’Lee", DAY(2024, 3, 9), 15300.75, None),  # noqa: RUF001
+    (1004, "Søren Kjær", DAY(2024, 11, 23), -870.0, 65.125),
+]
+FRAME = pd.DataFrame(ROWS, columns=NAMES)
+CSV = FRAME.to_csv(index=False)
+HEADER, BODY = CSV.split("\n", 1)
+GERMAN = FRAME.to_csv(index=False, sep=";", decimal=",")
+
+
+class Read:
+    def __init__(self, folder, spec):
+        with open_table(*find_files(spec, folder)) as table, connect() as connection:
+            connection.execute("SET allowed_paths = ?", [list(table.paths)])
+            connection.execute("SET enable_external_access = false")
+            result = connection.sql(table.sql)
+            self.names, self.rows, self.paths = result.columns, result.fetchall(), table.paths
+            self.notes = " ".join(table.notes)
+
+    def column(self, name):
+        return [row[self.names.index(name)] for row in self.rows]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="t.csv"):
+        if content is not None:
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return Read(tmp_path, name)
+
+    return read
+
+
+def spelled(sep=",", **columns):
+    return FRAME.assign(**columns).to_csv(index=False, sep=sep)
+
+
+def dates(form):
+    return spelled(admitted=[row[2].strftime(form) for row in ROWS])
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+
+
+SAVED = {
+    "clean": CSV,
+    **{name: CSV.encode(name) for name in ("cp1252", "utf-8-sig", "utf-16", "utf-16-be", "utf-32")},
+    "Excel's Unicode text": FRAME.to_csv(index=False, sep="\t", lineterminator="\r\n").encode("utf-16"),
+    "CR": CSV.replace("\n", "\r"),
+    "mixed line ends": CSV.replace("\n", "\r\n", 2),
+    "sep line": "sep=|\r\n" + FRAME.to_csv(index=False, sep="|"),
+    "decimal commas": GERMAN.encode("cp1252"),
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "thousands points": GERMAN.replace("1234,5", "1.234,5").replace("15300", "15.300"),
+    "thousands spaces": GERMAN.replace("1234,5", "1\u00a0234,5"),
+    "accounts": spelled(cost=["$1,234.50", "$22.25", "$15,300.75", "($870.00)"]),
+    "trailing minus": spelled(cost=["1234.5", "22.25", "15300.75", "870-"]),
+    "error cell": spelled(weight=["71.2", "80.5", "#DIV/0!", "65.125"]),
+    "error cell among commas": spelled(";", weight=["71,2", "80,5", "#DIV/0!", "65,125"]),
+    "day first": dates("%d/%m/%Y"),
+    "month first": dates("%m/%d/%y"),
+    "month names": dates("%d %b %Y"),
+    "title": f"Ward report\nRows,4\n\n{CSV}",
+    "group headings": f"Patient,,Stay,,Body\n{CSV}",
+    "units": f"{HEADER}\n,,,EUR,kg\n{BODY}",
+    "total and footnote": f"{CSV}\nTotal,,,15687.5,\nSource: the ward's books\n",
+    "blank rows and columns": "," + CSV.replace("\n", ",\n,,,,,,\n  \n,"),
+    "padding": CSV.replace("Søren Kjær", " Søren\u00a0Kjær ").replace(",22.25", ", 22.25 "),
+    "combining accents": CSV.replace("é", "e\u0301"),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_csv_file_as_people_save_it(read, name):
+    table = read(SAVED[name])
+    assert (table.names, table.rows) == (NAMES, ROWS)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("姓名,科室\n王伟,内科\n李娜,外科\n", "gbk"), ("имя,город\nИван Петров,Москва\n", "cp1251")],  # noqa: RUF001
+)
+def test_other_scripts_in_their_own_encodings(read, text, encoding):
+    assert ",".join(read(text.encode(encoding)).rows[0]) == text.split("\n")[1]
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst", "zip"])
+def test_a_compressed_file(read, tmp_path, suffix):
+    data = GERMAN.encode("cp1252")
+    if suffix == "zip":
+        with zipfile.ZipFile(tmp_path / "t.csv.zip", "w") as archive:
+            archive.writestr("export.csv", data)
+    packers = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zip": lambda _: None}
+    packed = packers.get(suffix, lambda data: pa.compress(data, "zstd", asbytes=True))(data)
+    assert read(packed, f"t.csv.{suffix}").rows == ROWS
+
+
+def test_json_in_its_usual_shapes(read):
+    records = [dict(zip(NAMES, (*row[:2], str(row[2]), *row[3:]), strict=True)) for row in ROWS]
+    assert read(json.dumps(records), "t.json").rows == ROWS
+    assert read(json.dumps(records, ensure_ascii=False).encode("utf-16"), "t.json").rows == ROWS
+    assert read("\r\n".join(map(json.dumps, records)).encode("utf-8-sig"), "t.jsonl").rows == ROWS
+    assert read(json.dumps({"count": 4, "data": records}), "t.json").rows == ROWS
+    mixed = read('[{"x": 1, "y": {"z": 1}}, {"x": "2.5", "w": NaN}, {"x": "n/a", "w": 1.5}]', "t.json")
+    assert mixed.rows == [(1, {"z": 1}, None), (2.5, None, None), (None, None, 1.5)]
+
+
+def test_a_workbook_with_a_cover_titles_units_and_totals(read, tmp_path):
+    body = [[None, *row] for row in ROWS]
+    body[1][4], body[0][5] = "22,25", "71,2"
+    stays = [
+        ["Ward report"],
+        [],
+        [None, *NAMES],
+        [None] * 4 + ["EUR", "kg"],
+        *body,
+        [None, "Summe", None, None, 9],
+    ]
+    workbook(tmp_path / "t.xlsx", Cover=[["Read me"], ["first"]], Stays=stays, **{"Q #2": [["n"], [1]]})
+    table = read(None, "t.xlsx")
+    assert (table.names, table.rows) == (NAMES, ROWS)
+    assert all(word in table.notes for word in ("Stays", "Cover, Q #2", "units", "totals"))
+    assert read(None, "t.xlsx#q #2").rows == [(1,)]
+    with pytest.raises(UnreadableFile, match="no sheet Sty, only Cover, Stays"):
+        read(None, "t.xlsx#Sty")
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("k,x\na,01/02/2024\nb,03/04/2024\n", "day or the month"),
+        ("k\tx\na\t1,234\nb\t5,678\n", "thousand"),
+        ("k,x\na,$5\nb,€6\n", "currencies"),
+        ("k,x\n" + "a,1\n" * 9 + "b,about 7\n", "TRY_CAST"),
+        ("k,x\na,02134\nb,10001\n", ""),
+        ("k,x\na,12345678901234567890\nb,1\n", ""),
+        ("k,x\na,NA\nb,FR\n", ""),
+    ],
+)
+def test_what_could_be_misread_stays_text(read, text, note):
+    table = read(text)
+    assert table.column("x") == [line[2:] for line in text.splitlines()[1:]]
+    assert note in table.notes
+
+
+def test_other_columns_settle_what_one_leaves_open(read):
+    assert read("a;b\n1.234;2,5\n5.678;3\n").rows == [(1234, 2.5), (5678, 3)]
+    assert read("a;b\n1.234;2.5\n5.678;3\n").rows == [(1.234, 2.5), (5.678, 3)]
+    assert read("a,b\n01/02/2024,25/02/2024\n").rows == [(DAY(2024, 2, 1), DAY(2024, 2, 25))]
+    assert read("sex,mass\nmale,3\nNA,NA\n").rows == [("male", 3), (None, None)]
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "count"),
+    [
+        ("1,Ann,2.5\n2,Bob,3.5\n", ["column1", "column2", "column3"], 2),
+        ("country,2019,2020\nPeru,1,2\nChad,3,4\n", ["country", "2019", "2020"], 2),
+        (",0,1,2\n0,5,6,7\n1,8,9,3\n", ["column1", "0", "1", "2"], 2),
+        (",x\n0,5\n1,6\n", ["column1", "x"], 2),
+        ("x,X,x\n1,2,3\n", ["x", "X_2", "x_3"], 1),
+        ("kg, net;m, gross\n70,5;1,8\n80,1;1,7\n", ["kg, net", "m, gross"], 2),
+        ("x\n1,5\n2,5\n3\n", ["x"], 3),
+        ("name,age\nAnn,unknown\nBob,3\nCy,4\nDee,\n", ["name", "age"], 4),
+        ("firm,country,sales\nShell,UK,3\nTotal,France,3\n", ["firm", "country", "sales"], 2),
+        ("sex,n\nF,1\nTotal,1\nF,2\nTotal,2\n", ["sex", "n"], 4),
+        ('a\tb\n"Big" top\t1\n"5 inch\t2\n', ["a", "b"], 2),
+        ("a,b\n", ["a", "b"], 0),
+    ],
+)
+def test_no_row_of_data_is_taken_for_a_heading_or_a_total(read, text, names, count):
+    table = read(text)
+    assert (table.names, len(table.rows)) == (names, count)
+
+
+def test_each_mark_of_a_missing_value_is_null(read):
+    marks = ["NA", "n/a", "NaN", "NULL", ".", "-", "#N/A", "#DIV/0!", "\\N", "None"]
+    table = read(
+        "k,a,b,c\nx,1,1.5,2024-01-01\n" * 1 + "".join(f"x,{m},{m},{m}\n" for m in marks) + "x,1,2,\n" * 20
+    )
+    assert set(table.rows[1 : len(marks) + 1]) == {("x", None, None, None)}
+
+
+LARGE = "id,ward,day,cost\n" + "".join(f"{at},ICU,01/02/2024,{at % 7}\n" for at in range(26_000))
+
+
+def test_a_large_clean_file_is_read_where_it_lies_and_typed_by_all_of_it(read, tmp_path):
+    table = read(LARGE + "26000,ICU,13/02/2024, 2.5\n")
+    assert table.paths == (str(tmp_path / "t.csv"),)
+    assert table.rows[-2:] == [(25_999, "ICU", DAY(2024, 2, 1), 1), (26_000, "ICU", DAY(2024, 2, 13), 2.5)]
+    assert read(LARGE + "007,ICU,02/13/2024,1\n").rows[-1] == ("007", "ICU", DAY(2024, 2, 13), 1)
+
+
+@pytest.mark.parametrize(
+    ("end", "extra"), [(b"Total,,,78000\n", 0), (b"(26000 rows)\n", 0), ("1,Réa,,1\r\n".encode("cp1252"), 1)]
+)
+def test_a_flaw_at_the_end_of_a_large_file(read, end, extra):
+    table = read(LARGE.encode() + end)
+    assert table.column("ward") == ["ICU"] * 26_000 + ["Réa"] * extra
+    assert not os.path.exists(table.paths[0])
+
+
+def test_a_glob_joins_files_by_column_name(read, tmp_path):
+    read("a,b\n1,2.5\n", "jan.csv")
+    read("b;a;c\n3,5;2;x\n", "feb.csv")
+    table = read(None, "*.csv")
+    assert sorted(zip(*map(table.column, ["a", "b", "c", "filename"]), strict=True)) == [
+        (1, 2.5, None, "jan.csv"),
+        (2, 3.5, "x", "feb.csv"),
+    ]
+    assert "different columns" in table.notes
+
+
+def test_parquet_in_partitions_and_names_that_look_like_globs_or_sql(read, tmp_path):
+    FRAME.assign(year=[1, 1, 2, 2]).to_parquet(tmp_path / "stays", partition_cols=["year"])
+    assert read(None, "stays/**/*.parquet").column("year") == [1, 1, 2, 2]
+    FRAME.head(1).to_parquet(tmp_path / "it's 1.parquet")
+    FRAME.to_parquet(tmp_path / "it's [1].parquet")
+    assert read(None, "it's [1].parquet").rows == ROWS
+    assert read('"a""; --",{}\n1,2\n').names == ['a"; --', "{}"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("t.csv", "", "empty"),
+        ("t.csv", "name,cost\nAnn,1\nBob,2\nSecret, Cy,3\n", "row 3 has 3 cells under 2 headings"),
+        ("t.csv", 'name,cost\n"Secret,1\nBob,2\n', "quotes do not pair up"),
+        ("t.json", '[{"name": Secret}]', "not valid JSON"),
+        ("t.xlsx", "Secret", "damaged"),
+        ("t.parquet", "Secret", "damaged"),
+        ("t.csv.gz", gzip.compress(CSV.encode())[:-20], "damaged"),
+        ("t.csv", bytes(range(256)) * 9, "not text"),
+        ("https://data.invalid/t.csv", None, "on this machine"),
+        ("none*.csv", None, "no such file"),
+    ],
+)
+def test_a_refusal_names_the_file_and_the_cause_and_quotes_no_cell(read, name, content, cause):
+    with pytest.raises(UnreadableFile, match=cause) as refusal:
+        read(content, name)
+    assert name in str(refusal.value)
+    assert "Secret" not in str(refusal.value)
+
+
+def test_a_copy_has_a_limit(read, monkeypatch):
+    monkeypatch.setattr(files, "MOST_COPY_BYTES", 1000)
+    with pytest.raises(UnreadableFile, match="Save it as Parquet"):
+        read(f"Title\n\n{LARGE}")
+
+
+def test_reading_can_be_cancelled(tmp_path):
+    (path := tmp_path / "t.csv").write_text(f"Title\n\n{LARGE * 20}")
+    threading.Timer(0.02, cancel := Cancel()).start()
+    with pytest.raises(UnreadableFile, match="stopped"), open_table([path], cancel=cancel):
+        pass
+
+
+def test_which_names_are_data_files():
+    assert all(map(is_data_file, ["a.CSV", "x/*.jsonl.gz", "b.xlsx#Q 1", "c.zip"]))
+    assert not any(map(is_data_file, ["patients", "a.db", "a.tar.gz", ".env"]))
