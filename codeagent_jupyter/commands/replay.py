@@ -13,13 +13,12 @@ from ..core.errors import AgentError, UsageError
 from ..core.events import Notice
 from ..core.text import counted
 from ..shield.kernel import KERNEL
-from ..system.files import write_atomically
 from ..turn.assembly import Parts
 from ..turn.record import Record
 from .markdown import code, plain
 
 if TYPE_CHECKING:
-    from ..replay.recording import Call, Reply, Turn
+    from ..replay.recording import RecordedTurn
     from ..shield.state import Shield
 
 _Run = Callable[[str, Parts, Record], Awaitable[str]]
@@ -29,12 +28,12 @@ async def record(name: str, parts: Parts, _: Record) -> str:
     from ..replay.recorder import Recorder
 
     if name == "off":
-        if parts.deck.recorder is None:
+        if parts.recorder is None:
             return "Nothing is being recorded."
-        parts.deck.load()
+        parts.recorder = None
         return "The recording has ended."
-    recorder = await asyncio.to_thread(Recorder, _path(name), write_atomically)
-    parts.deck.load(recorder=recorder)
+    recorder = await asyncio.to_thread(Recorder, _path(name))
+    parts.recorder, parts.replay = recorder, None
     holds = f" It has {counted(len(recorder.turns), 'turn')} already." if recorder.turns else ""
     return f"Recording to {code(_unquoted(name))}.{holds} Running a cell again replaces its turn."
 
@@ -43,15 +42,15 @@ async def replay(name: str, parts: Parts, _: Record) -> str:
     from ..replay.player import Player
 
     if name == "off":
-        parts.deck.load(recorder=parts.deck.recorder)
+        parts.replay = None
         return "Prompts go to a live model."
     try:
         player = await asyncio.to_thread(Player.load, _path(name))
     except AgentError:
         # The user meant no prompt to go to a model, so none does unasked.
-        parts.deck.load(player=Player(_path(name), []))
+        parts.recorder, parts.replay = None, Player(_path(name), [])
         raise
-    parts.deck.load(player=player)
+    parts.recorder, parts.replay = None, player
     models = ", ".join(map(code, list(dict.fromkeys(turn.model for turn in player.turns))[:5]))
     origin = f", recorded from {models}" if models else ""
     return f"Replaying {counted(len(player.turns), 'turn')} from {code(_unquoted(name))}{origin}."
@@ -61,7 +60,7 @@ def unless_replaying(run: _Run) -> _Run:
     """For a command that needs a model, and that a replayed notebook can do without."""
 
     async def guarded(argument: str, parts: Parts, record: Record) -> str:
-        if parts.deck.player(parts.origin):
+        if parts.player():
             return "This needs a model, so it is skipped in a replay."
         return await run(argument, parts, record)
 
@@ -76,7 +75,7 @@ def minding_the_recording(protect: _Run) -> _Run:
 
     async def minded(argument: str, parts: Parts, record: Record) -> str:
         said = await protect(argument, parts, record)
-        shield, recorder = KERNEL.shield, parts.deck.recorder
+        shield, recorder = KERNEL.shield, parts.recorder
         if not (shield and recorder):
             return said
         backup = parts.configuration.project.home / "recordings" / f"{secrets.token_hex(6)}.yaml"
@@ -91,29 +90,24 @@ def minding_the_recording(protect: _Run) -> _Run:
     return minded
 
 
-def _exposes(turn: Turn, shield: Shield) -> bool:
-    def in_call(call: Call) -> bool:
-        return (
-            # Aggregate has suppressed its own small groups.
-            shield.is_in(call.result, "prose" if call.tool == "Aggregate" else "result")
-            or shield.is_in(f"{call.arguments} {call.rewritten}")
-            or any(map(in_reply, call.subagent))
-        )
-
-    def in_reply(reply: Reply) -> bool:
-        return shield.is_in(reply.text) or any(map(in_call, reply.calls))
-
-    words = "\n".join([turn.prompt, *turn.frames.values()])
-    return shield.is_in(words) or any(map(in_call, turn.attached)) or any(map(in_reply, turn.replies))
+def _exposes(turn: RecordedTurn, shield: Shield) -> bool:
+    calls = turn.calls()
+    replies = [*turn.replies, *(reply for call in calls for reply in call.subagent)]
+    words = [turn.prompt, *turn.frames.values(), *map(str, turn.values.values())]
+    words += [reply.text for reply in replies] + [f"{c.arguments} {c.rewritten} {c.figures}" for c in calls]
+    # Aggregate has suppressed its own small groups.
+    return any(map(shield.is_in, words)) or any(
+        shield.is_in(call.result, "prose" if call.tool == "Aggregate" else "result") for call in calls
+    )
 
 
 def status_lines(parts: Parts) -> Iterator[str]:
     try:
-        if player := parts.deck.player(parts.origin):
+        if player := parts.player():
             yield f"**Replaying** {code(player.path.name)}, until `%agent replay off`"
     except AgentError as error:
         yield f"**Replaying:** {plain(str(error))}"
-    if recorder := parts.deck.recorder:
+    if recorder := parts.recorder:
         yield f"**Recording** to {code(recorder.path)}, until `%agent record off`"
 
 

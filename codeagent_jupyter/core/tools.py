@@ -12,7 +12,7 @@ from .artifacts import Artifact, artifact
 from .events import StopReason, ToolStatus
 from .host import Host
 from .messages import AssistantMessage, Image, ToolCall
-from .model import ToolSchema
+from .model import Model, ToolSchema
 
 Capability: TypeAlias = Literal["read", "write", "exec", "net"]
 # How much of a notebook the model may read. `suspect`: the Shield is off, but this project has used it.
@@ -173,7 +173,14 @@ class FinishedCall:
 
 
 class TurnObserver:
-    """Follows one turn without steering it, as undo, re-run notes and recording do."""
+    """Follows one turn, as undo, re-run notes, recording and replay do. It can allow nothing."""
+
+    model: Model | None = None
+    """Answers in place of the configured model, as a replay does."""
+
+    def refusal(self, call_id: str) -> str:
+        """Why a call must be denied, even if the gate would let it run."""
+        return ""
 
     async def before_call(self, call: ApprovedCall) -> None:
         """The call runs next. An exception fails the call, which then does not run."""
@@ -185,7 +192,7 @@ class TurnObserver:
         """The model's reply has passed the output gate."""
 
     async def ended(self, reason: StopReason) -> None:
-        """Comes last, however the turn ended. None of its code runs after this."""
+        """Comes last, however the turn ended. None of its code runs after this. An AgentError fails it."""
 
     def for_subagent(self, call_id: str) -> TurnObserver:
         """The observer of the subagent that runs in that call. Its `ended` is never called."""

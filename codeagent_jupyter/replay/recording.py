@@ -11,22 +11,18 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from ..core.errors import AgentError
 
 FORMAT = "codeagent.recording"
-VERSION = 1
+VERSION = 2
 MOST_BYTES = 10_000_000
 
 Ending = Literal["done", "round_limit", "output_limit", "cost_limit", "refused"]
 
 
 class _Entry(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+    model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Call(_Entry):
-    """`arguments` is text only where the model wrote no JSON object. `rewritten` is what a hook made of them.
-
-    `sha256` stands for the whole result where `result` is not all of it. `subagent` has the replies of
-    the one that ran in this call.
-    """
+class RecordedCall(_Entry):
+    """A tool call and what it computed. docs/replay.md explains each field."""
 
     tool: str
     arguments: dict[str, JsonValue] | str
@@ -35,32 +31,44 @@ class Call(_Entry):
     status: Literal["ok", "error", "denied"]
     result: str = ""
     sha256: str = ""
-    subagent: list[Reply] = []
+    figures: str = ""
+    data: dict[str, str] = {}
+    subagent: list[RecordedReply] = []
 
 
-class Reply(_Entry):
+class RecordedReply(_Entry):
     text: str = ""
-    calls: list[Call] = []
+    calls: list[RecordedCall] = []
 
 
-class Turn(_Entry):
-    """`follows` is the `id` of the turn before it. `ending` is last, so that a file cut short is noticed."""
+class RecordedTurn(_Entry):
+    """A prompt and its replies. `ending` is last, so that a file cut short is noticed."""
 
     prompt: str
     model: str = Field(pattern=r"^[^\p{C}`]{1,200}$")
     id: str
+    version: Literal[1, 2] = 2
     follows: str = ""
     cell: str = ""
     frames: dict[str, str] = {}
-    attached: list[Call] = []
-    replies: list[Reply] = Field(min_length=1)
+    values: dict[str, bool | int | float | str] = {}
+    attached: list[RecordedCall] = []
+    replies: list[RecordedReply] = Field(min_length=1)
     ending: Ending
+
+    def calls(self) -> list[RecordedCall]:
+        """Those of the attachments and of subagents too."""
+        return [*self.attached, *_calls(self.replies)]
+
+
+def _calls(replies: list[RecordedReply]) -> list[RecordedCall]:
+    return [each for reply in replies for call in reply.calls for each in (call, *_calls(call.subagent))]
 
 
 class _File(_Entry):
     format: str
     version: int
-    turns: list[Turn]
+    turns: list[RecordedTurn]
 
 
 class _Loader(yaml.SafeLoader):
@@ -96,7 +104,7 @@ def read(path: Path) -> bytes:
     return data
 
 
-def parse(data: bytes, name: str) -> list[Turn]:
+def parse(data: bytes, name: str) -> list[RecordedTurn]:
     """No message quotes the file, which may be any file at all."""
     try:
         document = yaml.load(data, _Loader)
@@ -115,14 +123,15 @@ def parse(data: bytes, name: str) -> list[Turn]:
             "Upgrade codeagent-jupyter."
         )
     try:
-        return _File.model_validate(document).turns
+        turns = _File.model_validate(document).turns
     except ValidationError as error:
         first = error.errors()[0]
         where = ", ".join(str(part + 1) if isinstance(part, int) else part[:40] for part in first["loc"][:7])
         raise _damaged(name, f"at `{where}`: {first['msg'].lower()}") from None
+    return [turn.model_copy(update={"version": 1}) for turn in turns] if version == 1 else turns
 
 
-def to_bytes(turns: list[Turn]) -> bytes:
+def to_bytes(turns: list[RecordedTurn]) -> bytes:
     document = _File(format=FORMAT, version=VERSION, turns=turns).model_dump(exclude_defaults=True)
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30).encode()
 

@@ -60,7 +60,7 @@ class Member(Agent):
         instructions = "\n".join(filter(None, [snapshot.instructions, role]))
         super().__init__(namespace=namespace, builtin_tools=namespace is not None, instructions=instructions)
         self._parts.hooks = _HooksOf(snapshot.project)
-        self._parts.deck.load()  # Whatever CODEAGENT_REPLAY says, the user is not replaying.
+        self._parts.replay = None  # Whatever CODEAGENT_REPLAY says, the user is not replaying.
         self._parts.toolbox.mcp.only_turn = True
         if private:
             self._parts.secrets = Secrets(lambda: self._parts.connections.keys() | private.secrets, namespace)

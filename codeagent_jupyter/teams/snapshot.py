@@ -78,7 +78,7 @@ def freeze(
             "A team cannot start from an agent with `builtin_tools=False`, because workers have the built-in "
             "tools. Pass another agent, and narrow it with `tool_sets` or `deny`."
         )
-    if parts.deck.player(parts.origin):
+    if parts.player():
         raise AgentError(
             "A team cannot start during a replay: its workers would ask a live model. "
             "Run `%agent replay off` first."

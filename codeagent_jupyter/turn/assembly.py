@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import uuid
 from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from ..citations.checking import Citations
 from ..config.configuration import Configuration
-from ..core.caller import on_caller
 from ..core.errors import AgentError
 from ..core.events import Notice
 from ..core.host import NOWHERE, Origin
@@ -21,7 +21,6 @@ from ..core.tools import Tool, TurnObserver
 from ..hooks.registry import Hooks
 from ..permissions.gate import Gate
 from ..providers.connections import Connections
-from ..replay.outcome import Asked
 from ..sessions.catalog import any_shielded
 from ..sessions.session import Node, Session, Storage, folder_of
 from ..shield.kernel import KERNEL
@@ -30,7 +29,7 @@ from ..shield.secrets import Secrets
 from ..skills.finding import Library
 from ..tools.mcp.config import check_servers
 from ..workspace.history import Step
-from ..workspace.variables import Workspace, frame_outlines
+from ..workspace.variables import Workspace
 from .admission import Admission
 from .approvals import Approvals
 from .conversation import Conversation
@@ -49,8 +48,12 @@ from .reviewers import Reviewers
 from .service import Turn
 from .skills import Shelf, Skills
 from .subagents import Subagents
-from .tapes import Deck, Tape
 from .toolbox import Toolbox, is_lean, lean_set
+
+if TYPE_CHECKING:
+    from ..replay.observing import TurnStart
+    from ..replay.player import Player
+    from ..replay.recorder import Recorder
 
 
 @dataclass
@@ -68,11 +71,12 @@ class Parts:
     workspace: Workspace | None
     instructions: str = ""
     hooks: Hooks = field(default_factory=Hooks)
-    deck: Deck = field(default_factory=Deck)
+    recorder: Recorder | None = None
     origin: Origin = NOWHERE
     kernel: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     attached: deque[tuple[str, str]] = field(default_factory=deque)
     _mentioned_untrusted: str = ""
+    _replaying: bool = False
 
     def __post_init__(self) -> None:
         # An agent without Python tools still has the notebook's frames around it.
@@ -83,6 +87,17 @@ class Parts:
         KERNEL.watch(self._watched)
         self.conversation = self._new_conversation()
         self.shelf = Shelf(self.configuration.project)
+        wanted = os.environ.get("CODEAGENT_REPLAY", "").strip()
+        # A path waits for the first turn or command, which knows the notebook.
+        self.replay: Player | Path | None = Path(os.path.expanduser(wanted)).absolute() if wanted else None
+
+    def player(self) -> Player | None:
+        """The recording that is being replayed."""
+        if isinstance(self.replay, Path):
+            from ..replay.player import Player
+
+            self.replay = Player.for_notebook(self.replay, self.origin.notebook)
+        return self.replay
 
     @property
     def folder(self) -> Path:
@@ -129,8 +144,13 @@ class Parts:
         conversation.revise(screen)
         gate = Gate(settings, self.configuration.project, conversation.remembered)
         step = conversation.history.observe(self.workspace, self.configuration.project, self.origin)
-        tape = await self._tape(prompt, step, record, screen)
-        connected = tape.stand_in or await self.connections.connect(settings, record)
+        start = partial(self._turn_start, prompt, step, record, screen)
+        replay = await player.replay(start()) if prompt and (player := self.player()) else None
+        self._replaying = replay is not None
+        connected = replay or await self.connections.connect(settings, record)
+        observers: list[TurnObserver] = [step, replay] if replay else [step]
+        if prompt and self.recorder:
+            observers.append(await self.recorder.observe(start(), connected.info.name))
         model = GuardedModel(connected, secrets, screen)
         hooks = self._lifecycle(settings, record, screen)
 
@@ -163,14 +183,13 @@ class Parts:
             reader=next((tool.schema for tool in allowed if tool.name == "ReadResult"), None),
             hooks=hooks,
             record=record,
-            shares_a_host=bubbles and not tape.stand_in,
+            shares_a_host=bubbles and not replay,
         )
 
         workspace = self.workspace if {"RunPython", "DescribeData"} & set(names) else None
         placement = Placement(
             conversation, workspace, secrets, screen, record, reminder(names) if lean else ""
         )
-        observers: list[TurnObserver] = [step]
         pipeline = Pipeline(
             tools,
             names,
@@ -181,7 +200,6 @@ class Parts:
             record,
             cut=partial(results.cut, readable="ReadResult" in names),
             note_shield=conversation.note_shield,
-            tape=tape,
             observers=observers,
             sources=citations.sources if citations else None,
             blind=conversation.past.blind,
@@ -200,7 +218,7 @@ class Parts:
         )
         output_gate = OutputGate(record.emit, screen.checks, citations)
         stages = (input_gate, placement, requests, pipeline, output_gate)
-        turn = Turn(settings, conversation, model, *stages, hooks, secrets, screen, record, tape, step)
+        turn = Turn(settings, conversation, model, *stages, hooks, secrets, screen, record)
         return subagents.serve(turn, system)
 
     async def screen(self, settings: AgentSettings, record: Record) -> Screen:
@@ -240,23 +258,20 @@ class Parts:
     def _new_conversation(self) -> Conversation:
         return Conversation(Session(self.sessions_folder, self.folder, self.secrets.scrub_json), self.kernel)
 
-    async def _tape(self, prompt: str, step: Step[Node], record: Record, screen: Screen) -> Tape:
-        self.deck.playing = False
-        if not (prompt and (self.deck.recorder or self.deck.player(self.origin))):
-            return Tape()
-        origin, tree = self.origin, self.conversation.session.tree
-        redone = self.conversation.history.redone(tree.branch, origin)
-        parent = redone[0].parent if redone else tree.head
-        follows = str(parent.state.get("recording", {}).get("id", "unrecorded")) if parent else ""
-        asked = Asked(prompt, origin.cell, origin.run, follows)
-        if screen.level != "strict":  # Under which the model's code may have made the names.
-            in_effect = tuple(dict.fromkeys(name for names in step.standing.values() for name in names))
-            frames = await on_caller(partial(frame_outlines, step.workspace.namespace))
-            asked = Asked(prompt, origin.cell, origin.run, follows, frames, in_effect)
-        return await self.deck.tape(asked, record, self.scrub)
+    def _turn_start(self, prompt: str, step: Step[Node], record: Record, screen: Screen) -> TurnStart:
+        from ..replay.observing import TurnStart
+
+        session = self.conversation.session
+        redone = self.conversation.history.redone(session.tree.branch, self.origin)
+        parent = redone[0].parent if redone else session.tree.head
+        earlier = parent.state if parent else None
+        return TurnStart(
+            prompt, self.origin, record, step, screen.level, self.scrub, earlier, session.set_state
+        )
 
     async def _fast_model(self, settings: AgentSettings, record: Record, screen: Screen) -> GuardedModel:
-        self.deck.check_live()
+        if self._replaying:
+            raise AgentError("A replayed turn consults no model.")
         return GuardedModel(await self.connections.connect(settings, record, fast=True), self.secrets, screen)
 
     def _lifecycle(self, settings: AgentSettings, record: Record, screen: Screen) -> Lifecycle:

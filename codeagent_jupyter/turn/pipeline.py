@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from ..citations.sources import Sources
 from ..core.artifacts import artifact
@@ -17,7 +16,6 @@ from ..core.errors import ToolError
 from ..core.events import ToolFinished, ToolStarted, ToolStatus
 from ..core.messages import ToolCall, ToolMessage
 from ..core.tools import ApprovedCall, Arguments, FinishedCall, Tool, ToolContext, ToolResult, TurnObserver
-from ..replay.outcome import Outcome
 from ..shield.screen import Refused, Screen, Screened
 from ..shield.secrets import Secrets
 from .admission import Admission, Admitted
@@ -26,7 +24,6 @@ from .bubbling import enclosing
 from .lifecycle import Lifecycle
 from .live_output import LiveOutput
 from .record import Record
-from .tapes import Tape
 
 _UNCHECKED = "It ran to its end. The turn was stopped before the Shield had checked its output."
 
@@ -62,7 +59,6 @@ class Pipeline:
     record: Record
     cut: Callable[[str], str]
     note_shield: Callable[[], None]
-    tape: Tape
     observers: Sequence[TurnObserver] = field(default=(), kw_only=True)
     sources: Sources | None = field(default=None, kw_only=True)
     blind: bool = field(default=False, kw_only=True)
@@ -123,7 +119,7 @@ class Pipeline:
             state.arguments = _parse(state.call.arguments)
             if state.tool is None:
                 raise ToolError(f"There is no tool {state.call.name}. The tools: {', '.join(self.offered)}.")
-            refusal = self.tape.refusal(state.call.id)
+            refusal = "".join(observer.refusal(state.call.id) for observer in self.observers)
             state.admitted = await self.admission.admit(state.tool, state.arguments, state.context, refusal)
         except (Denied, Refused) as denial:
             await self._deny(state, denial)
@@ -211,8 +207,6 @@ class Pipeline:
             result = self._clean(result)
             if (value := self.screen.showable(result.value)) != result.value:
                 result = ToolResult(value, is_error=True)
-        if status != "interrupted":
-            self.tape.settled(_outcome(state, status, result))
         for observer in self.observers:
             observer.after_call(_finished(state, status, result))
         # Instructions are no use with their middle missing, so a skill has a limit of its own.
@@ -281,14 +275,6 @@ def _failure(error: BaseException) -> ToolResult:
     name = "Error" if isinstance(error, ToolError) else type(error).__name__
     shown = artifact("error", {"name": name, "message": str(error), "traceback": ""})
     return ToolResult(f"{name}: {error}", artifacts=(shown,), is_error=True)
-
-
-def _outcome(state: _Call, status: Literal["ok", "error", "denied"], result: ToolResult) -> Outcome:
-    if (admitted := state.admitted) is None:
-        # The answer to an unknown tool lists the others, which depend on the window.
-        return Outcome(state.call, status, result.value if state.tool else "", state.attached)
-    rewritten = admitted.arguments if admitted.changed_by == "A hook" else None
-    return Outcome(state.call, status, result.value, state.attached, admitted.edited, rewritten)
 
 
 def _finished(state: _Call, status: ToolStatus, result: ToolResult) -> FinishedCall:

@@ -8,16 +8,14 @@ from dataclasses import asdict, dataclass, replace
 from typing import cast
 
 from ..context.fitting import Compacted
-from ..core.errors import MalformedToolCall, PromptTooLong
+from ..core.errors import AgentError, MalformedToolCall, PromptTooLong
 from ..core.events import Notice, Started
 from ..core.host import Origin
 from ..core.messages import AssistantMessage, UserMessage
 from ..core.model import Reply, Usage
 from ..core.settings import AgentSettings
-from ..sessions.session import Node
 from ..shield.screen import Screen
 from ..shield.secrets import Secrets
-from ..workspace.history import Step
 from .conversation import Conversation
 from .exit import GuardedModel
 from .input_gate import InputGate
@@ -29,7 +27,6 @@ from .pipeline import Pipeline
 from .placement import Placement
 from .record import Record
 from .requests import Requests
-from .tapes import Tape
 
 
 @dataclass
@@ -46,20 +43,15 @@ class Turn:
     secrets: Secrets
     screen: Screen
     record: Record
-    tape: Tape
-    step: Step[Node]
 
     async def run(self, prompt: str, origin: Origin) -> None:
         self.record.emit(Started(self.model.info.name, self.settings.mode, self.screen.level))
-        self.tape.begin(self.model.info.name)
         try:
             message = await self.input_gate.admit(prompt)
             await self.placement.begin(message, origin, self.requests.fitter)
             await self.work()
-            await self._complete_tape()
         except BaseException as error:
             self._salvage(error)
-            self.tape.failed()
         await self._tear_down()
 
     async def work(self) -> None:
@@ -84,7 +76,7 @@ class Turn:
 
     def _nudge(self, reply: Reply) -> UserMessage | None:
         """A replay has said all that was recorded, whatever a nudge drew from the model included."""
-        is_live = self.tape.stand_in is None
+        is_live = not any(observer.model for observer in self.pipeline.observers)
         return nudge(self.conversation.messages) if is_live and reply.finish == "stop" else None
 
     async def _request(self) -> Reply | None:
@@ -102,27 +94,21 @@ class Turn:
         try:
             await self.output_gate.release(reply.message)
             self.conversation.add(said := self.screen.outgoing(reply.message))
-            self._tape_reply(cast(AssistantMessage, said))
-            for observer in self.pipeline.observers:
-                observer.replied(cast(AssistantMessage, said))
+            self._tell_observers(cast(AssistantMessage, said))
             self.conversation.untold.clear()
             self.requests.note_context_left()
         finally:
             self.record.spent(reply.usage)
         return reply
 
-    def _tape_reply(self, message: AssistantMessage) -> None:
-        """A reply that the Shield blocked is recorded as it was shown."""
+    def _tell_observers(self, message: AssistantMessage) -> None:
+        """A reply that the Shield blocked is given as it was shown."""
         if self.screen.shield:
             from ..shield.history import WITHHELD
 
             message = replace(message, text=WITHHELD) if self.record.unfinished_text == WITHHELD else message
-        self.tape.replied(message)
-
-    async def _complete_tape(self) -> None:
-        owed = sorted({name for names in self.step.owed().values() for name in names})
-        if recorded := await self.tape.complete([self.screen.showable(name) for name in owed]):
-            self.conversation.session.set_state("recording", {"id": recorded})
+        for observer in self.pipeline.observers:
+            observer.replied(message)
 
     def _settle(self, reply: Reply) -> None:
         if reply.finish == "length":
@@ -157,7 +143,10 @@ class Turn:
 
     async def _end_observers(self) -> None:
         for observer in self.pipeline.observers:
-            await observer.ended(self.record.stop_reason)
+            try:
+                await observer.ended(self.record.stop_reason)
+            except AgentError as error:
+                self.record.fail(error)
 
     async def _fire_last_hooks(self) -> None:
         await self.hooks.fire("Usage", model=self.model.info.name, usage=asdict(self.record.usage))

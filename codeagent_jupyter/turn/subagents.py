@@ -138,8 +138,8 @@ class Subagents:
 
     def _child(self, call_id: str, lineage: tuple[int, ...], names: list[str]) -> Turn:
         parent, turn_record = self.parent, self.parent.pipeline.record
-        tape = parent.tape.subagent(call_id)
-        stand_in = tape.stand_in
+        observers = [each.for_subagent(call_id) for each in parent.pipeline.observers]
+        stand_in = next((each.model for each in observers if each.model), None)
         model = GuardedModel(stand_in, parent.secrets, parent.screen) if stand_in else parent.model
         conversation = self.new_conversation()
         conversation.session.store("none")
@@ -161,7 +161,6 @@ class Subagents:
             parent,
             settings=settings,
             model=model,
-            tape=tape,
             conversation=conversation,
             requests=replace(
                 parent.requests,
@@ -177,8 +176,7 @@ class Subagents:
                 parent.pipeline,
                 tools=tools,
                 offered=names,
-                tape=tape,
-                observers=[each.for_subagent(call_id) for each in parent.pipeline.observers],
+                observers=observers,
                 admission=replace(parent.pipeline.admission),
                 cut=partial(results.cut, readable="ReadResult" in names),
                 sources=citations.sources if citations else None,
@@ -211,8 +209,6 @@ def _grounds(parent: Citations, conversation: Conversation) -> list[Message]:
 
 def _answer(child: Turn) -> ToolResult:
     """Its text is what the output gate let through."""
-    if recorded := child.tape.failure:
-        return ToolResult(recorded, is_error=True)
     result = child.record.result()
     text = result.text.strip() if child.output_gate.citations else unmarked(result.text.strip())
     if result.stop_reason == "done":

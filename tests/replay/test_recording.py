@@ -6,7 +6,14 @@ from hypothesis import strategies as st
 
 from codeagent_jupyter.core.errors import AgentError
 from codeagent_jupyter.replay import recording
-from codeagent_jupyter.replay.recording import Call, Reply, Turn, parse, read, to_bytes
+from codeagent_jupyter.replay.recording import (
+    RecordedCall,
+    RecordedReply,
+    RecordedTurn,
+    parse,
+    read,
+    to_bytes,
+)
 
 STORED = (Path(__file__).parents[1] / "released/format-1/recording.yaml").read_bytes()
 
@@ -25,8 +32,12 @@ JSON = st.recursive(
 @settings(max_examples=50, derandomize=True, deadline=None)
 @given(TEXT, st.dictionaries(TEXT, JSON, max_size=2) | TEXT)
 def test_any_text_comes_back_exactly_also_with_a_bom_and_crlf(text, arguments):
-    call = Call(tool="T", arguments=arguments, status="ok", result=text)
-    turns = [Turn(prompt=text, model="m", id="1", replies=[Reply(text=text, calls=[call])], ending="done")]
+    call = RecordedCall(tool="T", arguments=arguments, status="ok", result=text)
+    turns = [
+        RecordedTurn(
+            prompt=text, model="m", id="1", replies=[RecordedReply(text=text, calls=[call])], ending="done"
+        )
+    ]
     data = to_bytes(turns)
     assert parse(data, "r") == turns
     assert parse(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"), "r") == turns
@@ -48,7 +59,7 @@ def test_other_ways_to_save_it(saved):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (STORED.replace(b"version: 1", b"version: 2\nnovel: 1"), "format 2, and this release reads up to 1"),
+        (STORED.replace(b"version: 1", b"version: 3\nnovel: 1"), "format 3, and this release reads up to 2"),
         (STORED.replace(b"version: 1", b"version: one"), "`version` is not a whole number"),
         (STORED[: STORED.index(b"  - text:")], "turns, 1, ending`: field required"),
         (STORED.replace(b"status: ok", b"status: fine"), "status`: input should be 'ok'"),

@@ -45,7 +45,7 @@ def test_the_stored_recording_of_version_1_replays(start):
     assert start(REPLAY, numbers=[1, 2, 3]).ask("Add up @numbers.").text == "The total is 6."
     turn = start(REPLAY, numbers=[3, 2, 1]).ask("Add up @numbers.")
     assert (turn.text, turn.of(ToolFinished)[-1].name) == ("", "DescribeData")
-    assert "-[1, 2, 3]\n+[3, 2, 1]" in turn.error
+    assert "[1, 2, 3]" in turn.error
 
 
 def test_a_different_result_fails_with_the_difference_and_no_answer(total, start):
@@ -116,12 +116,12 @@ def test_a_result_is_compared_whole_whatever_the_window(start, server):
     assert "the middle" in start(REPLAY, text=text.replace("line 1500", "line 9999")).ask("Go").error
 
 
-def test_addresses_timings_and_pixels_may_differ(start, server):
+def test_addresses_and_timings_may_differ(start, server):
     code = "import matplotlib.pyplot as plt\n%time plt.plot(points)\nprint(thing)"
     server.script(calls("RunPython", code=code), says("Plotted."))
     things = object(), object()
     start(RECORD, points=[1, 2], thing=things[0]).ask("Go")
-    assert start(REPLAY, points=[2, 1], thing=things[1]).ask("Go").text == "Plotted."
+    assert start(REPLAY, points=[1, 2], thing=things[1]).ask("Go").text == "Plotted."
 
 
 def test_the_models_mistakes_replay(start, server):
@@ -155,7 +155,7 @@ def test_an_answer_with_no_call_rests_on_the_frames_outlines(start, server):
     server.script(says("It has 2 rows."))
     start(RECORD, df=pd.DataFrame({"a": [1, 2]})).ask("How long?")
     assert start(REPLAY, df=pd.DataFrame({"a": [3, 4]})).ask("How long?").text == "It has 2 rows."
-    assert "+pandas DataFrame, 1 row" in start(REPLAY, df=pd.DataFrame({"a": [1]})).ask("How long?").error
+    assert "+1 rows" in start(REPLAY, df=pd.DataFrame({"a": [1]})).ask("How long?").error
 
 
 def test_a_turn_falls_with_the_one_that_it_builds_on(start, server):
