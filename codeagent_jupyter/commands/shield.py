@@ -6,14 +6,14 @@ import difflib
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..core.caller import on_caller
 from ..core.errors import AgentError, UsageError
 from ..core.events import Option, Question
 from ..core.host import ask
-from ..core.shield_policy import BOUNDARIES, CLASSES, EVERYTHING, check_block
+from ..core.shield_policy import BOUNDARIES, CLASSES, EVERYTHING, check_block, merged
 from ..shield.kernel import KERNEL
 from ..turn.assembly import Parts
 from ..turn.record import Record
@@ -37,8 +37,11 @@ _AUDIT_LINES = 50
 async def protect(line: str, parts: Parts, record: Record) -> str:
     if KERNEL.shield:
         KERNEL.shield.require_human()
-    if line == "--off":
-        return await _turn_off(parts, record)
+    words, options = _parse(line) if "--off" in line.split() else ([], {})
+    if "off" in options:
+        if len(options) > 1:
+            raise UsageError("`--off` takes no other option: %agent protect --off [NAME or PATH ...]")
+        return await _turn_off(words, parts, record)
     # Set first, so that an interrupt leaves the kernel as closed as an error does.
     KERNEL.failure = "It was interrupted."
     was_on = KERNEL.shield is not None
@@ -53,6 +56,8 @@ async def protect(line: str, parts: Parts, record: Record) -> str:
         raise
     KERNEL.failure = ""
     shield.audit.note("policy", "changed", "%agent protect", parts.scrub(line))
+    if shield.holdings.uncovered.keys() & change["protect"]:
+        shield.check()
     return _report(shield, change["protect"])
 
 
@@ -88,7 +93,7 @@ def _parse(line: str) -> tuple[list[str], dict[str, str]]:
         name, equals, value = piece.removeprefix("--").partition("=")
         if not piece.startswith("-"):
             words.append(piece if os.path.exists(piece) else piece.removeprefix("@").removesuffix(","))
-        elif name in _SWITCHES and name != "off" and not equals:
+        elif name in _SWITCHES and not equals:
             options[name] = ""
         elif name in _VALUED and (value := value or next(pieces, "")) and not value.startswith("--"):
             options[name] = f"{options[name]},{value}" if name in options else value
@@ -117,23 +122,47 @@ def _target(word: str) -> str:
     raise UsageError(f"There is no dataframe, file or folder named `{word}`.{guess}")
 
 
-async def _turn_off(parts: Parts, record: Record) -> str:
-    if KERNEL.shield:
+async def _turn_off(words: list[str], parts: Parts, record: Record) -> str:
+    settings, project = parts.settings(), parts.configuration.project
+    try:
+        KERNEL.adopt(settings, project)
+        damaged = False
+    except AgentError:
+        damaged = True
+    protected = KERNEL.shield.policy.protect if KERNEL.shield else ()
+    targets = [_protected(word, protected) for word in words]
+    some = targets if set(protected) - set(targets) else []
+    named = ", ".join(map(code, some))
+    if KERNEL.shield or damaged:
         question = Question(
-            "Turn the Shield off?",
+            f"Stop protecting {', '.join(some)}?" if some else "Turn the Shield off?",
             (Option("keep", "Keep it on"), Option("off", "Turn it off")),
-            "The model will then get rows and values as your tools return them.",
+            "The model will then get rows and values as your tools return them, here and in every kernel "
+            "that starts in this project.",
         )
         if not record.interactive:
             raise AgentError("Only a person can turn the Shield off, and nobody could be asked.")
         answer = await ask(record, question)
         if answer is None or answer.choice != "off":
             return "The Shield stays on."
-    settings = parts.settings()
-    KERNEL.turn_off()
-    if shield := KERNEL.adopt(settings, parts.configuration.project):
+    try:
+        KERNEL.turn_off(some)
+    except OSError as error:
+        raise AgentError(f"The Shield stays on, since its record could not be changed: {error}.") from None
+    shield = KERNEL.adopt(settings, project)
+    if shield is None:
+        return "The Shield is off."
+    if not some or set(some) & set(shield.policy.protect):
         return f"Your commands are undone, but the Shield stays on, from {_sources(shield)}."
-    return "The Shield is off."
+    await on_caller(shield.refresh)
+    return f"The Shield no longer protects {named}.\n\n{bullets(status_lines(shield))}"
+
+
+def _protected(word: str, protected: Sequence[str]) -> str:
+    for target in (word, os.path.realpath(os.path.expanduser(word))):
+        if target in protected:
+            return target
+    raise UsageError(f"`{word}` is not protected. What is: {', '.join(protected) or 'nothing'}.")
 
 
 def _report(shield: Shield, targets: list[str]) -> str:
@@ -179,7 +208,14 @@ def status_lines(shield: Shield | None) -> Iterator[str]:
     policy = shield.policy
     names = ["every dataframe" if target == EVERYTHING else code(target) for target in policy.protect]
     level = "strict" if policy.strict else "on"
-    yield f"**Shield:** {level} for {', '.join(names)}, from {_sources(shield)}"
+    if problem := shield.problem():
+        yield f"**Shield:** nothing is sent, because {plain(problem)}"
+        yield f"**Protected:** {', '.join(names)}, from {_sources(shield)}"
+    else:
+        yield f"**Shield:** {level} for {', '.join(names)}, from {_sources(shield)}"
+    if lasting := shield.store and shield.store.read().targets:
+        which = "" if set(lasting) >= set(policy.protect) else f" for {', '.join(map(code, lasting))}"
+        yield f"**Lasts{which}:** in this project, through restarts, until `%agent protect --off`"
     if derived := [h.name for h in shield.holdings.latest.values() if h.index and not h.target]:
         yield f"**Also covered:** {', '.join(map(code, derived[:_MOST_COLUMNS]))}"
     rules = ", ".join(f"{name} `{getattr(policy, name)}`" for name in BOUNDARIES)
@@ -191,9 +227,12 @@ def status_lines(shield: Shield | None) -> Iterator[str]:
 
 
 def _sources(shield: Shield) -> str:
-    return plain(
-        " and ".join(dict.fromkeys(source for block, source in shield.blocks if any(block.values())))
-    )
+    (remembered, label), *blocks = shield.blocks
+    sources = [source for block, source in blocks if any(block.values())]
+    said = merged(block for block, _ in blocks).protect
+    if not set(merged([remembered]).protect) <= set(said):
+        sources.append(label)
+    return plain(" and ".join(dict.fromkeys(sources)))
 
 
 async def audit(argument: str, parts: Parts, record: Record) -> str:

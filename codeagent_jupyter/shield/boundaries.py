@@ -15,10 +15,12 @@ from ..core.errors import AgentError
 from ..core.events import Notice, Option, Question, Status
 from ..core.host import Host, ask
 from ..core.messages import AssistantMessage, Message
+from ..core.shield_policy import EVERYTHING
 from ..core.tools import Access, Arguments, Shown, Tool, ToolContext, ToolResult
 from . import egress, history, strict
-from .calls import ShieldedAccess, code_of, is_ours, path_concerns, path_of, read_call
-from .report import briefing, caveats
+from .calls import ShieldedAccess, code_of, is_ours, path_concerns, path_of, reaches_unindexed, read_call
+from .frames import is_frame
+from .report import UNNAMED, briefing, caveats, not_loaded
 from .scan import TextKind
 from .screen import Refused, Screen, Screened
 from .state import Shield, scan_failure
@@ -50,10 +52,12 @@ class Boundaries(Screen):
         self._review = review
         self._asking = asyncio.Lock()
         self._stale: AgentError | None = None
+        self._loading: set[str] = set()
 
     async def begin(self) -> None:
         self._host.emit(Status("The Shield is checking the protected data"))
         await on_caller(self.shield.refresh)
+        self.shield.remember_shapes()
         for caveat in caveats(self.shield):
             if caveat not in self.shield.mentioned:
                 self.shield.mentioned.add(caveat)
@@ -69,6 +73,11 @@ class Boundaries(Screen):
         return admitted
 
     async def attachment(self, text: str) -> str:
+        if absent := self.shield.holdings.absent:
+            raise AgentError(
+                f"Nothing is sent, because the attached text cannot be checked until `{min(absent)}`, which "
+                "is protected, is loaded. Load it, or ask without the text."
+            )
         admitted = await self._admit(text, "result", "attached text")
         if admitted is None:
             raise AgentError(
@@ -81,7 +90,7 @@ class Boundaries(Screen):
 
     async def context(self, describe: Callable[[], str]) -> str:
         # Under Strict, names, cells and errors may all have been made by the model's code.
-        text = "" if self.level == "strict" else await on_caller(describe)
+        text = "" if self.level == "strict" or self.shield.holdings.unindexed else await on_caller(describe)
         return await self._admit(text, "result", "context from your cells") or ""
 
     def briefing(self) -> str:
@@ -100,7 +109,8 @@ class Boundaries(Screen):
         return scan.text if action == "redact" else None
 
     def hearsay(self, text: str) -> str:
-        return history.WITHHELD if text and self.shield.sealed else self.shield.scan(text, "result").text
+        closed = self.shield.sealed or self.shield.holdings.unindexed
+        return history.WITHHELD if text and closed else self.shield.scan(text, "result").text
 
     def offers(self, tool: Tool) -> bool:
         return self.shield.policy.tools.get(tool.name) != "deny"
@@ -146,7 +156,7 @@ class Boundaries(Screen):
             shield.audit.note("ingress", "blocked", tool.name, "a closed tool or file")
             raise
         if not concerns and shield.policy.reviewer and (code := code_of(tool, arguments)):
-            names = {column for held in shield.holdings.latest.values() for column in held.columns}
+            names = shield.holdings.column_names
             if not await self._review(self, shield.policy.reviewer, code, names):
                 concerns = ("was not passed by the reviewing model",)
         if not concerns:
@@ -160,6 +170,7 @@ class Boundaries(Screen):
     def running(self, tool: Tool, arguments: Arguments) -> AbstractContextManager[None]:
         if code := code_of(tool, arguments):
             self.shield.holdings.code.note(code, read_call(tool, arguments, self.shield).assigns)
+            (self._loading.add if reaches_unindexed(code, self.shield) else self._loading.discard)(code)
         return self.shield.running(seals=_acts(tool))
 
     async def egress(
@@ -172,10 +183,11 @@ class Boundaries(Screen):
             if policy.tools.get(tool.name) == "exempt":
                 shield.audit.note("egress", "exempt", tool.name)
                 return Screened(replace(result, images=result.images if policy.images else ()), released=True)
-            if self._is_closed(tool, arguments, context.access):
+            if closure := self._closure(tool, arguments, result, context.access):
+                why, advice = closure
                 code = code_of(tool, arguments) if is_ours(tool, "RunPython") else ""
-                kept = egress.replaced(result, strict.outcome(result, code), "all output, as it is strict")
-                shield.audit.note("egress", "withheld", tool.name, "strict")
+                kept = egress.replaced(result, strict.outcome(result, code, advice), f"all output, as {why}")
+                shield.audit.note("egress", "withheld", tool.name, why)
             else:
                 ours = is_ours(tool, *_SAFE_TO_READ)
                 code, holdings = code_of(tool, arguments), shield.holdings
@@ -218,7 +230,32 @@ class Boundaries(Screen):
             self._stale = error
             raise
 
-    def _is_closed(self, tool: Tool, arguments: Arguments, access: Access) -> bool:
+    def _closure(
+        self, tool: Tool, arguments: Arguments, result: ToolResult, access: Access
+    ) -> tuple[str, str] | None:
+        """If no scan can clear this result: why, for the user, and what the model is told."""
+        shield, holdings = self.shield, self.shield.holdings
+        if self._is_sealed(tool, arguments, access):
+            return "it is strict", ""
+        # Any other variable is described by its first items.
+        name = (
+            str(arguments.get("name")) if is_ours(tool, "DescribeData") and not shield.policy.strict else ""
+        )
+        shows_items = bool(name) and not any(is_frame(each.get(name)) for each in shield.namespaces())
+        if holdings.unindexed and (shows_items or not _needs_no_index(tool, arguments)):
+            return "protected data is not loaded", not_loaded(shield)
+        if EVERYTHING in shield.policy.protect and (
+            code_of(tool, arguments) in self._loading
+            or (shows_items and reaches_unindexed(name, shield))
+            or (
+                not (is_ours(tool) or tool.name in shield.policy.tools)
+                and any(item.get("kind") == "table" for item in result.artifacts)
+            )
+        ):
+            return "it may hold rows that are in no dataframe", UNNAMED
+        return None
+
+    def _is_sealed(self, tool: Tool, arguments: Arguments, access: Access) -> bool:
         shield = self.shield
         if shield.code_ran_at is None or is_ours(tool, *_SAFE_TO_READ, "ReadResult"):
             return False
@@ -265,6 +302,13 @@ class Boundaries(Screen):
             rule = answer.choice if answer else "block"
         self.shield.audit.note(boundary, _DONE[rule], what, found)
         return rule
+
+
+def _needs_no_index(tool: Tool, arguments: Arguments) -> bool:
+    """A notebook is given in outline, and a stored result has been checked before."""
+    if is_ours(tool, "Read"):
+        return str(arguments["file_path"]).endswith(".ipynb")
+    return is_ours(tool, *_SAFE_TO_READ, "ReadNotebook", "ReadResult")
 
 
 def _acts(tool: Tool) -> bool:

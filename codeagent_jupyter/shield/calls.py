@@ -10,6 +10,7 @@ from pathlib import Path
 from ..core.tools import Access, Arguments, Tool
 from .ingress import REACHES, Reading, read_arguments, read_command, read_python
 from .screen import Refused
+from .sources import loads, names_in
 from .state import Shield
 from .strict import is_older
 
@@ -22,6 +23,8 @@ def is_ours(tool: Tool, *names: str) -> bool:
 
 
 def code_of(tool: Tool, arguments: Arguments) -> str:
+    if tool.python:
+        return str(arguments.get(tool.python, ""))
     subject = tool.subject
     runs = subject and (subject.kind == "command" or subject.argument == "code")
     return str(arguments.get(subject.argument, "")) if subject and runs else ""
@@ -54,6 +57,17 @@ def read_call(tool: Tool, arguments: Arguments, shield: Shield) -> Reading:
         runnable = str(arguments["file_path"]).endswith((".py", ".sh", ".ipy"))
         return Reading(read_python(script, frames, files).concerns if runnable else ())
     return Reading() if is_ours(tool) else read_arguments(json.dumps(arguments, ensure_ascii=False), files)
+
+
+def reaches_unindexed(code: str, shield: Shield) -> bool:
+    """Whether code that is about to run can get at rows that are in no index. Notes what it may load."""
+    holdings = shield.holdings
+    names = names_in(code, holdings.column_names)
+    indexed = {name.partition("#")[0] for name, held in holdings.latest.items() if held.index}
+    loaded = holdings.code.loaded - indexed
+    reaches = any(loads(names, namespace, loaded) for namespace in shield.namespaces())
+    holdings.code.note_loading(names, loads=reaches)
+    return reaches
 
 
 def path_concerns(tool: Tool, path: Path, shield: Shield, home: Path) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from typing import Any
 from ..core.errors import AgentError
 from ..core.shield_policy import EVERYTHING, Policy
 from .files import read_path, stamp
-from .frames import frames_in, frozen, is_table, variables
+from .frames import frames_in, frozen, head, is_table, variables
 from .lineage import (
     Classed,
     Columns,
@@ -29,9 +29,16 @@ from .lineage import (
 )
 from .provenance import Provenance
 from .scan import FrameIndex, Scanner, fingerprint, index_text
+from .scan.columns import read_columns
+from .sources import is_source
+from .store import Protection, Shape
 from .versions import covers, remainder, without
 
 Namespaces = Sequence[Mapping[str, Any]]
+# Each frame, after its variable and its own name.
+Found = Sequence[tuple[str, str, Any]]
+
+_DATABASES = (".db", ".db3", ".sqlite", ".sqlite3", ".duckdb", ".ddb")
 
 
 @dataclass(frozen=True)
@@ -61,13 +68,21 @@ class Held:
     copy: Any = None
     is_whole: bool = True
 
+    @property
+    def shape(self) -> Shape:
+        return Shape.of(self.rows, self.columns)
+
 
 class Holdings:
-    """`unindexed` says why each target has no index yet. While any has none, every frame is covered."""
+    """`uncovered` says why each target that can be read here has no index. `absent` has those whose table
+    is not in this kernel. `expected` is what the project remembers."""
 
     def __init__(self) -> None:
         self.latest: dict[str, Held] = {}
-        self.unindexed: dict[str, str] = {}
+        self.uncovered: dict[str, str] = {}
+        self.expected = Protection()
+        self._found: set[Shape] = set()
+        self._aliases: dict[str, str] = {}
         self.code = Provenance()
         self.scanner = Scanner((), Policy.k)
         self._policy = Policy()
@@ -79,6 +94,51 @@ class Holdings:
     @property
     def computed(self) -> set[str]:
         return self.code.computed
+
+    @property
+    def column_names(self) -> set[str]:
+        return {column for held in self.latest.values() for column in held.columns}
+
+    @property
+    def absent(self) -> dict[str, str]:
+        """Why, by target. Under `*`, these are the tables that were there when it was asked for."""
+        taken, absent = {held.target for held in self._versions.values()}, {}
+        for target in self._policy.protect:
+            shapes = self.expected.shapes.get(target, frozenset())
+            if target in self.uncovered:
+                continue
+            if missing := shapes - self._found:
+                rows, columns = max((shape.rows, len(shape.columns)) for shape in missing)
+                absent[target] = f"no dataframe here has its {rows:,} rows and {columns:,} columns"
+            elif not (shapes or target in taken or target in self._paths or target == EVERYTHING):
+                absent[target] = "it is not loaded"
+        return absent
+
+    @property
+    def unindexed(self) -> dict[str, str]:
+        """The targets whose values could not be recognised. Every frame is covered meanwhile."""
+        return self.uncovered | self.absent
+
+    def shapes(self, target: str) -> frozenset[Shape]:
+        """Those of a variable's tables. Under `*`, of the tables that the others may have come from."""
+        own = [held for held in self.latest.values() if held.index and held.target == target]
+        if target != EVERYTHING:
+            return frozenset(held.shape for held in own if not os.path.isabs(target))
+        roots: list[Shape] = []
+        for held in sorted(own, key=lambda held: -held.rows):
+            given = len(held.shape.columns) > 1 and held.name.partition("#")[0] not in self.computed
+            if given and not any(map(held.shape.resembles, roots)):
+                roots.append(held.shape)
+        return frozenset(roots)
+
+    def release(self, targets: Collection[str]) -> None:
+        """Let go of what the user has stopped protecting."""
+        self.latest = {name: held for name, held in self.latest.items() if held.target not in targets}
+        self._versions = {key: held for key, held in self._versions.items() if held.target not in targets}
+        self._aliases = {name: target for name, target in self._aliases.items() if target not in targets}
+        for target in targets:
+            self.uncovered.pop(target, None)
+            self._paths.pop(target, None)
 
     def ranks(self, code: str) -> bool:
         return self.code.ranks(code, {name for name, held in self.latest.items() if held.index})
@@ -94,24 +154,27 @@ class Holdings:
         ]
         named = {*policy.protect, *(policy.raw if EVERYTHING in policy.protect else ())}
         try:
+            if only is None:
+                self._find_renamed(found, named)
             for target in named.intersection(named if only is None else only) - {EVERYTHING}:
-                self.unindexed.pop(target, None)
+                self.uncovered.pop(target, None)
                 if os.path.isabs(target):
                     self._take_path(target)
                 else:
-                    frames = [(name, frame) for variable, name, frame in found if variable == target]
-                    self._take_variable(target, frames, any(target in each for each in namespaces))
+                    self._take_variable(target, found, namespaces)
+            self.recognise()
             if only is None or EVERYTHING in only:
                 unrelated = set()
                 # Largest first, so that a source is indexed before what was computed from it.
                 for variable, name, frame in sorted(found, key=lambda item: -len(item[2])):
-                    if variable not in named:
+                    if variable not in named and variable not in self._aliases:
                         with _indexing(name):
                             if self._is_unrelated(variable, name, frame):
                                 unrelated.add(own_names(frame, [h.rows for h in self.latest.values()]))
                             else:
                                 self._take_other(variable, name, frame)
                 self._unrelated = frozenset(unrelated)
+                self.recognise()
         finally:
             self._rebuild()
 
@@ -133,14 +196,30 @@ class Holdings:
                     return whole.name, people.column
         return None
 
-    def _take_variable(self, target: str, frames: list[tuple[str, Any]], exists: bool) -> None:
-        for name, frame in frames:
-            with _indexing(name):
-                self._take(name, target, frame, fingerprint(frame))
-        if exists and not frames:
-            self.unindexed[target] = "it is not a dataframe now"
-        elif target in self._policy.protect and not any(h.target == target for h in self._versions.values()):
-            self.unindexed[target] = "no such dataframe"
+    def _find_renamed(self, found: Found, named: Collection[str]) -> None:
+        """A remembered table that is loaded under another name is protected as it was under its own."""
+        for target, shapes in self.expected.shapes.items():
+            if target != EVERYTHING and target in named and (missing := shapes - self._found):
+                for variable, name, frame in found:
+                    with _indexing(name):
+                        if variable not in named and any(map(_shape(frame).holds, missing)):
+                            self._aliases.setdefault(variable, target)
+
+    def recognise(self) -> None:
+        """Note which of the expected tables are indexed."""
+        if missing := {shape for each in self.expected.shapes.values() for shape in each} - self._found:
+            here = [held.shape for held in self.latest.values() if held.index and held.target]
+            self._found |= {shape for shape in missing if any(each.holds(shape) for each in here)}
+
+    def _take_variable(self, target: str, found: Found, namespaces: Namespaces) -> None:
+        for variable, name, frame in found:
+            if variable == target or self._aliases.get(variable) == target:
+                with _indexing(name):
+                    self._take(name, target, frame, fingerprint(frame))
+        for value in (namespace[target] for namespace in namespaces if target in namespace):
+            if value is not None and not any(frames_in(target, value)):
+                kind = "a lazy frame or a connection" if is_source(value) else "not a dataframe now"
+                self.uncovered[target] = f"it is {kind}"
 
     def _take_path(self, target: str) -> None:
         state = (stamp(Path(target)), self._terms(target))
@@ -153,9 +232,10 @@ class Holdings:
                     name += " (text)" * (name in contents.tables)
                     held = Held(name, target, 0, {}, index_text(name, contents.text), state[1])
                     self._keep(held, hash(contents.text))
-            self._paths[target] = (state, contents.problem)
+            is_database = contents.problem and Path(target).is_file() and target.lower().endswith(_DATABASES)
+            self._paths[target] = (state, "it is a database" if is_database else contents.problem)
         if problem := self._paths[target][1]:
-            self.unindexed[target] = problem
+            self.uncovered[target] = problem
 
     def _is_covered(self, variable: str) -> bool:
         # In the settings, `patients` means a folder if there is one. The variable must not go without.
@@ -205,7 +285,9 @@ class Holdings:
         classes, raw = policy.columns.get(target, {}), policy.raw.get(target, {})
         columns = corrected(columns, classes, raw)
         if name in (target, os.path.basename(target)) and not (earlier and earlier.terms == terms):
-            _check_corrections(name, [*classes, *raw], columns)
+            # A remembered class may be for a column that a later cell adds.
+            remembered = self.expected.block.get("columns", {}).get(target, {}).keys() - columns.keys()
+            _check_corrections(name, [each for each in (*classes, *raw) if each not in remembered], columns)
         index = self._index(name, frame, version, columns)
         self._keep(Held(name, target, len(frame), columns, index, terms, self._copy(target, frame)), version)
 
@@ -280,6 +362,10 @@ class Holdings:
             if corrections and held.target in (source.target, EVERYTHING, ""):
                 freed |= loosened(held.columns, source.columns, corrections)
         return freed
+
+
+def _shape(frame: Any) -> Shape:
+    return Shape.of(len(frame), (column.name for column in read_columns(head(frame, 1))))
 
 
 def _check_corrections(name: str, corrections: list[str], columns: Columns) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -15,6 +16,7 @@ from .audit import Audit
 
 if TYPE_CHECKING:
     from .state import Shield
+    from .store import Protection, Store
 
 
 class HasVariables(Protocol):
@@ -28,6 +30,7 @@ class Kernel:
         self.shield: Shield | None = None
         self.failure = ""
         self.audit = Audit()
+        self._project: Project | None = None
         self._workspaces: weakref.WeakSet[HasVariables] = weakref.WeakSet()
 
     def watch(self, workspace: HasVariables) -> None:
@@ -38,13 +41,28 @@ class Kernel:
         return list({id(each.namespace): each.namespace for each in list(self._workspaces)}.values())
 
     def adopt(self, settings: AgentSettings, project: Project) -> Shield | None:
-        """Take in the `shield` blocks of the settings, and return the Shield if it is on."""
+        """Take in the settings and what the project remembers, and return the Shield if it is on."""
         blocks = settings.each("shield")
         for block, source in blocks:
             check_block(block, source)
+        self._project = project
+        self._recall()
         if self.shield or any(turns_on(block) for block, _ in blocks):
             self.arm().adopt(blocks, project.folder)
         return self.shield
+
+    def level(self, settings: AgentSettings, project: Project) -> str:
+        """As the next turn will find it: `off`, `on`, `strict`, or `stopped` if nothing can be sent."""
+        blocks = [block for block, _ in settings.each("shield")]
+        try:
+            blocks += [stored.block] if (stored := _stored(project)) else []
+        except AgentError:
+            return "stopped"
+        if self.failure or (self.shield and self.shield.problem()):
+            return "stopped"
+        if (self.shield and self.shield.policy.strict) or any(block.get("strict") for block in blocks):
+            return "strict"
+        return "on" if self.shield or any(map(turns_on, blocks)) else "off"
 
     def arm(self) -> Shield:
         if self.shield is None:
@@ -56,10 +74,17 @@ class Kernel:
             from .state import Shield
 
             self.shield = Shield(self.namespaces, self.audit)
+        self.shield.store = self._project and _store(self._project)
         return self.shield
 
-    def turn_off(self) -> None:
-        """Only for a person's confirmed command."""
+    def turn_off(self, targets: Collection[str] = ()) -> None:
+        """For these targets, or for all. Only for a person's confirmed command. Raises OSError."""
+        if self.shield and targets:
+            self.shield.release(targets)
+            self.audit.note("policy", "turned off", "%agent protect", ", ".join(targets))
+            return
+        if self._project:
+            _store(self._project).clear()
         if self.shield:
             self.audit.note("policy", "turned off", "%agent protect")
         self.shield, self.failure = None, ""
@@ -83,11 +108,31 @@ class Kernel:
         shield.keep(tightening_part(description["policy"]), source, description["code_ran_at"])
 
     def check(self) -> None:
+        """Raise AgentError if no request may leave. Another kernel may have protected more meanwhile."""
         if self.failure:
             raise AgentError(
                 f"Nothing is sent, because protecting your data failed: {self.failure} "
                 "Run `%agent protect` once that is put right, or run `%agent protect --off`."
             )
+        self._recall()
+        if self.shield:
+            self.shield.check()
+
+    def _recall(self) -> None:
+        stored = self._project and _stored(self._project)
+        if stored and (self.shield or turns_on(stored.block)):
+            self.arm().recall(stored)
+
+
+def _store(project: Project) -> Store:
+    from .store import Store
+
+    return Store(project)
+
+
+def _stored(project: Project) -> Protection | None:
+    """Whoever has never protected anything does not pay for the import."""
+    return _store(project).read() if os.path.lexists(project.home / "shield") else None
 
 
 KERNEL = Kernel()

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Set
 
+from .sources import Names
+
 _KEPT_CODE = 200_000
-_LOADS = re.compile(r"\b(?:read_|scan_|load|fetch|collect|open\(|execute\(|sql\()")
 _RANKS = re.compile(
     r"(?<![a-z])(?:nan|a)?(?:min|max|median|quantiles?|percentiles?|describe|summary|mode|q?cut|hist(?:ogram)?)"
     r"(?![a-z])",
@@ -16,8 +17,8 @@ _WORD = re.compile(r"\w+")
 
 
 class Provenance:
-    """Variables that were `computed` from protected ones, and of those, the ones that were `loaded` too:
-    they may hold data from elsewhere, which no index covers yet. `written` is the latest code."""
+    """Variables that were `computed` from protected ones, and those that were `loaded`: they may hold data
+    from elsewhere, which no index covers yet. `written` is the latest code."""
 
     def __init__(self) -> None:
         self.computed: set[str] = set()
@@ -28,10 +29,11 @@ class Provenance:
     def note(self, code: str, assigns: Collection[str]) -> None:
         self.computed.update(assigns)
         self.written = (self.written + code)[-_KEPT_CODE:]
-        if _LOADS.search(code) or self.loaded.intersection(_WORD.findall(code)):
-            self.loaded.update(assigns)
         if self.ranks(code, frozenset()):
             self._ranked.update(assigns)
+
+    def note_loading(self, names: Names, *, loads: bool) -> None:
+        self.loaded = self.loaded | names.binds if loads else self.loaded - names.binds
 
     def ranks(self, code: str, frames: Set[str]) -> bool:
         """Whether code may give a median or an extreme: a statistic, although it is some row's value."""

@@ -6,18 +6,28 @@ import os
 from collections.abc import Iterator
 
 from ..core.shield_policy import EVERYTHING
-from .state import Shield
+from .state import Shield, as_typed
 
+UNNAMED = (
+    "Only the user sees the output, because it may hold rows that are in no dataframe variable. Assign the "
+    "data to one (collect a lazy frame), then work on that in a call that reads no file or database."
+)
 _MOST_NAMES = 30
 
 
 def caveats(shield: Shield) -> Iterator[str]:
     """Whatever makes the Shield differ from what the user may take it to be."""
-    for target, why in shield.holdings.unindexed.items():
+    for target, why in shield.holdings.absent.items():
+        what, again = f"`{target}` is protected, but", f"%agent protect {as_typed(target)}"
+        if target == EVERYTHING:
+            what, again = "A table that `%agent protect` covered is", "%agent protect"
         yield (
-            f"`{target}` is protected, but not indexed yet ({why}). "
-            "Until it is, the Shield covers every dataframe."
+            f"{what} not indexed yet: {why}. Until it is loaded, the model gets no output and no file, "
+            f"and your prompt cannot be checked for its values. Run the cells that load it. "
+            f"If it has changed, run `{again}`. To stop protecting it, add `--off`."
         )
+    if shield.unsaved:
+        yield f"The Shield lasts only until this kernel ends, since it could not be saved: {shield.unsaved}."
     for frame, reasons in shield.policy.raw.items():
         for column, reason in reasons.items():
             yield f"The column `{column}` of `{frame}` is exempt from the Shield: {reason}"
@@ -47,4 +57,17 @@ def briefing(shield: Shield) -> str:
         for held in latest
         if held.columns and os.path.isdir(held.target) and os.path.isabs(held.target)
     ]
-    return f"The Shield protects: {', '.join([*names, *inside][:_MOST_NAMES])}."
+    said = f"The Shield protects: {', '.join([*names, *inside][:_MOST_NAMES])}."
+    if shield.holdings.absent:
+        frames = [held.name for held in latest if held.columns and not os.path.isabs(held.target)]
+        said += f" {not_loaded(shield)} The dataframes: {', '.join(frames[:_MOST_NAMES]) or 'none'}."
+    return said
+
+
+def not_loaded(shield: Shield) -> str:
+    """For the model: why it gets nothing, and what ends that."""
+    names = ", ".join("a protected table" if each == EVERYTHING else each for each in shield.holdings.absent)
+    return (
+        f"Only the user sees output and the contents of files until {names or 'the protected data'} is "
+        "loaded whole as a dataframe. Load it, or ask the user to. DescribeData and Aggregate still work."
+    )

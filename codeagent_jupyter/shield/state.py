@@ -6,24 +6,26 @@ import itertools
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from ..core.errors import AgentError, UsageError
-from ..core.shield_policy import BOUNDARIES, EVERYTHING, Policy, merged, tightening_part
+from ..core.shield_policy import BOUNDARIES, EVERYTHING, Policy, merged, tightening_part, turns_on
 from ..core.tools import Tool
 from .audit import Audit
-from .cutoffs import without_cut_offs
+from .cutoffs import without_cut_offs, without_settings
 from .frames import variables
 from .holdings import Holdings, Namespaces
 from .scan import Scan, Scanner, TextKind
-
-Block = Mapping[str, Any]
+from .store import Block, Protection, Store, without_targets
 
 COMMAND = "%agent protect"
+REMEMBERED = "what this project remembers"
+# Unlike a settings file, these end with the process.
+_IN_CODE = ("Agent(", "%config")
 
 _revisions = itertools.count(1)
 
@@ -33,6 +35,7 @@ class Shield:
 
     `sealed` is set once the model's code has run under Strict. From then on, any variable, file or tool
     may carry data in its name or its content, so the Shield takes in nothing new unless the user says so.
+    `unsaved` says why the project's `store` could not be written.
     """
 
     def __init__(self, namespaces: Callable[[], Namespaces], audit: Audit) -> None:
@@ -45,6 +48,9 @@ class Shield:
         self.sealed = False
         self.code_ran_at: float | None = None
         self.namespaces = namespaces
+        self.store: Store | None = None
+        self.unsaved = ""
+        self._remembered = Protection()
         self._kept: list[tuple[Block, str]] = []
         self._settings: list[tuple[Block, str]] = []
         self._commands: Block = {}
@@ -55,7 +61,7 @@ class Shield:
 
     @property
     def blocks(self) -> list[tuple[Block, str]]:
-        return [*self._kept, *self._settings, (self._commands, COMMAND)]
+        return [(self._remembered.block, REMEMBERED), *self._kept, *self._settings, (self._commands, COMMAND)]
 
     @property
     def paths(self) -> list[Path]:
@@ -67,7 +73,16 @@ class Shield:
         if not self._running:
             self._settings = located
         for block, source in located:
-            self.keep(tightening_part(block), source)
+            part = tightening_part(block)
+            if source.startswith(_IN_CODE) and turns_on(block) and (part, source) not in self._kept:
+                # A target that only has a class loosened is protected too.
+                self._remember(Protection.of(part | {"protect": list(merged([block]).protect)}))
+            self.keep(part, source)
+        self._settle()
+
+    def recall(self, stored: Protection) -> None:
+        """Take in what the project remembers. Another kernel can add to it here, but take nothing away."""
+        self._remembered = self.holdings.expected = self._remembered | stored
         self._settle()
 
     def keep(self, block: Block, source: str, code_ran_at: float | None = None) -> None:
@@ -81,23 +96,65 @@ class Shield:
         """Apply the user's command, or none of it. It reads the user's objects."""
         self.require_human()
         with self._lock:
-            before, self._commands = self._commands, _changed(self._commands, change)
+            before = self._commands, self._remembered
+            self._commands = _changed(self._commands, change)
+            self._remembered = self._remembered.yielding_to(change, {})
             try:
                 self._settle()
                 self._check_obeyed(change)
                 self._index(change.get("protect", ()) if self.sealed else None)
             except BaseException:
-                self._commands = before
+                self._commands, self._remembered = before
                 self._settle()
                 raise
+            shapes = {target: self.holdings.shapes(target) for target in change.get("protect", ())}
+            self._remember(Protection.of(change, shapes), lambda earlier: earlier.yielding_to(change, shapes))
+
+    def release(self, targets: Collection[str]) -> None:
+        """Stop protecting these, at a person's confirmed command. Raises OSError."""
+        with self._lock:
+            if self.store:
+                self.store.update(Protection(), lambda earlier: earlier.without(targets))
+            self._remembered = self.holdings.expected = self._remembered.without(targets)
+            self._kept = [(without_targets(block, targets), source) for block, source in self._kept]
+            self._commands = without_targets(self._commands, targets)
+            self.holdings.release(targets)
+            self._settle()
 
     def refresh(self) -> None:
         """Follow the frames and files as they are now. It reads the user's objects."""
         with self._lock:
             self._index(() if self.sealed else None)
 
+    def remember_shapes(self) -> None:
+        """For what was protected before it was loaded."""
+        lacking = set(self._remembered.targets) - self._remembered.shapes.keys()
+        if (new := Protection.of({}, {target: self.holdings.shapes(target) for target in lacking})).shapes:
+            self._remember(new)
+
+    def check(self) -> None:
+        """Raise AgentError while something protected can be read, but has no index."""
+        if problem := self.problem():
+            raise AgentError(f"Nothing is sent, because {problem}")
+
+    def problem(self) -> str:
+        for target, why in self.holdings.uncovered.items():
+            if not os.path.isabs(target):
+                advice = "Make it a pandas, polars or pyarrow dataframe"
+            elif os.path.isdir(target):
+                advice = "Move what cannot be read out of the folder, or protect its other files by name"
+            elif os.path.exists(target):
+                advice = "Load its data as dataframes and protect those, or save it as CSV or Parquet"
+            else:
+                advice = "Put it back, or protect it where it is now"
+            return (
+                f"the Shield cannot cover `{target}`: {why}. {advice}. "
+                f"To stop protecting it, run `%agent protect --off {as_typed(target)}`."
+            )
+        return ""
+
     def scan(self, text: str, kind: TextKind = "prose") -> Scan:
-        """Filter a tool's output (`result`), or words and code (`prose`), which may name a cut-off date."""
+        """Filter a tool's output (`result`), or words and code (`prose`), which hold cut-offs too."""
         scanner = self.holdings.scanner
         # The exit checks the whole conversation in every turn, and nearly all of it is as it was.
         clean = self._clean.setdefault(scanner, set())
@@ -106,12 +163,10 @@ class Shield:
         try:
             scan = scanner.scan(text, kind)
             from_frames = kind == "prose" and scan.findings and all(found.frame for found in scan.findings)
-            if (
-                from_frames
-                and (rest := without_cut_offs(text)) != text
-                and not scanner.scan(rest, kind).findings
-            ):
-                scan = Scan(text)
+            if from_frames:
+                rest = without_settings(without_cut_offs(text), self.holdings.column_names)
+                if rest != text and not scanner.scan(rest, kind).findings:
+                    scan = Scan(text)
         except Exception as error:
             raise scan_failure(error) from None
         if not scan.findings:
@@ -150,6 +205,18 @@ class Shield:
         block |= {"protect": list(policy.protect), "patterns": patterns}
         return {"policy": block, "code_ran_at": self.code_ran_at}
 
+    def _remember(
+        self, added: Protection, revise: Callable[[Protection], Protection] = lambda same: same
+    ) -> None:
+        self._remembered = self.holdings.expected = revise(self._remembered) | added
+        self.holdings.recognise()
+        self._settle()
+        try:
+            if self.store:
+                self.store.update(added, revise)
+        except OSError as error:
+            self.unsaved = error.strerror or "another kernel holds its lock"
+
     def _index(self, only: Collection[str] | None) -> None:
         self.holdings.refresh(self.policy, self.namespaces(), only)
 
@@ -164,6 +231,8 @@ class Shield:
     def _check_obeyed(self, change: Block) -> None:
         """A tighter setting wins over a command. Say so, and let nobody think that the command worked."""
         alone = merged([change])
+        if change.get("images") and self.policy.strict:
+            raise UsageError("Strict never sends pictures, since code can draw any value in one.")
         for block, source in self.blocks[:-1]:
             both = merged([block, change])
             lost = [key for key in ("k", "images") if key in change and getattr(both, key) != change[key]]
@@ -175,8 +244,10 @@ class Shield:
             ]
             if lost:
                 raise UsageError(f"{source} sets a tighter `{lost[0]}`, which a command cannot loosen.")
-        if change.get("images") and not self.policy.images:
-            raise UsageError("Strict never sends pictures, since code can draw any value in one.")
+
+
+def as_typed(target: str) -> str:
+    return f'"{target}"' if " " in target else target
 
 
 def scan_failure(error: Exception) -> AgentError:

@@ -9,6 +9,7 @@ from pathlib import Path
 from ..core.tools import ToolResult
 
 ADVICE = "Use DescribeData and Aggregate for figures, or let the user read what your code shows."
+_STRICT = "The Shield is strict, so only the user sees"
 
 # A class can be made with any name, so only these are passed on.
 _ERRORS = {
@@ -22,17 +23,17 @@ _LINE = re.compile(r"Line (\d{1,6})\b")
 _CLOCK_SECONDS = 0.05
 
 
-def outcome(result: ToolResult, code: str) -> str:
-    """Success, or the exception's type and a line of `code`."""
+def outcome(result: ToolResult, code: str, why: str = "") -> str:
+    """Success, or the exception's type and a line of `code`, and `why` that is all, if not for Strict."""
     if not result.is_error:
-        return f"It ran without error. The Shield is strict, so only the user sees the output. {ADVICE}"
+        return "It ran without error. " + (why or f"{_STRICT} the output. {ADVICE}")
     errors = [item["payload"] for item in result.artifacts if item.get("kind") == "error"]
     if not (errors and code):
-        return "It failed. The Shield is strict, so only the user sees why."
+        return "It failed. " + (why or f"{_STRICT} why.")
     name = errors[0]["name"] if errors[0]["name"] in _ERRORS else "An exception"
     line = _LINE.match(errors[0]["traceback"])
     where = f" at line {int(line[1])}" if line and int(line[1]) <= len(code.splitlines()) else ""
-    return f"{name}{where}. The Shield is strict, so only the user sees the message."
+    return f"{name}{where}. " + (why or f"{_STRICT} the message.")
 
 
 def is_older(path: Path, moment: float) -> bool:

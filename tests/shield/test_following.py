@@ -77,10 +77,16 @@ def test_a_small_frame_of_strangers_is_not_taken_for_a_summary(bench):
     assert NEWCOMER not in bench.run("print(few.who[0])")
 
 
-def test_a_protected_name_that_stops_being_a_frame_is_pointed_out(shielded):
-    shielded.variables["patients"] = pl.from_pandas(staff()).lazy()
-    assert NEWCOMER not in shielded.run("rows = patients.collect(); print(rows['employee'][0])")
-    assert "not a dataframe now" in shielded.host.of(Notice)[0].text
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [(lambda rows: pl.from_pandas(rows).lazy(), "a lazy frame"), (pd.DataFrame.to_numpy, "not a dataframe")],
+)
+def test_nothing_is_sent_while_a_protected_name_is_no_dataframe(shielded, change, cause):
+    shielded.variables["patients"] = change(staff())
+    assert f"`patients`: it is {cause}" in str(shielded.turn(says("Hello.")).error)
+    assert shielded.server.requests == []
+    shielded.variables["patients"] = staff()
+    assert "withheld" in shielded.run("print(patients.employee[0])")
 
 
 def test_protecting_everything_covers_frames_to_come(bench, project):
@@ -194,15 +200,10 @@ def test_a_protected_file_is_followed_and_its_links_are_closed(bench, project):
     assert NEWCOMER not in bench.run("print(open('staff.csv').read().split(',')[1][4:])")
 
 
-def test_a_file_that_cannot_be_indexed_is_named_and_every_frame_is_covered(bench, project):
-    (project / "old.csv").write_bytes("name\nJosé\n".encode("cp1252"))
-    assert "not indexed yet (it is not UTF-8" in bench.command("protect old.csv")
-    assert "withheld" in bench.run("print(patients.name[0])")
-
-
 def test_a_name_in_the_settings_that_does_not_exist_covers_every_frame(bench, project):
     write_settings(project / ".codeagent", shield={"protect": ["patinets"]})
-    assert "withheld" in bench.run("print(patients.name[0])")
+    assert "until patinets is loaded" in bench.run("print(patients.name[0])")
+    assert bench.leaks() == []
     assert "`patinets` is protected, but not indexed yet" in bench.host.of(Notice)[0].text
 
 

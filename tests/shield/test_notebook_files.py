@@ -47,6 +47,7 @@ def test_with_the_data_loaded_sources_are_read_and_outputs_are_not(shielded, pro
 def test_no_saved_row_is_sent_in_a_later_kernel_that_has_the_shield_off(shielded, project):
     save(project, shielded.variables["patients"])
     shielded.turn(says("Hello."))
+    shielded.command("protect --off", "off")
     KERNEL.__init__()
     shielded.variables.clear()
     shielded.make()

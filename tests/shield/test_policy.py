@@ -34,7 +34,6 @@ LOOSE = {
         ("protect patients --raw zip --reason ' '", "needs its reason"),
         ("protect patients --k 1", "at least 2"),
         ("protect patients --strict --images", "never sends pictures"),
-        ("protect patients --off", "not understood"),
         ("protect --open zip", "Name the one table"),
         ("protect number", "not a pandas"),
         ("protect small --open who", "no column of `small` protected"),
