@@ -8,8 +8,6 @@ from typing import Any
 from ...commands.policy import MEANINGS
 from ...commands.table import COMMANDS
 from ...core.errors import AgentError
-from ...core.settings import AgentSettings
-from ...core.shield_policy import turns_on
 from ...sessions.journal import from_line
 from ...sessions.session import Tree
 from ...shield.kernel import KERNEL
@@ -23,7 +21,7 @@ def header(parts: Parts) -> dict[str, Any] | None:
         return {
             "model": parts.secrets.scrub(parts.connections.name(settings)),
             "mode": settings.mode,
-            "shield": _shield(settings),
+            "shield": KERNEL.level(settings, parts.configuration.project),
             "context_left": parts.conversation.context_left,
             "cost": _cost(parts.conversation.session.tree),
         }
@@ -35,14 +33,6 @@ def commands(parts: Parts) -> list[dict[str, str]]:
     meanings |= {name: about for name, about in parts.skills().items() if name not in meanings}
     meanings |= {f"mode {mode}": meaning for mode, meaning in MEANINGS.items()}
     return [{"text": f"/{name}", "detail": about.replace("`", "")[:200]} for name, about in meanings.items()]
-
-
-def _shield(settings: AgentSettings) -> str:
-    """As the next turn will find it: settings turn the Shield on only when a turn begins."""
-    blocks = [block for block, _ in settings.each("shield")]
-    if (KERNEL.shield and KERNEL.shield.policy.strict) or any(block.get("strict") for block in blocks):
-        return "strict"
-    return "on" if KERNEL.shield or any(map(turns_on, blocks)) else "off"
 
 
 def _cost(tree: Tree) -> float | None:

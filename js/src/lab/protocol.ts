@@ -5,7 +5,7 @@ import type { Answer, Started, TurnEvent } from "../events";
 export interface Facts {
   model: string;
   mode: string;
-  shield: Started["shield"];
+  shield: Started["shield"] | "stopped";
   context_left: number | null;
   cost: number | null;
 }
