@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from codeagent_jupyter import Agent
 from codeagent_jupyter.config.configuration import Configuration
 from codeagent_jupyter.config.project import find_project
+from codeagent_jupyter.core.events import Usage
 from codeagent_jupyter.core.messages import AssistantMessage, Message
-from codeagent_jupyter.core.model import Model, Usage
+from codeagent_jupyter.core.model import Model
 from codeagent_jupyter.providers.connections import Connections
 from codeagent_jupyter.turn.python_host import PythonHost, log_warnings
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from codeagent_jupyter.core.events import Usage
 from codeagent_jupyter.core.messages import Message, ToolCall, ToolMessage, UserMessage
-from codeagent_jupyter.core.model import Model, Request, ToolSchema, Usage
+from codeagent_jupyter.core.model import Model, Request, ToolSchema
 
 SYSTEM = (
     "You are a data analyst. The pandas DataFrame `{name}` is already in memory, so read no file. "

@@ -9,12 +9,12 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..core.caller import on_caller
 from ..core.errors import AgentError, UsageError
 from ..core.events import Option, Question
 from ..core.host import ask
 from ..core.shield_policy import BOUNDARIES, CLASSES, EVERYTHING, check_block, merged
 from ..shield.kernel import KERNEL
+from ..system.loop import on_caller
 from ..turn.assembly import Parts
 from ..turn.record import Record
 from .markdown import bullets, code, plain

@@ -8,7 +8,7 @@ from ..core.tools import Tool
 from ..permissions.gate import Gate
 from ..shield.kernel import KERNEL
 from ..shield.screen import Screen
-from ..skills.finding import Library
+from ..skills.library import Library
 from ..turn.assembly import Parts
 from ..turn.conversation import Conversation
 from ..turn.long_results import LongResults

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
-from ..core.caller import on_caller
 from ..core.errors import UsageError
 from ..core.events import Notice
 from ..sessions.session import Node
+from ..system.loop import on_caller
 from ..turn.assembly import Parts
 from ..turn.record import Record
 from ..workspace.history import MOST_STEPS, Undone

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import SettingsError
-from ..core.project import Project
-from ..core.settings import POLICIES, AgentSettings, Layer
+from ..core.settings import POLICIES, AgentSettings, Layer, Project
 from ..core.shield_policy import tightening_part
 from ..system.files import write_atomically
 from .layers import TRAITS, checked, environment_layers, file_key, read_mcp, read_settings

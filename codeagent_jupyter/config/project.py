@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ..core.project import Project
+from ..core.settings import Project
 
 
 def find_project(start: Path | None = None) -> Project:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..core.cutting import cut_middle
 from ..core.messages import Message, ToolMessage, UserMessage
+from ..core.text import cut_middle
 
 LARGE_CHARACTERS = 1_000
 # A stub would be no shorter.

@@ -6,8 +6,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ..core.errors import PromptTooLong, ProviderError
+from ..core.events import Usage
 from ..core.messages import Message, UserMessage
-from ..core.model import Model, Request, Usage
+from ..core.model import Model, Request
 from .budget import Budget
 from .models import KnownModels
 from .transcript import pages, within

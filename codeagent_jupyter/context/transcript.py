@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..core.cutting import cut_middle
 from ..core.messages import AssistantMessage, Message, UserMessage
+from ..core.text import cut_middle
 
 MOST_PAGES = 6
 # Tool calls and results are cut to the first of these that fits one page, else to the last.

@@ -8,13 +8,30 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeAlias
 
 from .artifacts import Artifact
-from .model import Usage
 from .notes import Note
 
 ToolStatus: TypeAlias = Literal["ok", "error", "denied", "interrupted"]
 StopReason: TypeAlias = Literal[
     "done", "round_limit", "output_limit", "cost_limit", "refused", "interrupted", "error"
 ]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens and their cost. `input_tokens` includes the cached ones; `cost` is in USD, None if unknown."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float | None = 0.0
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
 
 
 @dataclass(frozen=True)

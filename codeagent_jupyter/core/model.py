@@ -4,30 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
 
+from .events import Emit, Usage
 from .messages import AssistantMessage, Message
-
-if TYPE_CHECKING:
-    from .events import Emit
-
-
-@dataclass(frozen=True)
-class Usage:
-    """Tokens and their cost. `input_tokens` includes the cached ones; `cost` is in USD, None if unknown."""
-
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0
-    cost: float | None = 0.0
-
-    def __add__(self, other: Usage) -> Usage:
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.cached_tokens + other.cached_tokens,
-            None if self.cost is None or other.cost is None else self.cost + other.cost,
-        )
 
 
 @dataclass(frozen=True)

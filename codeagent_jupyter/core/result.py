@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from .artifacts import Artifact
 from .errors import AgentError
-from .events import StopReason
-from .model import Usage
+from .events import StopReason, Usage
 from .notes import Note
 
 

@@ -1,9 +1,10 @@
-"""Every setting, and how layers of them add up."""
+"""Every setting, how layers of them add up, and the project that they are for."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from traitlets import Bool, Callable, Dict, Enum, Float, Int, List, TraitError, Unicode, Union
@@ -18,6 +19,23 @@ TOOL_SETS = ("python", "files", "notebook", "shell", "web", "ask", "skills", "ag
 
 _ADDED = ("allow", "ask", "deny", "expected_tools")
 _MERGED = ("capability_policy", "tool_policy", "mcp_servers")
+
+
+@dataclass(frozen=True)
+class Project:
+    """Real, absolute paths, fixed at load. `root` is None where there is no project, as in the home folder.
+
+    `start` is the starting folder and `home` is `CODEAGENT_HOME`.
+    """
+
+    root: Path | None
+    start: Path
+    home: Path
+
+    @property
+    def folder(self) -> Path:
+        """The project's folder, or the starting one where there is no project."""
+        return self.root or self.start
 
 
 @dataclass(frozen=True)

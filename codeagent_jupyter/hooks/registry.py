@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import SettingsError
-from ..core.project import Project
-from ..core.settings import AgentSettings
+from ..core.settings import AgentSettings, Project
 from .callables import HookFunction, run_callable
 from .commands import run_command
 from .outcomes import HookFailure, HookResult

@@ -5,12 +5,12 @@ from __future__ import annotations
 import getpass
 from collections.abc import Callable
 
-from ..core.caller import on_caller
 from ..core.events import Emit, Event, Option, Question, Status
 from ..core.host import Answer
 from ..plaintext.asking import typed_answer
 from ..plaintext.characters import one_line
 from ..plaintext.printing import Printer
+from ..system.loop import on_caller
 
 STATUS_CHARACTERS = 76
 

@@ -6,8 +6,9 @@ import asyncio
 import json
 import secrets
 
+from ..core.events import Usage
 from ..core.messages import UserMessage
-from ..core.model import Model, Request, Usage
+from ..core.model import Model, Request
 from ..core.tools import Arguments, Tool
 
 MAX_CHARS = 12_000

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ..core.project import Project
+from ..core.settings import Project
 from .call import Hit
 from .globs import Names, PathPattern, escaped, fold
 from .guards import guard

@@ -8,8 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import ToolError
-from ..core.project import Project
-from ..core.settings import AgentSettings
+from ..core.settings import AgentSettings, Project
 from ..core.tools import Arguments, Tool
 from .call import Call, TextAct
 from .checking import check_policy, kind_of

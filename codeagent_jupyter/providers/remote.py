@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from ..core.events import Emit, Notice, Retracted, Status
+from ..core.events import Emit, Notice, Retracted, Status, Usage
 from ..core.messages import AssistantMessage, Message, Opaque, ToolCall
-from ..core.model import ModelInfo, Reply, Request, Usage
+from ..core.model import ModelInfo, Reply, Request
 from ..core.settings import AgentSettings
 from .corrections import EFFORT_FIELDS, correct, lower_cap
 from .explanations import explain, too_long

@@ -17,7 +17,7 @@ from urllib.parse import parse_qsl
 import httpx2
 
 from ..core.errors import ProviderError, SettingsError
-from ..core.parsing import parse_json
+from ..core.text import parse_json
 from .failures import Failure, refusal
 from .resolution import Credential, Endpoint
 from .wire.anthropic import API_VERSION

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..core.caller import on_caller
 from ..core.host import Host, Origin
 from ..core.tools import ApprovedCall, TurnObserver
+from ..system.loop import on_caller
 from ..workspace.history import Step
 from .recording import RecordedTurn
 from .results import Scrub, storable

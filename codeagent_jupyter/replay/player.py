@@ -12,14 +12,14 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from ..core.caller import on_caller
 from ..core.errors import AgentError
-from ..core.events import Emit, Notice, Option, Question, StopReason, Text
+from ..core.events import Emit, Notice, Option, Question, StopReason, Text, Usage
 from ..core.host import ask
 from ..core.messages import AssistantMessage, ToolCall
-from ..core.model import ModelInfo, Reply, Request, Usage
+from ..core.model import ModelInfo, Reply, Request
 from ..core.text import brief
 from ..core.tools import FinishedCall
+from ..system.loop import on_caller
 from . import results, variables, version1
 from .observing import CallObserver, CellTurns, TurnStart, trimmed_prompt
 from .recording import MOST_BYTES, RecordedCall, RecordedTurn, parse, read

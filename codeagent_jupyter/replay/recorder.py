@@ -9,12 +9,12 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from pathlib import Path
 
-from ..core.caller import on_caller
 from ..core.errors import AgentError
 from ..core.events import Notice, StopReason
 from ..core.messages import AssistantMessage
 from ..core.tools import FinishedCall
 from ..system.files import write_atomically
+from ..system.loop import on_caller
 from . import variables
 from .observing import CallObserver, CellTurns, TurnStart, trimmed_prompt
 from .recording import MOST_BYTES, Ending, RecordedCall, RecordedReply, RecordedTurn, parse, read, to_bytes

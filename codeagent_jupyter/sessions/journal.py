@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 from filelock import FileLock, Timeout
 
 from ..core.messages import AssistantMessage, Image, Message, Opaque, ToolCall, ToolMessage, UserMessage
-from ..core.parsing import parse_json
+from ..core.text import parse_json
 
 FORMAT = "codeagent.session"
 VERSION = 1

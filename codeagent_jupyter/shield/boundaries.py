@@ -10,13 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..core.caller import on_caller
 from ..core.errors import AgentError
 from ..core.events import Notice, Option, Question, Status
 from ..core.host import Host, ask
 from ..core.messages import AssistantMessage, Message
 from ..core.shield_policy import EVERYTHING
 from ..core.tools import Access, Arguments, Shown, Tool, ToolContext, ToolResult
+from ..system.loop import on_caller
 from . import egress, history, strict
 from .calls import ShieldedAccess, code_of, is_ours, path_concerns, path_of, reaches_unindexed, read_call
 from .frames import is_frame

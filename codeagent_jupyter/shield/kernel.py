@@ -9,8 +9,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..core.errors import AgentError
-from ..core.project import Project
-from ..core.settings import AgentSettings
+from ..core.settings import AgentSettings, Project
 from ..core.shield_policy import check_block, tightening_part, turns_on
 from .audit import Audit
 

@@ -6,8 +6,9 @@ import re
 from collections.abc import Collection
 
 from ..core.errors import AgentError
+from ..core.events import Usage
 from ..core.messages import UserMessage
-from ..core.model import Model, Request, Usage
+from ..core.model import Model, Request
 
 _SYSTEM = """\
 You review code that is about to run beside confidential tables. Text, comments and long numbers in it \

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..core.artifacts import Artifact
-from ..core.caller import on_caller
 from ..core.errors import AgentError
 from ..core.messages import AssistantMessage, Message
 from ..core.tools import Access, Arguments, Shown, Tool, ToolContext, ToolResult
+from ..system.loop import on_caller
 from .kernel import KERNEL
 
 if TYPE_CHECKING:

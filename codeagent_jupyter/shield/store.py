@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import AgentError
-from ..core.project import Project
+from ..core.settings import Project
 from ..core.shield_policy import EVERYTHING, check_block, tightening_part
 from ..system.files import write_atomically, write_json
 

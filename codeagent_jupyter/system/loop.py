@@ -1,12 +1,17 @@
-"""The one event loop that runs every turn, so that connections outlive a turn."""
+"""A turn's two threads.
+
+One event loop on a worker thread runs every turn, so that connections outlive a turn. The user's code, their
+objects and `input()` belong on the thread that started the turn and waits for it: in a kernel, the main one.
+"""
 
 import asyncio
 import functools
 import os
 import threading
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
+from contextvars import ContextVar
+from typing import Protocol, TypeVar
 
 T = TypeVar("T")
 
@@ -55,3 +60,20 @@ async def uninterrupted(work: Awaitable[T]) -> T:
         waiting.uncancel()
         waiting.cancel()
     return task.result()
+
+
+class Caller(Protocol):
+    async def call(self, function: Callable[[], T]) -> T: ...
+
+
+CALLER: ContextVar[Caller | None] = ContextVar("codeagent_caller", default=None)
+
+
+async def on_caller(function: Callable[[], T]) -> T:
+    """Run `function` on the thread that started the turn, or right here outside a turn.
+
+    Stop raises KeyboardInterrupt inside the function. Whether it then returns or raises, the awaiting
+    task is cancelled, once the function is over.
+    """
+    caller = CALLER.get()
+    return await caller.call(function) if caller else function()

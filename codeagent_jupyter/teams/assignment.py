@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core.model import Usage
+from ..core.events import Usage
 from .snapshot import PolicySnapshot, WorkerSecrets
 from .tasks import Message, Task, TaskResult
 from .worktrees import Worktree

@@ -20,8 +20,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..core.errors import AgentError, UsageError
-from ..core.model import Usage
-from ..core.project import Project
+from ..core.events import Usage
+from ..core.settings import Project
 from .tasks import Message, Task, TaskResult
 
 VERSION = 1

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ..core import events as ev
 from ..core.errors import AgentError, ToolError, UsageError
-from ..core.model import Usage
+from ..core.events import Usage
 from ..core.tools import Tool
 from ..tools.decorator import tool
 from .board import LeadState

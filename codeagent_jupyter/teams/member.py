@@ -10,8 +10,7 @@ from typing import Any
 from ..agent import Agent
 from ..config.configuration import Configuration
 from ..config.layers import environment_layers
-from ..core.project import Project
-from ..core.settings import AgentSettings, Layer
+from ..core.settings import AgentSettings, Layer, Project
 from ..hooks.registry import Hooks, TurnHooks
 from ..shield.secrets import Secrets
 from .snapshot import PolicySnapshot, WorkerSecrets

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..core.cutting import cut_middle
+from ..core.text import cut_middle
 from .board import Board
 from .tasks import EVERYONE, LEAD, Task
 

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from typing import Any, Literal
 
 from ..core.errors import AgentError
-from ..core.model import Usage
+from ..core.events import Usage
 from ..turn.running import on_interrupt
 from .dispatch import Dispatcher
 from .lead import Lead

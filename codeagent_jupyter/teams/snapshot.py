@@ -14,8 +14,7 @@ from typing import Any
 
 from ..core.errors import AgentError, SettingsError
 from ..core.events import Notice
-from ..core.project import Project
-from ..core.settings import AgentSettings, Layer
+from ..core.settings import AgentSettings, Layer, Project
 from ..permissions.gate import Gate
 from ..permissions.locations import working_folder
 from ..providers.remote import RemoteModel

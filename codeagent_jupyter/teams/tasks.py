@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Literal, TypeAlias
 
 from ..core.errors import UsageError
-from ..core.model import Usage
+from ..core.events import Usage
 
 MOST_TASKS = 1_000
 EVERYONE, LEAD = "all", "lead"

@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core.errors import AgentError
-from ..core.project import Project
-from ..core.settings import Layer
+from ..core.settings import Layer, Project
 from ..permissions.globs import escaped
 from ..permissions.rules import parse_rule
 from ..system.processes import run

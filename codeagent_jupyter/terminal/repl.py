@@ -11,11 +11,11 @@ from rich.text import Text
 
 from ..commands.markdown import bullets
 from ..commands.table import listing
-from ..core.caller import on_caller
 from ..core.events import Event, Question
 from ..core.host import Answer
 from ..plaintext.asking import typed_answer
 from ..plaintext.characters import one_line
+from ..system.loop import on_caller
 from . import exits
 from .completion import OWN_COMMANDS, Completions
 from .display import Display

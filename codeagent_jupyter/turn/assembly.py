@@ -26,7 +26,7 @@ from ..sessions.session import Node, Session, Storage, folder_of
 from ..shield.kernel import KERNEL
 from ..shield.screen import Screen
 from ..shield.secrets import Secrets
-from ..skills.finding import Library
+from ..skills.library import Library
 from ..tools.mcp.config import check_servers
 from ..workspace.history import Step
 from ..workspace.variables import Workspace

@@ -18,10 +18,10 @@ from ..core.events import (
     StopReason,
     Text,
     ToolFinished,
+    Usage,
     UsageUpdate,
 )
 from ..core.host import Answer, Host
-from ..core.model import Usage
 from ..core.notes import Note
 from ..core.result import TurnResult
 from ..sessions.presentation import Presentation

@@ -16,10 +16,9 @@ from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
-from ..core.caller import CALLER
 from ..core.events import Stopping
 from ..core.result import TurnResult
-from ..system.loop import worker_loop
+from ..system.loop import CALLER, worker_loop
 from .labels import SUBAGENT
 from .record import Record
 

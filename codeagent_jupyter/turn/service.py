@@ -9,10 +9,10 @@ from typing import cast
 
 from ..context.fitting import Compacted
 from ..core.errors import AgentError, MalformedToolCall, PromptTooLong
-from ..core.events import Notice, Started
+from ..core.events import Notice, Started, Usage
 from ..core.host import Origin
 from ..core.messages import AssistantMessage, UserMessage
-from ..core.model import Reply, Usage
+from ..core.model import Reply
 from ..core.settings import AgentSettings
 from ..shield.screen import Screen
 from ..shield.secrets import Secrets

@@ -10,13 +10,12 @@ from pathlib import Path
 
 from ..core.errors import AgentError, ToolError, UsageError
 from ..core.events import Emit, Notice
-from ..core.project import Project
+from ..core.settings import Project
 from ..core.tools import Subject, Tool, ToolResult
 from ..permissions.gate import Gate
 from ..shield.kernel import KERNEL
 from ..shield.screen import Screen
-from ..skills import wording
-from ..skills.finding import Library, find, shipped
+from ..skills.library import Library, find, invocation, listing, loaded, shipped, shortened, standing
 from ..tools.decorator import tool
 from ..tools.files.read import read_tool
 from ..tools.files.versions import SeenFiles
@@ -58,7 +57,7 @@ class Shelf:
         return self._latest
 
     def name(self, path: Path) -> str:
-        return wording.shortened(path, self.project.root)
+        return shortened(path, self.project.root)
 
     def skip(self, path: Path, reason: str, emit: Emit) -> None:
         """Each problem is mentioned once. `%agent skills` lists them all."""
@@ -95,14 +94,14 @@ class Skills:
                     f"The skill has {len(skill.body):,} characters, and this model has room for "
                     f"{self.window * 2:,}. Shorten it, or use a model with a larger window."
                 )
-            return ToolResult(wording.loaded(skill, self._invoked.get(name, "")))
+            return ToolResult(loaded(skill, self._invoked.get(name, "")))
 
         return load
 
     async def listing(self, gate: Gate, screen: Screen) -> str:
         """For the system prompt of a model that is offered the Skill tool."""
         load = self.tool()
-        text = wording.listing(
+        text = listing(
             skill
             for skill in self.library.skills.values()
             if skill.for_the_model and gate.judge(load, {"name": skill.name}).decision != "deny"
@@ -120,13 +119,13 @@ class Skills:
                 reason = f"it has {len(text):,} characters, and this model has room for {room:,}"
                 self.shelf.skip(path, reason, emit)
             elif admitted := await self.shelf.admitted(f"project's {name}", text, screen):
-                parts.append(wording.standing(name, admitted))
+                parts.append(standing(name, admitted))
                 room = room and room - len(text)
         return "\n\n".join(parts)
 
     async def expanded(self, prompt: str, pipeline: Pipeline) -> str:
         """The prompt, after the skill that its first line names. Loading that is a call like any other."""
-        typed, arguments = wording.invocation(prompt) or ("", "")
+        typed, arguments = invocation(prompt) or ("", "")
         name = typed.lower()
         if not name or (name not in self.library.skills and os.path.exists(f"/{typed}")):
             return prompt

@@ -11,10 +11,9 @@ from functools import partial
 from ..citations.checking import Citations
 from ..core.artifacts import Artifact, artifact
 from ..core.errors import AgentError, ToolError
-from ..core.events import Delegated, Event, Notice, Status
+from ..core.events import Delegated, Event, Notice, Status, Usage
 from ..core.host import NOWHERE
 from ..core.messages import Message, ToolMessage, UserMessage
-from ..core.model import Usage
 from ..core.notes import unmarked
 from ..core.settings import Layer
 from ..core.tools import Arguments, Tool, ToolContext, ToolResult

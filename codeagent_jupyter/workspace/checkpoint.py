@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, MutableMapping
 from typing import Any
 
-from ..core.project import Project
+from ..core.settings import Project
 from ..system.files import write_atomically
 from .effects import Watch
 from .files import FileChanges

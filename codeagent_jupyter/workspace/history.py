@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
-from ..core.caller import on_caller
 from ..core.events import StopReason
 from ..core.host import Origin
-from ..core.project import Project
+from ..core.settings import Project
 from ..core.tools import ApprovedCall, FinishedCall, TurnObserver
+from ..system.loop import on_caller
 from .variables import ChangeSet, Ran, Workspace, users_code
 
 if TYPE_CHECKING:

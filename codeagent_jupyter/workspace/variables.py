@@ -11,8 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..core.cutting import cut_middle
-from ..core.text import counted
+from ..core.text import counted, cut_middle
 from .inspection import (
     by_type,
     column_labels,

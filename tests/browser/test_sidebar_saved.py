@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from codeagent_jupyter.core import events as e
 from codeagent_jupyter.core.artifacts import artifact
-from codeagent_jupyter.core.model import Usage
+from codeagent_jupyter.core.events import Usage
 from codeagent_jupyter.core.notes import Note
 from codeagent_jupyter.notebook.saved import bundle
 from codeagent_jupyter.notebook.saved.replayed import MIME_TYPE

@@ -9,8 +9,9 @@ from codeagent_jupyter.context.models import KnownModels
 from codeagent_jupyter.context.summaries import Summarizer
 from codeagent_jupyter.context.transcript import MOST_PAGES
 from codeagent_jupyter.core.errors import PromptTooLong, ProviderError
+from codeagent_jupyter.core.events import Usage
 from codeagent_jupyter.core.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
-from codeagent_jupyter.core.model import ModelInfo, Reply, Usage
+from codeagent_jupyter.core.model import ModelInfo, Reply
 
 
 class Fast:

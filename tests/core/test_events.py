@@ -3,7 +3,7 @@ from dataclasses import asdict
 
 from codeagent_jupyter.core import events as ev
 from codeagent_jupyter.core.artifacts import artifact
-from codeagent_jupyter.core.model import Usage
+from codeagent_jupyter.core.events import Usage
 
 
 def test_json_has_the_type_and_every_nested_field():

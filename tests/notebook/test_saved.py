@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from codeagent_jupyter.core import events as e
 from codeagent_jupyter.core.artifacts import artifact
-from codeagent_jupyter.core.model import Usage
+from codeagent_jupyter.core.events import Usage
 from codeagent_jupyter.notebook.saved import bundle
 from codeagent_jupyter.notebook.saved.replayed import MIME_TYPE
 from codeagent_jupyter.plaintext.characters import visible

@@ -4,8 +4,9 @@ import json
 import pytest
 
 from codeagent_jupyter.core.errors import ProviderError
+from codeagent_jupyter.core.events import Usage
 from codeagent_jupyter.core.messages import AssistantMessage
-from codeagent_jupyter.core.model import Reply, Usage
+from codeagent_jupyter.core.model import Reply
 from codeagent_jupyter.permissions import auto
 
 

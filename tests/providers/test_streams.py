@@ -6,8 +6,7 @@ import threading
 import pytest
 
 from codeagent_jupyter.core.errors import MalformedToolCall, ProviderError
-from codeagent_jupyter.core.events import Retracted, Status, Text
-from codeagent_jupyter.core.model import Usage
+from codeagent_jupyter.core.events import Retracted, Status, Text, Usage
 from tests.support.model_server import Raw, call, delta, ending, says
 from tests.support.wire import (
     HELLO,

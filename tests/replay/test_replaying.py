@@ -7,9 +7,8 @@ import yaml
 
 from codeagent_jupyter import Rewrite
 from codeagent_jupyter.core.errors import AgentError
-from codeagent_jupyter.core.events import Question, Started, ToolFinished
+from codeagent_jupyter.core.events import Question, Started, ToolFinished, Usage
 from codeagent_jupyter.core.host import Answer
-from codeagent_jupyter.core.model import Usage
 from tests.support.model_server import Fails, call, calls, delta, says
 
 RECORD, REPLAY = "record r.yaml", "replay r.yaml"

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from codeagent_jupyter.core import events
+from codeagent_jupyter.core.events import Usage
 from codeagent_jupyter.core.messages import (
     AssistantMessage,
     Image,
@@ -14,7 +15,6 @@ from codeagent_jupyter.core.messages import (
     ToolMessage,
     UserMessage,
 )
-from codeagent_jupyter.core.model import Usage
 from codeagent_jupyter.sessions import catalog, presentation, reading
 from codeagent_jupyter.sessions.reading import NO_RESULT, SessionError, read
 from codeagent_jupyter.sessions.session import Session, folder_of

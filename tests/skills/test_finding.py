@@ -3,8 +3,14 @@ import os
 import pytest
 
 from codeagent_jupyter.config.project import find_project
-from codeagent_jupyter.skills.finding import MOST_SKILLS_IN_A_FOLDER, find, shipped
-from codeagent_jupyter.skills.wording import MOST_LISTED_CHARACTERS, invocation, listing
+from codeagent_jupyter.skills.library import (
+    MOST_LISTED_CHARACTERS,
+    MOST_SKILLS_IN_A_FOLDER,
+    find,
+    invocation,
+    listing,
+    shipped,
+)
 from tests.support.skills import write_skill
 
 CLEAN = "---\nname: churn\ndescription: Measure churn, by région.\n---\nCount who left.\n\nThen plot.\n"

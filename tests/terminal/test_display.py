@@ -6,7 +6,7 @@ from rich.console import Console
 
 from codeagent_jupyter.core import events as ev
 from codeagent_jupyter.core.artifacts import artifact
-from codeagent_jupyter.core.model import Usage
+from codeagent_jupyter.core.events import Usage
 from codeagent_jupyter.terminal.display import Display
 
 REPLY = """Intro with <class 'int'> and [bold]brackets[/bold] :smile:\r

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
-from codeagent_jupyter.core.caller import CALLER
 from codeagent_jupyter.core.errors import ToolError
 from codeagent_jupyter.core.tools import Subject, Tool, ToolContext
+from codeagent_jupyter.system.loop import CALLER
 from codeagent_jupyter.tools.decorator import tool
 from tests.support.tool_calls import Calls
 

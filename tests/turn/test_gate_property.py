@@ -6,9 +6,9 @@ import random
 import pytest
 
 from codeagent_jupyter import Agent, Answer, Block, Rewrite, tool
-from codeagent_jupyter.core.events import Question, ToolPreview
+from codeagent_jupyter.core.events import Question, ToolPreview, Usage
 from codeagent_jupyter.core.messages import AssistantMessage, ToolCall
-from codeagent_jupyter.core.model import ModelInfo, Reply, Usage
+from codeagent_jupyter.core.model import ModelInfo, Reply
 from codeagent_jupyter.core.settings import CAPABILITIES, MODES, POLICIES
 from codeagent_jupyter.core.tools import Subject, Tool, ToolResult
 from codeagent_jupyter.providers.connections import Connections

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from codeagent_jupyter.core.host import NOWHERE
-from codeagent_jupyter.core.project import Project
+from codeagent_jupyter.core.settings import Project
 from codeagent_jupyter.workspace.checkpoint import Checkpoint
 from codeagent_jupyter.workspace.history import History
 from codeagent_jupyter.workspace.variables import Workspace

@@ -12,8 +12,7 @@ from pydantic import BaseModel
 from ...agent import Agent
 from ...commands.table import COMMANDS
 from ...core.errors import AgentError
-from ...core.events import End, Notice
-from ...core.model import Usage
+from ...core.events import End, Notice, Usage
 from ...turn.limits import check_length
 from ...turn.running import on_interrupt
 from ..cell import one_at_a_time

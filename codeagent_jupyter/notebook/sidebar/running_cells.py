@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any
 
 from ...core.artifacts import Artifact
-from ...core.caller import on_caller
 from ...core.errors import ToolError
 from ...core.tools import Arguments, Subject, Tool, ToolContext, ToolResult
+from ...system.loop import on_caller
+from ...tools.decorator import Signature
 from ...tools.python.interpreter import NO_OUTPUT
 from ...tools.results.accessors import is_artifact
-from ...tools.signature import Signature
 from ..saved.table import grid, size
 from .cells import SeenCells
 from .reading import Ask

@@ -18,7 +18,7 @@ from referencing.exceptions import Unresolvable
 from ...core.artifacts import artifact
 from ...core.errors import ToolError
 from ...core.tools import Arguments, Tool, ToolContext, ToolResult
-from ..signature import bad_arguments
+from ..decorator import bad_arguments
 from .connection import Connection
 
 MAX_NAME_CHARS = 64

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ...core.cutting import cut_middle
 from ...core.errors import ToolError
-from ...core.text import encodable
+from ...core.text import cut_middle, encodable
 from ...core.tools import ToolResult
 from ...workspace.inspection import is_a, library
 from ..results.images import figure_of, image_result

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from ...core.artifacts import artifact
-from ...core.cutting import cut_middle
+from ...core.text import cut_middle
 from ...core.tools import MayTell, ToolResult
 from ...workspace.inspection import by_str, shorten, type_name
 from .hints import hint

@@ -6,8 +6,8 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from ...core.artifacts import Artifact, artifact
-from ...core.caller import on_caller
 from ...core.tools import Arguments, Subject, Tool, ToolContext, ToolResult
+from ...system.loop import on_caller
 from ...workspace.variables import Workspace
 from ..decorator import tool
 

@@ -6,8 +6,7 @@ import threading
 from collections.abc import Hashable
 
 from ...core.artifacts import Artifact, artifact
-from ...core.cutting import cut_middle, join_ends
-from ...core.text import counted, encodable, without_escapes
+from ...core.text import counted, cut_middle, encodable, join_ends, without_escapes
 from ...core.tools import ToolResult
 from ..results.values import ARTIFACT_TEXT
 

@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...core.artifacts import Artifact, artifact
-from ...core.cutting import cut_middle
-from ...core.text import encodable
+from ...core.text import cut_middle, encodable
 from ...core.tools import ToolResult
 from ...workspace.inspection import by_str, is_a
 from .accessors import checked

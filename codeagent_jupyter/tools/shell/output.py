@@ -5,8 +5,7 @@ import os
 import threading
 from typing import IO
 
-from ...core.cutting import join_ends
-from ...core.text import without_escapes
+from ...core.text import join_ends, without_escapes
 
 KEPT_CHARS = 50_000
 LIVE_CHARS = 1_000_000
