@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import json
 import os
-from collections.abc import Hashable, Mapping, Sequence
+import re
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from .grids import cells_of, columns_of
+from ..sql.cells import identifier
+from ..sql.decoding import Unreadable, encoding_of, open_text
+from ..sql.files import EMPTY, FileTable, UnreadableFile, connect, format_of, open_table, sheets_of
 
 MOST_BYTES = 200_000_000
 MOST_FILES = 1_000
 
 _LITTER = (".DS_Store", "Thumbs.db")
 _NOT_TEXT = "it is not UTF-8 text, or a table format that the Shield reads"
+_PLAIN_TYPES = ("varchar", "boolean", "double", "float", "date", "timestamp", "bigint", "integer")
+# How code that is not told a file's encoding, or is told the wrong one, reads it.
+_MISREADINGS = (("cp1252", "replace"), ("latin-1", "strict"), ("utf-8", "replace"), ("utf-8", "ignore"))
 
 # A file's tables, and its text that is in none.
 Parts = list[Any]
-
-
-class _Unreadable(Exception):
-    """The message says why, and quotes nothing from the file."""
 
 
 @dataclass
@@ -54,7 +53,7 @@ def read_path(root: Path) -> Contents:
     for path in files:
         try:
             content = _read_file(path)
-        except _Unreadable as problem:
+        except Unreadable as problem:
             contents.problem = str(problem) if path == root else f"of one `{path.suffix}` file, {problem}"
             continue
         name = str(path.relative_to(root.parent))
@@ -77,63 +76,99 @@ def _files(root: Path) -> list[Path]:
 def _read_file(path: Path) -> Parts:
     try:
         if not path.is_file() or path.stat().st_size > MOST_BYTES:
-            raise _Unreadable(f"it is not an ordinary file of up to {MOST_BYTES // 10**6} MB")
-        return _read(path, path.suffix.lower())
-    except _Unreadable:
+            raise Unreadable(f"it is not an ordinary file of up to {MOST_BYTES // 10**6} MB")
+        return _read(path) if path.stat().st_size else []
+    except Unreadable:
         raise
+    except UnreadableFile as error:
+        raise Unreadable(error.cause) from None
     except UnicodeDecodeError:
-        raise _Unreadable(_NOT_TEXT) from None
-    except ImportError:
-        raise _Unreadable("pandas' reader for it is not installed, such as openpyxl for Excel") from None
+        raise Unreadable(_NOT_TEXT) from None
     except Exception as error:
-        raise _Unreadable(f"reading it raised {type(error).__name__}") from None
+        raise Unreadable(f"reading it raised {type(error).__name__}") from None
 
 
-def _read(path: Path, suffix: str) -> Parts:
-    if suffix in (".parquet", ".pq"):
-        import narwhals as nw
-
-        return [nw.read_parquet(str(path), backend=_library()).to_native()]
-    if suffix in (".xlsx", ".xls", ".ods"):
-        import pandas as pd
-
-        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, keep_default_na=False)
-        grids = (sheet.fillna("").to_numpy().tolist() for sheet in sheets.values())
-        return [part for grid in grids for part in _table(*columns_of(grid))]
-    text = path.read_text(encoding="utf-8-sig")
-    if "\0" in text:
-        raise _Unreadable(_NOT_TEXT)
-    if suffix in (".csv", ".tsv") and text.strip():
-        delimiter = max(";\t|,", key=lambda mark: text[:10_000].count(mark) * (1 if mark == "," else 2))
-        grid = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        return _table(*columns_of(grid), decimal_comma=delimiter == ";")
-    if suffix in (".jsonl", ".ndjson"):
-        return _records([json.loads(line) for line in text.splitlines() if line.strip()]) or [text]
-    return (_records(json.loads(text)) or [text]) if suffix == ".json" else [text]
+def _read(path: Path) -> Parts:
+    kind = format_of(path.name)
+    if kind is None:
+        # With no name to go by, a guess at the encoding would pass a PDF off as text.
+        if "\0" in (text := path.read_text(encoding="utf-8-sig")):
+            raise Unreadable(_NOT_TEXT)
+        return [text]
+    if kind == "Excel":
+        return [part for sheet in sheets_of(path) for part in _table(path, sheet)]
+    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
+    if ".txt" in suffixes or ".json" in suffixes:
+        # A table's headings reach the model, so prose and an object's keys must not pass for them.
+        with open_text(path, encoding_of(path)) as file:
+            text = file.read(MOST_BYTES + 1)
+        if len(text) > MOST_BYTES:
+            raise Unreadable(f"it unpacks to over {MOST_BYTES // 10**6} MB")
+        if not re.match(r"\s*\[\s*\{" if kind == "JSON" else r".+\t.+\n.+\t", text):
+            return [text]
+    return _table(path, None)
 
 
-def _records(document: Any) -> Parts:
-    if not (document and isinstance(document, list) and all(isinstance(row, dict) for row in document)):
-        return []
-    names = dict.fromkeys(name for row in document for name in row)
-    return _table({name: [_cell(row.get(name)) for row in document] for name in names})
+def _table(path: Path, sheet: str | None) -> Parts:
+    """The table, and as text all else that code could print from the file."""
+    try:
+        with open_table([path], sheet, lenient=True) as table, connect() as connection:
+            frame = _frame(connection, table.sql)
+            names = connection.sql(table.sql).columns
+            # A sheet of notes reads as one column, under its first line.
+            first_line = [name for name in names if len(names) == 1 and " " in name]
+            return [frame, "\n".join([*table.left_out, *first_line, *_spellings(connection, table)])]
+    except UnreadableFile as error:
+        if error.cause == EMPTY:
+            return []
+        raise
 
 
-def _cell(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _table(columns: Mapping[str, Sequence[str]], notes: str = "", *, decimal_comma: bool = False) -> Parts:
+def _frame(connection: Any, sql: str) -> Any:
     import narwhals as nw
 
-    typed = {name: cells_of(cells, decimal_comma) for name, cells in columns.items()}
-    table = nw.from_dict({name: cells for name, (cells, _) in typed.items()}, backend=_library())
-    strays = [stray for _, some in typed.values() for stray in some]
-    return [table.to_native(), "\n".join([notes, *strays])]
+    library: Any = next(filter(find_spec, ("pandas", "polars", "pyarrow")), None)
+    if library is None:
+        raise Unreadable("indexing a table needs pandas, polars or pyarrow")
+    rows = connection.sql(sql)
+    rows = rows.project(", ".join(map(_plain, rows.columns, rows.types)))
+    if library == "pandas":
+        return rows.df()
+    cells = rows.fetchall()
+    columns = {name: [row[at] for row in cells] for at, name in enumerate(rows.columns)}
+    return nw.from_dict(columns, backend=library).to_native()
 
 
-def _library() -> Any:
-    for name in ("pandas", "polars", "pyarrow"):
-        if find_spec(name):
-            return name
-    raise _Unreadable("indexing a table needs pandas, polars or pyarrow")
+def _plain(name: str, kind: Any) -> str:
+    """The column, in a type that every frame library has."""
+    if kind.id in _PLAIN_TYPES or kind.id.endswith(("int", "integer")):
+        return identifier(name)
+    as_type = "DOUBLE" if kind.id == "decimal" else "TIMESTAMP" if "timestamp" in kind.id else "VARCHAR"
+    return f"{identifier(name)}::{as_type} AS {identifier(name)}"
+
+
+def _spellings(connection: Any, table: FileTable) -> Iterator[str]:
+    """Cells as other code reads them, where the frame's index would not know them."""
+    if not table.cells_sql:
+        return
+    typed, cells = connection.sql(table.sql), connection.sql(table.cells_sql)
+    texts = [
+        identifier(n) for n, kind in zip(cells.columns, cells.types, strict=True) if kind.id == "varchar"
+    ]
+    kinds = dict(zip(map(identifier, typed.columns), typed.types, strict=True))
+    numbers = [name for name in texts if kinds[name].id in ("bigint", "double")]
+    if numbers:
+        odd = (f"bool_or(regexp_matches(trim({name}), '[0-9][^0-9.eE]+[0-9]|[.].*[.]'))" for name in numbers)
+        found = cells.aggregate(", ".join(odd)).fetchall()[0]
+        # Such as 1.234,5. A long one is known alone, and a short one down its column or along its row.
+        if dressed := [name for name, is_odd in zip(numbers, found, strict=True) if is_odd]:
+            runs = (f"string_agg({n}, ' '), string_agg(DISTINCT {n}, chr(10))" for n in dressed)
+            yield from cells.aggregate(", ".join(runs)).fetchall()[0]
+            yield from (row for (row,) in cells.project(f"concat_ws(' ', {', '.join(numbers)})").fetchall())
+    # UTF-16 that is misread is no text at all.
+    if table.encoding and not re.match("(?i)utf-?(16|32)", table.encoding):
+        every = cells.project(f"unnest([{', '.join(texts)}]) AS cell")
+        for (cell,) in every.filter("strlen(cell) > length(cell)").distinct().fetchall():
+            for text in {cell, *cell.split()}:
+                stored = text.encode(table.encoding.removesuffix("-sig"))
+                yield from {stored.decode(*misreading) for misreading in _MISREADINGS} - {text}

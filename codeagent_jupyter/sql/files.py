@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import codecs
 import csv
-import datetime
 import glob
 import os
 import re
@@ -36,12 +35,12 @@ from .decoding import (
     separator_of,
 )
 from .grids import HEAD_ROWS, TOTAL, Grid
+from .workbooks import Workbook
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MOST_FILES = 10_000
-MOST_WORKBOOK_BYTES = 100_000_000
 MOST_COPY_BYTES = 2_000_000_000
 MOST_COLUMNS = 20_000
 EMPTY = "it is empty"
@@ -55,7 +54,6 @@ _FORMATS = {
 _NATIVE_COMPRESSIONS = {"": "none", ".gz": "gzip", ".zst": "zstd"}
 # Under this size a copy costs less than finding out whether one is needed.
 _SMALL_BYTES = 200_000
-_THREE_DECIMALS = re.compile(r"-?\d{1,3}\.\d{3}")
 
 
 class UnreadableFile(ToolError):
@@ -82,6 +80,8 @@ class FileTable:
     """All the sheets of a workbook."""
     cells_sql: str = ""
     """The same rows as `sql`, with each cell as the file spells it. Empty for Parquet."""
+    encoding: str = ""
+    """Of one CSV file."""
 
 
 def format_of(name: str) -> str | None:
@@ -171,6 +171,14 @@ def open_table(
         yield table
 
 
+def sheets_of(path: Path) -> tuple[str, ...]:
+    """The names of a workbook's sheets, hidden ones included."""
+    with tempfile.TemporaryDirectory(prefix="codeagent-") as folder, connect() as connection:
+        reader = _Reader(connection, Path(folder), Cancel(), lenient=False)
+        with reader.naming(path.name):
+            return Workbook(reader.unpacked(path)).sheets
+
+
 # Finding the types of a large file costs a scan, so they are kept for as long as it stays the same.
 _KNOWN: dict[Hashable, FileTable] = {}
 
@@ -185,7 +193,7 @@ class _Reader:
 
     def read_all(self, paths: Sequence[Path], sheet: str | None) -> FileTable:
         if all(format_of(path.name) == "Parquet" and not compression(path) for path in paths):
-            with self._naming(paths[0].name if len(paths) == 1 else f"one of the {len(paths):,} files"):
+            with self.naming(paths[0].name if len(paths) == 1 else f"one of the {len(paths):,} files"):
                 for path in paths:
                     _size(path)
                 return self._parquet(paths)
@@ -205,7 +213,7 @@ class _Reader:
         return FileTable(_union(parts), read, tuple(dict.fromkeys(notes)))
 
     @contextmanager
-    def _naming(self, name: str) -> Iterator[None]:
+    def naming(self, name: str) -> Iterator[None]:
         try:
             self.cancel.check()
             yield
@@ -219,7 +227,7 @@ class _Reader:
             raise UnreadableFile(name, "it was stopped" if self.cancel.is_set else cause_text) from None
 
     def _read(self, path: Path, sheet: str | None) -> FileTable:
-        with self._naming(path.name):
+        with self.naming(path.name):
             size, status = _size(path), path.stat()
             key = (path, size, status.st_mtime_ns, status.st_ctime_ns, self.lenient)
             if table := _KNOWN.get(key):
@@ -230,9 +238,9 @@ class _Reader:
                 case "JSON":
                     table = self._json(path)
                 case "Parquet":
-                    table = self._parquet([self._unpacked(path)])
+                    table = self._parquet([self.unpacked(path)])
                 case "Excel":
-                    table = self._workbook(self._unpacked(path), sheet)
+                    table = self._workbook(self.unpacked(path), sheet)
                 case _:
                     raise Unreadable("only CSV, TSV, JSON, Parquet and Excel files are read")
             if size > _SMALL_BYTES and str(path) in table.paths:
@@ -273,7 +281,8 @@ class _Reader:
         try:
             if self.connection.execute(f"{odd} LIMIT 1").fetchall():
                 return None
-            return self._typed(source, grid.names.values(), path, False if separator == "," else None)
+            table = self._typed(source, grid.names.values(), path, False if separator == "," else None)
+            return replace(table, encoding="utf-8")
         except (duckdb.InvalidInputException, duckdb.ConversionException):
             return None
 
@@ -286,8 +295,8 @@ class _Reader:
                 reader = csv_rows(text, separator, quoting)
                 try:
                     grid = Grid(islice(reader, is_declared, None))
-                    table = self._copy(grid, False if separator == "," else None, is_aligned=False)
-                    return replace(table, notes=(*_encoding_note(encoding), *table.notes))
+                    table = self._copy(grid, False if separator == "," else None)
+                    return replace(table, notes=(*_encoding_note(encoding), *table.notes), encoding=encoding)
                 except csv.Error as error:
                     # In much TSV, a quotation mark is an ordinary character.
                     if separator != "\t" or quoting == csv.QUOTE_NONE:
@@ -295,13 +304,13 @@ class _Reader:
                         raise Unreadable(f"{problem}, at or before line {reader.line_num:,}") from None
         raise AssertionError
 
-    def _copy(self, grid: Grid, decimal_comma: bool | None, *, is_aligned: bool) -> FileTable:
+    def _copy(self, grid: Grid, decimal_comma: bool | None) -> FileTable:
         copy, width = self._new_path(".csv"), len(grid.header)
         with copy.open("w", encoding="utf-8", newline="") as file:
             write = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow
             for row in grid.rows():
                 if len(row) != width:
-                    if len(row) > width > 0 and not is_aligned and "".join(row[width:]).strip():
+                    if len(row) > width > 0 and "".join(row[width:]).strip():
                         raise Unreadable(
                             f"data row {grid.count:,} has {len(row)} cells under {width} headings. "
                             "A cell that holds the separator needs quotes around it"
@@ -375,41 +384,14 @@ class _Reader:
         return replace(table, notes=(*_encoding_note(encoding), *notes, *table.notes))
 
     def _workbook(self, path: Path, sheet: str | None) -> FileTable:
-        from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
+        book = Workbook(path)
+        name, rows = book.read(sheet)
+        table = self._copy(Grid(rows), None)
+        others = ", ".join(each for each in book.sheets if each != name and sheet is None)
+        notes = [f"Read the sheet {name}. Add #name to the path for: {others}."] * bool(others)
+        return replace(table, notes=(*notes, *table.notes), sheets=book.sheets)
 
-        if _size(path) > MOST_WORKBOOK_BYTES:
-            raise Unreadable(f"it is a workbook of over {MOST_WORKBOOK_BYTES // 10**6} MB. Save it as CSV")
-        try:
-            with path.open("rb") as file:
-                book = CalamineWorkbook.from_filelike(file)
-        except PasswordError:
-            raise Unreadable("it needs a password") from None
-        with book:
-            sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-            names = tuple(each.name for each in sheets)
-            notes = []
-            if sheet is None:
-                shown = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
-                # The first that is a table, and not a cover or notes.
-                loaded = (book.get_sheet_by_name(name) for name in shown)
-                cells = next((s for s in loaded if s.width > 1 and s.height > 1), None)
-                cells = cells or max(map(book.get_sheet_by_name, shown or names), key=lambda s: s.height)
-                if others := ", ".join(name for name in names if name != cells.name):
-                    notes.append(f"Read the sheet {cells.name}. Add #name to the path for: {others}.")
-            elif chosen := [name for name in names if name.strip().lower() == sheet.strip().lower()]:
-                cells = book.get_sheet_by_name(sheet if sheet in names else chosen[0])
-            else:
-                raise Unreadable(f"it has no sheet {sheet}, only {', '.join(names)}")
-            rows = ([_cell(value) for value in row] for row in (cells.iter_rows() if cells.height else ()))
-            grid = Grid(rows)
-            if sheet is not None and not cells.height:
-                return FileTable(
-                    "SELECT NULL AS column1 WHERE false", (), ("The sheet is empty.",), (), names
-                )
-            table = self._copy(grid, None, is_aligned=True)
-        return replace(table, notes=(*notes, *table.notes), sheets=names)
-
-    def _unpacked(self, path: Path) -> Path:
+    def unpacked(self, path: Path) -> Path:
         if not compression(path):
             return path
         with open_bytes(path) as file, (copy := self._new_path("")).open("wb") as out:
@@ -439,18 +421,6 @@ def _size(path: Path) -> int:
 
 def _encoding_note(encoding: str) -> list[str]:
     return [] if encoding.lower().startswith("utf") else [f"Read as {encoding} text."]
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        if value.is_integer() and abs(value) < 1e15:
-            return str(int(value))
-        # With a fourth decimal, it cannot be taken for thousands.
-        return f"{value}0" if _THREE_DECIMALS.fullmatch(str(value)) else str(value)
-    if isinstance(value, datetime.timedelta):
-        minutes, seconds = divmod(round(value.total_seconds()), 60)
-        return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-    return str(value)
 
 
 def _literal(path: Path) -> str:
