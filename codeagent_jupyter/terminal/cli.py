@@ -67,9 +67,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     # Imported only now, which keeps `--help` quick.
-    from .driver import Flags
+    from .driver import CommandLine
 
-    flags = Flags(options.mode, options.model, tuple(options.allow), options.resume)
+    flags = CommandLine(options.mode, options.model, tuple(options.allow), options.resume)
     if options.prompt is None:
         from .repl import converse
 

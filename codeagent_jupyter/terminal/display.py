@@ -18,7 +18,7 @@ from ..core import events as ev
 from ..core.artifacts import Artifact
 from ..plaintext.characters import harmless, one_line
 from ..plaintext.printing import CODE, OUTPUT, REASONING, Printer
-from .markdown import THEME, Prose, settled
+from .markdown import THEME, MarkdownView, settled
 
 _STYLES = {OUTPUT: "dim", REASONING: "dim italic"}
 _SUFFIXES = {"image/png": ".png", "image/jpeg": ".jpg", "image/gif": ".gif", "image/webp": ".webp"}
@@ -58,7 +58,7 @@ class Display(Printer):
         if ends_a_line and (end := settled(text)):
             self._print_prose(text[:end])
             self._unsettled = text[end:]
-        self._animate(Prose(self._unsettled, tail=True))
+        self._animate(MarkdownView(self._unsettled, tail=True))
 
     def _settle(self) -> None:
         self._print_prose(self._unsettled)
@@ -68,7 +68,7 @@ class Display(Printer):
         self._still()
         if text.strip():
             self._end_line()
-            self._console.print(Prose(text), crop=False)
+            self._console.print(MarkdownView(text), crop=False)
             self._console.line()
 
     def _wait(self, text: str) -> None:

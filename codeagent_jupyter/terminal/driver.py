@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 import signal
 from dataclasses import dataclass, replace
+from typing import TextIO
 
 from ..agent import current_agent
 from ..commands.table import COMMANDS
@@ -18,7 +20,7 @@ _QUOTING = ("/keep", "/show", "/compact")
 
 
 @dataclass(frozen=True)
-class Flags:
+class CommandLine:
     """`resume` is a session's id, or "" for the newest."""
 
     mode: str | None
@@ -30,7 +32,7 @@ class Flags:
 class Driver:
     """`terminated` says that the process was told to end, which stops the turn as Ctrl-C does."""
 
-    def __init__(self, flags: Flags, *, once: bool) -> None:
+    def __init__(self, flags: CommandLine, *, once: bool) -> None:
         self.agent = current_agent()
         self.parts = self.agent._parts
         self.terminated = False
@@ -60,6 +62,12 @@ class Driver:
     def _terminate(self, *_: object) -> None:
         self.terminated = True
         signal.raise_signal(signal.SIGINT)
+
+
+def own_copy(descriptor: int, like: TextIO) -> TextIO:
+    """The standard streams are redirected while the model's Python runs, which can lose a write to them."""
+    like.flush()
+    return os.fdopen(os.dup(descriptor), "w", encoding=like.encoding, errors="backslashreplace")
 
 
 @dataclass(frozen=True)

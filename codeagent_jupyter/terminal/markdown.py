@@ -63,7 +63,7 @@ class _Markdown(Markdown):
 
 
 @dataclass(frozen=True)
-class Prose:
+class MarkdownView:
     """With `tail`, only as many of the last lines as the screen can redraw."""
 
     text: str

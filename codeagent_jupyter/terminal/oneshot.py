@@ -14,13 +14,12 @@ from ..core import events as ev
 from ..plaintext.characters import harmless
 from ..plaintext.printing import Printer
 from . import exits
-from .driver import Driver, Flags
+from .driver import CommandLine, Driver, own_copy
 from .piped import Piped
-from .streams import own_copy
 from .wording import for_terminal
 
 
-def run_once(prompt: str, flags: Flags, *, as_json: bool, expects_stdin: bool) -> int:
+def run_once(prompt: str, flags: CommandLine, *, as_json: bool, expects_stdin: bool) -> int:
     driver = Driver(flags, once=True)
     host = _Host(_take_stdout(), driver.agent.stop, as_json=as_json)
     stdin = Piped(partial(_log, sys.stderr), expected=expects_stdin)

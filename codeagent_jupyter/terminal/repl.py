@@ -17,13 +17,10 @@ from ..plaintext.asking import typed_answer
 from ..plaintext.characters import one_line
 from ..system.loop import on_caller
 from . import exits
-from .completion import OWN_COMMANDS, Completions
 from .display import Display
-from .driver import Driver, Flags
-from .history import PromptHistory
-from .keyboard import TerminalKeyboard
-from .markdown import Prose
-from .streams import own_copy
+from .driver import CommandLine, Driver, own_copy
+from .markdown import MarkdownView
+from .prompting import OWN_COMMANDS, Completions, PromptHistory, TerminalKeyboard
 from .wording import for_terminal
 
 _KEYS = (
@@ -45,7 +42,7 @@ class _Host:
         return await on_caller(lambda: typed_answer(question, TerminalKeyboard(self._display.line)))
 
 
-def converse(flags: Flags) -> int:
+def converse(flags: CommandLine) -> int:
     driver = Driver(flags, once=False)
     console = Console(file=own_copy(1, sys.stdout), markup=False, emoji=False, highlight=False)
     _greet(driver, console)
@@ -66,7 +63,7 @@ def converse(flags: Flags) -> int:
             if line in ("/exit", "/quit"):
                 break
             if line in ("/", "/help"):
-                console.print(Prose(_help()))
+                console.print(MarkdownView(_help()))
             elif line:
                 driver.run(line, _Host(console))
                 history.keep(line)

@@ -5,7 +5,7 @@ import stat
 import threading
 
 from codeagent_jupyter import Agent
-from codeagent_jupyter.terminal.history import PromptHistory
+from codeagent_jupyter.terminal.prompting import PromptHistory
 from tests.support.model_server import call, calls, says
 from tests.support.terminal import Terminal
 

@@ -32,34 +32,34 @@ def is_artifact(value: object) -> bool:
     return True
 
 
-def text_of(artifact: Artifact) -> payloads.Text:
+def text_of(artifact: Artifact) -> payloads.TextPayload:
     """A text artifact's `.text`. Like the other accessors, it raises ArtifactError for anything else."""
-    return cast("payloads.Text", _payload(artifact, "text"))
+    return cast("payloads.TextPayload", _payload(artifact, "text"))
 
 
-def table_of(artifact: Artifact) -> payloads.Table:
+def table_of(artifact: Artifact) -> payloads.TablePayload:
     """A table artifact's `.columns`, `.rows`, `.total_rows` and `.total_columns`."""
-    return cast("payloads.Table", _payload(artifact, "table"))
+    return cast("payloads.TablePayload", _payload(artifact, "table"))
 
 
-def image_of(artifact: Artifact) -> payloads.Image:
+def image_of(artifact: Artifact) -> payloads.ImagePayload:
     """An image artifact's `.content` (bytes), `.media_type`, `.alt`, `.width` and `.height`."""
-    return cast("payloads.Image", _payload(artifact, "image"))
+    return cast("payloads.ImagePayload", _payload(artifact, "image"))
 
 
-def code_of(artifact: Artifact) -> payloads.Code:
+def code_of(artifact: Artifact) -> payloads.CodePayload:
     """A code artifact's `.code` and `.language`."""
-    return cast("payloads.Code", _payload(artifact, "code"))
+    return cast("payloads.CodePayload", _payload(artifact, "code"))
 
 
-def diff_of(artifact: Artifact) -> payloads.Diff:
+def diff_of(artifact: Artifact) -> payloads.DiffPayload:
     """A diff artifact's `.path` and `.diff`."""
-    return cast("payloads.Diff", _payload(artifact, "diff"))
+    return cast("payloads.DiffPayload", _payload(artifact, "diff"))
 
 
-def error_of(artifact: Artifact) -> payloads.Error:
+def error_of(artifact: Artifact) -> payloads.ErrorPayload:
     """An error artifact's `.name`, `.message` and `.traceback`."""
-    return cast("payloads.Error", _payload(artifact, "error"))
+    return cast("payloads.ErrorPayload", _payload(artifact, "error"))
 
 
 def checked(artifact: Artifact) -> Artifact:

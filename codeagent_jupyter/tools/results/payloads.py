@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import base64
+import json
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
@@ -12,11 +14,11 @@ from ...core.artifacts import SCHEMA, VERSION
 Pixels = Annotated[float, Field(gt=0)]
 
 
-class Strict(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
 
 
-class Envelope(Strict):
+class Envelope(_Strict):
     kind: str
     status: str
     icon: str
@@ -24,29 +26,29 @@ class Envelope(Strict):
     payload: dict[str, Any]
 
 
-class Text(Strict):
+class TextPayload(_Strict):
     text: str
 
 
-class Code(Strict):
+class CodePayload(_Strict):
     code: str
     language: str
 
 
-class Diff(Strict):
+class DiffPayload(_Strict):
     """`diff` is a unified diff."""
 
     path: str
     diff: str
 
 
-class Error(Strict):
+class ErrorPayload(_Strict):
     name: str
     message: str
     traceback: str
 
 
-class Image(Strict):
+class ImagePayload(_Strict):
     """`data` is base64. `width` and `height` are the size to draw it at, in CSS pixels."""
 
     media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
@@ -67,7 +69,7 @@ class Image(Strict):
         return base64.b64decode(self.data)
 
 
-class Column(Strict):
+class ColumnPayload(_Strict):
     """`index` is true for row labels."""
 
     name: str
@@ -76,10 +78,10 @@ class Column(Strict):
     index: bool = False
 
 
-class Table(Strict):
+class TablePayload(_Strict):
     """The first rows and columns. `total_rows` is null if unknown; `total_columns` omits row labels."""
 
-    columns: list[Column]
+    columns: list[ColumnPayload]
     rows: list[list[bool | int | float | str | None]]
     total_rows: NonNegativeInt | None
     total_columns: NonNegativeInt
@@ -91,13 +93,13 @@ class Table(Strict):
         return self
 
 
-PAYLOADS: dict[str, type[Strict]] = {
-    "text": Text,
-    "table": Table,
-    "image": Image,
-    "code": Code,
-    "diff": Diff,
-    "error": Error,
+PAYLOADS: dict[str, type[_Strict]] = {
+    "text": TextPayload,
+    "table": TablePayload,
+    "image": ImagePayload,
+    "code": CodePayload,
+    "diff": DiffPayload,
+    "error": ErrorPayload,
 }
 
 
@@ -107,7 +109,7 @@ def json_schema() -> dict[str, Any]:
     for model in PAYLOADS.values():
         schema = model.model_json_schema()
         definitions |= schema.pop("$defs", {}) | {model.__name__: schema}
-    return {
+    whole = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": SCHEMA,
         "type": "object",
@@ -124,3 +126,5 @@ def json_schema() -> dict[str, Any]:
         ],
         "$defs": definitions,
     }
+    # The published definitions are named after the kinds alone.
+    return dict(json.loads(re.sub(r"\BPayload", "", json.dumps(whole))))
