@@ -60,6 +60,9 @@ _LOGIN = re.compile(
     r"""auth(?: ?= ?)?\(\\?["'][^\s"']{1,128}["'], ?\\?["']([^\s"'\\]{1,256})"""
     r"""|curl [^\n]{0,200}?(?:-u|--user) ["']?[^\s:"']{1,64}:([^\s"'\\]{1,256})"""
     r"""|identified by '([^\s'\\]{1,256})'(?![.,] )|<password>([^\s<]{1,256})</"""
+    # A line of .netrc, and one of .pgpass that is no IPv6 address.
+    r"""|machine \S{1,256}\s{1,9}login \S{1,256}\s{1,9}password ([^\s"'\\]{1,256})"""
+    r"""|:(?:5432|5439|\*):(?![\da-f]{0,4}:[\da-f]{0,4}:)[\w*-]{1,64}:[\w*.@-]{1,64}:([^\s"'\\]{1,256})"""
 )
 _WORDS = (
     r"(?:pass(?:word|wd|phrase|code)?|pwd?|secret|token|key|auth|credential|sig(?:nature)?|密码|密钥)"
@@ -79,7 +82,7 @@ _BARE_KEY = re.compile(r"[\w.~+/%:|-]{8,4096}+=*(?![(\[])", re.ASCII)
 _CODE = re.compile(r"[-*&~!@]{0,2}[^\W\d][\w.]*+(?:$|(?=[(\[]|[,;:)\]}]+$|[,)][\w.]+[=(]))")
 _FIELD = re.compile(r"""[^\W\d][\w.]*+(?:[(\[].*)?(?:![rs])?""")
 _IDENTIFIER = re.compile(
-    r"(?:[A-Z]{0,8}+\d{0,5}+(?:[A-Z]?[a-z]{2,}+|[A-Z]$)[._]?|[A-Za-z]++\d?(?:[._]|$)|_)++"
+    r"(?:[A-Z]{0,8}+\d{0,5}+(?:[A-Z]?[a-z]{2,}+|[A-Z]$)[._]?|[A-Za-z]++\d?(?:[._]|$)|_|Ed\d{3})++"
 )
 _SMALL_NUMBER = re.compile(r"[-\d.,e)]{1,5}|-?\d*\.\d+\W*|0x0+")
 _PARAMETER = re.compile(r"key|token|(?:x-\w+-)?sig(?:nature)?", re.IGNORECASE)
@@ -89,6 +92,7 @@ _NEXT_SETTING = re.compile(r";(?:\s|\Z|[\"']|\w+(?: \w+){0,3}=)")
 _LINE_END = re.compile(r"[ \t]*(?:\Z|[\r\n#\"']|\\n)")
 _OPEN = re.compile(
     rf"""://|{_WORDS}[\\"'\]]{{0,3}}[ \t=:,\uff1a(>]|bearer |basic |curl |fied by|/services/|/webhooks/"""
+    r"|:(?:543\d|\*):"
 )
 _LAST_WORD = re.compile(r"[\w.-]*", re.ASCII)
 
@@ -220,6 +224,8 @@ def _fits(kind: Kind, value: str) -> bool:
     changes = len(_CHANGES.findall(value))
     if kind == "api key":
         return bool(changes or re.search(r"\d", value)) or (len(value) >= 16 and value.isalpha())
+    if value.startswith("0x"):  # A coin's address.
+        return False
     if kind == "token":
         return len(value) >= 12 and (
             changes >= 3 or (_has_digits(value) and bool(re.search("[A-Za-z]{2}", value)))

@@ -320,6 +320,6 @@ def _typed_into(cells: list[str]) -> set[str]:
     text = "\n".join(cells)
     if "getpass" not in text:
         return set()
-    aliases = "|".join(["getpass", *re.findall(r"import getpass as (\w+)", text)])
+    aliases = "|".join(["getpass", *re.findall(r"getpass as (\w+)", text)])
     target = rf"""\b(\w++)['"]?\]?(?:: ?str)? ?[=:] ?(?:[^\n=]{{0,80}} or )?(?:\w+\.)?(?:{aliases})\("""
     return set(re.findall(target, text))

@@ -1,7 +1,12 @@
+import collections
+import configparser
 import json
 import random
+import types
 
+import pydantic
 import pytest
+import sqlalchemy
 
 from codeagent_jupyter import Agent
 from codeagent_jupyter.core.events import ToolFinished, to_json
@@ -140,3 +145,131 @@ def test_cutting_long_output_leaves_no_piece_of_a_secret(server, project, home, 
     assert "characters left out" in stored
     for text in (stored, json.dumps(result.artifacts)):
         assert TOKEN[:4] not in text and TOKEN[-7:] not in text
+
+
+PASSWORD = "Made-up-4242"
+
+
+def everywhere(server, home, host):
+    stored = [path.read_text() for path in home.rglob("*.jsonl")]
+    assert stored
+    return json.dumps([server.requests, stored, [to_json(event) for event in host.events]])
+
+
+def held_by(kind):
+    class Slotted:
+        __slots__ = ("password", "unset")
+
+    slotted, module = Slotted(), types.ModuleType("config")
+    slotted.password = module.PASSWORD = PASSWORD
+    module.__file__ = "/home/ann/config.py"
+    parser = configparser.ConfigParser()
+    parser.read_dict({"db": {"password": PASSWORD}})
+    return {
+        "name": {"db_password": PASSWORD},
+        "private name": {"_pw": PASSWORD},
+        "bytes": {"secret_key": PASSWORD.encode()},
+        "url": {"where": f"postgresql://app:{PASSWORD}@db.invalid/prod"},
+        "dict": {"c": collections.OrderedDict(prod=[{"DB_PASS": PASSWORD}])},
+        "attribute": {"c": types.SimpleNamespace(db=types.SimpleNamespace(password=PASSWORD))},
+        "slot": {"c": slotted},
+        "class": {"C": type("C", (), {"API_KEY": PASSWORD, "__module__": "__main__"})},
+        "module": {"config": module},
+        "pair": {"auth": ("app", PASSWORD)},
+        "ini": {"c": parser},
+        "pydantic": {"c": pydantic.SecretStr(PASSWORD)},
+        "sqlalchemy": {"c": sqlalchemy.URL.create("postgresql", "app", PASSWORD)},
+    }[kind]
+
+
+KINDS = "name,private name,bytes,url,dict,attribute,slot,class,module,pair,ini,pydantic,sqlalchemy"
+
+
+@pytest.mark.parametrize("kind", KINDS.split(","))
+def test_a_credential_that_a_variable_holds_is_known_on_its_own(kind):
+    namespace = {f"a{n}": [n] for n in range(2_000)} | {"key": "customer-4242", "token_count": "12345678"}
+    secrets = Secrets(namespace=namespace)
+    secrets.refresh()
+    namespace |= held_by(kind) | {f"b{n}": n for n in range(2_000)}
+    secrets.refresh()
+    assert secrets.scrub(f"{PASSWORD} customer-4242 12345678") == f"{MARK} customer-4242 12345678"
+
+
+def test_looking_at_variables_runs_none_of_the_users_code():
+    ran = []
+    names = "__getattribute__ __getattr__ __iter__ __len__ __eq__ __bool__ __repr__ items values keys get"
+    traps = {name: lambda *_, name=name: ran.append(name) for name in names.split()}
+    traps |= {"__hash__": lambda _: ran.append("hash") or 1}
+    meta = type("Meta", (type,), traps)
+    properties = {name: property(lambda _: ran.append("property")) for name in ("password", "__dict__")}
+    classes = [meta("Trap", (base,), traps | properties) for base in (object, dict, list, tuple, str)]
+    values = [cls() for cls in classes]
+    namespace = {f"password{n}": value for n, value in enumerate([*classes, *values, {values[0]: "text"}])}
+    namespace["loop"] = namespace
+    for more in ({}, {f"v{n}": str(n) for n in range(1_500)}):
+        namespace |= more
+        ran.clear()
+        Secrets(namespace=namespace).refresh()
+        assert not ran
+
+
+def test_variables_are_described_printed_and_recorded_without_their_secrets(server, project, home):
+    settings = {"DB_HOST": "db.invalid", "DB_PASSWORD": "tiger", "NOTE": f"{'-' * 60} pg://a:Other-77x@db"}
+    (project / "login.json").write_text('{"password": "Loaded-1717"}')
+    server.script(
+        *(calls("DescribeData", name=name) for name in ("db_password", "pw", "settings")),
+        calls("RunPython", code="print(db_password); raise ValueError(db_password)"),
+        calls("RunPython", code="import json; c = json.load(open('login.json')); print(*c.values())"),
+        says("."),
+    )
+    agent = Agent(namespace={"db_password": PASSWORD, "pw": "zebra", "settings": settings}, mode="bypass")
+    agent.command("record turns.yaml")
+    take(agent, host := RecordingHost(), f"Log in with {PASSWORD}")
+    seen = everywhere(server, home, host) + (project / "turns.yaml").read_text()
+    assert [e.status for e in host.of(ToolFinished)] == ["ok", "ok", "ok", "error", "ok"]
+    assert "db.invalid" in seen
+    assert not [each for each in (PASSWORD, "tiger", "zebra", "Other-", "Loaded-1717") if each in seen]
+
+
+def test_no_page_or_match_shows_part_of_a_secret(server, project, home):
+    body = [f"{n}Qz7Lm" * 10 for n in range(4)]
+    edges = [f"-----{edge} RSA PRIVATE KEY-----" for edge in ("BEGIN", "END")]
+    (project / "deploy.txt").write_text("\n".join([edges[0], *body, edges[1], "after"]))
+    (project / "wide.txt").write_text(f"{'.' * 1980} pg://app:Wide-Wide-42@db")
+    (project / "log.txt").write_text(f"{'.' * 400} password='Long-Long-4242' {'.' * 90} needle")
+    server.script(
+        calls("Read", file_path="deploy.txt", offset=3, limit=2),
+        calls("Grep", pattern="Qz7|after"),
+        calls("Read", file_path="wide.txt"),
+        calls("Grep", pattern="needle"),
+        says("."),
+    )
+    take(Agent(), host := RecordingHost())
+    seen = everywhere(server, home, host)
+    assert "deploy.txt:7:after" in seen and ". needle" in seen
+    assert not [each for each in ("Qz7Lm", "Wide-", "g-4242") if each in seen]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("Edit", {"file_path": "db.py", "old_string": "password", "new_string": f"password = '{MARK}' #"}),
+        ("RunPython", {"code": f"%%writefile db.py\npassword = '{MARK}'"}),
+        ("Bash", {"command": f"echo \"password = '{MARK}'\" > db.py"}),
+    ],
+)
+def test_no_tool_writes_the_mark_back(server, project, tool, arguments):
+    (project / "db.py").write_text(source := f"password = '{PASSWORD}'")
+    server.script(calls("Read", file_path="db.py"), calls(tool, **arguments), says("."))
+    Agent(mode="bypass").run("Go")
+    assert (project / "db.py").read_text() == source
+    assert "stands for a real secret" in server.requests[-1]["messages"][-1]["content"]
+
+
+def test_the_rest_of_a_file_with_a_secret_can_be_edited(server, project):
+    (project / "db.py").write_text(f"password = '{PASSWORD}'\nport = 1\n")
+    edit = calls("Edit", file_path="db.py", old_string="port = 1", new_string="port = 2")
+    server.script(calls("Read", file_path="db.py"), edit, says("."))
+    take(Agent(mode="bypass"), host := RecordingHost())
+    assert (project / "db.py").read_text() == f"password = '{PASSWORD}'\nport = 2\n"
+    assert PASSWORD not in json.dumps([to_json(event) for event in host.events])

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
 
 import numpy as np
 
+from ..credentials import find_credentials
 from .findings import Span
-from .tokens import Array, Tokens, keys_of
+from .tokens import Array, Tokens
 
 KINDS = ("email", "phone", "card", "iban", "national id", "secret")
 
@@ -41,48 +41,22 @@ _NUMBER = re.compile(
     r")(?![A-Za-z0-9_]|[.-]\d)",
     re.ASCII,
 )
-_SECRET = re.compile(
-    r"(?<![\w-])(?:(?:sk|pk|rk)[-_](?=[\w-]{0,60}\d)[\w-]{20,}|(?:gh[pousr]|github_pat|hf|npm)_(?=\w{0,40}[A-Z\d])\w{30,}"
-    r"|(?:glpat|xox[abprs])-[\w-]{16,}|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{35}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
-    r"|(?<=[Bb]earer )(?=[\w.~+/-]{0,60}\d)[\w.~+/-]{20,}",
-    re.ASCII,
-)
-_ASSIGNED = re.compile(
-    r"""(?:password|passwd|secret|token|api_?key|(?:access|secret)_key)["']?[ ]{0,3}[=:][ ]{0,3}["']?"""
-    r"""((?=[^\s"']{0,40}\d)(?=[^\s"']{0,40}[a-z])[^\s"'()\[\]{}<>$,;]{8,200}+)(?![(\[])"""
-    r"""|://[^\s/:@]{1,64}:([^\s/@{}$<>*\[]{3,128})@""",
-    re.IGNORECASE,
-)
-_PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\:,]{16,}(?:-----END [A-Z ]{0,40}-----)?"
-)
-_CUES = "password passwd secret token apikey key bearer sk pk rk glpat xoxb xoxp"
 
 
 def find_personal(tokens: Tokens) -> Iterator[Span]:
     text = tokens.text
     for start, end in tokens.lines_at(np.flatnonzero(tokens.codes == 64)):
         yield from (Span(*match.span(), "email") for match in _EMAIL.finditer(text, start, end))
-        yield from _assigned(text, start, end)
     for start, end in tokens.lines_at(_long_numbers(tokens)):
         for match in _NUMBER.finditer(text, start, end):
             if kind := _kind(match):
                 yield Span(*match.span(), kind)
-    cued = np.isin(tokens.hash, _cues())
-    for start, end in tokens.lines_at(tokens.start[cued | (tokens.size >= 20)]):
-        yield from (Span(*match.span(), "secret") for match in _SECRET.finditer(text, start, end))
-        yield from _assigned(text, start, end)
-    yield from (Span(*match.span(), "secret") for match in _PRIVATE_KEY.finditer(text))
+    yield from (Span(*span, "secret") for span in find_credentials(text))
 
 
 def is_personal(value: str) -> bool:
     match = _NUMBER.fullmatch(value)
     return bool(_kind(match) if match else _EMAIL.fullmatch(value))
-
-
-@cache
-def _cues() -> Array:
-    return keys_of(_CUES.split())
 
 
 def _long_numbers(tokens: Tokens) -> Array:
@@ -94,11 +68,6 @@ def _long_numbers(tokens: Tokens) -> Array:
     decimal = np.bincount(np.searchsorted(tokens.start, points, "right"), minlength=len(tokens) + 1) == 1
     found: Array = dense[~decimal[np.searchsorted(tokens.start, dense, "right")]]
     return found
-
-
-def _assigned(text: str, start: int, end: int) -> Iterator[Span]:
-    for match in _ASSIGNED.finditer(text, start, end):
-        yield Span(*match.span(match.lastindex or 0), "secret")
 
 
 def _kind(match: re.Match[str]) -> str | None:

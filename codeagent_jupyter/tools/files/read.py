@@ -1,8 +1,9 @@
 """Read: a page of a text file or notebook, or an image."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -27,6 +28,9 @@ from .versions import SeenFiles
 
 PAGE_CHARS = 14_000
 LINE_CHARS = 2000
+# Read past a cut, so that a secret that lies across it is seen whole.
+MARGIN_CHARS = 4500
+MAX_KEY_LINES = 200
 MAX_IMAGE_BYTES = 30_000_000
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 
@@ -54,8 +58,9 @@ def read_tool(seen: SeenFiles) -> Tool:
                 return image_result(read_whole(path, MAX_IMAGE_BYTES), path.name)
             width = PAGE_CHARS if limit == 1 else LINE_CHARS
             file, content = _open_text(path, file_path, context.notebooks)
-            with file, closing(bounded_lines(file, width, deadline)) as lines:
-                page = _page(lines, file_path, offset or 1, limit, width)
+            with file, closing(bounded_lines(file, width + MARGIN_CHARS, deadline)) as lines:
+                shown = without_private_keys(lines, context.redact)
+                page = _page(shown, file_path, offset or 1, limit, width, context.redact)
             if content is not None:
                 seen.note(path, content)
             return ToolResult(page)
@@ -63,6 +68,21 @@ def read_tool(seen: SeenFiles) -> Tool:
         return await off_loop(file_path, work)
 
     return read
+
+
+def without_private_keys(lines: Iterator[str], redact: Callable[[str], str]) -> Iterator[str]:
+    """A page or a match can lie inside a key, where nothing shows what the lines are."""
+    for line in lines:
+        if "PRIVATE KEY" not in line or "-----BEGIN" not in line or "-----END" in line:
+            yield line
+            continue
+        block = [line]
+        for following in islice(lines, MAX_KEY_LINES):
+            block.append(following)
+            if "-----END" in following:
+                break
+        clean = redact("\n".join(block)).split("\n")
+        yield from clean + [""] * (len(block) - len(clean))
 
 
 def _open_text(path: Path, name: str, shown: Shown) -> tuple[BinaryIO, bytes | None]:
@@ -81,7 +101,9 @@ def _open_text(path: Path, name: str, shown: Shown) -> tuple[BinaryIO, bytes | N
     return file, content
 
 
-def _page(lines: Iterator[str], name: str, first: int, limit: int | None, width: int) -> str:
+def _page(
+    lines: Iterator[str], name: str, first: int, limit: int | None, width: int, redact: Callable[[str], str]
+) -> str:
     skipped = sum(1 for _ in zip(range(first - 1), lines, strict=False))
     shown: list[str] = []
     size = 0
@@ -89,8 +111,9 @@ def _page(lines: Iterator[str], name: str, first: int, limit: int | None, width:
         if shown and (len(shown) == limit or size + min(len(line), width) > PAGE_CHARS):
             shown.append(f"[More follows. Continue with offset={number}.]")
             break
-        text = decode(line[:width].encode(errors="surrogateescape"), name, number)
-        if len(line) > width:
+        clean = redact(line) if len(line) > width else line
+        text = decode(clean[:width].encode(errors="surrogateescape"), name, number)
+        if len(clean) > width or len(line) > width + MARGIN_CHARS:
             text += " [line cut]" if limit == 1 else f" [line cut: offset={number}, limit=1 shows more]"
         shown.append(f"{number}\t{text}")
         size += len(shown[-1]) + 1

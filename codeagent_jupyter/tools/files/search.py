@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from ...core.tools import Shown, Subject, ToolContext, ToolResult
 from ..decorator import tool
 from .disk import Deadline, bounded_lines, is_binary, off_loop, open_regular, read_whole
 from .notebooks import MAX_NOTEBOOK_BYTES, as_cells, is_notebook
-from .read import PAGE_CHARS
+from .read import MARGIN_CHARS, PAGE_CHARS, without_private_keys
 from .walk import UNREADABLE, Walk
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ async def grep(
         compiled = _compile(pattern, ignore_case)
         wanted = glob or "*"
         for file in walk.matches(wanted if "/" in wanted else f"**/{wanted}"):
-            for number, text in _search(file, compiled, walk, deadline, context.notebooks):
+            for number, text in _search(file, compiled, walk, deadline, context):
                 yield walk.name(file) if files_only else f"{walk.name(file)}:{number}:{text}"
                 if files_only:
                     break
@@ -109,11 +109,12 @@ def _compile(pattern: str, ignore_case: bool) -> Pattern[str]:
 
 
 def _search(
-    file: Path, pattern: Pattern[str], walk: Walk, deadline: Deadline, shown: Shown
+    file: Path, pattern: Pattern[str], walk: Walk, deadline: Deadline, context: ToolContext
 ) -> Iterator[tuple[int, str]]:
     # Only ASCII is spelled alike in GBK or Windows-1252, so any other pattern would miss in silence.
     watch_encoding = not pattern.pattern.isascii()
-    for number, line in enumerate(_lines(file, walk, deadline, shown), 1):
+    lines = without_private_keys(_lines(file, walk, deadline, context.notebooks), context.redact)
+    for number, line in enumerate(lines, 1):
         if watch_encoding and re.search("[\udc80-\udcff]", line):
             walk.left_out[NOT_UTF8] += 1
             watch_encoding = False
@@ -126,10 +127,20 @@ def _search(
                 f"The pattern is too slow on {walk.name(file)}:{number}. Simplify its nested repeats."
             ) from None
         if found:
-            start = max(0, found.start() - SHOWN_CHARS // 3) if len(line) > SHOWN_CHARS else 0
-            end = start + SHOWN_CHARS
-            text = line[start:end].encode(errors="surrogateescape").decode(errors="replace")
-            yield number, "…" * (start > 0) + text + "…" * (end < len(line))
+            text = _around(line, found.start(), context.redact)
+            yield number, text.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def _around(line: str, position: int, redact: Callable[[str], str]) -> str:
+    """The part of a long line that holds `position`. Secrets go before the cut, which could split one."""
+    if len(line) <= SHOWN_CHARS:
+        return line
+    first, last = max(0, position - MARGIN_CHARS), position + SHOWN_CHARS + MARGIN_CHARS
+    clean = redact(line[first:last])
+    position = position - first if clean == line[first:last] else len(redact(line[first:position]))
+    start = max(0, position - SHOWN_CHARS // 3)
+    end = start + SHOWN_CHARS
+    return "…" * (first + start > 0) + clean[start:end] + "…" * (end < len(clean) or last < len(line))
 
 
 def _lines(path: Path, walk: Walk, deadline: Deadline, shown: Shown) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from types import FunctionType
 from typing import Any
@@ -32,7 +32,7 @@ MAX_TEXT = 2_000
 MAX_KEYS = 30
 
 
-def describe(name: str, namespace: Mapping[str, Any]) -> ToolResult:
+def describe(name: str, namespace: Mapping[str, Any], redact: Callable[[str], str] = str) -> ToolResult:
     # The name must be exact: a rule that denies `salaries` was matched against it as given.
     variables = user_variables(namespace)
     if name not in variables:
@@ -41,7 +41,7 @@ def describe(name: str, namespace: Mapping[str, Any]) -> ToolResult:
     heading = f"{name}: {shape(value)}"
     if (data := plain_data(value)) is not None:
         return _data(name, heading, data)
-    return text_result("\n".join([heading, *_contents(value)]))
+    return text_result("\n".join([heading, *_contents(name, value, redact)]))
 
 
 def _unknown(name: str, variables: Mapping[str, Any]) -> str:
@@ -66,13 +66,14 @@ def _data(name: str, heading: str, data: Any) -> ToolResult:
     return ToolResult("\n".join(lines), artifacts=(table_artifact(page, name, by_type),))
 
 
-def _contents(value: Any) -> list[str]:
+def _contents(name: str, value: Any, redact: Callable[[str], str]) -> list[str]:
     cls = type(value)
     if cls is str:
-        return [f"{len(value):,} characters: {shorten(value, MAX_TEXT)!r}"]
+        text = shorten(redact(value[: 4 * MAX_TEXT]), MAX_TEXT)
+        return [f"{len(value):,} characters: {_under(name, repr(text), redact)}"]
     if cls is dict:
         pairs = islice(value.items(), MAX_KEYS)
-        lines = [f"- {shorten(literal(key), 80)}: {_brief(item)}" for key, item in pairs]
+        lines = [f"- {shorten(literal(key), 80)}: {_brief(key, item, redact)}" for key, item in pairs]
         return lines + ([f"- and {len(value) - MAX_KEYS:,} more"] if len(value) > MAX_KEYS else [])
     if cls is FunctionType:
         code = value.__code__
@@ -81,12 +82,21 @@ def _contents(value: Any) -> list[str]:
         return [f"Parameters: {parameters or 'none'}", *doc]
     text = literal(value)
     if text != by_type(value):
-        return [shorten(text, MAX_TEXT)]
+        return [shorten(_under(name, text, redact), MAX_TEXT)]
     if type_name(value) == "LazyFrame":
         # Even asking for its columns can read files and call the user's functions.
         return ["It is lazy, and was not computed. Use RunPython for its schema or rows."]
     return ["Use RunPython to look inside it."]
 
 
-def _brief(value: object) -> str:
-    return shorten(literal(value), 80) if is_scalar(value) else shape(value)
+def _brief(key: object, value: object, redact: Callable[[str], str]) -> str:
+    if not is_scalar(value):
+        return shape(value)
+    return shorten(_under(key if type(key) is str else "", literal(value), redact), 80)
+
+
+def _under(name: str, text: str, redact: Callable[[str], str]) -> str:
+    """A short or common password is known only by its name."""
+    start = f"{name[-80:]} = "
+    clean = redact(start + text)
+    return clean.removeprefix(start) if clean.startswith(start) else redact(text)

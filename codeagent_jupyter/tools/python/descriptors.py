@@ -18,7 +18,14 @@ PIPE_BYTES = 1 << 20
 class Pipe:
     """Read for as long as anyone can write, so a process that outlives the call never blocks or breaks."""
 
-    def __init__(self, descriptor: int, record: Callable[[str], None], lock: threading.RLock) -> None:
+    def __init__(
+        self,
+        descriptor: int,
+        record: Callable[[str], None],
+        lock: threading.RLock,
+        redact: Callable[[str], str],
+    ) -> None:
+        self._redact = redact
         self._descriptor = descriptor
         self._record: Callable[[str], None] | None = record
         self._lock = lock
@@ -35,12 +42,13 @@ class Pipe:
                 return
             data = os.read(self._descriptor, PIPE_BYTES)
             self._ended = not data
+            text = self._decoder.decode(data, self._ended)
             if self._record:
-                if text := self._decoder.decode(data, self._ended):
+                if text:
                     self._record(text)
                 return
         with suppress(OSError):
-            os.write(self._afterwards, data)
+            os.write(self._afterwards, self._redact(text).encode())
 
     def release(self) -> None:
         with self._lock:
@@ -58,8 +66,13 @@ class Pipe:
 
 
 @contextmanager
-def redirected(record: Callable[[str], None], lock: threading.RLock) -> Iterator[Pipe | None]:
-    """Send both descriptors to `record`. Gives None, and does nothing, where that would not be safe."""
+def redirected(
+    record: Callable[[str], None], lock: threading.RLock, redact: Callable[[str], str]
+) -> Iterator[Pipe | None]:
+    """Send both descriptors to `record`. Gives None, and does nothing, where that would not be safe.
+
+    What a process writes after the call goes where it would have gone, through `redact`.
+    """
     files = _standard_files()
     if sys.platform == "win32" or files is None:
         yield None
@@ -72,7 +85,7 @@ def redirected(record: Callable[[str], None], lock: threading.RLock) -> Iterator
         # C code that fills the pipe while it holds the GIL would wait for ever, so ask for a large one.
         with suppress(AttributeError, OSError):
             fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
-        pipe = Pipe(reading, record, lock)
+        pipe = Pipe(reading, record, lock, redact)
         stack.callback(pipe.release)
         stack.callback(os.close, writing)
         for descriptor in (1, 2):

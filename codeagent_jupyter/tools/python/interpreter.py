@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import dataclasses
-import getpass
 import io
 import sys
 import threading
@@ -16,6 +15,7 @@ from typing import Any, NoReturn
 from IPython.core.interactiveshell import InteractiveShell
 
 from ...core.tools import MayTell, ToolResult, tell_nothing
+from ...system.keyboard import keyboard_readers
 from ...workspace.variables import Ran
 from .awaiting import PrivateLoop
 from .commands import Commands
@@ -53,11 +53,12 @@ class Interpreter:
         output: Callable[[str], None],
         environ: Mapping[str, str],
         may_tell: MayTell = tell_nothing,
+        redact: Callable[[str], str] = str,
     ) -> ToolResult:
         """Errors in the code are results. KeyboardInterrupt is raised, once everything is put back."""
         self.last = Ran("")
         transcript = Transcript()
-        capture = Capture(transcript, output)
+        capture = Capture(transcript, output, redact)
 
         def fail(error: BaseException) -> None:
             capture.catch_up()
@@ -163,7 +164,7 @@ def _unattended(
             stack.callback(shell.user_ns.update, _=shell.user_ns["_"])
         for target, name, value in (
             (builtins, "input", _no_keyboard),
-            (getpass, "getpass", _no_keyboard),
+            *((owner, reader, _no_keyboard) for owner, reader in keyboard_readers()),
             (sys, "breakpointhook", _no_keyboard),
             (sys, "stdin", io.TextIOWrapper(io.BytesIO(), encoding="utf-8")),
             (shell, "ask_exit", sys.exit),

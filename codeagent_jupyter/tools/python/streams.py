@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import codecs
 import io
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from .descriptors import Pipe, redirected
 from .patches import patched
@@ -21,11 +24,16 @@ LIVE_TEXT = 8_000
 
 _CALL: ContextVar[Capture | None] = ContextVar("codeagent_capture", default=None)
 _open: list[Capture] = []
+# The threads that work for the model's code, whichever call set them to it, each with that call's `redact`.
+_workers: WeakKeyDictionary[threading.Thread, Callable[[str], str]] = WeakKeyDictionary()
 
 
 class Capture:
-    def __init__(self, transcript: Transcript, output: Callable[[str], None]) -> None:
+    def __init__(
+        self, transcript: Transcript, output: Callable[[str], None], redact: Callable[[str], str]
+    ) -> None:
         self.transcript = transcript
+        self.redact = redact
         self.lock = threading.RLock()
         self.pipe: Pipe | None = None
         self.process = os.getpid()
@@ -39,7 +47,8 @@ class Capture:
         """Whether this thread works for the call. The host and the user's own threads do not."""
         if self._over.is_set():
             return False
-        return _CALL.get() is self or threading.current_thread() not in self._bystanders
+        thread = threading.current_thread()
+        return _CALL.get() is self or thread in _workers or thread not in self._bystanders
 
     def write(self, text: str) -> None:
         with self.lock:
@@ -62,12 +71,33 @@ class Capture:
         with ExitStack() as stack:
             stack.callback(courier.join)
             stack.callback(self._over.set)
-            self.pipe = stack.enter_context(redirected(self._record, self.lock))
+            self.pipe = stack.enter_context(redirected(self._record, self.lock, self.redact))
+            stack.enter_context(self._noting_workers())
             for name, descriptor in (("stdout", 1), ("stderr", 2)):
+                _divert(getattr(sys, name))
                 stack.enter_context(patched(sys, name, Stream(getattr(sys, name), descriptor)))
             stack.callback(_CALL.reset, _CALL.set(self))
             _open.append(self)
             stack.callback(_open.remove, self)
+            yield
+
+    @contextmanager
+    def _noting_workers(self) -> Iterator[None]:
+        """A thread that the code starts is its worker for good. One of the user's pool is, for one job."""
+        start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+
+        def starting(thread: threading.Thread) -> None:
+            if self.owns_thread() and not thread.name.startswith("codeagent-"):
+                _workers[thread] = self.redact
+            start(thread)
+
+        def submitting(pool: Any, job: Callable[..., Any], /, *args: Any, **options: Any) -> Future[Any]:
+            # A subclass, such as a pool of interpreters, may send the job elsewhere.
+            if self.owns_thread() and type(pool) is ThreadPoolExecutor:
+                return submit(pool, _as_worker, self.redact, job, *args, **options)
+            return submit(pool, job, *args, **options)
+
+        with patched(threading.Thread, "start", starting), patched(ThreadPoolExecutor, "submit", submitting):
             yield
 
     def _record(self, text: str) -> None:
@@ -89,6 +119,50 @@ class Capture:
 
 def _owner() -> Capture | None:
     return next((capture for capture in reversed(_open) if capture.owns_thread()), None)
+
+
+def _as_worker(redact: Callable[[str], str], job: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    thread = threading.current_thread()
+    borrowed, _workers[thread] = thread not in _workers, redact
+    try:
+        return job(*args, **options)
+    finally:
+        if borrowed:
+            del _workers[thread]
+
+
+def _divert(stream: Any) -> None:
+    """Stand before a kernel's own stream, whose text the notebook saves.
+
+    A log handler may hold that stream, and a worker may print after its call: so this stays in place.
+    """
+
+    def install() -> None:
+        if not isinstance(stream.write, _Diversion):
+            stream.write = _Diversion(stream.write)
+
+    if hasattr(type(stream), "set_parent"):
+        install()
+        # When a cell ends, IPython puts back the `write` that it began with.
+        with suppress(RuntimeError):
+            asyncio.get_running_loop().call_soon(install)
+
+
+class _Diversion:
+    """A worker's text goes to the running call. What else may be the model's doing loses its secrets."""
+
+    def __init__(self, write: Callable[[str], object]) -> None:
+        self._write = write
+
+    def __call__(self, text: str) -> object:
+        if not (_open or _workers) or not isinstance(text, str):
+            return self._write(text)
+        if (capture := _owner()) and capture.process == os.getpid():
+            capture.write(text)
+            return len(text)
+        redact = next((each.redact for each in _open), None) or _workers.get(threading.current_thread())
+        self._write(redact(text) if redact else text)
+        return len(text)
 
 
 class Stream(io.TextIOBase):

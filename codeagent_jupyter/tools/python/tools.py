@@ -25,7 +25,7 @@ def python_tools(workspace: Workspace) -> list[Tool]:
     def run(code: str, context: ToolContext) -> ToolResult:
         python = interpreter()
         try:
-            return python.run(code, context.output, context.environ, context.may_tell)
+            return python.run(code, context.output, context.environ, context.may_tell, context.redact)
         finally:
             workspace.ran.append(python.last)
 
@@ -44,12 +44,12 @@ def python_tools(workspace: Workspace) -> list[Tool]:
         return await on_caller(partial(run, code, context))
 
     @tool(name="DescribeData", capability="read", group="python", subject=Subject("text", "name"))
-    def describe_data(name: str) -> ToolResult:
+    def describe_data(name: str, context: ToolContext) -> ToolResult:
         """Describe a variable by its name. For a dataframe: size, columns, types, missing values,
         ranges and first rows."""
         from .describe import describe
 
-        return describe(name, workspace.namespace)
+        return describe(name, workspace.namespace, context.redact)
 
     return [run_python, describe_data]
 
