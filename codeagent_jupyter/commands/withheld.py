@@ -14,8 +14,6 @@ from ..turn.record import Record
 
 def show(line: str, record: Record) -> None:
     """It comes as it did in its turn, so each host applies the same rule. `--keep` makes it plain output."""
-    from ..shield.egress import in_full
-
     words, keys = line.split(), WITHHELD_RESULTS.keys_by_call()
     call_id = " ".join(word for word in words if word != "--keep")
     if (held := WITHHELD_RESULTS.get(keys.get(call_id, ""))) is None:
@@ -31,6 +29,6 @@ def show(line: str, record: Record) -> None:
     if keep:
         record.emit(Notice("This is protected data, and it is saved with this output.", "warning"))
     else:
-        event = replace(event, withheld=held.summary, unsent=in_full(held.whole), held=keys[call_id])
+        event = replace(event, withheld=held.summary, unsent=held.artifacts, held=keys[call_id])
     record.emit(ToolPreview(call_id, held.tool, {}, "the withheld result", plain_view({})))
     record.emit(event)

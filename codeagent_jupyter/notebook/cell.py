@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.displaypub import CapturingDisplayPublisher
 
 from ..core.errors import AgentError
-from ..core.events import End, Event, Question
+from ..core.events import End, Event, Question, ToolFinished
 from ..core.host import Answer, Host
 from ..core.result import TurnResult
 from ..plaintext.characters import harmless
@@ -104,8 +104,8 @@ class _Run:
             agent = current_agent()
             if self._stopper.pressed:
                 return TurnResult("", "interrupted")
-            with attending(self._shell):
-                return self._stopper.wait(start(agent, _SaidOnce(host)))
+            with attending(self._shell) as amend:
+                return self._stopper.wait(start(agent, AmendedHost(host, lambda e: _for_a_cell(amend(e)))))
 
     def check(self, result: TurnResult) -> None:
         if self._stopper.pressed or result.stop_reason == "interrupted":
@@ -121,7 +121,8 @@ class _Run:
             return HeadlessHost(outputs)
         if kernel is None:
             write = partial(print, end="", file=sys.stdout, flush=True)
-            return nullcontext(PlainHost(write, interactive=bool(sys.stdin and sys.stdin.isatty())))
+            at_a_terminal = bool(sys.stdin and sys.stdin.isatty())
+            return nullcontext(PlainHost(write, interactive=at_a_terminal, is_saved=not at_a_terminal))
         request = self._shell.get_parent()
         if not request.get("content", {}).get("allow_stdin"):
             return HeadlessHost(outputs)
@@ -144,20 +145,30 @@ class _Run:
         )
 
 
+def _for_a_cell(event: Event) -> Event:
+    if isinstance(event, End) and event.stop_reason in ("error", "interrupted"):
+        # The cell's error gives the reason.
+        return replace(event, message="")
+    if isinstance(event, ToolFinished) and event.held:
+        from .withheld import as_settings_have_it
+
+        return as_settings_have_it(event)
+    return event
+
+
 @dataclass(frozen=True)
-class _SaidOnce:
-    """Leaves the reason for a failure out of the transcript, since the cell's error gives it."""
+class AmendedHost:
+    """A host whose events go through `amend` first."""
 
     host: Host
+    amend: Callable[[Event], Event]
 
     @property
     def interactive(self) -> bool:
         return self.host.interactive
 
     def emit(self, event: Event) -> None:
-        if isinstance(event, End) and event.stop_reason in ("error", "interrupted"):
-            event = replace(event, message="")
-        self.host.emit(event)
+        self.host.emit(self.amend(event))
 
     async def answer(self, question: Question) -> Answer | None:
         return await self.host.answer(question)

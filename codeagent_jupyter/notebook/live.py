@@ -10,19 +10,19 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from contextvars import copy_context
+from dataclasses import replace
 from typing import Any, Literal, Self
 
-from ..core.events import End, Event, Notice, Question, Status, Text, ToolFinished
+from ..core.events import End, Event, Notice, Question, Status, Text, Usage, to_json
 from ..core.host import Answer
 from ..system.loop import worker_loop
 from .crossing import on_loop
 from .feed import Feed, History
 from .midcell import Delivery
-from .outputs import NOTHING, Outputs, has_content
+from .outputs import NOTHING, Outputs, has_content, unsaved_results
 from .plain import PlainHost
-from .saved import bundle
+from .sendable import sendable
 from .sidebar.channel import COMM_ID
-from .unsaved import GONE, NOT_SENT, unsaved, withheld_displays
 from .widget import TurnWidget
 
 # How long a widget has to say hello, by what is known of the front end.
@@ -34,6 +34,14 @@ MOST_KEPT = 8
 # By client, which is one page or one console.
 _draws_widgets: dict[str, bool] = {}
 _kept: deque[TurnWidget] = deque()
+# The widgets that show withheld results, which must be answered during later turns too.
+_lasting: set[str] = set()
+
+
+def _withheld(message: Mapping[str, Any]) -> dict[str, Any]:
+    from .withheld import shown
+
+    return dict(sendable(shown(str(message.get("key")))))
 
 
 class LiveHost:
@@ -50,16 +58,12 @@ class LiveHost:
         stop: Callable[[], None],
         *,
         show_at_once: bool,
-        reveals: bool = False,
     ) -> None:
         self._client = str(request["header"].get("session"))
         self._in_notebook = "cellId" in (request.get("metadata") or {})
         self._owns_cell = request["content"].get("code", "").lstrip().startswith("%%agent")
         self._outputs, self._plain, self._delivery, self._stop = outputs, plain, delivery, stop
         self._show_at_once = show_at_once
-        # `%agent show` displays protected data, which goes in a widget where the page is known to draw them.
-        self._reveals = reveals and _draws_widgets.get(self._client, False)
-        self._removals: list[Callable[[], None]] = []
         self._loop, self._context = worker_loop(), copy_context()
         self._history = History()
         self._where: Literal["widget", "plain"] | None = None
@@ -67,7 +71,7 @@ class LiveHost:
         self._timer: asyncio.TimerHandle | None = None
         self._shown = self._printed = self._box_open = self._asking = False
         self._lost = self._reloaded = self._deserted = self._over = False
-        self._comm_ids = {COMM_ID}
+        self._comm_ids = {COMM_ID, *_lasting}
         self._widget: TurnWidget | None = None
         self._feed = Feed(self._send)
         self._cleanup = ExitStack()
@@ -85,9 +89,6 @@ class LiveHost:
             on_loop(self._finish)
 
     def emit(self, event: Event) -> None:
-        if self._reveals:
-            self._history.add(event)
-            return
         # A command that only has something to say needs no widget.
         if not self._shown and not isinstance(event, Text | Notice | End):
             self._show()
@@ -95,7 +96,7 @@ class LiveHost:
         if self._where == "plain":
             self._plain.emit(event)
         elif self._where == "widget":
-            self._show_displays(event)
+            self._outputs.show(event)
         if not isinstance(event, Question):
             self._feed.add(event)
 
@@ -173,6 +174,8 @@ class LiveHost:
                 self._feed.send_state()
             case "answer":
                 self._feed.take_answer(message)
+            case "withheld":
+                self._send(_withheld(message))
 
     def _wait_for_hello(self, front_end: str) -> None:
         self._cancel_timer()
@@ -197,15 +200,10 @@ class LiveHost:
     def _use_widget(self) -> None:
         if self._where is None:
             for event in self._history.events:
-                self._show_displays(event)
+                self._outputs.show(event)
         elif self._where == "plain" and self._printed and self._history.events:
             self._plain.draw(Notice("The rest of this turn is shown above."))
         self._decide("widget")
-
-    def _show_displays(self, event: Event) -> None:
-        self._outputs.show(event)
-        if not self._over and (displays := withheld_displays(event)):
-            self._removals.append(self._outputs.show_widget(unsaved([NOT_SENT, *displays])))
 
     def _use_plain(self) -> None:
         if self._where != "plain":
@@ -225,18 +223,14 @@ class LiveHost:
         self._cancel_timer()
         self._feed.flush()
         try:
-            while self._removals:
-                self._removals.pop()()
             self._leave_static_output()
+            if self._where == "widget" and not self._outputs.channel:
+                self._leave_withheld()
         finally:
             self._release_widget()
 
     def _leave_static_output(self) -> None:
         events = self._history.events
-        if self._reveals and has_content(events):
-            rich = [each for event in events if isinstance(event, ToolFinished) for each in event.displays]
-            self._outputs.show_widget(unsaved([{"data": bundle(events)[0]}, *rich]), GONE)
-            return
         if not self._shown and _draws_widgets.get(self._client, True):
             self._outputs.show_finished(events)
             return
@@ -258,6 +252,25 @@ class LiveHost:
             self._outputs.show_finished(events)
         else:
             self._outputs.replace_with_finished(events)
+
+    def _leave_withheld(self) -> None:
+        """Static output cannot ask the kernel for anything, so without our extension a widget does."""
+        results = [replace(each, unsent=()) for each in unsaved_results(self._history.events)]
+        if not results:
+            return
+        state = {
+            "type": "state",
+            "seq": 0,
+            "events": sendable([*map(to_json, [*results, End("done", Usage(), 0)])]),
+        }
+
+        def receive(message: dict[str, Any], _: str) -> None:
+            if message.get("type") in ("hello", "sync", "withheld"):
+                widget.send(_withheld(message) if message["type"] == "withheld" else state)
+
+        widget = TurnWidget(receive, lambda: None)
+        _lasting.add(widget.model_id)
+        self._outputs.show_widget(widget)
 
     def _release_widget(self) -> None:
         if self._widget and self._reloaded and not self._lost:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..core.events import Event, Notice, Reasoning, Text, ToolFinished, ToolPreview
 from ..plaintext.characters import harmless
-from .saved import bundle
+from .saved import MIME_TYPE, bundle
+from .sidebar.channel import channel_of
 
 NOTHING = {"text/plain": ""}
 
@@ -20,6 +21,9 @@ class Outputs:
         # Looked up now, because the model's code runs with this replaced.
         self._publish = self.publisher.publish
         self._slot: dict[str, str] = {}
+        channel = channel_of(shell)
+        # Set if the page that ran the cell has our Lab extension.
+        self.channel = channel if channel and channel.page(shell.get_parent()) else None
 
     def reserve(self, widget: Any) -> None:
         """Add the turn's widget, as the one output that `replace` changes."""
@@ -38,17 +42,10 @@ class Outputs:
                 data["text/plain"] = harmless(str(data["text/plain"]))
             self._publish(data, dict(display.get("metadata") or {}))
 
-    def show_widget(self, widget: Any, text: str = "") -> Callable[[], None]:
-        """Add a widget, and return what takes it away again."""
-        slot = _slot_of(widget)
-        self._publish(widget._repr_mimebundle_() | {"text/plain": text}, {}, transient=slot)
-
-        def remove() -> None:
-            self._publish(dict(NOTHING), {}, transient=slot, update=True)
-            widget.layout.close()
-            widget.close()
-
-        return remove
+    def show_widget(self, widget: Any) -> None:
+        """Add a widget for a page that lacks our extension, which draws an empty turn in its place."""
+        data, _ = widget._repr_mimebundle_()
+        self._publish(data | NOTHING | {MIME_TYPE: {"version": 1}}, {MIME_TYPE: {"events": "[]"}})
 
     def show_with_images(self, event: Event) -> None:
         """Add its pictures too, since there is no card to draw them."""
@@ -62,12 +59,28 @@ class Outputs:
     def show_finished(self, events: Sequence[Event]) -> None:
         """Add a whole turn, of which nothing is on show."""
         if has_content(events):
-            self._publish(*bundle(events))
+            self._publish(*self._bundle(events))
         for event in events:
             self.show(event)
 
     def replace_with_finished(self, events: Sequence[Event]) -> None:
-        self.replace(*(bundle(events) if has_content(events) else (NOTHING, {})))
+        self.replace(*(self._bundle(events) if has_content(events) else (NOTHING, {})))
+
+    def _bundle(self, events: Sequence[Event]) -> tuple[dict[str, Any], dict[str, Any]]:
+        if not unsaved_results(events):
+            return bundle(events)
+        from .withheld import TurnOutput
+
+        output = TurnOutput(events)
+        if self.channel:
+            self.channel.send_withheld(output.keys)
+        return output.bundle()
+
+
+def unsaved_results(events: Sequence[Event]) -> list[ToolFinished]:
+    return [
+        event for event in events if isinstance(event, ToolFinished) and event.held and event.saved != "all"
+    ]
 
 
 def _slot_of(widget: Any) -> dict[str, str]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import getpass
 from collections.abc import Callable
+from dataclasses import replace
 
-from ..core.events import Emit, Event, Option, Question, Status
+from ..core.events import Emit, Event, Option, Question, Status, ToolFinished
 from ..core.host import Answer
 from ..plaintext.asking import typed_answer
 from ..plaintext.characters import one_line
@@ -16,14 +17,22 @@ STATUS_CHARACTERS = 76
 
 
 class PlainHost:
-    """`show` is also given every event, for what cannot be printed."""
+    """`show` is also given every event, for what cannot be printed.
+
+    `is_saved` is whether what it prints may end up in a file. If so, it has nothing that was withheld.
+    """
 
     def __init__(
-        self, write: Callable[[str], object], *, interactive: bool, show: Emit | None = None
+        self,
+        write: Callable[[str], object],
+        *,
+        interactive: bool,
+        show: Emit | None = None,
+        is_saved: bool = True,
     ) -> None:
         self.interactive = interactive
         self.printer = Printer(write)
-        self._write, self._show = write, show
+        self._write, self._show, self._is_saved = write, show, is_saved
         self._status = ""
 
     def emit(self, event: Event) -> None:
@@ -38,8 +47,16 @@ class PlainHost:
             # A notebook deletes at a backspace. A terminal only moves back, and needs the space.
             self._write("\b \b" * len(self._status) + status)
             self._status = status
+        if isinstance(event, ToolFinished) and event.held:
+            event = self._withheld(event)
         if not isinstance(event, Status):
             self.printer.draw(event)
+
+    def _withheld(self, event: ToolFinished) -> ToolFinished:
+        if not self._is_saved:
+            return replace(event, artifacts=event.unsent or event.artifacts)
+        keep = f"`%agent show {event.call_id} --keep` shows and saves all of it."
+        return replace(event, withheld=f"{event.withheld} {'Saved here.' if event.saved == 'all' else keep}")
 
     async def answer(self, question: Question) -> Answer | None:
         return await on_caller(lambda: typed_answer(question, self))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import secrets
 from dataclasses import dataclass
 
+from ..core.artifacts import Artifact, artifact
 from ..core.tools import ToolResult
 
 MOST_CHARACTERS = 250_000_000
@@ -23,6 +24,11 @@ class WithheldResult:
     whole: ToolResult
     passed: ToolResult
     save: str
+
+    @property
+    def artifacts(self) -> tuple[Artifact, ...]:
+        """The whole result, for a card to draw."""
+        return self.whole.artifacts or (artifact("text", {"text": self.whole.value}),)
 
 
 class WithheldResults:

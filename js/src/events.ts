@@ -77,6 +77,9 @@ export interface ToolFinished {
   withheld: string;
   /** Not in a turn that was stored or saved. */
   unsent?: Artifact[];
+  /** The key under which the kernel holds a withheld result. */
+  held?: string;
+  saved?: "none" | "pictures" | "all";
 }
 
 export interface End {

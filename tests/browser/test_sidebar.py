@@ -213,7 +213,7 @@ def test_no_saved_row_leaks_after_a_shielded_session_restarts(lab, sidebar):
     sidebar.send("Read the notebook's table out")
     sidebar.button("Allow").click()
     sidebar.wait_for("Drawn.")
-    expect(sidebar.last.locator(".ca-display-output").last).to_contain_text("Quartermaine")
+    expect(sidebar.last.locator(".ca-rich").last).to_contain_text("Quartermaine")
 
     notebook.save()
     lab.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from codeagent_jupyter.notebook.saved.replayed import MIME_TYPE
+from codeagent_jupyter.notebook.saved import MIME_TYPE
 from tests.support.kernel import WIDGET_VIEW
 from tests.support.model_server import call, calls, says
 

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from codeagent_jupyter.core import events as e
 from codeagent_jupyter.core.artifacts import artifact
 from codeagent_jupyter.core.events import Usage
-from codeagent_jupyter.notebook.saved import bundle
-from codeagent_jupyter.notebook.saved.replayed import MIME_TYPE
+from codeagent_jupyter.notebook.saved import MIME_TYPE, bundle
 from codeagent_jupyter.plaintext.characters import visible
 
 START = e.Started("some-model", "default")
@@ -105,7 +104,7 @@ def test_what_is_live_only_is_never_saved():
     )
     assert "PRIVATE" not in json.dumps(page.data)
     assert "Which model?\nOpenAI" in page.text
-    assert "3 rows were withheld. %agent show call_7 displays it." in page.text
+    assert "3 rows were withheld. Not saved in the notebook. %agent show call_7" in page.text
     assert "the value" in page.text
     assert "Strict Shield" in page.text
 

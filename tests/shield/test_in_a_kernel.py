@@ -227,11 +227,11 @@ def test_the_user_sees_rows_live_and_can_ask_for_them_later(notebook):
     assert NAME in found(result["unsent"])
     assert result["value"] == notebook.model.tool_results()[0]
     shown = notebook.run(f"%agent show {result['call_id']}")
-    assert NAME in found(shown.messages)
     assert found(shown.outputs) == []
+    assert NAME in found(notebook.run(f"%agent show {result['call_id']} --keep").outputs)
 
 
-def test_plots_and_charts_of_aggregates_are_saved_but_no_picture_is_sent(notebook):
+def test_plots_and_charts_are_neither_sent_nor_saved(notebook):
     code = """
 import plotly.express as px
 px.bar(patients.groupby('site', as_index=False).sbp.mean(), x='site', y='sbp').show()
@@ -239,8 +239,9 @@ patients.sbp.plot.hist();
 """
     cell = notebook.turn(calls("RunPython", code=code), says("Done."))
     saved = json.dumps(cell.outputs)
-    assert "data:image/png" in saved
-    assert "application/vnd.plotly.v1+json" in saved
+    assert "1 picture, 1 rich output" in saved
+    assert "data:image/png" not in saved
+    assert "application/vnd.plotly.v1+json" not in saved
     assert "image_url" not in json.dumps(notebook.model.requests)
 
 

@@ -6,13 +6,15 @@ from typing import Any
 from ...core.events import Event
 from ...core.text import encodable
 
+MIME_TYPE = "application/vnd.codeagent.turn+json"
+
 
 def bundle(events: Iterable[Event]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The `data` and `metadata` of the display that stands for a turn in the saved notebook."""
     # Here, so that loading the extension does not wait for Markdown and Pygments.
     from .page import page
     from .plain import plain
-    from .replayed import MIME_TYPE, replayed
+    from .replayed import replayed
     from .transcript import transcribe
 
     transcript = transcribe(events)

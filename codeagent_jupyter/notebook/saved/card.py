@@ -11,6 +11,12 @@ from .markdown import render
 from .text import OWN_KEYS, duration, marked, with_code_spans
 from .transcript import Call
 
+_SAVED = {
+    "none": "Not saved in the notebook.",
+    "pictures": "Only its pictures are saved in the notebook.",
+    "all": "Saved in the notebook.",
+}
+
 
 def card(call: Call) -> str:
     preview, result = call.preview, call.result
@@ -71,8 +77,9 @@ def _is_long_text(result: ToolFinished) -> bool:
 
 
 def _withheld(result: ToolFinished) -> str:
-    command = f"<code>%agent show {marked(result.call_id)}</code>"
+    command = f" <code>%agent show {marked(result.call_id)}</code> displays it while its kernel lives."
     return (
         '<div class="ca-withheld" style="padding:4px 10px;background-color:#2196f31a">'
-        f"{with_code_spans(result.withheld)} {command} displays it.</div>"
+        f"{with_code_spans(result.withheld)} <b>{_SAVED[result.saved]}</b>"
+        f"{'' if result.saved == 'all' else command}</div>"
     )

@@ -11,8 +11,6 @@ from ...core import events as e
 from ...tools.results.accessors import is_artifact
 from .transcript import Asked, Call, Item, Prose, Transcript
 
-MIME_TYPE = "application/vnd.codeagent.turn+json"
-
 _PICTURE = re.compile(r'<img src="data:image/\w+;base64,([A-Za-z0-9+/=]*)"')
 
 
@@ -57,7 +55,4 @@ def _events(item: Item) -> Iterator[e.Event]:
                 yield from _events(child)
             if result:
                 drawn = result.artifacts if all(map(is_artifact, result.artifacts)) else ()
-                withheld = (
-                    result.withheld and f"{result.withheld} `%agent show {result.call_id}` displays it."
-                )
-                yield replace(result, artifacts=drawn, withheld=withheld)
+                yield replace(result, artifacts=drawn)

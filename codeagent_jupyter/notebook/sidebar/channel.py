@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..sendable import sendable
+
+if TYPE_CHECKING:
+    from ...core.events import Event
 
 # Both ends know the id, because a reloaded page cannot open a comm while a turn has the kernel.
 COMM_ID = "codeagent-sidebar"
@@ -47,9 +50,22 @@ class Channel:
     def send(self, kind: str, **fields: Any) -> None:
         self._comm.send(sendable({**fields, "type": kind}))
 
+    def send_withheld(self, keys: Iterable[str]) -> None:
+        """Ahead of the output that has these keys, since the next cell may keep a request waiting."""
+        from ..withheld import shown
+
+        for key in keys:
+            self._comm.send(sendable(shown(key)))
+
     def _receive(self, message: Mapping[str, Any]) -> None:
         data, client = message["content"].get("data"), str(message["header"].get("session"))
         match data:
+            case {"type": "withheld" | "keep"}:
+                from ..withheld import reply_to
+
+                if reply := reply_to(data):
+                    self._comm.send(sendable(reply))
+                return
             case {"type": "hello", "notebook": str(notebook)}:
                 pages = {key: page for key, page in self._pages.items() if key != client}
                 self._pages = pages | {client: Page(client, notebook)}
@@ -62,11 +78,14 @@ class Channel:
             panel_of(self).receive(data, page)
 
 
-def attending(shell: Any) -> AbstractContextManager[None]:
-    """Around a cell's turn or command. If Lab sent the cell, the turn has the notebook tools."""
+def attending(shell: Any) -> AbstractContextManager[Callable[[Event], Event]]:
+    """Around a cell's turn or command. If Lab sent the cell, the turn has the notebook tools.
+
+    Each event of the turn goes through the function that this gives.
+    """
     channel = channel_of(shell)
     if channel is None or (page := channel.page(shell.get_parent())) is None:
-        return nullcontext()
+        return nullcontext(lambda event: event)
     from .panel import panel_of
 
     return panel_of(channel).attending(page)

@@ -33,7 +33,7 @@ class Requests:
     """What pages have been asked and have not yet answered. Use on the turn's loop."""
 
     def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+        self.channel = channel
         self._open: dict[str, tuple[set[str], asyncio.Future[Mapping[str, Any]]]] = {}
 
     async def ask(self, page: Page, action: str, **fields: Any) -> Any:
@@ -44,11 +44,11 @@ class Requests:
             while not reply.done():
                 if loop.time() > deadline:
                     raise ToolError("The notebook's page did not answer. It may have been closed.")
-                client = self._channel.latest(page).client
+                client = self.channel.latest(page).client
                 # With no client, it calls on a page that has taken this one's place to say hello.
                 addressed = {"client": ""} if client in asked else {"client": client, **fields}
                 asked.add(client)
-                self._channel.send("request", id=request, action=action, **addressed)
+                self.channel.send("request", id=request, action=action, **addressed)
                 await asyncio.wait([reply], timeout=CALL_AGAIN_SECONDS)
         finally:
             del self._open[request]
@@ -61,9 +61,7 @@ class Requests:
 
     def tell(self, page: Page, action: str, **fields: Any) -> None:
         """Ask, with no wait for the answer."""
-        self._channel.send(
-            "request", id="", action=action, client=self._channel.latest(page).client, **fields
-        )
+        self.channel.send("request", id="", action=action, client=self.channel.latest(page).client, **fields)
 
     def take_reply(self, message: Mapping[str, Any], page: Page) -> None:
         asked, reply = self._open.get(str(message.get("id")), ((), None))

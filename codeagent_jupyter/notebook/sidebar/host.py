@@ -8,7 +8,6 @@ from ...core.events import Event, Question, ToolFinished
 from ...core.host import Answer
 from ...sessions.presentation import Presentation
 from ..feed import Feed
-from ..unsaved import NOT_SENT, withheld_displays
 from .channel import Channel
 from .transcript import Entry, Transcript
 
@@ -28,11 +27,11 @@ class PanelHost:
         self._presentation.add(event)
         if not isinstance(event, Question):
             self.feed.add(event)
-        displays = [*event.displays] if isinstance(event, ToolFinished) else []
-        # The panel is not saved, so it may show what the Shield keeps out of the notebook.
-        if withheld := withheld_displays(event):
-            displays += [NOT_SENT, *withheld]
-        for display in displays:
+        if isinstance(event, ToolFinished) and event.held:
+            from ..withheld import mark_widgets
+
+            mark_widgets(event)
+        for display in event.displays if isinstance(event, ToolFinished) else ():
             output = {"output_type": "display_data", "metadata": {}, **display}
             self._transcript.displays.append((self.entry.key, output))
             self._channel.send("display", key=self.entry.key, output=output)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ...agent import Agent, current_agent
+from ...core.events import Event
 from ...system.loop import worker_loop
 from ...turn.assembly import Parts
 from ..crossing import on_loop
@@ -56,7 +57,7 @@ class Panel:
         worker_loop().call_soon_threadsafe(self._handle, message, page)
 
     @contextmanager
-    def attending(self, page: Page) -> Iterator[None]:
+    def attending(self, page: Page) -> Iterator[Callable[[Event], Event]]:
         """Around a turn or command that Lab sent, from the panel or a cell: it has the notebook tools."""
         parts = self.agent()._parts
         if self._tools is None or not self._tools.is_for(page):
@@ -64,7 +65,7 @@ class Panel:
         self._in_turn = True
         parts.toolbox.from_host = self._tools.tools if page.notebook else []
         try:
-            yield
+            yield self._tools.run_cells.take
         finally:
             parts.toolbox.from_host = []
             self._in_turn = False

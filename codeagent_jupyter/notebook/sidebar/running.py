@@ -13,14 +13,14 @@ from ...agent import Agent
 from ...commands.table import COMMANDS
 from ...core.errors import AgentError
 from ...core.events import End, Notice, Usage
+from ...core.host import Host
 from ...turn.limits import check_length
 from ...turn.running import on_interrupt
-from ..cell import one_at_a_time
+from ..cell import AmendedHost, one_at_a_time
 from ..crossing import Stopper, on_loop
 from ..midcell import delivery_for
 from ..origin import origin_of
 from .channel import COMM_ID, Page, channel_of
-from .host import PanelHost
 from .panel import Panel, panel_of
 
 _COMMAND = re.compile(r"(?:/|%agent\s+)(([\w:-]+)(?:\s.*)?)", re.DOTALL)
@@ -60,11 +60,11 @@ class _Run:
             prompt, problem = self._prompt(agent)
             host = on_loop(lambda: panel.begin(self._key, prompt, stop, interactive=bool(delivery)))
             try:
-                with panel.attending(self._page):
+                with panel.attending(self._page) as amend:
                     if problem:
                         on_loop(lambda: host.emit(End("error", Usage(), 0.0, problem)))
                     else:
-                        self._converse(agent, prompt, host)
+                        self._converse(agent, prompt, AmendedHost(host, amend))
             finally:
                 on_loop(panel.end)
 
@@ -81,7 +81,7 @@ class _Run:
             return self._message.prompt, str(error)
         return "\n".join(filter(None, [self._message.prompt, " ".join(mentions)])), ""
 
-    def _converse(self, agent: Agent, prompt: str, host: PanelHost) -> None:
+    def _converse(self, agent: Agent, prompt: str, host: Host) -> None:
         if not host.interactive:
             on_loop(lambda: host.emit(Notice(_DEAF, "warning")))
         command, origin = _COMMAND.fullmatch(prompt), origin_of(self._panel.channel.shell)

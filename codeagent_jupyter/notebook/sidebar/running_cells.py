@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ...core.artifacts import Artifact
 from ...core.errors import ToolError
+from ...core.events import Event, ToolFinished
 from ...core.tools import Arguments, Subject, Tool, ToolContext, ToolResult
 from ...system.loop import on_caller
 from ...tools.decorator import Signature
@@ -17,9 +18,40 @@ from ...tools.python.interpreter import NO_OUTPUT
 from ...tools.results.accessors import is_artifact
 from ..saved.table import grid, size
 from .cells import SeenCells
+from .channel import Channel
 from .reading import Ask
 
 _STOPPED = {"output_type": "error", "ename": "KeyboardInterrupt", "evalue": "", "traceback": ["Stopped."]}
+
+
+class RunCells:
+    """Gives a cell its outputs from the call's last event, so that they have passed the Shield.
+
+    `waiting` has, by call id, the rest of the message to the page.
+    """
+
+    def __init__(self, tell: Callable[..., None], channel: Channel) -> None:
+        self.waiting: dict[str, dict[str, Any]] = {}
+        self._tell, self._channel = tell, channel
+
+    def take(self, event: Event) -> Event:
+        if not isinstance(event, ToolFinished) or event.call_id not in self.waiting:
+            return event
+        outputs = [_STOPPED] if event.status == "interrupted" else self._saved(event)
+        self._tell("finish", **self.waiting.pop(event.call_id), outputs=outputs)
+        # They are in the cell, and would otherwise be drawn and saved twice.
+        return replace(event, displays=())
+
+    def _saved(self, event: ToolFinished) -> list[dict[str, Any]]:
+        if not event.held:
+            return _outputs(event)
+        from ..withheld import as_settings_have_it, cell_output
+
+        if (event := as_settings_have_it(event)).saved == "all":
+            return _outputs(event)
+        key, output = cell_output(event, _outputs)
+        self._channel.send_withheld([key])
+        return [output]
 
 
 def _parameters(cell_id: str) -> None: ...
@@ -29,9 +61,8 @@ def run_tool(
     python: Tool,
     shell: Any,
     ask: Ask,
-    tell: Callable[..., None],
+    run_cells: RunCells,
     seen: SeenCells,
-    scrub: Callable[[Any], Any],
     ran: Callable[[str, Callable[[], Awaitable[Any]]], None],
 ) -> Tool:
     """`python` is RunPython, which does the running. `ran` is given a cell, and the way to its old output."""
@@ -52,17 +83,12 @@ def run_tool(
     async def run(arguments: Arguments, context: ToolContext) -> ToolResult:
         code = arguments["code"]
         target = {"cell": seen.require(arguments["cell_id"]).id, "expected": code}
-        outputs, count = [_STOPPED], None
         await ask("begin", **target, run=context.call_id)
         ran(arguments["cell_id"], partial(ask, "take-back", **target, run=context.call_id))
-        try:
-            count = await on_caller(lambda: _enter_in_history(shell, code))
-            result = await python.run({"code": code}, context)
-            outputs = scrub(list(_outputs(result)))
-        finally:
-            tell("finish", **target, outputs=outputs, count=count)
-        # They are in the cell, and would otherwise be drawn and saved twice.
-        return replace(result, displays=(), value="It ran." if result.value == NO_OUTPUT else result.value)
+        finish = run_cells.waiting[context.call_id] = {**target, "count": None}
+        finish["count"] = await on_caller(lambda: _enter_in_history(shell, code))
+        result = await python.run({"code": code}, context)
+        return replace(result, value="It ran.") if result.value == NO_OUTPUT else result
 
     description = "Run a code cell of the open notebook. Its output goes into that cell, and to you."
     subject = Subject("text", "code")
@@ -78,11 +104,11 @@ def _enter_in_history(shell: Any, code: str) -> int:
     return count
 
 
-def _outputs(result: ToolResult) -> Iterator[dict[str, Any]]:
+def _outputs(result: ToolFinished) -> list[dict[str, Any]]:
     """In the notebook's own format, with any error last."""
     outputs = [_output(item) for item in result.artifacts if is_artifact(item)]
     outputs += [{"output_type": "display_data", "metadata": {}, **display} for display in result.displays]
-    yield from sorted(filter(None, outputs), key=lambda output: output["output_type"] == "error")
+    return sorted(filter(None, outputs), key=lambda output: output["output_type"] == "error")
 
 
 def _output(item: Artifact) -> dict[str, Any] | None:

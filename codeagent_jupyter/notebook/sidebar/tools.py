@@ -17,7 +17,7 @@ from .document import Refusal, Requests
 from .editing import Change, edit_tool
 from .exposure import Exposure
 from .reading import read_tool
-from .running_cells import run_tool
+from .running_cells import RunCells, run_tool
 from .stored import StoredSessions
 
 
@@ -35,12 +35,10 @@ class NotebookTools:
             read_tool(self._ask, self._seen, exposure, secrets.scrub),
             edit_tool(self._ask, self._seen, self._changed),
         ]
-        tell = partial(requests.tell, page)
+        self.run_cells = RunCells(partial(requests.tell, page), requests.channel)
         for python in parts.toolbox.python:
             if python.name == "RunPython":
-                self.tools.append(
-                    run_tool(python, shell, self._ask, tell, self._seen, secrets.scrub_json, self._ran)
-                )
+                self.tools.append(run_tool(python, shell, self._ask, self.run_cells, self._seen, self._ran))
 
     def is_for(self, page: Page) -> bool:
         return page.notebook == self._page.notebook and self._conversation is self._parts.conversation

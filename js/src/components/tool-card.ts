@@ -2,9 +2,10 @@ import { h, OWN_KEYS, parse } from "../dom";
 import type { Artifact, ToolFinished, ToolPreview } from "../events";
 import { markdown } from "../markdown/render";
 import { duration, visible, withCodeSpans } from "../text";
-import { disclosure, drawArtifacts, output } from "./artifact";
+import { drawArtifacts, output } from "./artifact";
 import { codeBlock } from "./code";
 import { LiveOutput } from "./live-output";
+import { unsentLabel, type WithheldHost, WithheldView } from "./withheld";
 
 const ENDINGS = { ok: "Done", error: "Failed", denied: "Denied", interrupted: "Stopped" };
 
@@ -12,10 +13,6 @@ const ENDINGS = { ok: "Done", error: "Failed", denied: "Denied", interrupted: "S
 function isLongText({ artifacts, value, status }: ToolFinished): boolean {
   const plain = artifacts.every(({ kind }) => kind === "text" || kind === "code");
   return status === "ok" && plain && (value.length > 1500 || value.split("\n").length > 15);
-}
-
-function unsentLabel(detail = ""): HTMLElement {
-  return h("div", "ca-withheld", h("b", "", "Not sent to the model."), " ", ...withCodeSpans(detail));
 }
 
 /** One call: a line that unfolds to the code, then its question, output or result. */
@@ -33,6 +30,7 @@ export class ToolCard {
   private readonly nested = h("div", "ca-nest");
   private around: ToolCard | undefined;
   private delegated = false;
+  private withheld: WithheldView | undefined;
 
   constructor(private readonly name: string) {
     this.title = h("b", "", visible(name));
@@ -93,23 +91,19 @@ export class ToolCard {
     this.live.append(text);
   }
 
-  finish(event: ToolFinished): void {
+  finish(event: ToolFinished, host: WithheldHost): void {
     const { status, value, artifacts, withheld, seconds } = event;
     this.asking = false;
-    // A subagent's steps are folded away, unless that would hide a plot.
-    this.fold.open = !!this.nested.querySelector(".ca-image");
+    // A subagent's steps are folded away, unless that would hide a plot or what the Shield withheld.
+    this.fold.open = !!this.nested.querySelector(".ca-image, .ca-unsent");
     this.show(status, ENDINGS[status] + (seconds >= 0.1 ? ` · ${duration(seconds)}` : ""));
-    const drawn = drawArtifacts(artifacts) ?? (value ? [output(value)] : []);
     if (withheld) {
-      const unsent = drawArtifacts(event.unsent ?? []);
-      const label = unsent ? unsentLabel(withheld) : h("div", "ca-withheld", ...withCodeSpans(withheld));
-      this.result.replaceChildren(
-        label,
-        ...(unsent ?? drawn),
-        disclosure("What the model received", output(value)),
-      );
+      this.withheld?.dispose();
+      this.withheld = new WithheldView(event, host);
+      this.result.replaceChildren(this.withheld.element);
       return;
     }
+    const drawn = drawArtifacts(artifacts) ?? (value ? [output(value)] : []);
     if (this.delegated && status === "ok") {
       this.result.replaceChildren(h("div", "ca-prose", parse(markdown.render(value, { notes: [] }))));
       return;
@@ -123,6 +117,10 @@ export class ToolCard {
   /** The turn is over, whether or not this call got a result. */
   close(): void {
     if (!((this.element.dataset.state ?? "") in ENDINGS)) this.show("interrupted", "Not finished");
+  }
+
+  dispose(): void {
+    this.withheld?.dispose();
   }
 
   private show(state: string, label: string): void {

@@ -10,9 +10,10 @@ import { footer } from "./footer";
 import { Prose } from "./prose";
 import { QuestionForm } from "./question";
 import { ToolCard } from "./tool-card";
+import type { WithheldHost } from "./withheld";
 
 /** All that a turn's view asks of whoever shows it. */
-export interface TurnHost {
+export interface TurnHost extends WithheldHost {
   answer(answer: Answer): void;
   stop(): void;
 }
@@ -58,6 +59,7 @@ export class Turn {
 
   dispose(): void {
     this.activity.dispose();
+    for (const card of this.cards.values()) card.dispose();
   }
 
   private draw(event: TurnEvent): void {
@@ -104,7 +106,7 @@ export class Turn {
         this.cards.get(event.call_id)?.print(event.text, (this.started?.shield ?? "off") !== "off");
         break;
       case "tool_result":
-        this.card(event).finish(event);
+        this.card(event).finish(event, this.host);
         break;
       case "stopping":
         this.activity.stillStopping();

@@ -1,9 +1,12 @@
 /** The part of anywidget's model that we use, and what the kernel sends through it. */
+import type { IRenderMimeRegistry } from "@jupyterlab/rendermime";
+import type { WithheldMessage } from "../components/withheld";
 import type { TurnEvent } from "../events";
 
 export type Message =
   | { type: "bundle"; hash: string; source: string }
   | { type: "roll-call" }
+  | WithheldMessage
   | { type: "state" | "events"; seq: number; events: TurnEvent[] };
 
 /** ipywidgets' own model, of which anywidget hands over a part. */
@@ -15,9 +18,12 @@ interface WholeModel {
 }
 
 export interface Model {
-  widget_manager?: { get_model(id: string): Promise<WholeModel | undefined> };
+  widget_manager?: {
+    get_model(id: string): Promise<WholeModel | undefined>;
+    rendermime?: IRenderMimeRegistry;
+  };
   get(name: "bundle_hash" | "comm_id"): string;
-  send(message: { type: string }): void;
+  send(message: { type: string; key?: string }): void;
   on(name: "msg:custom", listener: (message: Message) => void): void;
   off(name: "msg:custom", listener: (message: Message) => void): void;
 }

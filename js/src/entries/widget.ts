@@ -1,11 +1,17 @@
 /** Connects a turn's view to the kernel, through anywidget. */
 import { Turn, type TurnHost } from "../components/turn";
+import { WithheldResults } from "../components/withheld";
 import type { Message, View } from "./model";
 
 const ASK_AGAIN_MS = 1000;
 
 export function render({ model, el }: View): () => void {
+  const withheld = new WithheldResults(
+    (key) => model.send({ type: "withheld", key }),
+    model.widget_manager?.rendermime,
+  );
   const host: TurnHost = {
+    withheld,
     answer: (answer) => model.send({ type: "answer", ...answer }),
     stop: () => model.send({ type: "stop" }),
   };
@@ -16,6 +22,7 @@ export function render({ model, el }: View): () => void {
 
   function draw(message: Message): void {
     if (message.type === "roll-call") model.send({ type: "hello" });
+    if (message.type === "withheld") withheld.take(message);
     if (!("seq" in message) || message.seq <= drawn) return;
     if (message.type === "state") {
       turn.dispose();

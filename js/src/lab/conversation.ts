@@ -151,7 +151,7 @@ export class Conversation {
     else if (message.type === "turns") this.transcript.finished(message.turns);
     else if (message.type === "display") this.transcript.display(message.key, message.output);
     else if (message.type === "mentions") this.composer.completer.found(message.prefix, message.items);
-    else this.header.list(message.sessions);
+    else if (message.type === "sessions") this.header.list(message.sessions);
   }
 
   private serve(request: Extract<FromKernel, { type: "request" }>): void {

@@ -12,6 +12,7 @@ import { adoptOrphans } from "./orphans";
 import { AgentPanel } from "./panel";
 import styles from "./panel.css";
 import { savedTurns } from "./saved";
+import { resultsOf } from "./withheld";
 
 const FIX = "failed. Find the cause, fix the cell and run it.";
 const EXPLAIN = "Explain what this cell does, and change nothing:";
@@ -71,6 +72,7 @@ function activate(
   function attend(notebook: NotebookPanel): void {
     offerFixes(notebook, (cell) => ask(notebook, cell, fix));
     adoptOrphans(notebook);
+    resultsOf(notebook);
   }
   notebooks.forEach(attend);
   notebooks.widgetAdded.connect((_, notebook) => attend(notebook));

@@ -1,5 +1,6 @@
 /** What crosses the comm. The other end is codeagent_jupyter/notebook/sidebar/. */
 import type { IOutput } from "@jupyterlab/nbformat";
+import type { WithheldMessage } from "../components/withheld";
 import type { Answer, Started, TurnEvent } from "../events";
 
 export interface Facts {
@@ -67,6 +68,8 @@ export type Action =
 export type FromKernel =
   | State
   | Live
+  | WithheldMessage
+  | { type: "kept"; key: string; outputs: IOutput[] }
   | { type: "turns"; turns: Finished[] }
   | { type: "display"; key: string; output: IOutput }
   | { type: "mentions"; prefix: string; items: Suggestion[] }
@@ -76,6 +79,8 @@ export type FromKernel =
 export type ToKernel =
   | { type: "hello"; notebook: string; watch: boolean }
   | { type: "sync" | "stop" | "sessions" }
+  | { type: "withheld"; key: string }
+  | { type: "keep"; key: string; token: string; unsaved: string[] }
   | { type: "fetch"; keys: string[] }
   | { type: "mentions"; prefix: string }
   | { type: "upload"; id: string; data: string }

@@ -3,8 +3,7 @@ import type { IRenderMime, IRenderMimeRegistry } from "@jupyterlab/rendermime";
 import { Widget } from "@lumino/widgets";
 import { Turn } from "../components/turn";
 import type { Artifact, TurnEvent } from "../events";
-
-export const MIME_TYPE = "application/vnd.codeagent.turn+json";
+import { MIME_TYPE, resultsWith } from "./withheld";
 
 // No question: a file must not be able to put a form in front of the user.
 const DRAWN = new Set(
@@ -22,7 +21,7 @@ function fillPictures(artifacts: Artifact[], pictures: string[]): void {
   }
 }
 
-function replay({ data, metadata }: IRenderMime.IMimeModel): HTMLElement {
+function replay({ data, metadata }: IRenderMime.IMimeModel): Turn {
   if ((data[MIME_TYPE] as { version: number }).version !== 1) throw new TypeError("From a later release.");
   const saved: TurnEvent[] = JSON.parse((metadata[MIME_TYPE] as { events: string }).events);
   const events = saved.filter(({ type }) => DRAWN.has(type));
@@ -32,22 +31,28 @@ function replay({ data, metadata }: IRenderMime.IMimeModel): HTMLElement {
     // It ends up as a class, and Lab's own classes can cover the page.
     if (event.type === "notice" && event.level !== "warning") event.level = "info";
   }
-  const turn = new Turn({ answer() {}, stop() {} });
+  const [key] = events.flatMap((event) => (event.type === "tool_result" && event.held) || []);
+  const turn = new Turn({ answer() {}, stop() {}, withheld: key ? resultsWith(key) : undefined });
   turn.apply(events);
   turn.finish();
   turn.element.classList.replace("ca-turn", "ca-saved");
   turn.element.classList.add("ca-replayed");
-  return turn.element;
+  return turn;
 }
 
 class SavedTurn extends Widget implements IRenderMime.IRenderer {
+  private turn: Turn | undefined;
+
   constructor(private readonly registry: IRenderMimeRegistry) {
     super();
+    this.disposed.connect(() => this.turn?.dispose());
   }
 
   async renderModel(model: IRenderMime.IMimeModel): Promise<void> {
     try {
-      this.node.replaceChildren(replay(model));
+      this.turn?.dispose();
+      this.turn = replay(model);
+      this.node.replaceChildren(this.turn.element);
     } catch {
       // Damaged, or stripped of its metadata: show what Lab shows without this extension.
       const renderer = this.registry.createRenderer("text/html" in model.data ? "text/html" : "text/plain");

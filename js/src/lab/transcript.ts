@@ -8,6 +8,7 @@ import { h } from "../dom";
 import type { TurnEvent } from "../events";
 import { offerInsertion } from "./insertion";
 import type { Finished, Framing, Live, State, ToKernel } from "./protocol";
+import { resultsOf } from "./withheld";
 
 const FETCHED_AT_ONCE = 10;
 const ASK_AGAIN_MS = 1000;
@@ -114,6 +115,8 @@ export class Transcript {
     const turn = new Turn({
       answer: (answer) => this.send({ type: "answer", ...answer }),
       stop: () => this.send({ type: "stop" }),
+      withheld: resultsOf(this.panel),
+      inPanel: true,
     });
     const element = h("div", "ca-exchange", promptBubble(prompt, from_cell), turn.element);
     const exchange: Exchange = { element, prompt, turn, seq: 0, ended: false, displays: [] };

@@ -1,0 +1,154 @@
+"""What the Shield withheld, on the page and not in the file.
+
+An output holds only a key, and the page asks the kernel for what goes with it. That travels in comm
+messages, which are no part of an output or of a widget's state. The other end is withheld.ts, in js/.
+"""
+
+from __future__ import annotations
+
+import secrets
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+from ..core.events import Event, ToolFinished
+from ..shield.kernel import KERNEL
+from ..shield.withheld import WITHHELD_RESULTS, WithheldResult
+from .saved import bundle
+
+Output: TypeAlias = dict[str, Any]
+Display: TypeAlias = Mapping[str, Any]
+
+_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+# js/src/lab/withheld.ts takes a widget of this class out of the saved widget state.
+_UNSAVED_CLASS = "codeagent-withheld"
+
+
+@dataclass
+class _Offer:
+    """To keep one result in one output. `keep` returns what takes the output's place.
+
+    It is given the keys that the page still shows as not saved.
+    """
+
+    held: str
+    displays: Callable[[WithheldResult], Sequence[Display]]
+    keep: Callable[[WithheldResult, list[Any]], list[Output]]
+    token: str = field(default_factory=lambda: secrets.token_hex(16))
+
+
+_offers: dict[str, _Offer] = {}
+
+
+def as_settings_have_it(event: ToolFinished) -> ToolFinished:
+    """With as much of the result as `save_withheld` lets a notebook save."""
+    if (held := WITHHELD_RESULTS.get(event.held)) is None:
+        return event
+    whole = held.artifacts
+    pictures = tuple(item for item in whole if item.get("kind") == "image")
+    if held.save == "all":
+        return _kept(event, held)
+    if held.save == "pictures" and pictures:
+        rest = tuple(item for item in event.artifacts if item.get("kind") != "image")
+        if not _not_passed(held) and all(item in rest or item in pictures for item in whole):
+            return _kept(event, held)
+        event = replace(event, artifacts=(*rest, *pictures), saved="pictures")
+    mark_widgets(event)
+    return event
+
+
+def mark_widgets(event: ToolFinished) -> None:
+    """Keep the widgets that a withheld result displays out of the notebook's saved widget state."""
+    held = WITHHELD_RESULTS.get(event.held)
+    for widget in _widgets(held) if held and held.save != "all" else ():
+        widget.add_class(_UNSAVED_CLASS)
+
+
+class TurnOutput:
+    """The output of a finished turn. Each result in it that is not saved has a key of this output's own."""
+
+    def __init__(self, events: Iterable[Event]) -> None:
+        self._events = [replace(e, unsent=()) if isinstance(e, ToolFinished) else e for e in events]
+        self._kept: set[str] = set()
+        self.keys: list[str] = []
+        for at, event in enumerate(self._events):
+            if isinstance(event, ToolFinished) and event.held and event.saved != "all":
+                self.keys.append(key := secrets.token_hex(16))
+                _offers[key] = _Offer(event.held, _not_passed, partial(self._keep, key))
+                self._events[at] = replace(event, held=key)
+
+    def bundle(self, kept: Iterable[str] = ()) -> tuple[dict[str, Any], dict[str, Any]]:
+        whole = {key: WITHHELD_RESULTS.get(_offers[key].held) for key in kept}
+        return bundle(
+            _kept(event, held)
+            if isinstance(event, ToolFinished) and (held := whole.get(event.held))
+            else event
+            for event in self._events
+        )
+
+    def _keep(self, key: str, held: WithheldResult, unsaved: list[Any]) -> list[Output]:
+        self._kept.add(key)
+        # A page that was reloaded without saving has lost what was kept, and its cards say so.
+        data, metadata = self.bundle(each for each in self._kept if each == key or each not in unsaved)
+        return [as_output(each) for each in ({"data": data, "metadata": metadata}, *_not_passed(held))]
+
+
+def cell_output(event: ToolFinished, outputs: Callable[[ToolFinished], list[Output]]) -> tuple[str, Output]:
+    """The key and the card that stand for a cell's outputs, until the user keeps those."""
+    key, event = secrets.token_hex(16), replace(event, unsent=())
+    _offers[key] = _Offer(
+        event.held, lambda held: held.whole.displays, lambda held, _: outputs(_kept(event, held))
+    )
+    data, metadata = bundle([replace(event, held=key)])
+    return key, as_output({"data": data, "metadata": metadata})
+
+
+def shown(key: str) -> dict[str, Any]:
+    """The message with all that a key stands for. Only the key of an output comes with a token to keep it."""
+    offer = _offers.get(key)
+    if (held := WITHHELD_RESULTS.get(offer.held if offer else key)) is None:
+        return {"type": "withheld", "key": key, "result": None}
+    displays = offer.displays(held) if offer else _not_passed(held)
+    artifacts = held.whole.artifacts if held.whole.displays else held.artifacts
+    result = {"artifacts": artifacts, "displays": displays, "token": offer.token if offer else ""}
+    return {"type": "withheld", "key": key, "result": result}
+
+
+def reply_to(message: Mapping[str, Any]) -> dict[str, Any] | None:
+    match message:
+        case {"type": "withheld", "key": str(key)}:
+            return shown(key)
+        case {"type": "keep", "key": str(key), "token": str(token), "unsaved": list(unsaved)}:
+            offer = _offers.get(key)
+            held = WITHHELD_RESULTS.get(offer.held) if offer else None
+            if not (offer and held and token.isascii() and secrets.compare_digest(token, offer.token)):
+                return shown(key)
+            offer.token = secrets.token_hex(16)
+            KERNEL.audit.note("egress", "kept by you", f"result of {held.tool}")
+            for widget in _widgets(held):
+                widget.remove_class(_UNSAVED_CLASS)
+            return {"type": "kept", "key": key, "outputs": offer.keep(held, unsaved)}
+    return None
+
+
+def as_output(display: Display) -> Output:
+    return {"output_type": "display_data", "metadata": {}, **display}
+
+
+def _kept(event: ToolFinished, held: WithheldResult) -> ToolFinished:
+    return replace(event, artifacts=held.artifacts, displays=held.whole.displays, saved="all")
+
+
+def _not_passed(held: WithheldResult) -> list[Display]:
+    """Those that passed are ordinary outputs already."""
+    return [display for display in held.whole.displays if display not in held.passed.displays]
+
+
+def _widgets(held: WithheldResult) -> list[Any]:
+    """The ipywidgets that the result displays. Their data is in their state, and not in the display."""
+    alive = getattr(sys.modules.get("ipywidgets.widgets.widget"), "_instances", {})
+    views = [display["data"].get(_WIDGET_VIEW) for display in held.whole.displays]
+    found = [alive.get(str(view.get("model_id"))) for view in views if isinstance(view, dict)]
+    return [widget for widget in found if hasattr(widget, "add_class")]
