@@ -58,21 +58,19 @@ def talk(agent, host):
 
 
 def kill_one(witness, after_bytes, delay):
-    reading, writing = os.pipe()
+    [folder] = Path(os.environ["CODEAGENT_HOME"], "sessions").iterdir()
+    before = set(folder.glob("*.jsonl"))
     if not (child := os.fork()):
         try:
-            parts = (agent := make())._parts
-            os.write(writing, bytes(parts.sessions_folder / f"{parts.conversation.id}.jsonl"))
-            talk(agent, Witness(witness))
+            talk(make(), Witness(witness))
             time.sleep(60)
         finally:
             os._exit(1)
-    os.close(writing)
-    with open(reading) as named:
-        path = Path(os.read(named.fileno(), 4096).decode())
-    while not (path.exists() and path.stat().st_size >= after_bytes):
+    path = None
+    while not (path and path.stat().st_size >= after_bytes):
         assert os.waitpid(child, os.WNOHANG) == (0, 0), "The conversation failed."
         time.sleep(0.0005)
+        path = path or next(iter(set(folder.glob("*.jsonl")) - before), None)
     time.sleep(delay)
     os.kill(child, signal.SIGKILL)
     assert os.waitpid(child, 0)[1] == signal.SIGKILL

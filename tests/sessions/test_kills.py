@@ -32,7 +32,7 @@ def carry_on(agent):
 
 
 @pytest.mark.timeout(600)
-def test_after_any_kill_the_next_request_is_that_of_an_unbroken_run(server, project, tmp_path):
+def test_after_any_kill_the_next_request_is_that_of_an_unbroken_run(server, home, project, tmp_path):
     model = Window(server, doomed.WINDOW, doomed.decide)
 
     @functools.cache
@@ -47,7 +47,7 @@ def test_after_any_kill_the_next_request_is_that_of_an_unbroken_run(server, proj
 
         model.decide = decide
         doomed.talk(agent, RecordingHost())
-        size = agent._parts.conversation.session.path.stat().st_size
+        size = max(home.glob("sessions/*/*.jsonl"), key=os.path.getmtime).stat().st_size
         agent.run("More")
         return requests, size
 

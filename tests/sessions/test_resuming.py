@@ -9,6 +9,7 @@ import pytest
 from codeagent_jupyter import Agent, AgentError, Context
 from codeagent_jupyter.core.events import Notice, Question, Text, ToolFinished
 from codeagent_jupyter.core.host import Origin
+from codeagent_jupyter.sessions.reading import read
 from codeagent_jupyter.shield.kernel import KERNEL
 from codeagent_jupyter.turn.placement import RESTARTED
 from tests.support.clinic import clinic, planted
@@ -35,6 +36,10 @@ def command(agent, line, notebook=""):
 
 def last(server):
     return json.dumps(server.requests[-1]["messages"], ensure_ascii=False)
+
+
+def newest(home):
+    return max(home.glob("sessions/*/*.jsonl"), key=os.path.getmtime)
 
 
 def stored(home):
@@ -69,23 +74,23 @@ def test_going_back_in_the_same_kernel_does_not_claim_a_restart(server):
     assert RESTARTED not in last(server)
 
 
-def test_a_new_conversation_whose_id_begins_alike_is_not_taken_for_the_stored_one(server):
+def test_a_new_conversation_whose_id_begins_alike_is_not_taken_for_the_stored_one(server, home, monkeypatch):
     agent = Agent(namespace={})
     server.script(says("One."))
     agent.run("First")
-    wanted = agent._parts.conversation.id[:2]
+    wanted = newest(home).stem[:2]
+    monkeypatch.setattr("secrets.token_hex", lambda size: wanted.ljust(2 * size, "0"))
     agent.command("new")
-    agent._parts.conversation.session.id = wanted + "0" * 10
     assert "The last asked: First" in agent.command(f"resume {wanted}")
 
 
-def test_resume_takes_the_newest_of_this_notebook_that_has_a_turn(server):
+def test_resume_takes_the_newest_of_this_notebook_that_has_a_turn(server, home):
     agent = Agent(namespace={})
     assert "no earlier session" in agent.command("resume")
     server.script(says("A."), says("A."), says("B."), Fails(400, "No."))
     for age, (prompt, notebook) in enumerate([("Old", "a"), ("Mine", "a"), ("Other", "b"), ("Failed", "a")]):
         take(agent, RecordingHost(), prompt, origin=Origin(f"{notebook}.ipynb"))
-        os.utime(agent._parts.conversation.session.path, (age, age))
+        os.utime(newest(home), (age, age))
         agent.command("new")
     assert [line.rpartition(": ")[2] for line in agent.command("sessions").splitlines()[1:4]] == [
         "Other",
@@ -100,13 +105,13 @@ def test_resume_takes_the_newest_of_this_notebook_that_has_a_turn(server):
     ("old", "new"),
     [('"type":"turn"', '"type:"turn"'), ('"start":2', '"start":99'), ('"start":2', '"start":"2"')],
 )
-def test_a_damaged_session_is_named_and_the_conversation_goes_on(server, old, new):
+def test_a_damaged_session_is_named_and_the_conversation_goes_on(server, home, old, new):
     agent = Agent(namespace={})
     server.script(says("One."), says("Two."), says("Notes."), says("Three."))
     agent.run("First")
     agent.run("Second")
     agent.command("compact")
-    path = agent._parts.conversation.session.path
+    path = newest(home)
     agent.command("new")
     agent.run("Mine")
     damaged = path.read_text().replace('"start":4', '"start":2').replace(old, new)
@@ -183,7 +188,7 @@ def test_a_session_of_format_1_is_read_as_it_always_was(server, home):
     sent = server.requests[0]["messages"][1:-1]
     assert sent == json.loads((FORMAT_1 / "session.sent.json").read_text())
     assert "x" * 10 in server.tool_results()[-1]
-    nodes = agent._parts.conversation.session.tree.nodes
+    nodes = read(newest(home)).tree.nodes
     assert (nodes[1].changed, nodes[2].parent, nodes[3].parent) == (["weight"], nodes[1], nodes[1])
 
 

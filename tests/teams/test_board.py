@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from codeagent_jupyter import AgentError, Task
+from codeagent_jupyter.config.project import find_project
 from codeagent_jupyter.teams.board import folder_of
 from tests.support.teams import Desk, done, statuses, until
 
@@ -16,7 +17,7 @@ FIXTURE = Path(__file__).parents[1] / "released/format-1/board.sqlite"
 @pytest.fixture
 def stored(agent):
     """A run whose kernel was killed while `trend` was running."""
-    folder = folder_of(agent._parts.configuration.project)
+    folder = folder_of(find_project())
     folder.mkdir(parents=True)
     return Path(shutil.copy(FIXTURE, folder / "0a1b2c3d.sqlite"))
 

@@ -12,6 +12,7 @@ from codeagent_jupyter.shield.kernel import KERNEL
 from codeagent_jupyter.teams import dispatch
 from tests.support.model_server import Fails, says
 from tests.support.teams import Desk, done, statuses, until
+from tests.support.turns import write_settings
 
 
 @pytest.mark.parametrize(
@@ -104,9 +105,9 @@ def test_running_tasks_are_never_promised_more_than_the_limit(team, monkeypatch)
     assert "cost limit of $1" in run["d"].error
 
 
-def test_the_teams_limit_does_not_lift_the_agents(team, agent, monkeypatch):
+def test_the_teams_limit_does_not_lift_the_agents(team, home, monkeypatch):
     monkeypatch.setenv("CODEAGENT_MODEL", "openrouter:some/model")
-    agent._parts.configuration.set("max_cost", 0.2, "a test")
+    write_settings(home, maxCost=0.2)
     desk = Desk()
     team(executor=desk, max_cost=5).run([Task("a", "A")])
     assert desk.assignments["a"].max_cost == 0.2

@@ -6,7 +6,7 @@ import pytest
 
 from codeagent_jupyter import Agent, AgentError, Task
 from codeagent_jupyter.teams.member import Member
-from tests.support.model_server import ModelServer, says
+from tests.support.model_server import ModelServer, call, says
 from tests.support.teams import Desk
 from tests.support.turns import write_settings
 
@@ -96,7 +96,9 @@ def test_an_executor_gets_no_mcp_server_and_the_user_is_told(sent, home, caplog)
     with pytest.raises(AgentError, match="none is sent to your executor"):
         sent(mcp_servers=servers)
     write_settings(home, mcpServers=servers)
-    assert member(sent())._parts.settings().mcp_servers == {}
+    job = sent()
+    assert b"command" not in pickle.dumps(job)
+    assert job.private is None
     assert "without the tools of `db`" in caplog.text
 
 
@@ -107,10 +109,11 @@ def test_a_worker_goes_by_the_snapshot_whatever_its_machine_says(sent, home, ser
         monkeypatch.setenv("CODEAGENT_BASE_URL", other.url)
         monkeypatch.setenv("CODEAGENT_API_KEY", "key-for-the-other-endpoint")
         worker = member(job)
-        server.script(says("Hello."))
+        server.script(says(call("Bash", command="ls"), call("RunPython", 1, code="1")), says("Hello."))
         worker.run("Hello")
     assert (other.requests, server.headers[0]["Authorization"]) == ([], None)
-    assert (worker._parts.settings().mode, worker._parts.settings().deny) == ("default", ["Bash"])
+    assert "Bash" not in [each["function"]["name"] for each in server.requests[0]["tools"]]
+    assert [result[:6] for result in server.tool_results()] == ["Denied", "Denied"]
 
 
 def test_a_worker_does_not_use_a_key_that_the_agent_withholds(sent, agent, server, monkeypatch):
