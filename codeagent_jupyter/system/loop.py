@@ -45,15 +45,17 @@ def on_worker() -> bool:
     return threading.current_thread().name == _THREAD_NAME
 
 
-async def uninterrupted(work: Awaitable[T]) -> T:
+async def uninterrupted(work: Awaitable[T], grace: float | None = None) -> T:
     """See `work` through, and give its outcome. A Stop that comes meanwhile lands on the next `await`.
 
-    For a change that must be made whole or not at all, and that ends by itself in a short time.
+    For a change that must be made whole or not at all. One that waits for another program is given up
+    `grace` seconds after Stop.
     """
     task, stopped = asyncio.ensure_future(work), False
     while not task.done():
         try:
-            await asyncio.wait([task])
+            await asyncio.wait([task], timeout=grace if stopped else None)
+            task.cancel()
         except asyncio.CancelledError:
             stopped = True
     if stopped and (waiting := asyncio.current_task()):

@@ -10,10 +10,12 @@ from typing import Literal
 from ...core.artifacts import Artifact, artifact
 from ...core.errors import ToolError
 from ...core.tools import Arguments, Tool, ToolContext, ToolResult
+from ...system.loop import uninterrupted
 from ...tools.decorator import tool
 from ...tools.files.diffs import unified_diff
 from ...tools.files.notebooks import BASE64_LEFT_OUT
 from .cells import Cell, SeenCells
+from .document import CALL_AGAIN_SECONDS
 from .reading import WHOLE_SOURCE_CHARACTERS, Ask
 
 TOP = "top"
@@ -80,7 +82,7 @@ def edit_tool(ask: Ask, seen: SeenCells, changed: Callable[[Change], None]) -> T
             cell_type: For an insert
         """
         change, diff = proposed.pop(context.call_id)
-        changed(await change.apply(ask, seen))
+        changed(await uninterrupted(change.apply(ask, seen), CALL_AGAIN_SECONDS))
         done = {
             "insert": "Inserted a new cell, with id",
             "replace": "Replaced cell",
