@@ -15,10 +15,10 @@ POLL_SECONDS = 0.1
 GRACE_SECONDS = 1
 
 
-def _end_group() -> None:
-    os.killpg(0, signal.SIGTERM)
+def _end_group(group: int) -> None:
+    os.killpg(group, signal.SIGTERM)
     time.sleep(GRACE_SECONDS)
-    os.killpg(0, signal.SIGKILL)
+    os.killpg(group, signal.SIGKILL)
 
 
 def _exit_with(code: int) -> None:
@@ -32,10 +32,12 @@ def _exit_with(code: int) -> None:
 
 
 def main(parent: int, keep_jobs: bool, command: list[str]) -> None:
+    group = os.getpid()  # By name, so that it can never be the kernel's.
+
     def check(*_: object) -> None:
         if os.getppid() != parent:
             signal.setitimer(signal.ITIMER_REAL, 0)
-            _end_group()
+            _end_group(group)
 
     # A signal to the group is meant for the command.
     signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {signal.SIGALRM})
@@ -52,7 +54,7 @@ def main(parent: int, keep_jobs: bool, command: list[str]) -> None:
     check()
     if not keep_jobs and os.fork() == 0:
         time.sleep(GRACE_SECONDS)
-        _end_group()
+        _end_group(group)
     _exit_with(os.waitstatus_to_exitcode(status))
 
 

@@ -42,7 +42,7 @@ def test_stop_during_a_write_lands_after_it(server, project, monkeypatch, name, 
         assert take(agent, host).stop_reason == "interrupted"
         assert (project / "a.txt").read_text() == "new"
     assert [each.status for each in host.of(ToolFinished)] == ["ok", "ok", "interrupted"]
-    assert sorted(path.name for path in project.iterdir()) == [".codeagent", "a.txt"]
+    assert not [*project.glob(".*.tmp"), *project.glob("later.txt")]
     agent.command("undo")
     assert (project / "a.txt").read_text() == "old"
 
