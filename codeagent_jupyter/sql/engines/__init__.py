@@ -1,0 +1,1 @@
+"""One `Engine` for each kind of source."""

@@ -1,0 +1,52 @@
+"""Which variables hold data that SQL can reach, told by class alone: this imports and runs nothing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+# Read through `type` itself, because a metaclass can turn any of these into a property.
+_NAME = vars(type)["__name__"].__get__
+_MODULE = vars(type)["__module__"].__get__
+_ANCESTORS = vars(type)["__mro__"].__get__
+
+
+@dataclass(frozen=True)
+class DataKind:
+    library: str
+    role: Literal["frame", "lazy", "connection", "remote"]
+    """A `remote` frame belongs to a connection, and is queried through that."""
+
+
+_KINDS = {
+    (package, name): DataKind(package.lstrip("_").removesuffix("_expr"), role)  # type: ignore[arg-type]
+    for role, package, names in (
+        ("frame", "pandas", ("DataFrame", "Series")),
+        ("frame", "polars", ("DataFrame", "Series")),
+        ("frame", "pyarrow", ("Table", "RecordBatch", "Array", "ChunkedArray")),
+        ("lazy", "polars", ("LazyFrame",)),
+        ("lazy", "dask", ("DataFrame", "Series")),
+        ("lazy", "dask_expr", ("DataFrame", "Series")),
+        ("lazy", "duckdb", ("DuckDBPyRelation",)),
+        ("remote", "ibis", ("Table",)),
+        ("remote", "pyspark", ("DataFrame",)),
+        ("connection", "_duckdb", ("DuckDBPyConnection",)),
+        ("connection", "sqlite3", ("Connection",)),
+        ("connection", "psycopg", ("Connection",)),
+        ("connection", "psycopg2", ("connection",)),
+        ("connection", "sqlalchemy", ("Engine", "Connection")),
+        ("connection", "ibis", ("BaseBackend",)),
+        ("connection", "pyspark", ("SparkSession",)),
+    )
+    for name in names
+}
+
+
+def class_name(cls: type) -> tuple[str, str]:
+    """Its top-level package and its name."""
+    module = _MODULE(cls)
+    return module.partition(".")[0] if type(module) is str else "", str(_NAME(cls))
+
+
+def kind_of(value: object) -> DataKind | None:
+    return next(filter(None, (_KINDS.get(class_name(cls)) for cls in _ANCESTORS(type(value)))), None)

@@ -1,0 +1,55 @@
+"""A query from text to rows: plan it, let the gate judge what it reads, then check it and run it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlglot import exp
+
+from ..core.errors import ToolError
+from .checking import CheckedQuery, check
+from .engine import Engine, Result, engine_errors
+from .kinds import kind_of
+from .parsing import parse, references
+from .sources import Source, local_source, named_source, no_source
+from .stopping import Cancellation, stoppable
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class QueryPlan:
+    """One parsed query, and where it will run. `source.reads` is all that it can reach."""
+
+    tree: exp.Expr
+    source: Source
+
+    async def checked(self, use: Callable[[CheckedQuery], T]) -> T:
+        """Call `use` while the engine is open. All that it runs shares one snapshot, and one time limit."""
+        return await with_engine(self.source, lambda engine: use(check(self.tree.copy(), engine)))
+
+    async def run(self, limit: int) -> Result:
+        return await self.checked(lambda query: query.run(limit))
+
+
+def plan(sql: str, source: str | None, variables: Mapping[str, Any]) -> QueryPlan:
+    """Raises ToolError for what is not one query, or names what does not exist. No row is read."""
+    if source and (named := named_source(source, variables)):
+        return QueryPlan(parse(sql, named.dialect), named)
+    tree = parse(sql, "duckdb")
+    names = [".".join(part.name for part in node.parts) for node, cte in references(tree) if cte is None]
+    # Models often give the frame or file as the source too, which does no harm.
+    kind = kind_of(variables.get(source or ""))
+    if source and source not in names and (kind is None or kind.role == "remote"):
+        raise ToolError(no_source(source, variables))
+    return QueryPlan(tree, local_source(names, variables))
+
+
+async def with_engine(source: Source, use: Callable[[Engine], T]) -> T:
+    def work(cancellation: Cancellation) -> T:
+        with engine_errors(), source.open(cancellation) as engine, cancellation.by(engine.cancel):
+            return use(engine)
+
+    return await stoppable(work, bound_to_caller=source.bound_to_caller)

@@ -1,0 +1,55 @@
+"""A query's result as text for the model, and as a table for the user."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from ..core.artifacts import Artifact, artifact
+from ..core.text import counted
+from ..core.tools import ToolResult
+from ..workspace.inspection import Cell, cell, shorten, spell
+from .engine import Result
+
+MAX_ROWS = 200
+TEXT_CHARACTERS = 12_000
+ARTIFACT_CHARACTERS = 200_000
+
+
+def query_result(result: Result) -> ToolResult:
+    rows = [[cell(value) for value in row] for row in result.rows]
+    lines = [" | ".join(map(_spell, row)) for row in rows]
+    told = _fitting(lines, TEXT_CHARACTERS)
+    size = f"More than {len(rows):,} rows" if result.truncated else counted(len(rows), "row")
+    if result.truncated or told < len(rows):
+        size += f", of which these are the first {told:,}. To see the rest, filter or aggregate"
+    heading = " | ".join(spell(column.name) for column in result.columns)
+    text = "\n".join([*result.notes, f"{size}:", heading, *lines[:told]])
+    return ToolResult(text, artifacts=(_table(result, rows[: _fitting(lines, ARTIFACT_CHARACTERS)]),))
+
+
+def _table(result: Result, rows: list[list[Cell]]) -> Artifact:
+    columns = []
+    for position, column in enumerate(result.columns):
+        types = {type(row[position]) for row in result.rows} - {type(None)}
+        numeric = bool(types) and types <= {int, float, Decimal}
+        kind = shorten(column.type.lower(), 60)
+        columns.append({"name": shorten(column.name), "type": kind, "numeric": numeric, "index": False})
+    total = None if result.truncated else len(result.rows)
+    return artifact(
+        "table", {"columns": columns, "rows": rows, "total_rows": total, "total_columns": len(columns)}
+    )
+
+
+def _spell(value: Cell) -> str:
+    """Floats keep 12 digits: more would show only the order in which threads added them up."""
+    return repr(float(f"{value:.12g}")) if isinstance(value, float) and abs(value) < 1e10 else spell(value)
+
+
+def _fitting(lines: Sequence[str], budget: int) -> int:
+    """How many lines fit the budget. The first always does."""
+    for count, line in enumerate(lines):
+        budget -= len(line) + 1
+        if budget < 0:
+            return max(count, 1)
+    return len(lines)

@@ -1,0 +1,196 @@
+"""Finds what a name stands for, and what opening it would read. Nothing is opened until it has been judged."""
+
+from __future__ import annotations
+
+import importlib
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from sqlglot.dialects import Dialect
+
+from ..core.errors import ToolError
+from ..core.tools import DataRead
+from .checking import listed, nearest
+from .engine import Engine, engine_errors
+from .kinds import kind_of
+from .stopping import Cancellation
+
+Opener: TypeAlias = Callable[[Cancellation], AbstractContextManager[Engine]]
+
+DATABASE_SUFFIXES = (".db", ".db3", ".sqlite", ".sqlite3", ".gpkg", ".duckdb", ".ddb")
+
+_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "awsathena": "athena"}
+_TITLES = {
+    **{"duckdb": "DuckDB", "sqlite": "SQLite", "postgres": "PostgreSQL", "mysql": "MySQL"},
+    **{"tsql": "SQL Server", "bigquery": "BigQuery", "clickhouse": "ClickHouse", "": "standard"},
+}
+_HEADER = "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read(16))"
+
+
+@dataclass(frozen=True)
+class Source:
+    dialect: str
+    """As sqlglot names it."""
+    open: Opener
+    reads: tuple[DataRead, ...]
+    """What the gate must allow first."""
+
+    @property
+    def title(self) -> str:
+        return _TITLES.get(self.dialect, self.dialect.title())
+
+    @property
+    def bound_to_caller(self) -> bool:
+        """A sqlite3 connection works only on the thread that made it."""
+        return self.dialect == "sqlite" and any(read.kind == "variable" for read in self.reads)
+
+
+def named_source(name: str, variables: Mapping[str, Any]) -> Source | None:
+    """The connection in that variable, or the database file at that path."""
+    if name in variables:
+        kind = kind_of(variables[name])
+        if kind is None or kind.role != "connection":
+            return None
+        with engine_errors():
+            dialect, opener, concern = _connection(variables[name])
+        read = DataRead("variable", name, concern and f"`{name}` {concern}.")
+        return Source(dialect, opener, (read,))
+    if not name.lower().endswith(DATABASE_SUFFIXES):
+        return None
+    if "://" in name:
+        raise ToolError("`source` is a variable or the path of a file, not a URL.")
+    path = Path(name).expanduser().absolute()
+    dialect = _file_dialect(path)
+
+    def open_file(cancellation: Cancellation) -> AbstractContextManager[Engine]:
+        if not path.is_file():
+            raise ToolError(f"There is no file {name:.200}. Glob finds files by name.")
+        return _opener("duck" if dialect == "duckdb" else "sqlite", "on_file", path)(cancellation)
+
+    return Source(dialect, open_file, (_file(path),))
+
+
+def local_source(names: Iterable[str], variables: Mapping[str, Any]) -> Source:
+    """The frames and data files of those names, in one DuckDB."""
+    from .engines.local import DataFiles, on_tables
+
+    tables: dict[str, Any] = {}
+    reads: list[DataRead] = []
+    for name in dict.fromkeys(names):
+        if variable := _frame_named(name, variables):
+            tables[name] = value = variables[variable]
+            kind = kind_of(value)
+            is_lazy = kind is not None and kind.role == "lazy"
+            concern = f"`{variable}` is lazy: computing it may run your code or reach a server." * is_lazy
+            reads.append(DataRead("variable", variable, concern))
+        elif "://" in name:
+            raise ToolError("Query reads files on this machine, not URLs.")
+        elif name not in variables and "." in name and _is_data_file(name):
+            tables[name] = files = DataFiles.named(name)
+            reads += map(_file, files.paths)
+        else:
+            raise ToolError(_no_frame(name, variables))
+    return Source("duckdb", partial(on_tables, tables), tuple(dict.fromkeys(reads)))
+
+
+def no_source(name: str, variables: Mapping[str, Any]) -> str:
+    known = _having(variables, "connection")
+    close = nearest(name, known)
+    advice = f"The nearest is {close}." if close else f"The connections: {listed(known) or 'none'}."
+    return (
+        f"{name:.200} is not a connection, nor the path of a SQLite or DuckDB file. {advice} "
+        "For frames and data files, leave `source` out."
+    )
+
+
+def _connection(value: Any) -> tuple[str, Opener, str]:
+    """Its dialect, how to open it, and why the user must agree to that, if they must."""
+    kind = kind_of(value)
+    assert kind is not None
+    match kind.library:
+        case "sqlite3":
+            return "sqlite", _opener("sqlite", "on_connection", value), ""
+        case "duckdb":
+            from .engines.duck import concern
+
+            return "duckdb", _opener("duck", "on_connection", value), concern(value)
+        case "psycopg" | "psycopg2":
+            return "postgres", _opener("postgres", "on_connection", value), "is a database server"
+        case "pyspark":
+            return "spark", _opener("spark", "on_session", value), "is a Spark session, which may run your code"
+        case "sqlalchemy":
+            dialect = _dialect(value.dialect.name)
+            server = "" if dialect == "sqlite" else "is a database server"
+            return dialect, _opener("alchemy", "on_connectable", value, dialect), server
+    inner = vars(value).get("con") or vars(value).get("_session")
+    if (inner_kind := kind_of(inner)) and inner_kind.role == "connection":
+        return _connection(inner)
+    dialect = _dialect(value.name)
+    return dialect, _opener("ibis", "on_backend", value, dialect), "is an Ibis back end, which may be a server"
+
+
+def _opener(module: str, function: str, *arguments: Any) -> Opener:
+    """Each engine imports its driver, so only the one in use is loaded."""
+
+    def open_engine(cancellation: Cancellation) -> AbstractContextManager[Engine]:
+        engines = importlib.import_module(f"{__package__}.engines.{module}")
+        opened: AbstractContextManager[Engine] = getattr(engines, function)(*arguments)
+        return opened
+
+    return open_engine
+
+
+def _dialect(name: str) -> str:
+    name = _DIALECTS.get(name, name)
+    return name if Dialect.get(name) else ""
+
+
+def _file(path: Path) -> DataRead:
+    return DataRead("file", str(path))
+
+
+def _file_dialect(path: Path) -> str:
+    if path.suffix.lower() != ".db" or not path.is_file():
+        return "duckdb" if path.suffix.lower() in (".duckdb", ".ddb") else "sqlite"
+    # In another process: closing a file drops every POSIX lock that this one's connections hold on it.
+    header = subprocess.run([sys.executable, "-ISc", _HEADER, path], capture_output=True, timeout=10).stdout
+    return "duckdb" if header[8:12] == b"DUCK" else "sqlite"
+
+
+def _is_data_file(name: str) -> bool:
+    from .files import is_data_file
+
+    return is_data_file(name)
+
+
+def _having(variables: Mapping[str, Any], *roles: str) -> list[str]:
+    return [name for name, value in variables.items() if (kind := kind_of(value)) and kind.role in roles]
+
+
+def _frame_named(name: str, variables: Mapping[str, Any]) -> str | None:
+    """SQL ignores case, so `DF` finds `df` where that is the only frame that it could mean."""
+    alike = {each: value for each, value in variables.items() if each.lower() == name.lower()}
+    frames = _having(alike, "frame", "lazy")
+    return name if name in frames else frames[0] if len(frames) == 1 else None
+
+
+def _no_frame(name: str, variables: Mapping[str, Any]) -> str:
+    frames, connections = _having(variables, "frame", "lazy"), _having(variables, "connection")
+    first = name.partition(".")[0]
+    if first in connections or name.lower().endswith(DATABASE_SUFFIXES):
+        return f"That is a database. Give {first if first in connections else name:.200} as `source`."
+    if (kind := kind_of(variables.get(name))) and kind.role == "remote":
+        return (
+            f"{name} lives in {'Spark' if kind.library == 'pyspark' else 'an Ibis back end'}. Give that as "
+            "`source`, and name one of its tables or views."
+        )
+    close = nearest(name, frames)
+    advice = f"The nearest is {close}." if close else f"The frames: {listed(frames) or 'none'}."
+    elsewhere = f" For a table in {' or '.join(connections[:5])}, give that as `source`." * bool(connections)
+    return f"There is no frame or data file named {name:.200}. {advice}{elsewhere}"

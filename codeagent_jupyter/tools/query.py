@@ -1,0 +1,72 @@
+"""Query: read-only SQL on frames, data files and databases."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from ..core.artifacts import Artifact, artifact
+from ..core.errors import ToolError
+from ..core.tools import Arguments, DataRead, Tool, ToolContext, ToolResult
+from .decorator import tool
+
+if TYPE_CHECKING:
+    from ..sql.querying import QueryPlan
+
+_MOST_REMEMBERED = 100
+
+
+class QueryPlanner:
+    """For a tool with the arguments `sql` and `source`: what runs reads exactly what the gate last judged."""
+
+    def __init__(self, variables: Callable[[], Mapping[str, Any]]) -> None:
+        self._variables = variables
+        self._judged: dict[tuple[str, str | None], tuple[DataRead, ...]] = {}
+
+    def reads(self, arguments: Arguments) -> tuple[DataRead, ...]:
+        """For `Tool.reads`. A faulty query reads nothing, so that it is shown as SQL before it fails."""
+        key = arguments["sql"], arguments.get("source")
+        try:
+            reads = self._plan(*key).source.reads
+        except ToolError:
+            reads = ()
+        self._judged.pop(key, None)
+        self._judged[key] = reads
+        if len(self._judged) > _MOST_REMEMBERED:
+            del self._judged[next(iter(self._judged))]
+        return reads
+
+    def judged(self, sql: str, source: str | None) -> QueryPlan:
+        plan = self._plan(sql, source)
+        if plan.source.reads != self._judged.get((sql, source)):
+            raise ToolError("What the query reads changed after it was allowed. Send it again.")
+        return plan
+
+    def _plan(self, sql: str, source: str | None) -> QueryPlan:
+        from ..sql.querying import plan
+
+        return plan(sql, source, self._variables())
+
+
+def query_tool(variables: Callable[[], Mapping[str, Any]]) -> Tool:
+    planner = QueryPlanner(variables)
+
+    @tool(name="Query", capability="read", group="python", editable="sql", view=sql_view)
+    async def query(sql: str, source: str | None = None) -> ToolResult:
+        """Run one read-only SQL SELECT. Dataframes are tables, by variable name. So are CSV, Parquet, JSON
+        and Excel files, by quoted path or glob. The dialect is DuckDB's, or else that of `source`.
+
+        Args:
+            source: Only for a database: its connection variable, or the path of a SQLite or DuckDB file
+        """
+        from ..sql.results import MAX_ROWS, query_result
+
+        return query_result(await planner.judged(sql, source).run(MAX_ROWS))
+
+    return replace(query, reads=planner.reads)
+
+
+def sql_view(arguments: Arguments, context: ToolContext) -> Artifact:
+    title = f"In {source}" if (source := arguments.get("source")) else ""
+    return artifact("code", {"code": arguments["sql"], "language": "sql"}, title=title)
