@@ -44,6 +44,16 @@ class Subject:
     argument: str
 
 
+@dataclass(frozen=True)
+class DataRead:
+    """A variable or file that a call reads, which is judged as DescribeData or Read of it would be."""
+
+    kind: Literal["variable", "file"]
+    name: str
+    concern: str = ""
+    """Why the user must agree to it once, if they must: it is a server, or may run their code."""
+
+
 class Access(Protocol):
     """What the permission gate tells a running tool."""
 
@@ -112,6 +122,8 @@ class Tool:
     view: Callable[[Arguments, ToolContext], Artifact] | None = None
     editable: str | None = None
     python: str | None = None
+    reads: Callable[[Arguments], tuple[DataRead, ...]] | None = None
+    """All the data that a call reads, where no single argument names it."""
 
     def python_in(self, arguments: Arguments) -> str | None:
         """The Python that a call runs, if the tool runs any."""

@@ -54,6 +54,8 @@ class Call:
     unclear: str = ""
     in_project: bool | None = None
     target: str | None = None
+    concern: str = ""
+    """Why this read asks, until its source has been allowed once."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ MOST_PROBLEMS = 10
 
 # Settings are shared between agents, and not every agent has every one of our tools.
 _OURS: dict[str, str | None] = {
-    **dict.fromkeys(("Read", "Glob", "Grep", "Write", "Edit"), "path"),
+    **dict.fromkeys(("Read", "Glob", "Grep", "Write", "Edit", "Query", "Stats"), "path"),
     **dict.fromkeys(("DescribeData", "Aggregate", "Skill"), "text"),
     **dict.fromkeys(("AskUser", "ReadResult", "ReadNotebook", "EditNotebook", "Agent")),
     **dict.fromkeys(("RunPython", "RunCell"), "code"),
@@ -43,7 +43,7 @@ def kind_of(subject: Subject | None) -> str | None:
 
 
 def check_policy(policy: Policy, tools: Iterable[Tool], files: Files) -> None:
-    kinds = _OURS | {tool.name: kind_of(tool.subject) for tool in tools}
+    kinds = _OURS | {tool.name: kind_of(tool.subject) for tool in tools if tool.subject or not tool.reads}
     problems = list(_Checker(policy, kinds, files).problems())
     if len(problems) > MOST_PROBLEMS:
         problems[MOST_PROBLEMS:] = [f"There are {len(problems) - MOST_PROBLEMS} more."]

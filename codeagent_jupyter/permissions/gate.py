@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import ToolError
 from ..core.settings import AgentSettings, Project
-from ..core.tools import Arguments, Tool
+from ..core.tools import Arguments, DataRead, Tool
 from .call import Call, TextAct
 from .checking import check_policy, kind_of
 from .files import FileAct, Files
@@ -18,7 +18,7 @@ from .locations import locate, working_folder
 from .policy import Policy
 from .rules import SEARCHES, parse_rule
 from .shell.acts import Line
-from .verdict import Verdict, decide, refusal
+from .verdict import Verdict, decide, refusal, strictest
 
 ALWAYS = "your “Always”"
 
@@ -48,7 +48,13 @@ class Gate:
 
     def judge(self, tool: Tool, arguments: Arguments) -> Verdict:
         """Raises ToolError for a path or URL that cannot be one."""
-        return decide(self._policy(), self._call(tool, arguments))
+        policy, call = self._policy(), self._call(tool, arguments)
+        reads = tool.reads(arguments) if tool.reads and not refusal(policy, call) else ()
+        if not reads:
+            return decide(policy, call)
+        calls = [*self._reading(tool, reads), *([call] if tool.subject else [])]
+        target = "\n".join(f"{each.target} {each.concern}" for each in calls)
+        return replace(strictest([decide(policy, each) for each in calls]), target=target)
 
     def resolve(self, path: str) -> Path:
         return locate(path, working_folder())[1]
@@ -108,6 +114,24 @@ class Gate:
             # Leave to edit a file is no leave to run or send it.
             act = replace(act, allowed_by=frozenset({tool.name}))
         return replace(call, acts=(act,), in_project=self._files.in_project(real), target=str(real))
+
+    def _reading(self, tool: Tool, reads: Sequence[DataRead]) -> Iterator[Call]:
+        """The calls that a read of data amounts to. Rules for Query bind every tool that runs SQL."""
+        folder = working_folder()
+        files = [locate(read.name, folder) for read in reads if read.kind == "file"]
+        runs_sql = tool.name != "DescribeData" or any(read.concern for read in reads)
+        for name in dict.fromkeys([*["Query"] * runs_sql, tool.name, "DescribeData"]):
+            call = Call(name, "read", tool.group)
+            for read in (read for read in reads if read.kind == "variable"):
+                concern = read.concern if name == "Query" else ""
+                yield replace(call, acts=(TextAct(name, read.name),), target=read.name, concern=concern)
+            if files:
+                # Only to be forbidden or asked about. What is allowed is for Read to say.
+                acts = (self._files.act(*file, writes=False, tools=[name]) for file in files)
+                yield replace(call, acts=tuple(replace(act, guard="") for act in acts))
+        for written, real in files:
+            act, inside = self._files.act(written, real, writes=False), self._files.in_project(real)
+            yield Call("Read", "read", "files", (act,), in_project=inside, target=str(real))
 
     def _found(self, path: Path) -> FileAct:
         return self._files.act(path, path, writes=False, tools=SEARCHES)

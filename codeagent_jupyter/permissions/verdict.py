@@ -31,6 +31,8 @@ class Verdict:
     always: tuple[str, ...] = ()
     target: str | None = None
     in_project: bool | None = None
+    lasting: tuple[str, ...] = ()
+    """The rules that a plain "Allow" adds."""
 
 
 def decide(policy: Policy, call: Call) -> Verdict:
@@ -39,6 +41,25 @@ def decide(policy: Policy, call: Call) -> Verdict:
     if verdict.decision == "ask" and policy.mode == "dont_ask":
         verdict = Verdict("deny", f"{verdict.reason} {UNASKED}")
     return replace(verdict, target=call.target, in_project=call.in_project)
+
+
+def strictest(verdicts: Sequence[Verdict]) -> Verdict:
+    """The verdict on a call that does the work of several. If all allow, the first speaks for them."""
+    if denial := next((each for each in verdicts if each.decision == "deny"), None):
+        return denial
+    asks = [each for each in verdicts if each.decision == "ask"]
+    if not asks:
+        return verdicts[0]
+    always = tuple(dict.fromkeys(rule for each in asks for rule in each.always))
+    is_whole = all(each.always for each in asks) and len(always) <= MOST_REMEMBERED
+    return Verdict(
+        "ask",
+        " ".join(dict.fromkeys(each.reason for each in asks)),
+        all(each.waivable for each in asks),
+        always if is_whole else (),
+        in_project=False if any(each.in_project is False for each in asks) else None,
+        lasting=tuple(dict.fromkeys(rule for each in asks for rule in each.lasting)),
+    )
 
 
 def refusal(policy: Policy, call: Call) -> Verdict | None:
@@ -89,6 +110,9 @@ def _consent(policy: Policy, call: Call) -> Verdict:
         return Verdict("ask", guard or call.unclear)
     if call.in_project is False:
         return Verdict("ask", "That path is outside the project.", True, _always(call, uncovered))
+    if call.concern:
+        rules = _always(call, uncovered)
+        return Verdict("ask", call.concern, True, rules, lasting=rules)
     if (call.group, call.capability) == ("agents", "read"):
         return Verdict("allow", "Each call that the subagent makes is judged by itself.")
     if call.capability == "read":

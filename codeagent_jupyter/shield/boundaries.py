@@ -113,7 +113,8 @@ class Boundaries(Screen):
         return history.WITHHELD if text and closed else self.shield.scan(text, "result").text
 
     def offers(self, tool: Tool) -> bool:
-        return self.shield.policy.tools.get(tool.name) != "deny"
+        # SQL gives rows, and no scan of its result could tell which.
+        return tool.reads is None and self.shield.policy.tools.get(tool.name) != "deny"
 
     def may_define(self, tool: Tool) -> bool:
         return self.shield.may_define(tool)

@@ -70,7 +70,7 @@ def _text(label: object) -> str:
 
 
 def _plain(value: Any, depth: int = 20) -> Any:
-    """The value with every object of the user's own classes replaced, since DuckDB would call its `__str__`."""
+    """With every object of the user's own classes replaced, since DuckDB would call its `__str__`."""
     library, name = class_name(type(value))
     if library not in _PLAIN or not depth:
         return f"<{name}>"
@@ -148,7 +148,7 @@ def _scannable(series: Any) -> Any:
     if isinstance(dtype, pandas.PeriodDtype | pandas.IntervalDtype) or dtype.kind == "c":
         return series.astype(str).where(series.notna())
     is_foreign = class_name(type(dtype))[0] not in _PLAIN
-    if is_foreign or (dtype == object and pandas.api.types.infer_dtype(series) not in _UNIFORM):
+    if is_foreign or (str(dtype) == "object" and pandas.api.types.infer_dtype(series) not in _UNIFORM):
         return pandas.Series([_plain(value) for value in series], dtype=object)
     return series
 

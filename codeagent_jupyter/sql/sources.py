@@ -1,4 +1,4 @@
-"""Finds what a name stands for, and what opening it would read. Nothing is opened until it has been judged."""
+"""Finds what a name stands for, and what opening it would read, for the gate to judge."""
 
 from __future__ import annotations
 
@@ -27,8 +27,14 @@ DATABASE_SUFFIXES = (".db", ".db3", ".sqlite", ".sqlite3", ".gpkg", ".duckdb", "
 
 _DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "awsathena": "athena"}
 _TITLES = {
-    **{"duckdb": "DuckDB", "sqlite": "SQLite", "postgres": "PostgreSQL", "mysql": "MySQL"},
-    **{"tsql": "SQL Server", "bigquery": "BigQuery", "clickhouse": "ClickHouse", "": "standard"},
+    "duckdb": "DuckDB",
+    "sqlite": "SQLite",
+    "postgres": "PostgreSQL",
+    "mysql": "MySQL",
+    "tsql": "SQL Server",
+    "bigquery": "BigQuery",
+    "clickhouse": "ClickHouse",
+    "": "standard",
 }
 _HEADER = "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read(16))"
 
@@ -123,7 +129,11 @@ def _connection(value: Any) -> tuple[str, Opener, str]:
         case "psycopg" | "psycopg2":
             return "postgres", _opener("postgres", "on_connection", value), "is a database server"
         case "pyspark":
-            return "spark", _opener("spark", "on_session", value), "is a Spark session, which may run your code"
+            return (
+                "spark",
+                _opener("spark", "on_session", value),
+                "is a Spark session, which may run your code",
+            )
         case "sqlalchemy":
             dialect = _dialect(value.dialect.name)
             server = "" if dialect == "sqlite" else "is a database server"
@@ -132,7 +142,11 @@ def _connection(value: Any) -> tuple[str, Opener, str]:
     if (inner_kind := kind_of(inner)) and inner_kind.role == "connection":
         return _connection(inner)
     dialect = _dialect(value.name)
-    return dialect, _opener("ibis", "on_backend", value, dialect), "is an Ibis back end, which may be a server"
+    return (
+        dialect,
+        _opener("ibis", "on_backend", value, dialect),
+        "is an Ibis back end, which may be a server",
+    )
 
 
 def _opener(module: str, function: str, *arguments: Any) -> Opener:

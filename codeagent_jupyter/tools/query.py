@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..core.artifacts import Artifact, artifact
 from ..core.errors import ToolError
 from ..core.tools import Arguments, DataRead, Tool, ToolContext, ToolResult
+from ..workspace.variables import Workspace, user_variables
 from .decorator import tool
 
 if TYPE_CHECKING:
@@ -20,8 +20,8 @@ _MOST_REMEMBERED = 100
 class QueryPlanner:
     """For a tool with the arguments `sql` and `source`: what runs reads exactly what the gate last judged."""
 
-    def __init__(self, variables: Callable[[], Mapping[str, Any]]) -> None:
-        self._variables = variables
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
         self._judged: dict[tuple[str, str | None], tuple[DataRead, ...]] = {}
 
     def reads(self, arguments: Arguments) -> tuple[DataRead, ...]:
@@ -46,11 +46,11 @@ class QueryPlanner:
     def _plan(self, sql: str, source: str | None) -> QueryPlan:
         from ..sql.querying import plan
 
-        return plan(sql, source, self._variables())
+        return plan(sql, source, user_variables(self._workspace.namespace))
 
 
-def query_tool(variables: Callable[[], Mapping[str, Any]]) -> Tool:
-    planner = QueryPlanner(variables)
+def query_tools(workspace: Workspace) -> list[Tool]:
+    planner = QueryPlanner(workspace)
 
     @tool(name="Query", capability="read", group="python", editable="sql", view=sql_view)
     async def query(sql: str, source: str | None = None) -> ToolResult:
@@ -64,7 +64,7 @@ def query_tool(variables: Callable[[], Mapping[str, Any]]) -> Tool:
 
         return query_result(await planner.judged(sql, source).run(MAX_ROWS))
 
-    return replace(query, reads=planner.reads)
+    return [replace(query, reads=planner.reads)]
 
 
 def sql_view(arguments: Arguments, context: ToolContext) -> Artifact:

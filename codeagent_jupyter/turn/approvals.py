@@ -77,6 +77,7 @@ class Approvals:
             raise Denied("It needs approval, and nobody could be asked. Do not try it again.")
         match answer.choice:
             case "allow":
+                self._remembered.extend(verdict.lasting)
                 return Allowed("You allowed it.")
             case "turn":
                 self._for_this_turn.add((tool.name, verdict.in_project))
@@ -104,7 +105,8 @@ class Approvals:
 
 
 def _options(tool: Tool, arguments: Arguments, verdict: Verdict) -> tuple[Option, ...]:
-    options = [Option("allow", "Allow")]
+    lasting = ", ".join(f"`{rule}`" for rule in verdict.lasting)
+    options = [Option("allow", "Allow", lasting and f"Allows {lasting} in this conversation")]
     if verdict.waivable:
         calls = f"Every {tool.name} call{_WHERE[verdict.in_project]}"
         options.append(Option("turn", "Allow for this turn", f"{calls} until this turn ends"))

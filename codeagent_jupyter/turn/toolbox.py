@@ -15,10 +15,11 @@ from ..tools.builtin import builtin_tools
 from ..tools.mcp import McpServers
 from ..tools.plugins import plugin_tools
 from ..tools.python.tools import python_tools
+from ..tools.query import query_tools
 from ..workspace.variables import Workspace
 
 SMALL_WINDOW = 16_384
-_LEAN = ("RunPython", "DescribeData", "Aggregate")
+_LEAN = ("RunPython", "Query", "DescribeData", "Aggregate")
 
 
 class Toolbox:
@@ -30,13 +31,14 @@ class Toolbox:
         self.mcp = McpServers()
         self._workspace = workspace
         self.python = python_tools(workspace) if workspace else []
+        self._data = query_tools(workspace) if workspace else []
         self._warned: set[str] = set()
         self._made_per_turn = ("ReadResult", "Skill", "Agent") if workspace else ("ReadResult",)
         self.forget()
 
     def forget(self) -> None:
         """For a new conversation, which has read no files."""
-        self._ours = [*self.python, *builtin_tools()] if self._workspace else []
+        self._ours = [*self.python, *self._data, *builtin_tools()] if self._workspace else []
 
     @cached_property
     def _plugins(self) -> tuple[list[Tool], list[str]]:
@@ -84,8 +86,8 @@ def is_lean(settings: AgentSettings, window: int | None) -> bool:
 
 
 def lean_set(usable: Sequence[Tool], strict: bool) -> Sequence[Tool]:
-    """What a small window gets: Python, and whatever the user added."""
+    """What a small window gets: Python, Query, and whatever the user added."""
     names = {tool.name for tool in usable}
-    # A small model sends the other two its code, round after round, so it gets them only if it needs them.
-    ours = ("RunPython",) if "RunPython" in names and not strict else _LEAN
+    # A small model sends the others its code, round after round, so it gets them only if it needs them.
+    ours = ("RunPython", "Query") if "RunPython" in names and not strict else _LEAN
     return [tool for tool in usable if tool.name in ours or tool.group in ("custom", "mcp")]

@@ -31,8 +31,10 @@ _LOCAL_EXTENSIONS = frozenset(
     }
 )
 _FUNCTIONS = """
-    SELECT lower(function_name), count(*), bool_or(function_type IN ('scalar', 'aggregate', 'window', 'macro')),
-        bool_or(coalesce(has_side_effects, false)), bool_or(function_type = 'scalar' AND extension_name IS NULL)
+    SELECT lower(function_name), count(*),
+        bool_or(function_type IN ('scalar', 'aggregate', 'window', 'macro')),
+        bool_or(coalesce(has_side_effects, false)),
+        bool_or(function_type = 'scalar' AND extension_name IS NULL)
     FROM system.main.duckdb_functions() GROUP BY ALL"""
 _COLUMNS = """
     SELECT database_name, schema_name, table_name, in_search_path(database_name, schema_name),
@@ -222,4 +224,8 @@ def _exact(position: int, column: Column) -> str:
     """Python's own types would make a month 30 days, drop nanoseconds, and show 0.1 as 0.10000000149."""
     if column.type == "FLOAT":
         return f"#{position}::VARCHAR::DOUBLE"
-    return f"#{position}::VARCHAR" if re.fullmatch(r"DATE|TIME[A-Z_ ]*|INTERVAL", column.type) else f"#{position}"
+    return (
+        f"#{position}::VARCHAR"
+        if re.fullmatch(r"DATE|TIME[A-Z_ ]*|INTERVAL", column.type)
+        else f"#{position}"
+    )

@@ -1,4 +1,4 @@
-"""The engine for a query with no source: a new DuckDB that holds only the frames and files that were judged."""
+"""For a query with no source: a new DuckDB that holds only the frames and files that were judged."""
 
 from __future__ import annotations
 

@@ -43,7 +43,9 @@ class SQLite(Engine):
         schema, name = table.parts
         primary = self.rows("SELECT name FROM pragma_table_info(?, ?) WHERE pk ORDER BY pk", name, schema)
         keys = [f"PRIMARY KEY ({', '.join(name for (name,) in primary)})"] if primary else []
-        foreign = self.rows('SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?, ?)', name, schema)
+        foreign = self.rows(
+            'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?, ?)', name, schema
+        )
         for (_, parent), group in groupby(foreign, lambda row: row[:2]):
             own, theirs = zip(*(row[2:] for row in group), strict=True)
             target = f"{parent}({', '.join(theirs)})" if all(theirs) else parent
@@ -104,7 +106,9 @@ class SQLite(Engine):
     def _with_columns(self, table: Table) -> Table:
         schema, name = table.parts
         try:
-            rows = self.rows("SELECT name, type FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1", name, schema)
+            rows = self.rows(
+                "SELECT name, type FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1", name, schema
+            )
         except sqlite3.OperationalError:  # A view of a table that is gone, or a virtual table with no module.
             return table
         return replace(table, columns=tuple(Column(*row) for row in rows))
