@@ -169,7 +169,9 @@ def test_context_from_a_hook_before_the_call_reaches_the_model(server):
     assert server.tool_results() == ["1\n\nA hook adds: Mass is in grams."]
 
 
-@pytest.mark.parametrize(("mode", "names"), [("default", ["RunPython"]), ("plan", ["DescribeData"])])
-def test_a_small_model_gets_one_way_to_look_at_data(server, mode, names):
+@pytest.mark.parametrize(
+    ("mode", "names"), [("default", ["RunPython", "Query"]), ("plan", ["DescribeData", "Query"])]
+)
+def test_a_small_model_gets_two_ways_to_look_at_data(server, mode, names):
     attempt(server, RecordingHost(), lean=True, mode=mode)
     assert [schema["function"]["name"] for schema in server.requests[0]["tools"]] == names
