@@ -13,8 +13,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext, suppress
 from typing import TypeVar
 
-from ..core.caller import on_caller
 from ..core.errors import ToolError
+from ..system.loop import on_caller
 
 T = TypeVar("T")
 
