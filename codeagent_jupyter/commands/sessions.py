@@ -115,19 +115,23 @@ async def show(wanted: str, parts: Parts, record: Record) -> str:
     from ..shield.withheld import WITHHELD_RESULTS
     from . import withheld
 
+    keep = "--keep" in wanted.split()
+    wanted = " ".join(word for word in wanted.split() if word != "--keep")
     if wanted and (not wanted.isdecimal() or wanted in WITHHELD_RESULTS.keys_by_call()):
-        withheld.show(wanted, record)
+        withheld.show(wanted, record, keep=keep)
         return ""
     branch = parts.conversation.session.tree.branch
     number = int(wanted[:9] or len(branch))
     if not 1 <= number <= len(branch):
         raise UsageError(f"The turns go from 1 to {len(branch):,}." if branch else "There is no turn yet.")
     node = branch[number - 1]
-    if (stamp := Past(await parts.screen(parts.settings(), record)).stamp) and stamp != stamp_of(node):
-        text = "This turn may show protected data. Clear this output before you save or share."
-        record.emit(Notice(text, "warning"))
+    stamp, events = Past(await parts.screen(parts.settings(), record)).stamp, node.events
+    if not keep:
+        events = withheld.fit_to_save(
+            events, number, record, unchecked=bool(stamp) and stamp != stamp_of(node)
+        )
     record.emit(Notice(f"Turn {number:,}, shown again: {brief(node.prompt, parts)}"))
-    for event in presentation.events(node.events):
+    for event in presentation.events(events):
         if isinstance(event, End) and event.message:
             record.emit(Notice(event.message, "warning"))
         elif not isinstance(event, Started | Question | Answered | End):

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from ..shield.state import Shield
 
 USAGE = (
-    "[NAME or PATH ...] [--strict] [--CLASS COLUMNS] [--raw COLUMNS --reason TEXT] [--k N] [--images] [--off]"
+    "[NAME or PATH ...] [--strict] [--CLASS COLUMNS] [--raw COLUMNS --reason TEXT] [--k N] [--images] "
+    "[--off] [--clean]"
 )
 
 _SWITCHES = ("strict", "images", "off")
@@ -37,6 +38,14 @@ _AUDIT_LINES = 50
 async def protect(line: str, parts: Parts, record: Record) -> str:
     if KERNEL.shield:
         KERNEL.shield.require_human()
+    from . import disclosures
+
+    if "--clean" in line.split():
+        if line != "--clean":
+            raise UsageError("`--clean` takes nothing else: %agent protect --clean")
+        return await disclosures.clean(
+            KERNEL.adopt(parts.settings(), parts.configuration.project), parts, record
+        )
     words, options = _parse(line) if "--off" in line.split() else ([], {})
     if "off" in options:
         if len(options) > 1:
@@ -58,7 +67,7 @@ async def protect(line: str, parts: Parts, record: Record) -> str:
     shield.audit.note("policy", "changed", "%agent protect", parts.scrub(line))
     if shield.holdings.uncovered.keys() & change["protect"]:
         shield.check()
-    return _report(shield, change["protect"])
+    return f"{_report(shield, change['protect'])}\n\n{await disclosures.report(shield, parts)}"
 
 
 def _change(line: str, is_on: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""`%agent show ID`: a result that the Shield withheld."""
+"""What `%agent show` does under the Shield."""
 
 from __future__ import annotations
 
@@ -8,20 +8,19 @@ from ..core.errors import UsageError
 from ..core.events import Notice, ToolFinished, ToolPreview, ToolStatus
 from ..core.tools import plain_view
 from ..shield.kernel import KERNEL
+from ..shield.stored import Cleaner, Json, without_pictures
 from ..shield.withheld import WITHHELD_RESULTS
 from ..turn.record import Record
 
 
-def show(line: str, record: Record) -> None:
-    """It comes as it did in its turn, so each host applies the same rule. `--keep` makes it plain output."""
-    words, keys = line.split(), WITHHELD_RESULTS.keys_by_call()
-    call_id = " ".join(word for word in words if word != "--keep")
+def show(call_id: str, record: Record, *, keep: bool) -> None:
+    """It comes as it did in its turn, so each host applies the same rule. `keep` makes it plain output."""
+    keys = WITHHELD_RESULTS.keys_by_call()
     if (held := WITHHELD_RESULTS.get(keys.get(call_id, ""))) is None:
         known = f"The latest: {', '.join(list(keys)[-5:])}." if keys else "The Shield is holding none."
         raise UsageError(f"No withheld result has the id `{call_id}`. {known}")
     if KERNEL.shield:
         KERNEL.shield.require_human()
-    keep = "--keep" in words
     KERNEL.audit.note("egress", "kept by you" if keep else "shown to you", f"result of {held.tool}")
     shown = held.whole if keep else held.passed
     status: ToolStatus = "error" if shown.is_error else "ok"
@@ -32,3 +31,22 @@ def show(line: str, record: Record) -> None:
         event = replace(event, withheld=held.summary, unsent=held.artifacts, held=keys[call_id])
     record.emit(ToolPreview(call_id, held.tool, {}, "the withheld result", plain_view({})))
     record.emit(event)
+
+
+def fit_to_save(events: list[Json], number: int, record: Record, *, unchecked: bool) -> list[Json]:
+    """A stored turn's events, for an output. `unchecked`: it ran before the Shield was as it is now."""
+    advice = f"`%agent show {number} --keep` shows and saves it as it was."
+    # An earlier release stored the pictures that it withheld.
+    fit = [
+        without_pictures(event) if event.get("withheld") and not event.get("held") else event
+        for event in events
+    ]
+    if unchecked and (shield := KERNEL.shield):
+        if shield.holdings.unindexed:
+            raise UsageError(
+                f"This turn may hold protected data, which is not loaded to check it by. {advice}"
+            )
+        fit = list(map(Cleaner(shield).event, map(without_pictures, fit)))
+    if fit != events:
+        record.emit(Notice(f"Protected data and pictures are left out of this turn. {advice}", "warning"))
+    return fit

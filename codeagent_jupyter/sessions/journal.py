@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from ..core.messages import AssistantMessage, Image, Message, Opaque, ToolCall, ToolMessage, UserMessage
 from ..core.text import parse_json
+from ..system.files import write_atomically
 
 FORMAT = "codeagent.session"
 VERSION = 1
@@ -36,6 +37,17 @@ def to_line(record: Mapping[str, Any]) -> bytes:
 
 def from_line(line: bytes) -> Any:
     return parse_json(line)
+
+
+def records_in(path: Path) -> Iterator[Json]:
+    """Less a last line that was still being written."""
+    with path.open("rb") as file:
+        for line in file:
+            try:
+                yield from_line(line)
+            except ValueError:
+                if line.endswith(b"\n"):
+                    raise
 
 
 def typed(record: Mapping[str, Any], name: str, kind: type[T], default: T | None = None) -> T:
@@ -138,6 +150,21 @@ class Journal:
         self._flush()
         if _behind and not self.unsaved:
             catch_up()
+
+    def rewrite(self, change: Callable[[Json], Json]) -> bool:
+        """Change every record of a claimed file in one step, and say whether any differs."""
+        self._flush()
+        if self.unsaved:
+            raise OSError(self.unsaved)
+        before, times = list(records_in(self.path)), self.path.stat()
+        if (after := list(map(change, before))) == before:
+            return False
+        write_atomically(self.path, b"".join(map(to_line, after)), private=True)
+        # The file now ends on a whole line, so there is nothing to cut off before the next.
+        self._opened = True
+        # Sessions are listed and resumed by this time.
+        os.utime(self.path, ns=(times.st_atime_ns, times.st_mtime_ns))
+        return True
 
     def close(self) -> None:
         if os.getpid() != self._process:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import os
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
@@ -221,6 +222,11 @@ class Session:
             self.shield = description
             if self._in_file:
                 self._journal.append({"type": "shield", "shield": description})
+
+    def rewrite(self, change: Callable[[Json], Json]) -> bool:
+        """Change what is stored, and say whether the file differs. The turns in memory stay as they are."""
+        self._copied = list(map(change, self._copied))
+        return self._in_file and self._journal.rewrite(change)
 
     def close(self) -> None:
         self._journal.close()

@@ -112,6 +112,8 @@ def test_show_the_panel_and_a_cell_that_the_agent_ran_follow_the_same_rule(lab):
     assert ran.outputs[0] == {"output_type": "stream", "name": "stdout", "text": f"Dear {NAME}\n"}
     assert NAME in ran.outputs[1].data["text/html"]
     assert NAME not in json.dumps(shown)
+    notebook.run(0)
+    expect(notebook.output(0)).to_contain_text(f"Saved in {notebook.name}: cells 1, 2 from the top")
 
     lab.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     expect(notebook.output(2)).to_contain_text("Only the kernel that made it")

@@ -1,0 +1,126 @@
+"""Finds and removes protected data in what was written down before the Shield covered it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .scan import TextKind
+    from .state import Shield
+
+Json = dict[str, Any]
+
+# Words of the format, which must come through whatever a table holds.
+_FIXED = (
+    "type",
+    "role",
+    "status",
+    "stop_reason",
+    "level",
+    "usage",
+    "id",
+    "call_id",
+    "parent",
+    "name",
+    "held",
+)
+# Their results are words, or tables whose small groups are suppressed.
+_SUMMARIES = ("Aggregate", "DescribeData", "AskUser", "Skill", "Agent")
+
+
+class Cleaner:
+    """Takes the values of protected tables and files out of a session's records.
+
+    A record holds such data exactly if cleaning changes it, so what is reported is what is removed.
+    `characters` counts the text scanned so far.
+    """
+
+    def __init__(self, shield: Shield) -> None:
+        self._shield = shield
+        self._cleaned: dict[tuple[str, TextKind], str] = {}
+        self.characters = 0
+
+    def holds(self, record: Json) -> bool:
+        return self.record(record) != record
+
+    def text(self, text: str, kind: TextKind = "prose") -> str:
+        if (text, kind) not in self._cleaned:
+            self.characters += len(text)
+            scan = self._shield.scan(text, kind)
+            self._cleaned[text, kind] = scan.text if any(found.frame for found in scan.findings) else text
+        return self._cleaned[text, kind]
+
+    def record(self, record: Json) -> Json:
+        match record:
+            case {"type": "turn", "prompt": str(prompt)}:
+                return record | {"prompt": self.text(prompt)}
+            case {"type": "message", "role": "assistant"}:
+                words = {name: self.text(record[name]) for name in ("text", "reasoning") if name in record}
+                calls = {"calls": list(map(self._call, record["calls"]))} if "calls" in record else {}
+                return record | words | calls
+            case {"type": "message", "role": "tool", "text": str(text)}:
+                return record | {"text": self.text(text, _kind(record))}
+            case {"type": "message", "text": str(text)}:
+                context, end, words = text.rpartition("\n</context>\n\n")
+                return record | {"text": self.text(context, "result") + end + self.text(words)}
+            case {"type": "event", "event": dict(event)}:
+                return record | {"event": self.event(event)}
+            case {"type": "result", "result": {"text": str(text)} as result}:
+                return record | {"result": {**result, "text": self.text(text, "result")}}
+            case {"type": "state", "value": {"summary": str(summary)} as value}:
+                return record | {"value": {**value, "summary": self.text(summary, "result")}}
+        return record
+
+    def event(self, event: Json) -> Json:
+        if event.get("type") != "tool_result":
+            return {name: value if name in _FIXED else self._json(value) for name, value in event.items()}
+        kind = _kind(event)
+        value = self.text(event.get("value", ""), kind)
+        drawn = "\n\n".join(map(_as_text, event.get("artifacts", ())))
+        if value == event.get("value", "") and self.text(drawn, kind) == drawn:
+            return event
+        return event | {"value": value, "artifacts": []}
+
+    def _call(self, call: Json) -> Json:
+        try:
+            arguments = json.loads(call["arguments"], strict=False)
+        except (ValueError, RecursionError):
+            return call | {"arguments": self.text(call["arguments"])}
+        clean = self._json(arguments)
+        return call if clean == arguments else call | {"arguments": json.dumps(clean, ensure_ascii=False)}
+
+    def _json(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {name: self._json(item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(self._json, value))
+        return self.text(value) if isinstance(value, str) else value
+
+
+def without_unreadable(record: Json) -> Json:
+    """Less its pictures and a provider's sealed reasoning, in which no scan can find anything."""
+    if record.get("type") == "event":
+        return record | {"event": without_pictures(record["event"])}
+    return {name: value for name, value in record.items() if name not in ("images", "opaque")}
+
+
+def without_pictures(event: Json) -> Json:
+    if "artifacts" not in event:
+        return event
+    return event | {"artifacts": [item for item in event["artifacts"] if item.get("kind") != "image"]}
+
+
+def _kind(result: Json) -> TextKind:
+    return "prose" if result.get("name") in _SUMMARIES else "result"
+
+
+def _as_text(artifact: Json) -> str:
+    match artifact:
+        case {"kind": "image", "payload": {"alt": str(alt)}}:
+            return alt
+        case {"kind": "table", "payload": {"columns": list(columns), "rows": list(rows)}}:
+            lines = [[column["name"] for column in columns], *rows]
+            return "\n".join(" | ".join(map(str, line)) for line in lines)
+    return "\n".join(map(str, artifact.get("payload", {}).values()))
