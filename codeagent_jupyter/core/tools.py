@@ -182,6 +182,8 @@ class FinishedCall:
     """The user's version of the arguments."""
     rewritten: Arguments | None = None
     """A hook's version of the arguments."""
+    unsent: tuple[Artifact, ...] = ()
+    """If the Shield withheld any of the result, all that it showed. Nothing of this may be stored."""
 
 
 class TurnObserver:

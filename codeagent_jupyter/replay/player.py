@@ -221,14 +221,14 @@ class TurnPlayer(CallObserver):
         # A subagent's own calls are compared, and its words are the recorded ones.
         if then.subagent and self._differences:
             return
-        scrub, ran, strict = self._start.scrub, call.call.id in self._ran, self._start.shield == "strict"
+        scrub, ran = self._start.scrub, call.call.id in self._ran
         if then.status == "denied" and not ran:
             return
-        now = results.written(call, results.computed(call, ran=ran, strict=strict), scrub)
+        now = results.written(call, results.computed(call, ran=ran), scrub)
         found = results.call_difference(then, now)
         if not found and then.tool != "Agent":
             if self._turn.version == 1:
-                found = version1.difference(then, call, scrub, ran=ran, strict=strict)
+                found = version1.difference(then, call, scrub, ran=ran)
             else:
                 found = results.result_difference(then, now)
         if not found and now.status != then.status:

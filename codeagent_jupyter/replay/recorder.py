@@ -133,7 +133,7 @@ class TurnRecorder(CallObserver):
     def after_call(self, call: FinishedCall) -> None:
         start, call_id = self._start, call.call.id
         calls = self._attached if call.attached else self._replies[-1][1]
-        text = computed(call, ran=call_id in self._ran, strict=start.shield == "strict")
+        text = computed(call, ran=call_id in self._ran)
         inner = self._subagents.pop(call_id, None)
         replies = inner._written_replies() if inner else []
         calls[call_id] = written(call, text, start.scrub).model_copy(update={"subagent": replies})

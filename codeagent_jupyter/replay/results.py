@@ -12,6 +12,7 @@ from typing import Any
 from ..core.artifacts import Artifact
 from ..core.text import encodable
 from ..core.tools import FinishedCall, ToolResult
+from ..workspace.inspection import spell
 from .recording import RecordedCall
 from .steady import steady
 from .variables import size
@@ -27,8 +28,6 @@ _DIFF_LINES = 40
 _ENDS = 2_000
 _FIGURE = re.compile(r"""(?<!\w)(?:'[^'\n]*'|"[^"\n]*")|(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[+-]?\d+)?""")
 _WITHHELD = re.compile(r"\[withheld\b[^\[\]\n]*\]")
-# The Shield puts the model's whole text in the place of the artifacts that it withholds.
-_BESIDE_WITHHELD = re.compile(r"^(?:\[withheld\]|Hint: .*|.*RunPython again.*)(?:\n|\Z)", re.MULTILINE)
 
 
 def written(finished: FinishedCall, text: str, scrub: Scrub) -> RecordedCall:
@@ -48,13 +47,15 @@ def written(finished: FinishedCall, text: str, scrub: Scrub) -> RecordedCall:
     )
 
 
-def computed(finished: FinishedCall, *, ran: bool, strict: bool) -> str:
+def computed(finished: FinishedCall, *, ran: bool) -> str:
     """A result as it is compared: its artifacts if it has any, since its text has our hints and layout."""
     tool, result = finished.tool, finished.result
     if finished.status == "denied":
         return result.value
-    if not (tool and ran) or tool.name in (READS_BACK, DESCRIBES) or (strict and tool.python):
+    if not (tool and ran) or tool.name in (READS_BACK, DESCRIBES):
         return ""
+    if is_withheld(finished):
+        return _passed(finished)
     if tool.group in ("custom", "mcp"):
         return result.value  # Their words are the user's, and may say more than what is shown.
     if tool.python or tool.name == "RunCell":
@@ -78,7 +79,7 @@ def outputs(result: ToolResult, layout: Callable[[Artifact], str]) -> Iterator[s
         if item.get("kind") != "text":
             yield layout(item)
         elif not item.get("title"):
-            yield without_withheld(_uncut(item["payload"]["text"], result.value))
+            yield _uncut(item["payload"]["text"], result.value)
     for display in result.displays:
         data = display["data"]
         plain = str(data.get("text/plain", ""))
@@ -88,9 +89,17 @@ def outputs(result: ToolResult, layout: Callable[[Artifact], str]) -> Iterator[s
             yield str(text)
 
 
-def without_withheld(text: str) -> str:
-    marked, count = _WITHHELD.subn("[withheld]", text)
-    return _BESIDE_WITHHELD.sub("", marked).rstrip("\n") if count else text
+def is_withheld(finished: FinishedCall) -> bool:
+    """Whether the Shield put the model's text in the place of what the call showed, pictures aside."""
+    return any(
+        each.get("kind") != "image" and each not in finished.result.artifacts for each in finished.unsent
+    )
+
+
+def bare_lines(text: str) -> list[str]:
+    """The words of each line, without a table's layout or the Shield's reasons."""
+    lines = (_WITHHELD.sub("[withheld]", line).replace("|", " ").split() for line in text.split("\n"))
+    return [" ".join(words) for words in lines if words and words != ["[withheld]"]]
 
 
 def is_drawn(result: ToolResult) -> bool:
@@ -158,6 +167,21 @@ def diff(then: str, now: str) -> str:
     shown = [line for line in lines if not line.startswith("@@")]
     more = [f"... and {len(shown) - _DIFF_LINES:,} more lines"] if len(shown) > _DIFF_LINES else []
     return "\n".join([*(line[:_KEPT_CHARACTERS] for line in shown[:_DIFF_LINES]), *more])
+
+
+def _passed(finished: FinishedCall) -> str:
+    """Those lines of the filtered text that came from the call. `unsent` only tells them from ours."""
+    shown = ToolResult("", artifacts=finished.unsent)
+    printed = "\n".join(outputs(shown, _output))
+    lines, cells = set(bare_lines(printed)), {"(index)"}
+    for table in _of_kind(shown, "table"):
+        names = [column["name"] for column in table["columns"]]
+        cells.update(word for row in (names, *table["rows"]) for cell in row for word in spell(cell).split())
+    passed = bare_lines(finished.result.value)
+    ours = [not ("[withheld]" in line or line in lines or cells.issuperset(line.split())) for line in passed]
+    # An artifact lacks the middle of a long text, so there only the last lines can be told to be ours.
+    first = len(ours) - ours[::-1].index(False) if len(printed) > _KEPT_CHARACTERS and not all(ours) else 0
+    return "\n".join(line for at, line in enumerate(passed) if at < first or not ours[at])
 
 
 def _of_kind(result: ToolResult, kind: str) -> list[Mapping[str, Any]]:

@@ -25,7 +25,6 @@ _RULES = [
         # Where a warning came from: a numbered piece of code, or this machine's copy of a library.
         (r"^(?:<agent-code-\d+>|(?:/|[A-Z]:\\)[^\n:]{1,300}\.py):\d+: (?=\w*Warning: )", "...: "),
         (r"<agent-code-\d+>", "<agent-code>"),
-        (r"^(Hint: .*?) Installed libraries include: [\w, ]+\.$", r"\1"),  # Our own, after a failed import.
     )
 ]
 _READS_A_CLOCK = re.compile(r"\b(?:time|perf_counter|monotonic|process_time|default_timer)(?:_ns)?\(\)")

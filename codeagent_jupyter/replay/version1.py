@@ -20,12 +20,13 @@ from .recording import RecordedCall
 from .results import (
     DESCRIBES,
     Scrub,
+    bare_lines,
     computed,
     figures_in,
     first_missing,
+    is_withheld,
     outputs,
     result_difference,
-    without_withheld,
     written,
 )
 from .variables import columns, size, values
@@ -35,33 +36,43 @@ _REMARK = (
     r"|Warning: No row matches .* The values of .*|If you meant one of those values, call RunPython .*"
     r"|The code ran and printed nothing\.|\[Only the last \d+ of \d+ pictures are attached\]"
     r"|\[The Shield (?:withheld protected|does not send|keeps that) .*\]|Groups left out: .*"
+    r"|.*\. The Shield is strict, so only the user sees .*"
     r"|\[(?:Plotly chart|Vega chart|Widget|HTML|SVG image|Markdown|LaTeX) (?:shown to|not shown,) .*\]"
 )
 _REMARKS = re.compile(rf"(?:^|\n)(?:{_REMARK})$", re.MULTILINE)
 _LAST_REMARKS = re.compile(rf"(?:\n(?:{_REMARK}))+\Z")
 _PICTURES = re.compile(r"^\[(?:Plot|Image) shown to the user.*\]$", re.MULTILINE)
 _SIZE = re.compile(r"([\d,]+) (?:rows? x ([\d,]+) columns?|values?)")
+_FRAMING = re.compile(
+    rf"^(?:\w+, {_SIZE.pattern}|\(.* more rows? not shown\)|Line \d+(?:, in \S+)?: .*)$|{_PICTURES.pattern}",
+    re.MULTILINE,
+)
 _COUNTS = re.compile(r"(?:^|most often |, )(.+?) \(([\d,]+)\)(?=, |$)")
 _SHIELDED_COUNTS = re.compile(r"""('.*?'|".*?") in ([\d,]+) rows""")
 _WHOLE_UP_TO_ROWS, _FIRST_ROWS, _TABLE_CHARACTERS = 60, 10, 6_000
 
 
-def difference(then: RecordedCall, finished: FinishedCall, scrub: Scrub, *, ran: bool, strict: bool) -> str:
+def difference(then: RecordedCall, finished: FinishedCall, scrub: Scrub, *, ran: bool) -> str:
     """How the result differs from the recorded one. `description_difference` checks DescribeData."""
     tool, result = finished.tool, finished.result
     if not (tool and result_difference(then, written(finished, result.value, scrub))):
         return ""
-    runs_python = ran and not strict and (tool.python or tool.name == "RunCell")
-    if not (runs_python or tool.name == "Aggregate"):
-        text = computed(finished, ran=ran, strict=strict)
+    if is_withheld(finished) and tool.name != DESCRIBES:
+        lines = bare_lines(_FRAMING.sub("", _REMARKS.sub("", then.result)))
+        now = written(finished, computed(finished, ran=ran), scrub)
+        return result_difference(
+            then.model_copy(update={"result": "\n".join(lines), "sha256": now.sha256}), now
+        )
+    if not (ran and (tool.python or tool.name in ("RunCell", "Aggregate"))):
+        text = computed(finished, ran=ran)
         return result_difference(then, written(finished, text, scrub)) if text else ""
     shown = outputs(result, partial(_as_then, then.result, iter(_PICTURES.findall(then.result))))
     text = _REMARKS.sub("", "\n".join(shown))
-    if then.sha256 and "[withheld" not in then.result:
+    if then.sha256:
         # The digest covers the remarks, and where the middle was cut depends on them.
         remarks = _LAST_REMARKS.search(then.result)
         return result_difference(then, written(finished, text + (remarks[0] if remarks else ""), scrub))
-    bare = without_withheld(_REMARKS.sub("", then.result)).strip("\n")
+    bare = _REMARKS.sub("", then.result).strip("\n")
     now = written(finished, text.strip("\n"), scrub)
     return result_difference(then.model_copy(update={"result": bare, "sha256": now.sha256}), now)
 

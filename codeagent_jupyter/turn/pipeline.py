@@ -208,7 +208,7 @@ class Pipeline:
             if (value := self.screen.showable(result.value)) != result.value:
                 result = ToolResult(value, is_error=True)
         for observer in self.observers:
-            observer.after_call(_finished(state, status, result))
+            observer.after_call(replace(_finished(state, status, result), unsent=screened.unsent))
         # Instructions are no use with their middle missing, so a skill has a limit of its own.
         if state.tool is None or state.tool.group != "skills":
             result = replace(result, value=self.cut(result.value))

@@ -87,6 +87,41 @@ SHIELDED = [
 ]
 
 
+def shapes():
+    """Values of many kinds, each with how to change it a little."""
+    import numpy as np
+    import polars as pl
+    import pyarrow as pa
+
+    rows = range(80)
+    columns = {
+        "weight (kg)": [None if n % 9 == 4 else 50 + n / 7 for n in rows],
+        "2020": [n * n for n in rows],
+        "ward": [None if n == 7 else ("A, east", "B | west", "it's")[n % 3] for n in rows],
+        "code": [f"c{n % 20}" if n < 40 else f"c{n % 3}" for n in rows],
+        "ok": [n % 4 == 0 for n in rows],
+    }
+    frame = pd.DataFrame(columns).assign(
+        at=pd.date_range("2024-01-01", periods=80, freq="7h", tz="UTC"),
+        kind=pd.Categorical(["x", "y"] * 40),
+        small=np.arange(80, dtype="float32") / 3,
+    )
+    other = {**columns, "2020": [*columns["2020"][:50], 7, *columns["2020"][51:]]}
+    grouped = frame.groupby(["kind", "ok"], observed=True)[["2020"]].agg(["mean", "max"])
+    return {
+        "frame": (frame, frame.assign(kind=pd.Categorical(["x", "y"] * 39 + ["x", "x"]))),
+        "shuffled": (frame, frame.iloc[::-1]),
+        "renamed": (frame, frame.rename(columns={"ok": "fine"})),
+        "grouped": (grouped, grouped + 1),
+        "series": (frame["weight (kg)"], frame["weight (kg)"].fillna(50)),
+        "polar": (pl.DataFrame(columns), pl.DataFrame(other)),
+        "arrow": (pa.table(columns), pa.table(other)),
+        "array": (np.arange(6.0).reshape(2, 3), np.ones((2, 3))),
+        "names": (["Ada", "Bo"], ["Ada", "Cy"]),
+        "price": (100, 110),
+    }
+
+
 def variables():
     """Also writes the one file that the turns read."""
     Path("notes.txt").write_bytes(b"Costs are in euros.\n")
@@ -135,6 +170,15 @@ def make(out, home, project, server):
     tasks = [Task("count", "Count."), Task("push", "Push.", ["count"]), Task("report", "Report.", ["push"])]
     Team(variables(), agent=Agent(), workers=1).run(tasks)
     shutil.copyfile(*(home / "teams").rglob("*.sqlite"), out / "board.sqlite")
+
+    agent = Agent(namespace={name: value for name, (value, _) in shapes().items()})
+    agent.command("record shapes.yaml")
+    for name in shapes():
+        for tool, arguments in [("DescribeData", {"name": name}), ("RunPython", {"code": name})]:
+            agent.command("new")
+            server.script(calls(tool, **arguments), says("Seen."))
+            agent.run(f"{tool} {name}")
+    store(project / "shapes.yaml", "recording-shapes.yaml")
 
     artifacts, seen = [], []
     server.script(calls("RunPython", code="1 + 1"), says("No."))

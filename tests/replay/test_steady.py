@@ -3,7 +3,6 @@ import os
 import pytest
 
 from codeagent_jupyter.replay.steady import steady
-from codeagent_jupyter.tools.python import libraries
 from codeagent_jupyter.tools.python.interpreter import Interpreter
 
 
@@ -25,16 +24,6 @@ def test_two_real_runs_come_out_equal(project, code):
     first, second = (interpreter.run(code, lambda text: None, os.environ).value for _ in range(2))
     assert first != second
     assert steady(first, code) == steady(second, code)
-
-
-def test_a_failed_import_is_the_same_whatever_else_is_installed(project, monkeypatch):
-    def failure():
-        return Interpreter({}, None).run("import no_such_module", lambda text: None, os.environ).value
-
-    here = failure()
-    monkeypatch.setattr(libraries, "_USUAL", ())
-    assert here != failure()
-    assert steady(here, "") == steady(failure(), "")
 
 
 def test_a_regression_summary_loses_its_date_and_nothing_else():

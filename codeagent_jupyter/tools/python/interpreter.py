@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from ...core.artifacts import artifact
 from ...core.tools import MayTell, ToolResult, tell_nothing
 from ...system.keyboard import keyboard_readers
 from ...workspace.variables import Ran
@@ -66,7 +67,9 @@ class Interpreter:
                 transcript.show(failure_result(error, code, self._namespace, may_tell))
 
         def warn(text: str) -> None:
-            capture.write_line(text)
+            capture.catch_up()
+            # The title tells it from what the code printed, which a recording compares.
+            transcript.show(ToolResult(text, artifacts=(artifact("text", {"text": text}, title="Note"),)))
             transcript.advice = TRY_A_LABEL
 
         with _ONE_AT_A_TIME, Interrupts() as interrupts, ExitStack() as stack:
