@@ -11,9 +11,10 @@ from functools import lru_cache
 from typing import Literal, TypeAlias
 
 Span: TypeAlias = tuple[int, int]
-# What a name asks of its value: to be no placeholder, to mix letters and digits, to look generated, or
-# to look generated and be no hash or UUID either.
-Kind: TypeAlias = Literal["password", "api key", "token", "key", ""]
+# From first to last, such a name asks more of its value: `pw` is also a petal's width, `token` a
+# tokenizer's, and `key` a table's.
+Kind: TypeAlias = Literal["password", "pw", "api key", "token", "key", ""]
+_PASSWORDS = ("password", "pw")
 
 MARK = "[secret removed]"
 
@@ -60,6 +61,8 @@ _LOGIN = re.compile(
     r"""auth(?: ?= ?)?\(\\?["'][^\s"']{1,128}["'], ?\\?["']([^\s"'\\]{1,256})"""
     r"""|curl [^\n]{0,200}?(?:-u|--user) ["']?[^\s:"']{1,64}:([^\s"'\\]{1,256})"""
     r"""|identified by '([^\s'\\]{1,256})'(?![.,] )|<password>([^\s<]{1,256})</"""
+    r"""|(?:password is |密码是)["'`]?(?=[^\s"'`]{0,64}\d)(?=[^\s"'`]{0,64}[a-z])"""
+    r"""([!#-&(-\[\]-_a-~]{5,256}[a-z\d][!#$%*]*)"""
     # A line of .netrc, and one of .pgpass that is no IPv6 address.
     r"""|machine \S{1,256}\s{1,9}login \S{1,256}\s{1,9}password ([^\s"'\\]{1,256})"""
     r"""|:(?:5432|5439|\*):(?![\da-f]{0,4}:[\da-f]{0,4}:)[\w*-]{1,64}:[\w*.@-]{1,64}:([^\s"'\\]{1,256})"""
@@ -76,11 +79,13 @@ _NAME_START = re.compile(r"[A-Za-z0-9_-]{0,64}")
 _QUOTED = re.compile(
     r"""(?:SecretStr\(|[bru])?(\\*)("{3}|'{3}|["'`])((?:(?!\1\2)(?:\\.|[^\\\n…])){1,4096}+)(?:\1\2|…)"""
 )
-_BRACED = re.compile(r"\{((?:[^{}\n]|\}\}|\{(?!\{)){1,256}+)\}")
+_BRACED = re.compile(r"\{++((?:[^}\n]|\}\}(?=[^;\"'\s}])){1,256}+)\}")
 _BARE = re.compile(r"""[^\s"'`\\…\uff0c。]{1,4096}""")
-_BARE_KEY = re.compile(r"[\w.~+/%:|-]{8,4096}+=*(?![(\[])", re.ASCII)
+_BARE_KEY = re.compile(r"[\w.~+/%|-]{1,4096}+(?::[\w.~+/%|-]{1,4096}+){0,2}+=*(?![(\[])", re.ASCII)
 _CODE = re.compile(r"[-*&~!@]{0,2}[^\W\d][\w.]*+(?:$|(?=[(\[]|[,;:)\]}]+$|[,)][\w.]+[=(]))")
-_FIELD = re.compile(r"""[^\W\d][\w.]*+(?:[(\[].*)?(?:![rs])?""")
+_FIELD = re.compile(
+    r"\w{1,5}|[^\W\d]\w*(?:[(\[].*[)\]]|![rs]|\.[a-z_.]+(?:[(\[].*)?)|[a-z_]*_[a-z]+\d?|[A-Z_]+"
+)
 _IDENTIFIER = re.compile(
     r"(?:[A-Z]{0,8}+\d{0,5}+(?:[A-Z]?[a-z]{2,}+|[A-Z]$)[._]?|[A-Za-z]++\d?(?:[._]|$)|_|Ed\d{3})++"
 )
@@ -92,7 +97,7 @@ _NEXT_SETTING = re.compile(r";(?:\s|\Z|[\"']|\w+(?: \w+){0,3}=)")
 _LINE_END = re.compile(r"[ \t]*(?:\Z|[\r\n#\"']|\\n)")
 _OPEN = re.compile(
     rf"""://|{_WORDS}[\\"'\]]{{0,3}}[ \t=:,\uff1a(>]|bearer |basic |curl |fied by|/services/|/webhooks/"""
-    r"|:(?:543\d|\*):"
+    r"|:(?:543\d|\*):|密码是"
 )
 _LAST_WORD = re.compile(r"[\w.-]*", re.ASCII)
 
@@ -102,6 +107,7 @@ _KINDS: dict[Kind, re.Pattern[str]] = {
         r"(?:^| )(?:(?:is|has|use|no|ask|show|hide|need|needs|require|requires|page|next|continuation) .*"
         r"|public key token|(?:page|public|cache|partition|sort|primary|foreign|idempotency) (?:key|token))$"
     ),
+    "pw": re.compile(r"^pw$"),
     "password": re.compile(
         r"(?:password|passwd|passphrase|passcode|密码|(?:^| |db)pwd?"
         r"|(?:db|pg|sql|smtp|ftp|mail|redis|mongo|admin|user|root|proxy|ssh|database) ?pass)$"
@@ -127,7 +133,8 @@ _TEMPLATE = re.compile(
     r"""(?x) <.*> | \[.*\] | .*\{[\w.\[\]'"() ]*\}.* | \{\{.* | \$[{(].* | \$[A-Z_]+ | \$[a-z_]+
     | %(?:\(\w+\))?[sr] | %\w+% | [\W_xX]* | [a-z]+\? | .*(?:\*\*\*|xxxx|XXXX).* | (?i:your)[-_ ].*
     | (?:[A-Z]+_)+(?:PASSWORD|PASS|PWD|KEY|TOKEN|SECRET)                # a variable's name
-    | (?:~|\.\.?|[A-Z]:)?[/\\][\w .-]+(?:[/\\]+[\w .-]+)+               # a path
+    | (?:~|\.\.?|[A-Z]:)?[/\\][\w .-]+(?:[/\\]+[\w .()-]+)+/? | /[a-z]+/?  # a path
+    | (?:u?[iI]nt|[fF]loat)\d\d? | category                             # a column's type
     | (?i:.*[ ]pass(?:word|phrase)\b.* | pass(?:word|phrase):?[ ].*)    # a label or a message
     """
 )
@@ -217,8 +224,8 @@ def _has_digits(value: str) -> bool:
 def _fits(kind: Kind, value: str) -> bool:
     if not kind or len(value) < 3 or is_placeholder(value):
         return False
-    if kind == "password":
-        return True
+    if kind in _PASSWORDS:
+        return kind == "password" or bool(re.search(r"[\d!@#$]", value) and re.search(r"[A-Za-z]{2}", value))
     if len(value) < 8 or not value.isascii() or re.search(r"\s|://", value):
         return False
     changes = len(_CHANGES.findall(value))
@@ -276,18 +283,19 @@ def _value(text: str, named: re.Match[str]) -> Span | None:
         return None
     if separator == "=" and (braced := _BRACED.match(text, at)):
         # `Pwd={a;b}` quotes a value, and `Pwd={password}` in an f-string names one.
-        is_field = _FIELD.fullmatch(braced[1]) and not re.search(r"\d\d", braced[1])
-        return braced.span(1) if kind == "password" and not is_field and _fits(kind, braced[1]) else None
-    if not (bare := (_BARE if kind == "password" else _BARE_KEY).match(text, at)):
+        is_field = _FIELD.fullmatch(braced[1].strip()) or (braced[1].isalpha() and kind_of(braced[1]))
+        return braced.span(1) if kind in _PASSWORDS and not is_field and _fits(kind, braced[1]) else None
+    if not (bare := (_BARE if kind in _PASSWORDS else _BARE_KEY).match(text, at)):
         return None
     value = bare[0]
     in_list = in_query or before.rstrip(" ").endswith(";") or _NEXT_SETTING.search(text, at, bare.end() + 24)
     if in_list := in_list and separator == "=":
         value = value.partition("&" if in_query else ";")[0]
     is_setting = in_list or (separator == "=" and (name[0] == "-" or _LINE_START.search(before)))
-    if kind == "password":
-        is_last = _LINE_END.match(text, at + len(value))
-        in_yaml = separator[0] == ":" and not name_is_quoted
+    if kind in _PASSWORDS:
+        end = at + len(value)
+        is_last = _LINE_END.match(text, end) and not ("(" in value and text.startswith(("'", '"'), end))
+        in_yaml = separator.startswith(": ") and not name_is_quoted
         value = _bare_password(value, is_setting=bool(is_setting), is_last=bool(is_last), in_yaml=in_yaml)
     elif not (in_list or (is_setting and name.isupper())) and _IDENTIFIER.fullmatch(value):
         return None

@@ -42,6 +42,7 @@ _ELLIPSIS = re.compile(r"…|\.\.\.")
 _JSON_STRING = re.compile(r'("[\w-]{1,64}": ?)?("(?:[^"\\]++|\\.)*+")')
 # Each costs a pass over every text. One that is forgotten is still removed wherever it is recognised.
 _MOST_FOUND = 300
+_MOST_PASSED = 20_000
 _STREAM_CONTEXT = 200
 # Every stored event is walked, and asking `Mapping` about a value is slow.
 _PLAIN, _MAPPINGS, _SEQUENCES = (int, float, type(None)), (dict, Mapping), (list, tuple)
@@ -66,6 +67,7 @@ class Secrets:
         self._given: set[str] = set()
         self._found: dict[str, tuple[str, ...]] = {}
         self._forms: tuple[str, ...] = ()
+        self._passed: dict[int, int] = {}
         self._beside_name: dict[tuple[str, str], re.Pattern[str]] = {}
         self._read_settings()
 
@@ -82,13 +84,21 @@ class Secrets:
             return dict(self._for_children)
 
     def scrub(self, text: str) -> str:
-        if len(text) < 4:
+        # Each turn sends the whole conversation again. A string keeps its hash, so this costs no pass.
+        mark, version = hash(text), self.version
+        if len(text) < 4 or self._passed.get(mark) == version:
             return text
-        if text.startswith('{"') and "\\" in text and _is_json(text):
-            # Such as a call's arguments. They must stay JSON, and escapes would hide what they hold.
-            return _JSON_STRING.sub(self._scrub_member, text)
-        spans = self._spans(text, len(text))
-        return _marked(text, spans, 0, len(text)) if spans else text
+        clean = self._scrubbed(text)
+        if clean == text:
+            if len(self._passed) >= _MOST_PASSED:
+                self._passed = {}
+            self._passed[mark] = version
+        return clean
+
+    def known(self) -> frozenset[str]:
+        """Every value learned so far, for a worker process to keep from its model too."""
+        with self._lock:
+            return frozenset({*self._given, *self._found})
 
     def scrub_json(self, value: Any) -> Any:
         """A copy of a JSON value, with every string scrubbed."""
@@ -104,6 +114,13 @@ class Secrets:
         if isinstance(value, _SEQUENCES):
             return [self.scrub_json(item) for item in value]
         return value
+
+    def _scrubbed(self, text: str) -> str:
+        if text.startswith('{"') and "\\" in text and _is_json(text):
+            # Such as a call's arguments. They must stay JSON, and escapes would hide what they hold.
+            return _JSON_STRING.sub(self._scrub_member, text)
+        spans = self._spans(text, len(text))
+        return _marked(text, spans, 0, len(text)) if spans else text
 
     def _scrub_member(self, member: re.Match[str]) -> str:
         name, value = member[1] or "", json.loads(member[2])
@@ -150,7 +167,7 @@ class Secrets:
             if name in names:
                 typed.append(text)
             elif is_credential(name, text) and (len(text) >= _SHORTEST or _is_distinctive(text)):
-                found.append(text.strip())
+                found += [] if os.path.isabs(text) and os.path.isdir(text) else [text.strip()]
             elif len(text) >= 12:
                 found += filter(_is_distinctive, _credentials_in(text))
         self._learn(given=typed, found=found)

@@ -2,6 +2,8 @@ import collections
 import configparser
 import json
 import random
+import sys
+import time
 import types
 
 import pydantic
@@ -217,12 +219,12 @@ def test_variables_are_described_printed_and_recorded_without_their_secrets(serv
     settings = {"DB_HOST": "db.invalid", "DB_PASSWORD": "tiger", "NOTE": f"{'-' * 60} pg://a:Other-77x@db"}
     (project / "login.json").write_text('{"password": "Loaded-1717"}')
     server.script(
-        *(calls("DescribeData", name=name) for name in ("db_password", "pw", "settings")),
+        *(calls("DescribeData", name=name) for name in ("db_password", "pwd", "settings")),
         calls("RunPython", code="print(db_password); raise ValueError(db_password)"),
         calls("RunPython", code="import json; c = json.load(open('login.json')); print(*c.values())"),
         says("."),
     )
-    agent = Agent(namespace={"db_password": PASSWORD, "pw": "zebra", "settings": settings}, mode="bypass")
+    agent = Agent(namespace={"db_password": PASSWORD, "pwd": "zebra", "settings": settings}, mode="bypass")
     agent.command("record turns.yaml")
     take(agent, host := RecordingHost(), f"Log in with {PASSWORD}")
     seen = everywhere(server, home, host) + (project / "turns.yaml").read_text()
@@ -273,3 +275,16 @@ def test_the_rest_of_a_file_with_a_secret_can_be_edited(server, project):
     take(Agent(mode="bypass"), host := RecordingHost())
     assert (project / "db.py").read_text() == f"password = '{PASSWORD}'\nport = 2\n"
     assert PASSWORD not in json.dumps([to_json(event) for event in host.events])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Descriptors are not redirected there.")
+def test_a_process_that_outlives_the_call_prints_no_secret(server, project, capfd):
+    namespace, printed, deadline = {}, "", time.monotonic() + 30
+    code = "from subprocess import PIPE, Popen; child = Popen(['cat'], stdin=PIPE, text=True)"
+    server.script(calls("RunPython", code=code), says("."))
+    Agent(namespace=namespace, mode="bypass").run("Go")
+    namespace["child"].communicate(f"echoed {TOKEN}\n")
+    while "echoed" not in printed and time.monotonic() < deadline:
+        time.sleep(0.01)
+        printed += capfd.readouterr().out
+    assert f"echoed {MARK}" in printed
