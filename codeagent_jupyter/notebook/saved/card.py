@@ -78,6 +78,7 @@ def _is_long_text(result: ToolFinished) -> bool:
 
 def _withheld(result: ToolFinished) -> str:
     command = f" <code>%agent show {marked(result.call_id)}</code> displays it while its kernel lives."
+    command += " Add <code>--keep</code> to save it."
     return (
         '<div class="ca-withheld" style="padding:4px 10px;background-color:#2196f31a">'
         f"{with_code_spans(result.withheld)} <b>{_SAVED[result.saved]}</b>"
