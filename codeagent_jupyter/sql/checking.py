@@ -47,8 +47,7 @@ class CheckedQuery:
                 continue
             close = nearest(name, known)
             if close and (name.lower() not in defined or close.lower() == name.lower()):
-                written = close if re.fullmatch("[a-z_][a-z0-9_]*", close) else self.engine.quoted(close)
-                return f"\nThe nearest column is {written}."
+                return f"\nThe nearest column is {self.engine.written(close)}."
             if name.lower() not in defined:
                 text = " Text goes in single quotes." if column.this.args.get("quoted") else ""
                 return f"\nThe columns: {listed(known)}.{text}"

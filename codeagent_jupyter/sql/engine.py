@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -96,6 +97,10 @@ class Engine(ABC):
 
     def quoted(self, *parts: str) -> str:
         return ".".join(exp.to_identifier(part, quoted=True).sql(self.dialect) for part in parts)
+
+    def written(self, name: str) -> str:
+        """A name as a query must spell it."""
+        return name if re.fullmatch("[a-z_][a-z0-9_]*", name) else self.quoted(name)
 
     def literal(self, text: str) -> str:
         return exp.Literal.string(text).sql(self.dialect)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+DATABASE_SUFFIXES = (".db", ".db3", ".sqlite", ".sqlite3", ".gpkg", ".duckdb", ".ddb")
+
 # Read through `type` itself, because a metaclass can turn any of these into a property.
 _NAME = vars(type)["__name__"].__get__
 _MODULE = vars(type)["__module__"].__get__

@@ -18,12 +18,10 @@ from ..core.errors import ToolError
 from ..core.tools import DataRead
 from .checking import listed, nearest
 from .engine import Engine, engine_errors
-from .kinds import kind_of
+from .kinds import DATABASE_SUFFIXES, kind_of
 from .stopping import Cancellation
 
 Opener: TypeAlias = Callable[[Cancellation], AbstractContextManager[Engine]]
-
-DATABASE_SUFFIXES = (".db", ".db3", ".sqlite", ".sqlite3", ".gpkg", ".duckdb", ".ddb")
 
 _DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "awsathena": "athena"}
 _TITLES = {
@@ -115,6 +113,15 @@ def no_source(name: str, variables: Mapping[str, Any]) -> str:
     )
 
 
+def through(name: str, value: Any) -> str:
+    """How to query a lazy frame."""
+    kind = kind_of(value)
+    if kind is None or kind.role != "remote":
+        return f"Query can read it as the table {name}."
+    owner = "Spark session" if kind.library == "pyspark" else "Ibis back end"
+    return f"Give Query its {owner} as `source`, and name a table or view of that."
+
+
 def _connection(value: Any) -> tuple[str, Opener, str]:
     """Its dialect, how to open it, and why the user must agree to that, if they must."""
     kind = kind_of(value)
@@ -200,10 +207,7 @@ def _no_frame(name: str, variables: Mapping[str, Any]) -> str:
     if first in connections or name.lower().endswith(DATABASE_SUFFIXES):
         return f"That is a database. Give {first if first in connections else name:.200} as `source`."
     if (kind := kind_of(variables.get(name))) and kind.role == "remote":
-        return (
-            f"{name} lives in {'Spark' if kind.library == 'pyspark' else 'an Ibis back end'}. Give that as "
-            "`source`, and name one of its tables or views."
-        )
+        return f"{name} is not in this process. {through(name, variables[name])}"
     close = nearest(name, frames)
     advice = f"The nearest is {close}." if close else f"The frames: {listed(frames) or 'none'}."
     elsewhere = f" For a table in {' or '.join(connections[:5])}, give that as `source`." * bool(connections)

@@ -1,0 +1,169 @@
+"""DescribeData of a database or a lazy frame: names, types and keys, with no row read or computed."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from types import FrameType
+from typing import Any
+
+from sqlglot import exp
+
+from ..core.artifacts import Artifact, artifact
+from ..core.errors import ToolError
+from ..core.text import counted
+from ..core.tools import ToolResult
+from ..workspace.inspection import shape, shorten
+from .checking import listed, no_table
+from .engine import Column, Engine, Table, engine_errors
+from .frames import sql_names
+from .kinds import kind_of
+from .querying import with_engine
+from .sources import Source, through
+
+MOST_TABLES = 25
+MOST_NAMES = 60
+MOST_COLUMNS = 300
+"""For all the tables together."""
+
+
+async def describe_source(name: str, source: Source, search: str) -> ToolResult:
+    return await with_engine(source, lambda engine: _database(name, source, engine, search))
+
+
+def describe_lazy(name: str, value: Any, search: str) -> ToolResult:
+    with engine_errors():
+        columns = _lazy_columns(value)
+    heading = f"{name}: {shape(value)}, not computed"
+    if columns is None:
+        return ToolResult(f"{heading}. Its columns depend on the user's functions. Query `DESCRIBE {name}`.")
+    found = [column for column in columns if _matches(column.name, search)]
+    lines = [f"{heading}, {counted(len(columns), 'column')}. {through(name, value)}"]
+    if search:
+        lines.append(f"{counted(len(found), 'column')} with {search!r:.80}:")
+    lines += [f"- {shorten(column.name, 80)} ({shorten(column.type, 80)})" for column in found[:100]]
+    if len(found) > 100:
+        lines.append(f"And {len(found) - 100:,} more. Give `search` a part of a name to find them.")
+    return ToolResult("\n".join(lines), artifacts=(_artifact(name, [Table(name, (), tuple(found))]),))
+
+
+def _matches(name: str, search: str) -> bool:
+    name, search = name.lower(), search.strip().lower()
+    return search in name or fnmatchcase(name, search)
+
+
+def _database(name: str, source: Source, engine: Engine, search: str) -> ToolResult:
+    tables = engine.catalog()
+    lines = [
+        f"{name}: {source.title} database, {counted(len(tables), 'table')}. "
+        f"Query it with source={name!r}, in {source.title} SQL.",
+        *engine.notes,
+    ]
+    found = _search(tables, search) if search else tables
+    if search and not found:
+        raise ToolError(f"No column has {search!r:.80} in its name. {no_table(search, engine)}")
+    if search:
+        lines.append(f"{counted(len(found), 'table')} with {search!r:.80} in a name:")
+    shown = []
+    if len(found) <= MOST_TABLES:
+        shown = [table if table.columns else _filled(table, engine) for table in found]
+        lines += [_entry(table, engine, search, MOST_COLUMNS // len(shown)) for table in shown]
+    else:
+        schemas = Counter(table.parts[-2] for table in found if len(table.parts) > 1)
+        if len(schemas) > 1:
+            counts = [f"{schema} ({count:,})" for schema, count in schemas.most_common()]
+            lines.append(f"Schemas: {listed(counts)}.")
+        lines.append(f"Tables: {listed([table.label for table in found], MOST_NAMES)}.")
+        lines.append("For columns and keys, give `search` a table's name, or a part of any table's or column's.")
+    overview = _artifact(name, shown) if shown else _overview(name, found)
+    return ToolResult("\n".join(lines), artifacts=(overview,))
+
+
+def _search(tables: list[Table], search: str) -> list[Table]:
+    """The table of exactly that name. Or else those that match by name, and then those that do by a column."""
+    if exact := [table for table in tables if table.label.lower() == search.strip().lower()]:
+        return exact
+    by_name = [table for table in tables if _matches(".".join(table.parts[-2:]), search)]
+    by_name += [table for table in tables if _matches(table.label, search)]
+    by_column = [table for table in tables if any(_matches(each.name, search) for each in table.columns)]
+    return list({table.parts: table for table in (*by_name, *by_column)}.values())
+
+
+def _filled(table: Table, engine: Engine) -> Table:
+    return engine.find([exp.to_identifier(part, quoted=True) for part in table.parts]) or table
+
+
+def _entry(table: Table, engine: Engine, search: str, room: int) -> str:
+    columns = list(table.columns)
+    if len(columns) > room and search:
+        columns.sort(key=lambda column: not _matches(column.name, search))
+    texts = [f"{engine.written(column.name)} {shorten(column.type, 40)}".strip() for column in columns]
+    size = "" if table.rows is None else f" (about {counted(table.rows, 'row')})"
+    keys = [] if table.is_view else engine.keys(table)
+    label = engine.written(table.label) if table.label == table.parts[-1] else table.label
+    return "; ".join([f"- {label}{' (view)' if table.is_view else size}: {listed(texts, room)}", *keys[:20]])
+
+
+def _artifact(title: str, tables: Sequence[Table]) -> Artifact:
+    rows = [[table.label, column.name, column.type] for table in tables for column in table.columns]
+    return _table(title, ("table", "column", "type"), rows)
+
+
+def _overview(title: str, tables: Sequence[Table]) -> Artifact:
+    return _table(title, ("table", "kind"), [[t.label, "view" if t.is_view else "table"] for t in tables])
+
+
+def _table(title: str, names: Sequence[str], rows: list[list[str]]) -> Artifact:
+    payload = {
+        "columns": [{"name": name, "type": "", "numeric": False, "index": False} for name in names],
+        "rows": [[shorten(text) for text in row] for row in rows[:MOST_COLUMNS]],
+        "total_rows": len(rows),
+        "total_columns": len(names),
+    }
+    return artifact("table", payload, title=title)
+
+
+def _lazy_columns(value: Any) -> list[Column] | None:
+    kind = kind_of(value)
+    assert kind is not None
+    match kind.library:
+        case "polars":
+            if (schema := _polars_schema(value)) is None:
+                return None
+            pairs = list(schema.items())
+        case "dask":
+            empty = value._meta.to_frame(value.name or "value") if value.ndim == 1 else value._meta
+            pairs = list(empty.dtypes.items())
+            pairs += [] if empty.index.name is None else [(empty.index.name, empty.index.dtype)]
+        case "duckdb":
+            pairs = list(zip(value.columns, value.types, strict=True))
+        case "ibis":
+            pairs = list(value.schema().items())
+        case _:
+            pairs = value.dtypes
+    names = sql_names([label for label, _ in pairs])
+    return [Column(name, str(dtype)) for name, (_, dtype) in zip(names, pairs, strict=True)]
+
+
+def _polars_schema(frame: Any) -> Any:
+    """None if it cannot be had without the user's code: polars learns what a function returns by calling it."""
+    halted = []
+
+    def halt_outside_polars(called: FrameType, event: str, argument: object) -> None:
+        package = str(called.f_globals.get("__name__")).partition(".")[0]
+        if event == "call" and package != "polars" and package not in sys.stdlib_module_names:
+            halted.append(package)
+            raise RuntimeError("Not run")
+
+    previous = sys.getprofile()
+    sys.setprofile(halt_outside_polars)
+    try:
+        return sys.modules["polars"].LazyFrame.collect_schema(frame)
+    except BaseException:
+        if halted:
+            return None
+        raise
+    finally:
+        sys.setprofile(previous)
