@@ -76,13 +76,13 @@ def _database(name: str, source: Source, engine: Engine, search: str) -> ToolRes
             counts = [f"{schema} ({count:,})" for schema, count in schemas.most_common()]
             lines.append(f"Schemas: {listed(counts)}.")
         lines.append(f"Tables: {listed([table.label for table in found], MOST_NAMES)}.")
-        lines.append("For columns and keys, give `search` a table's name, or a part of any table's or column's.")
+        lines.append("For columns and keys, give `search` all or part of a table's or a column's name.")
     overview = _artifact(name, shown) if shown else _overview(name, found)
     return ToolResult("\n".join(lines), artifacts=(overview,))
 
 
 def _search(tables: list[Table], search: str) -> list[Table]:
-    """The table of exactly that name. Or else those that match by name, and then those that do by a column."""
+    """The table of exactly that name, or else those that match by name and then by a column."""
     if exact := [table for table in tables if table.label.lower() == search.strip().lower()]:
         return exact
     by_name = [table for table in tables if _matches(".".join(table.parts[-2:]), search)]
@@ -148,7 +148,7 @@ def _lazy_columns(value: Any) -> list[Column] | None:
 
 
 def _polars_schema(frame: Any) -> Any:
-    """None if it cannot be had without the user's code: polars learns what a function returns by calling it."""
+    """None if that needs the user's code: polars learns what a function returns by calling it."""
     halted = []
 
     def halt_outside_polars(called: FrameType, event: str, argument: object) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -52,3 +53,11 @@ def class_name(cls: type) -> tuple[str, str]:
 
 def kind_of(value: object) -> DataKind | None:
     return next(filter(None, (_KINDS.get(class_name(cls)) for cls in _ANCESTORS(type(value)))), None)
+
+
+def is_database(name: str, variables: Mapping[str, object]) -> bool:
+    """Whether the name is a connection's, or else looks like the path of a SQLite or DuckDB file."""
+    if name not in variables:
+        return name.lower().endswith(DATABASE_SUFFIXES)
+    kind = kind_of(variables[name])
+    return kind is not None and kind.role == "connection"

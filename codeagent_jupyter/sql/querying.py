@@ -11,7 +11,7 @@ from sqlglot import exp
 from ..core.errors import ToolError
 from .checking import CheckedQuery, check
 from .engine import Engine, Result, engine_errors
-from .kinds import kind_of
+from .kinds import is_database, kind_of
 from .parsing import parse, references
 from .sources import Source, local_source, named_source, no_source
 from .stopping import Cancellation, stoppable
@@ -36,7 +36,8 @@ class QueryPlan:
 
 def plan(sql: str, source: str | None, variables: Mapping[str, Any]) -> QueryPlan:
     """Raises ToolError for what is not one query, or names what does not exist. No row is read."""
-    if source and (named := named_source(source, variables)):
+    if source and is_database(source, variables):
+        named = named_source(source, variables)
         return QueryPlan(parse(sql, named.dialect), named)
     tree = parse(sql, "duckdb")
     names = [".".join(part.name for part in node.parts) for node, cte in references(tree) if cte is None]

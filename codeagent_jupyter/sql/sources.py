@@ -18,7 +18,7 @@ from ..core.errors import ToolError
 from ..core.tools import DataRead
 from .checking import listed, nearest
 from .engine import Engine, engine_errors
-from .kinds import DATABASE_SUFFIXES, kind_of
+from .kinds import is_database, kind_of
 from .stopping import Cancellation
 
 Opener: TypeAlias = Callable[[Cancellation], AbstractContextManager[Engine]]
@@ -55,18 +55,13 @@ class Source:
         return self.dialect == "sqlite" and any(read.kind == "variable" for read in self.reads)
 
 
-def named_source(name: str, variables: Mapping[str, Any]) -> Source | None:
-    """The connection in that variable, or the database file at that path."""
+def named_source(name: str, variables: Mapping[str, Any]) -> Source:
+    """The connection in that variable, or the database file at that path. It must pass `is_database`."""
     if name in variables:
-        kind = kind_of(variables[name])
-        if kind is None or kind.role != "connection":
-            return None
         with engine_errors():
             dialect, opener, concern = _connection(variables[name])
         read = DataRead("variable", name, concern and f"`{name}` {concern}.")
         return Source(dialect, opener, (read,))
-    if not name.lower().endswith(DATABASE_SUFFIXES):
-        return None
     if "://" in name:
         raise ToolError("`source` is a variable or the path of a file, not a URL.")
     path = Path(name).expanduser().absolute()
@@ -204,7 +199,7 @@ def _frame_named(name: str, variables: Mapping[str, Any]) -> str | None:
 def _no_frame(name: str, variables: Mapping[str, Any]) -> str:
     frames, connections = _having(variables, "frame", "lazy"), _having(variables, "connection")
     first = name.partition(".")[0]
-    if first in connections or name.lower().endswith(DATABASE_SUFFIXES):
+    if first in connections or is_database(name, variables):
         return f"That is a database. Give {first if first in connections else name:.200} as `source`."
     if (kind := kind_of(variables.get(name))) and kind.role == "remote":
         return f"{name} is not in this process. {through(name, variables[name])}"

@@ -10,6 +10,7 @@ from collections.abc import Container
 
 from ..core.errors import UsageError
 from ..core.messages import ToolCall
+from ..sql.kinds import is_database
 
 MOST_ATTACHMENTS = 20
 
@@ -57,4 +58,6 @@ def _call_for(name: str, variables: Container[str]) -> ToolCall | None:
         return fetching("DescribeData", name=name)
     # A pipe or device too, so that Read says why it is not attached.
     path = os.path.expanduser(name)
-    return fetching("Read", file_path=name) if os.path.exists(path) and not os.path.isdir(path) else None
+    if not os.path.exists(path) or os.path.isdir(path):
+        return None
+    return fetching("DescribeData", name=name) if is_database(name, {}) else fetching("Read", file_path=name)

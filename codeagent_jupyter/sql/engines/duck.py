@@ -89,7 +89,7 @@ class DuckDB(Engine):
             "WHERE [database_name, schema_name, table_name] = ? AND constraint_type LIKE '% KEY'",
             [list(table.parts)],
         )
-        return [text for (text,) in rows.fetchall()]
+        return [text.replace("KEY(", "KEY (") for (text,) in rows.fetchall()]
 
     def refused(self, tree: exp.Expr, tables: Collection[Table]) -> set[str]:
         names = {name.lstrip(".") for name in called(generate(tree, self.dialect), self.dialect)}

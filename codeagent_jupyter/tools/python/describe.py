@@ -18,7 +18,6 @@ from ...workspace.inspection import (
     plain_data,
     shape,
     shorten,
-    type_name,
 )
 from ...workspace.variables import user_variables
 from ..results.frames import read_page
@@ -83,9 +82,6 @@ def _contents(name: str, value: Any, redact: Callable[[str], str]) -> list[str]:
     text = literal(value)
     if text != by_type(value):
         return [shorten(_under(name, text, redact), MAX_TEXT)]
-    if type_name(value) == "LazyFrame":
-        # Even asking for its columns can read files and call the user's functions.
-        return ["It is lazy, and was not computed. Use RunPython for its schema or rows."]
     return ["Use RunPython to look inside it."]
 
 

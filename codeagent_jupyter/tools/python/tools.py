@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...core.artifacts import Artifact, artifact
-from ...core.tools import Arguments, Subject, Tool, ToolContext, ToolResult
+from ...core.tools import Arguments, DataRead, Subject, Tool, ToolContext, ToolResult
 from ...system.loop import on_caller
-from ...workspace.variables import Workspace
+from ...workspace.variables import Workspace, user_variables
 from ..decorator import tool
 
 if TYPE_CHECKING:
+    from ...sql.sources import Source
     from .interpreter import Interpreter
 
 
@@ -44,14 +47,42 @@ def python_tools(workspace: Workspace) -> list[Tool]:
         return await on_caller(partial(run, code, context))
 
     @tool(name="DescribeData", capability="read", group="python", subject=Subject("text", "name"))
-    def describe_data(name: str, context: ToolContext) -> ToolResult:
+    async def describe_data(name: str, context: ToolContext, search: str | None = None) -> ToolResult:
         """Describe a variable by its name. For a dataframe: size, columns, types, missing values,
-        ranges and first rows."""
+        ranges and first rows. For a connection, or the path of a database file: tables, columns and keys.
+
+        Args:
+            search: Only the tables and columns with this in their names
+        """
+        from ...sql.kinds import kind_of
         from .describe import describe
 
-        return describe(name, workspace.namespace, context.redact)
+        variables = user_variables(workspace.namespace)
+        if source := _database(name, variables):
+            from ...sql.describing import describe_source
 
-    return [run_python, describe_data]
+            return await describe_source(name, source, search or "")
+        if (kind := kind_of(variables.get(name))) and kind.role != "frame":
+            from ...sql.describing import describe_lazy
+
+            return await on_caller(partial(describe_lazy, name, variables[name], search or ""))
+        return await on_caller(partial(describe, name, workspace.namespace, context.redact))
+
+    def reads(arguments: Arguments) -> tuple[DataRead, ...]:
+        source = _database(arguments["name"], user_variables(workspace.namespace))
+        return source.reads if source else ()
+
+    return [run_python, replace(describe_data, reads=reads)]
+
+
+def _database(name: str, variables: Mapping[str, Any]) -> Source | None:
+    from ...sql.kinds import is_database
+
+    if not is_database(name, variables):
+        return None
+    from ...sql.sources import named_source
+
+    return named_source(name, variables)
 
 
 def _view(arguments: Arguments, context: ToolContext) -> Artifact:
