@@ -227,6 +227,8 @@ def status_lines(shield: Shield | None) -> Iterator[str]:
         yield f"**Lasts{which}:** in this project, through restarts, until `%agent protect --off`"
     if derived := [h.name for h in shield.holdings.latest.values() if h.index and not h.target]:
         yield f"**Also covered:** {', '.join(map(code, derived[:_MOST_COLUMNS]))}"
+    if EVERYTHING in policy.protect:
+        yield "**For you alone:** the output of code that reads rows into no dataframe variable"
     rules = ", ".join(f"{name} `{getattr(policy, name)}`" for name in BOUNDARIES)
     yield f"**Boundaries:** {rules}. Groups under {policy.k} rows are hidden"
     yield from (f"**Shield policy** for {code(name)}: {rule}" for name, rule in policy.tools.items())

@@ -18,7 +18,16 @@ from ..core.shield_policy import EVERYTHING
 from ..core.tools import Access, Arguments, Shown, Tool, ToolContext, ToolResult
 from ..system.loop import on_caller
 from . import egress, history, strict
-from .calls import ShieldedAccess, code_of, is_ours, path_concerns, path_of, reaches_unindexed, read_call
+from .calls import (
+    Loading,
+    ShieldedAccess,
+    code_of,
+    is_ours,
+    path_concerns,
+    path_of,
+    reaches_unindexed,
+    read_call,
+)
 from .frames import is_frame
 from .report import UNNAMED, briefing, caveats, not_loaded
 from .scan import TextKind
@@ -52,7 +61,7 @@ class Boundaries(Screen):
         self._review = review
         self._asking = asyncio.Lock()
         self._stale: AgentError | None = None
-        self._loading: set[str] = set()
+        self._loading: dict[str, Loading] = {}
 
     async def begin(self) -> None:
         self._host.emit(Status("The Shield is checking the protected data"))
@@ -171,7 +180,7 @@ class Boundaries(Screen):
     def running(self, tool: Tool, arguments: Arguments) -> AbstractContextManager[None]:
         if code := code_of(tool, arguments):
             self.shield.holdings.code.note(code, read_call(tool, arguments, self.shield).assigns)
-            (self._loading.add if reaches_unindexed(code, self.shield) else self._loading.discard)(code)
+            self._loading[code] = Loading(code, self.shield)
         return self.shield.running(seals=_acts(tool))
 
     async def egress(
@@ -236,6 +245,8 @@ class Boundaries(Screen):
     ) -> tuple[str, str] | None:
         """If no scan can clear this result: why, for the user, and what the model is told."""
         shield, holdings = self.shield, self.shield.holdings
+        loading = self._loading.get(code_of(tool, arguments))
+        is_indexed = loading is None or loading.settle(failed=result.is_error)
         if self._is_sealed(tool, arguments, access):
             return "it is strict", ""
         # Any other variable is described by its first items.
@@ -246,7 +257,7 @@ class Boundaries(Screen):
         if holdings.unindexed and (shows_items or not _needs_no_index(tool, arguments)):
             return "protected data is not loaded", not_loaded(shield)
         if EVERYTHING in shield.policy.protect and (
-            code_of(tool, arguments) in self._loading
+            not is_indexed
             or (shows_items and reaches_unindexed(name, shield))
             or (
                 not (is_ours(tool) or tool.name in shield.policy.tools)

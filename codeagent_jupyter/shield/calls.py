@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.tools import Access, Arguments, Tool
+from .frames import frames_in
 from .ingress import REACHES, Reading, read_arguments, read_command, read_python
 from .screen import Refused
-from .sources import loads, names_in
+from .sources import filled, loads, names_in
 from .state import Shield
 from .strict import is_older
 
@@ -43,7 +44,7 @@ def read_call(tool: Tool, arguments: Arguments, shield: Shield) -> Reading:
     code = code_of(tool, arguments)
     if tool.subject and tool.subject.kind == "command":
         return read_command(code, files)
-    frames = {name.partition("#")[0] for name, held in holdings.latest.items() if held.index}
+    frames = holdings.indexed
     if code:
         return read_python(code, frames | holdings.computed, files)
     # Only an insert heeds `cell_type`: a replaced cell keeps its own.
@@ -60,14 +61,39 @@ def read_call(tool: Tool, arguments: Arguments, shield: Shield) -> Reading:
 
 
 def reaches_unindexed(code: str, shield: Shield) -> bool:
-    """Whether code that is about to run can get at rows that are in no index. Notes what it may load."""
+    """Whether code can get at rows that are in no index, going by the variables as they are now."""
     holdings = shield.holdings
-    names = names_in(code, holdings.column_names)
-    indexed = {name.partition("#")[0] for name, held in holdings.latest.items() if held.index}
-    loaded = holdings.code.loaded - indexed
-    reaches = any(loads(names, namespace, loaded) for namespace in shield.namespaces())
-    holdings.code.note_loading(names, loads=reaches)
-    return reaches
+    names, loaded = names_in(code, holdings.column_names), holdings.code.loaded - _indexed_now(shield)
+    return any(loads(names, namespace, loaded) for namespace in shield.namespaces())
+
+
+def _indexed_now(shield: Shield) -> set[str]:
+    """An index outlives its frame, whose name may since have been given to something else."""
+    spaces = shield.namespaces()
+    return {
+        name for name in shield.holdings.indexed if any(any(frames_in(name, s.get(name))) for s in spaces)
+    }
+
+
+class Loading:
+    """Follows what one call's code may load. Make it before the code runs."""
+
+    def __init__(self, code: str, shield: Shield) -> None:
+        self._shield = shield
+        self._names = names_in(code, shield.holdings.column_names)
+        self._reaches = reaches_unindexed(code, shield)
+        self._filled = filled(code, lambda part: reaches_unindexed(part, shield)) if self._reaches else None
+        if self._reaches:
+            shield.holdings.code.loaded |= self._names.binds
+
+    def settle(self, *, failed: bool) -> bool:
+        """Once the frames are indexed again: whether all that it loaded has an index."""
+        if failed:
+            return not self._reaches
+        if self._reaches and not (self._filled and self._filled <= _indexed_now(self._shield)):
+            return False
+        self._shield.holdings.code.loaded -= self._names.replaces - (self._filled or frozenset())
+        return True
 
 
 def path_concerns(tool: Tool, path: Path, shield: Shield, home: Path) -> tuple[str, ...]:

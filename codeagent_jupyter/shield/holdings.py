@@ -100,6 +100,11 @@ class Holdings:
         return {column for held in self.latest.values() for column in held.columns}
 
     @property
+    def indexed(self) -> set[str]:
+        """The variables and files that have an index."""
+        return {name.partition("#")[0] for name, held in self.latest.items() if held.index}
+
+    @property
     def absent(self) -> dict[str, str]:
         """Why, by target. Under `*`, these are the tables that were there when it was asked for."""
         taken, absent = {held.target for held in self._versions.values()}, {}

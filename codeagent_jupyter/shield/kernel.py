@@ -73,7 +73,7 @@ class Kernel:
             from .state import Shield
 
             self.shield = Shield(self.namespaces, self.audit)
-        self.shield.store = self._project and _store(self._project)
+        self.shield.store = _store(self._project) if self._project else None
         return self.shield
 
     def turn_off(self, targets: Collection[str] = ()) -> None:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Set
 
-from .sources import Names
-
 _KEPT_CODE = 200_000
 _RANKS = re.compile(
     r"(?<![a-z])(?:nan|a)?(?:min|max|median|quantiles?|percentiles?|describe|summary|mode|q?cut|hist(?:ogram)?)"
@@ -31,9 +29,6 @@ class Provenance:
         self.written = (self.written + code)[-_KEPT_CODE:]
         if self.ranks(code, frozenset()):
             self._ranked.update(assigns)
-
-    def note_loading(self, names: Names, *, loads: bool) -> None:
-        self.loaded = self.loaded | names.binds if loads else self.loaded - names.binds
 
     def ranks(self, code: str, frames: Set[str]) -> bool:
         """Whether code may give a median or an extreme: a statistic, although it is some row's value."""

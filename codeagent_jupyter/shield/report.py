@@ -9,8 +9,8 @@ from ..core.shield_policy import EVERYTHING
 from .state import Shield, as_typed
 
 UNNAMED = (
-    "Only the user sees the output, because it may hold rows that are in no dataframe variable. Assign the "
-    "data to one (collect a lazy frame), then work on that in a call that reads no file or database."
+    "Only the user sees the output, because it may hold rows that are in no dataframe variable. Assign "
+    "what you read straight to one, as in `df = pd.read_sql(...)` or `df = lazy.collect()`, and work on that."
 )
 _MOST_NAMES = 30
 

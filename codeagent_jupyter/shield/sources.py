@@ -7,7 +7,7 @@ import gc
 import re
 import sys
 import sysconfig
-from collections.abc import Collection, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -26,6 +26,8 @@ _GIVES_ROWS = frozenset(
     {"cursor", "fetchall", "execute", "raw_connection", "collect", "compute", "sql", "to_table"}
     | {"read_row_group", "sheet_names", "get_storer", "__next__"}
 )
+_CHANGES = frozenset({"inplace", "pop", "update", "drop_in_place", "replace_column"})
+_SHOWS = frozenset({"pipe", "apply", "map", "show", "inspect", "glimpse"})
 _HOLDERS = (list, tuple, set, frozenset, dict, partial, MethodType, CellType, SimpleNamespace)
 _WRAPPERS = (property, staticmethod, classmethod)
 _PLAIN = (str, int, float, bool, bytes, type(None))
@@ -36,11 +38,12 @@ _WORD = re.compile(r"[^\W\d]\w*")
 
 @dataclass(frozen=True)
 class Names:
-    """Of some code: the variables that it `reads` as they were before it, those that it `binds`, and every
-    word by which it may call something."""
+    """Of some code: the variables that it `reads` as they were before it, those that it may set (`binds`)
+    and surely `replaces`, and every word by which it may call something."""
 
     reads: frozenset[str]
     binds: frozenset[str]
+    replaces: frozenset[str]
     words: frozenset[str]
 
 
@@ -56,8 +59,8 @@ def names_in(code: str, columns: Collection[str]) -> Names:
     except (SyntaxError, ValueError, RecursionError):
         # Magics and shell commands, in which any word may be anything.
         every = frozenset(_WORD.findall(code))
-        return Names(every, frozenset(re.findall(r"(\w+)\s*(?:,|=(?!=))", code)), every)
-    reads, binds, words = set[str](), set[str](), set[str]()
+        return Names(every, frozenset(re.findall(r"(\w+)\s*(?:,|=(?!=))", code)), frozenset(), every)
+    reads, binds, replaces, words = set[str](), set[str](), set[str](), set[str]()
     for statement in statements:
         nodes = list(ast.walk(statement))
         targets = (node.target for node in nodes if isinstance(node, ast.For | ast.comprehension))
@@ -70,7 +73,7 @@ def names_in(code: str, columns: Collection[str]) -> Names:
                 case ast.Name(id=name, ctx=ast.Store()) if id(node) not in changed:
                     stored.add(name)
                 case ast.Name(id=name):
-                    reads |= {name} - own - binds
+                    reads |= {name} - own - replaces
                     words |= {name} if id(node) in called else set()
                 case ast.Attribute(attr=name) if id(node) in called or name not in columns:
                     words.add(name)
@@ -79,7 +82,50 @@ def names_in(code: str, columns: Collection[str]) -> Names:
                 case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
                     stored.add(name)
         binds |= stored
-    return Names(frozenset(reads), frozenset(binds), frozenset(words))
+        replaces |= stored if isinstance(statement, ast.Assign | ast.FunctionDef) else own & stored
+    return Names(frozenset(reads), frozenset(binds), frozenset(replaces), frozenset(words))
+
+
+def filled(code: str, reaches: Callable[[str], bool]) -> frozenset[str] | None:
+    """The variables that get all that the code loads, as in `df = pd.read_csv(path)`, and keep it whole.
+
+    None if any of it could be shown without ending up in one.
+    """
+    try:
+        statements = ast.parse(code).body
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+    names: set[str] = set()
+    for statement in statements:
+        text = ast.unparse(statement)
+        words = set(_WORD.findall(text))
+        changes = words & _CHANGES or any(
+            isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
+            and names.intersection(_WORD.findall(ast.unparse(node)))
+            for node in ast.walk(statement)
+        )
+        if changes and words & names:
+            return None
+        if reaches(text):
+            match statement:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value) if _only_reads(value):
+                    names.add(name)
+                case _:
+                    return None
+    return frozenset(names)
+
+
+def _only_reads(value: ast.expr) -> bool:
+    """A chain of methods with a reader in it. A function of the user's might print as it goes."""
+    nodes = list(ast.walk(value))
+    called = [node.func for node in nodes if isinstance(node, ast.Call)]
+    methods = [each.attr for each in called if isinstance(each, ast.Attribute)]
+    return (
+        len(methods) == len(called)
+        and any(map(_LOADER.fullmatch, methods))
+        and not any(isinstance(node, ast.NamedExpr | ast.Lambda) for node in nodes)
+        and _SHOWS.isdisjoint(methods)
+    )
 
 
 def loads(names: Names, namespace: Mapping[str, Any], loaded: Set[str]) -> bool:

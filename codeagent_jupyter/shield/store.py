@@ -195,7 +195,7 @@ class Store:
             if record and (
                 record.folder == start
                 or (record.is_project and start.is_relative_to(record.folder))
-                or (root and record.folder.is_relative_to(root))
+                or (root and record.folder.is_relative_to(root) and record.folder.is_dir())
             ):
                 records[path] = record
         return records

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 
-from codeagent_jupyter import AgentError, Task, Team
+from codeagent_jupyter import AgentError, Task, Team, tool
 from codeagent_jupyter.config.project import find_project
 from codeagent_jupyter.core.events import Notice, Question, Started
+from codeagent_jupyter.notebook.sidebar.facts import header
 from codeagent_jupyter.shield.kernel import KERNEL
 from codeagent_jupyter.shield.store import MARKER, Protection, Store
 from tests.support.clinic import NAMES, clinic
@@ -245,6 +246,25 @@ def test_kernels_that_protect_at_once_lose_nothing():
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda name: Store(find_project()).update(Protection.of({"protect": [name]})), names))
     assert set(Store(find_project()).read().targets) == set(names)
+
+
+def test_the_panels_header_says_what_the_next_turn_will_find(bench, home):
+    assert header(bench.agent._parts)["shield"] == "off"
+    bench.command("protect patients --strict")
+    assert header(restart(bench).agent._parts)["shield"] == "strict"
+    next((home / "shield").glob("*.json")).write_text("")
+    assert header(bench.agent._parts)["shield"] == "stopped"
+
+
+def test_a_table_from_a_tool_is_for_the_user_alone_when_every_dataframe_is_protected(bench):
+    @tool(capability="read")
+    def staff():
+        """The staff."""
+        return pd.DataFrame({"employee": ["Barnaby Oyelaran"], "pay": [51234]})
+
+    bench.make(tools=[staff]).command("protect")
+    assert "Oyelaran" not in bench.call("staff")
+    assert "Oyelaran" in str(bench.finished.unsent)
 
 
 def test_no_team_starts_in_a_later_kernel(shielded):

@@ -135,12 +135,16 @@ def test_a_connection_or_lazy_frame_is_refused_by_name(notebook, name):
         "study.rows.head()",
         "nested['a']['b'].head()",
         "int(pd.read_csv('export.csv').name[0])",
+        "few = pd.read_csv('export.csv'); print(few.head().to_dict()); few = few.tail(1); del few",
+        "few = pd.read_csv('export.csv'); print(few.name[0]); few.drop(index=range(499), inplace=True)",
+        "few = pd.read_csv('export.csv').pipe(print)",
         "%time print(lazy.head(3).collect().rows())",
     ],
 )
 def test_rows_that_no_variable_holds_are_for_the_user_alone(notebook, code):
     cell = notebook.turn(calls("RunPython", code=code), says("Done."))
     assert found(cell.events("tool_result")[0]["unsent"])
+    assert "Assign what you read" in notebook.model.tool_results()[-1]
     assert found(notebook.model.requests, cell.outputs) == []
 
 
@@ -152,12 +156,17 @@ def test_nor_do_they_get_out_by_way_of_another_variable(notebook):
     later = [calls("RunPython", code=code) for code in ("print(Out)", "copy = rows[:]", "copy", "who")]
     notebook.turn(*later, calls("DescribeData", name="rows"), says("Done."), prompt="Look at @who")
     assert found(notebook.model.requests) == []
+    notebook.told("RunPython", code="again = prices.copy()")
+    for code in ("again = con.execute('select * from patients').fetchmany(3); print(again)", "again"):
+        assert "Assign what you read" in notebook.told("RunPython", code=code)
     assert notebook.told("RunPython", code="rows = who = copy = 21\nprint(rows * 2)") == "42"
 
 
 def test_what_is_loaded_into_a_variable_can_be_analysed(notebook):
-    assert "Assign the data" in notebook.told("RunPython", code="visits = lazy.collect()")
-    assert "143" in notebook.told("RunPython", code="print(visits['site'].value_counts())")
+    assert "Assign what you read" in notebook.told("RunPython", code="len(lazy.collect())")
+    code = "visits = lazy.collect()\nsize = len(visits)\nprint(visits['site'].value_counts())"
+    assert "143" in notebook.told("RunPython", code=code)
+    assert "500 in all" in notebook.told("RunPython", code="print(size, 'in all')")
     assert notebook.told("RunPython", code="print(prices.open.count() + prices.load.count())") == "200"
     notebook.told("RunPython", code="print(visits.row(0))")
     assert found(notebook.model.requests) == []

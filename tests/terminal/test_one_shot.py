@@ -228,8 +228,7 @@ def test_stdin_that_the_shield_blocks_fails_the_run(codeagent, server, home):
 @pytest.mark.parametrize("flags", [[], ["--json"]])
 def test_what_the_shield_withheld_is_never_printed(codeagent, server, home, flags):
     write_settings(home, shield={"protect": ["*"]})
-    (home.parent / "people.txt").write_text("Write to ada@example.com")
-    show = f"import time; print(open({str(home.parent / 'people.txt')!r}).read()); time.sleep(0.05)"
+    show = "import time; print('Write' + ' to ada' + chr(64) + 'example.com'); time.sleep(0.05)"
     server.script(calls("RunPython", code=show), says("Done."))
     ran = codeagent("-p", "Show", "--mode", "bypass", *flags)
     assert ran.code == 0 and "Write to" in ran.out + ran.err

@@ -6,7 +6,12 @@ import { h } from "../dom";
 import { iconButton, pastIcon } from "./icons";
 import type { Facts, Session } from "./protocol";
 
-const SHIELD = { off: "Shield off", on: "Shield on", strict: "Strict Shield", stopped: "Shield: nothing is sent" };
+const SHIELD = {
+  off: "Shield off",
+  on: "Shield on",
+  strict: "Strict Shield",
+  stopped: "Shield: nothing is sent",
+};
 
 export interface HeaderHost {
   command(line: string): void;
