@@ -13,7 +13,7 @@ import psutil
 
 from codeagent_jupyter.config.project import find_project
 from codeagent_jupyter.workspace.checkpoint import Checkpoint
-from codeagent_jupyter.workspace.history import Undone
+from codeagent_jupyter.workspace.variables import Undone
 
 
 def columns(megabytes: float) -> dict[str, np.ndarray]:

@@ -5,13 +5,10 @@ import graphlib
 import grimp
 import pytest
 
-# Each is still part of a circle.
-EXCUSED = ("codeagent_jupyter.notebook.sidebar.channel", "codeagent_jupyter.workspace.history")
-
 
 def test_no_modules_import_each_other_in_a_circle():
     graph = grimp.build_graph("codeagent_jupyter", cache_dir=None)
-    imports = {each: graph.find_modules_directly_imported_by(each) for each in graph.modules - set(EXCUSED)}
+    imports = {each: graph.find_modules_directly_imported_by(each) for each in graph.modules}
     try:
         graphlib.TopologicalSorter(imports).prepare()
     except graphlib.CycleError as error:

@@ -14,7 +14,8 @@ from ..sessions.session import Node
 from ..system.loop import on_caller
 from ..turn.assembly import Parts
 from ..turn.record import Record
-from ..workspace.history import MOST_STEPS, Undone
+from ..workspace.history import MOST_STEPS
+from ..workspace.variables import Undone
 from .markdown import bullets, code, plain
 from .sessions import brief
 

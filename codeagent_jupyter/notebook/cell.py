@@ -26,7 +26,7 @@ from .midcell import delivery_for
 from .origin import origin_of
 from .outputs import Outputs
 from .plain import PlainHost
-from .sidebar.channel import attending
+from .sidebar.channel import channel_of
 
 if TYPE_CHECKING:
     from ..agent import Agent
@@ -104,7 +104,7 @@ class _Run:
             agent = current_agent()
             if self._stopper.pressed:
                 return TurnResult("", "interrupted")
-            with attending(self._shell) as amend:
+            with _attending(self._shell) as amend:
                 return self._stopper.wait(start(agent, AmendedHost(host, lambda e: _for_a_cell(amend(e)))))
 
     def check(self, result: TurnResult) -> None:
@@ -172,3 +172,16 @@ class AmendedHost:
 
     async def answer(self, question: Question) -> Answer | None:
         return await self.host.answer(question)
+
+
+def _attending(shell: Any) -> AbstractContextManager[Callable[[Event], Event]]:
+    """Around a cell's turn or command. If Lab sent the cell, the turn has the notebook tools.
+
+    Each event of the turn goes through the function that this gives.
+    """
+    channel = channel_of(shell)
+    if channel is None or (page := channel.page(shell.get_parent())) is None:
+        return nullcontext(lambda event: event)
+    from .sidebar.panel import panel_of
+
+    return panel_of(channel).attending(page)

@@ -11,7 +11,7 @@ from ..config.kernel import attach
 from ..core.settings import MODES
 from ..system.keyboard import note_typed_passwords
 from .flags import FLAGS
-from .sidebar.channel import channel_of
+from .sidebar.channel import Channel, Page, channel_of
 
 
 @magics_class
@@ -54,10 +54,17 @@ class _AsTyped:
         return [f"get_ipython().run_cell_magic('agent', {flags!r}, {prompt!r})\n"]
 
 
+def _to_the_panel(channel: Channel, data: dict[str, Any], page: Page) -> None:
+    from .sidebar.panel import panel_of
+
+    panel_of(channel).receive(data, page)
+
+
 def load(shell: Any) -> None:
     note_typed_passwords()
     attach(shell)
-    channel_of(shell)
+    if channel := channel_of(shell):
+        channel.listener = _to_the_panel
     shell.register_magics(AgentMagics)
     transformers = shell.input_transformers_cleanup
     if not any(isinstance(transformer, _AsTyped) for transformer in transformers):

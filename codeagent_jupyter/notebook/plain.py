@@ -5,6 +5,7 @@ from __future__ import annotations
 import getpass
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 from ..core.events import Emit, Event, Option, Question, Status, ToolFinished
 from ..core.host import Answer
@@ -31,9 +32,12 @@ class PlainHost:
         is_saved: bool = True,
     ) -> None:
         self.interactive = interactive
-        self.printer = Printer(write)
         self._write, self._show, self._is_saved = write, show, is_saved
         self._status = ""
+
+    @cached_property
+    def printer(self) -> Printer:
+        return Printer(self._write)
 
     def emit(self, event: Event) -> None:
         self.draw(event)

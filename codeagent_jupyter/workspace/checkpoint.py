@@ -9,10 +9,9 @@ from ..core.settings import Project
 from ..system.files import write_atomically
 from .effects import Watch
 from .files import FileChanges
-from .history import Undone
 from .restoring import VariableChanges
 from .snapshot import Snapshot, bound
-from .variables import ABSENT, ChangeSet
+from .variables import ABSENT, ChangeSet, Undone
 
 
 class Checkpoint:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .history import CHANGED_SINCE, Undone
+from .variables import CHANGED_SINCE, Undone
 
 MOST_BYTES = 10_000_000
 

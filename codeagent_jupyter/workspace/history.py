@@ -6,58 +6,29 @@ import weakref
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ..core.events import StopReason
 from ..core.host import Origin
 from ..core.settings import Project
 from ..core.tools import ApprovedCall, FinishedCall, TurnObserver
 from ..system.loop import on_caller
-from .variables import ChangeSet, Ran, Workspace, users_code
+from .variables import ChangeSet, Ran, Undone, Workspace, users_code
 
 if TYPE_CHECKING:
     from .checkpoint import Checkpoint
+    from .reruns import StoredTurn
 
 MOST_STEPS = 5
 MOST_HELD_BYTES = 2_000_000_000
-CHANGED_SINCE = "it has been changed since"
 
 # Tools of these groups cannot reach the variables.
 _OUTSIDE_PYTHON = ("files", "notebook", "shell", "mcp")
 
 
-class StoredTurn(Protocol):
-    """A turn as the session holds it. `changed` names the variables that it changed."""
-
-    id: int
-    prompt: str
-    kernel: str
-    cell: str
-    changed: list[str]
-
-    @property
-    def answered(self) -> bool: ...
-
-
-T = TypeVar("T", bound=StoredTurn)
-
-
-@dataclass
-class Undone:
-    """What an undo did to variables, files and cells. No name is in two places."""
-
-    restored: list[str] = field(default_factory=list)
-    """Checked to be as they were before the turn."""
-    removed: list[str] = field(default_factory=list)
-    unverified: dict[str, str] = field(default_factory=dict)
-    """Put back, with the reason why that could not be checked."""
-    left: dict[str, str] = field(default_factory=dict)
-    """Changed by the turn, with the reason why they are not as they were."""
-    unknown: dict[str, str] = field(default_factory=dict)
-    """Left alone, with the reason why a change would not have been seen."""
+T = TypeVar("T", bound="StoredTurn")
 
 
 class Step(TurnObserver, Generic[T]):

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from ..core.text import brief
 from .effects import current, replaces
-from .history import T
 from .variables import ABSENT, ChangeSet, Effect
 
 Key = TypeVar("Key")
@@ -21,6 +20,22 @@ _MOST_STATEMENTS = 3
 _IN_EFFECT = "Still in effect: do not apply it again."
 _GONE = "Not in effect any more."
 _UNKNOWN = "It may still be in effect: check before you apply it again."
+
+
+class StoredTurn(Protocol):
+    """A turn as the session holds it. `changed` names the variables that it changed."""
+
+    id: int
+    prompt: str
+    kernel: str
+    cell: str
+    changed: list[str]
+
+    @property
+    def answered(self) -> bool: ...
+
+
+T = TypeVar("T", bound=StoredTurn)
 
 
 def standing(

@@ -6,9 +6,9 @@ from collections.abc import Container, MutableMapping
 from dataclasses import dataclass
 from typing import Any
 
-from .history import CHANGED_SINCE, Undone
 from .marks import Mark, mark
 from .snapshot import ABSENT, Difference, Saved, Snapshot, ignored, words
+from .variables import CHANGED_SINCE, Undone
 
 
 @dataclass

@@ -83,6 +83,24 @@ class Ran:
     exact: bool = True
 
 
+CHANGED_SINCE = "it has been changed since"
+
+
+@dataclass
+class Undone:
+    """What an undo did to variables, files and cells. No name is in two places."""
+
+    restored: list[str] = field(default_factory=list)
+    """Checked to be as they were before the turn."""
+    removed: list[str] = field(default_factory=list)
+    unverified: dict[str, str] = field(default_factory=dict)
+    """Put back, with the reason why that could not be checked."""
+    left: dict[str, str] = field(default_factory=dict)
+    """Changed by the turn, with the reason why they are not as they were."""
+    unknown: dict[str, str] = field(default_factory=dict)
+    """Left alone, with the reason why a change would not have been seen."""
+
+
 def user_variables(namespace: Mapping[str, Any], *, private: bool = False) -> dict[str, Any]:
     """All but IPython's own, oldest first. Names that begin with `_` are `private`, and never shown."""
     return {

@@ -4,7 +4,7 @@ import pytest
 
 from codeagent_jupyter.system.files import write_atomically
 from codeagent_jupyter.workspace.files import FileChanges
-from codeagent_jupyter.workspace.history import Undone
+from codeagent_jupyter.workspace.variables import Undone
 
 
 @pytest.fixture

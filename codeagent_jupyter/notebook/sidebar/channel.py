@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..sendable import sendable
-
-if TYPE_CHECKING:
-    from ...core.events import Event
 
 # Both ends know the id, because a reloaded page cannot open a comm while a turn has the kernel.
 COMM_ID = "codeagent-sidebar"
@@ -33,6 +29,7 @@ class Channel:
 
         self.shell = shell
         self.watched = False
+        self.listener: Callable[[Channel, dict[str, Any], Page], None] | None = None
         self._pages: dict[str, Page] = {}
         # Not `comm.create_comm`, whose comms send nothing in ipykernel 6.17.
         self._comm = getattr(comm, "BaseComm", comm.Comm)(target_name=COMM_ID, comm_id=COMM_ID, primary=False)
@@ -72,23 +69,8 @@ class Channel:
                 if data.get("watch") is not True:
                     return
                 self.watched = True
-        if isinstance(data, dict) and (page := self._pages.get(client)):
-            from .panel import panel_of
-
-            panel_of(self).receive(data, page)
-
-
-def attending(shell: Any) -> AbstractContextManager[Callable[[Event], Event]]:
-    """Around a cell's turn or command. If Lab sent the cell, the turn has the notebook tools.
-
-    Each event of the turn goes through the function that this gives.
-    """
-    channel = channel_of(shell)
-    if channel is None or (page := channel.page(shell.get_parent())) is None:
-        return nullcontext(lambda event: event)
-    from .panel import panel_of
-
-    return panel_of(channel).attending(page)
+        if self.listener and isinstance(data, dict) and (page := self._pages.get(client)):
+            self.listener(self, data, page)
 
 
 @functools.cache

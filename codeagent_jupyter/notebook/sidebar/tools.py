@@ -10,7 +10,7 @@ from typing import Any
 from ...core.errors import ToolError
 from ...core.tools import Tool
 from ...turn.assembly import Parts
-from ...workspace.history import CHANGED_SINCE, Undone
+from ...workspace.variables import CHANGED_SINCE, Undone
 from .cells import SeenCells
 from .channel import Page
 from .document import Refusal, Requests
