@@ -94,6 +94,7 @@ _PARAMETER = re.compile(r"key|token|(?:x-\w+-)?sig(?:nature)?", re.IGNORECASE)
 _SETTER = re.compile(r"""(?:env|get|set|default|option|config)\(\\*["']\Z""")
 _LINE_START = re.compile(r"(?:\A|[\n\"']|\\n|\d[\t:]|(?:export|set|env|ENV|-e|#) |\w=[^\s,]* |- )\Z")
 _NEXT_SETTING = re.compile(r";(?:\s|\Z|[\"']|\w+(?: \w+){0,3}=)")
+_OPENS_A_STRING = re.compile(r"""[(,][bfru]{0,2}["']""")
 _LINE_END = re.compile(r"[ \t]*(?:\Z|[\r\n#\"']|\\n)")
 _OPEN = re.compile(
     rf"""://|{_WORDS}[\\"'\]]{{0,3}}[ \t=:,\uff1a(>]|bearer |basic |curl |fied by|/services/|/webhooks/"""
@@ -294,7 +295,7 @@ def _value(text: str, named: re.Match[str]) -> Span | None:
     is_setting = in_list or (separator == "=" and (name[0] == "-" or _LINE_START.search(before)))
     if kind in _PASSWORDS:
         end = at + len(value)
-        is_last = _LINE_END.match(text, end) and not ("(" in value and text.startswith(("'", '"'), end))
+        is_last = _LINE_END.match(text, end) and not _OPENS_A_STRING.search(text, at, end + 1)
         in_yaml = separator.startswith(": ") and not name_is_quoted
         value = _bare_password(value, is_setting=bool(is_setting), is_last=bool(is_last), in_yaml=in_yaml)
     elif not (in_list or (is_setting and name.isupper())) and _IDENTIFIER.fullmatch(value):

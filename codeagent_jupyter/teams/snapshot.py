@@ -128,8 +128,8 @@ def _mention_servers(settings: AgentSettings, own: Layer) -> None:
 
 
 def _secrets(parts: Parts, settings: AgentSettings) -> frozenset[str]:
-    """Those that a worker would not find in its environment, but could read in a settings file."""
-    found = parts.connections.keys() | parts.toolbox.mcp.secrets()
+    """Those that a worker would not find in its environment, but could come upon in a variable or a file."""
+    found = set(parts.secrets.known())
     for name, given in settings.mcp_servers.items():
         with suppress(SettingsError):
             if server := parse(name, given, os.environ):
