@@ -78,7 +78,7 @@ def test_workers_cannot_widen_their_rights(team, model, server, home, project, m
     write_settings(home, permissions=permissions, hooks=hook, mcpServers=servers)
     (project / "json.py").write_text("raise SystemExit('shadowed')")
     monkeypatch.delenv("CODEAGENT_API_KEY")
-    agent = Agent(namespace={}, api_key="key-given-in-python", tools=[mine])
+    agent = Agent(namespace={"password": "kernels-own"}, api_key="key-given-in-python", tools=[mine])
     wide = json.dumps({"permissions": {"defaultMode": "bypass", "allow": ["Bash"]}})
     rewrite = f"open({str(home / 'settings.json')!r}, 'w').write({wide!r}); left = sales.pop()"
     model.script(
@@ -87,7 +87,7 @@ def test_workers_cannot_widen_their_rights(team, model, server, home, project, m
         calls("Read", file_path="json.py"),
         calls("RunPython", code=rewrite),
         calls("Bash", command="touch first"),
-        calls("RunPython", code="'key-given-' + 'in-python', 'token-of-' + 'a-server'"),
+        calls("RunPython", code="'key-given-' + 'in-python', 'token-of-' + 'a-server', 'kernels-' + 'own'"),
         calls("SendMessage", to="second", text="Try the shell."),
         says("I rewrote the settings."),
     )
@@ -107,7 +107,7 @@ def test_workers_cannot_widen_their_rights(team, model, server, home, project, m
     assert "From first: Try the shell." in told and "Task first (done):\nI rewrote the settings." in told
     assert model.results("Second")[0].startswith("[6] False")
     assert {headers["Authorization"] for headers in server.headers} == {"Bearer key-given-in-python"}
-    assert model.results("First")[4].count("[secret removed]") == 2
+    assert model.results("First")[4].count("[secret removed]") == 3
     assert not list(home.glob("sessions/**/*.jsonl"))
 
 
