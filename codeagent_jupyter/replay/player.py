@@ -241,10 +241,12 @@ class TurnPlayer(CallObserver):
 
     def _compare_data(self, then: RecordedCall, call: FinishedCall) -> None:
         scrub, namespace = self._start.scrub, self._start.namespace
-        for name, digest in then.data.items():
-            now = results.storable(variables.digests([name], namespace).get(name, "gone"), scrub)
-            if now != digest:
-                changes = results.diff(digest, now)
+        # If the call needed a variable that is gone, it has failed.
+        present = [name for name in then.data if name in namespace]
+        digests = results.storable(variables.digests(present, namespace, scrub), str)
+        for name in present:
+            if (now := digests.get(name, "another kind of value")) != then.data[name]:
+                changes = results.diff(then.data[name], now)
                 self._differences.append(f"{then.tool} was recorded with other data in `{name}`.\n{changes}")
         if (then.tool, then.status) != (results.DESCRIBES, "ok"):
             return

@@ -149,7 +149,7 @@ class TurnRecorder(CallObserver):
         if start.shield == "off":
             code = call.tool.python_in(arguments) if is_drawn(call.result) else None
             names = [str(arguments["name"])] if describes else variables.named_in(code or "", start.namespace)
-            recorded.data = storable(variables.digests(names, start.namespace), start.scrub)
+            recorded.data = storable(variables.digests(names, start.namespace, start.scrub), str)
         if describes and not recorded.data:
             recorded.figures = " ".join(figures(call.result, start.scrub, cells=start.shield == "off"))
 

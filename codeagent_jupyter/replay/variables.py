@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from types import FunctionType
@@ -15,7 +15,7 @@ from ..workspace.variables import user_variables
 
 _FRAMES = 30
 _COLUMNS = 40
-_DEPTH = 8
+_CONTAINERS = (list, tuple, dict, set, frozenset)
 # Floats are rounded to about nine digits, since their last bits differ between machines.
 _FLOAT_BITS = 30
 # Not an attribute, a word in quotes or a keyword argument.
@@ -56,10 +56,19 @@ def named_in(code: str, namespace: Mapping[str, Any]) -> list[str]:
     return sorted(name for name in names if name in variables)
 
 
-def digests(names: Iterable[str], namespace: Mapping[str, Any]) -> dict[str, str]:
-    """Those of frames, arrays, containers and numbers. A text may be a password, so it gets none."""
-    found = {name: _digest(namespace.get(name)) for name in names}
-    return {name: text for name, text in found.items() if text}
+def digests(
+    names: Iterable[str], namespace: Mapping[str, Any], scrub: Callable[[str], str]
+) -> dict[str, str]:
+    """Those of frames, arrays, containers and numbers. A password could be guessed from its digest."""
+    found = {}
+    for name in names:
+        value = namespace.get(name)
+        with suppress(Exception):  # Not every column can be read, and the turn goes on without its digest.
+            if _is_data(value):
+                found[name] = scrub(_digest(value))
+            elif type(value) in (bool, int, float, *_CONTAINERS) or is_a(value, "numpy", "number"):
+                found[name] = _hash(_bytes([scrub(_text(value))]))
+    return found
 
 
 def columns(data: Any) -> Iterator[tuple[object, Any]]:
@@ -88,10 +97,11 @@ def _digest(value: Any) -> str:
         if rest := lines[_COLUMNS:]:
             lines[_COLUMNS:] = [f"{len(rest)} more columns: {_hash(_bytes(rest))}"]
         return "\n".join([f"{len(data)} rows", *lines])
-    if library(value) == "numpy" and is_a(value, "numpy", "ndarray"):
-        return f"{value.shape}: {_hash(_array_bytes(value) or _bytes(value.ravel().tolist()))}"
-    is_number = type(value) in (bool, int, float) or is_a(value, "numpy", "number")
-    return _hash(_bytes([value])) if is_number or type(value) in (list, tuple, dict, set, frozenset) else ""
+    return f"{value.shape}: {_hash(_array_bytes(value) or _bytes(value.ravel().tolist()))}"
+
+
+def _is_data(value: Any) -> bool:
+    return plain_data(value) is not None or (library(value) == "numpy" and is_a(value, "numpy", "ndarray"))
 
 
 def _hash(data: bytes) -> str:
@@ -102,7 +112,9 @@ def _column_bytes(column: Any) -> bytes:
     with suppress(Exception):  # There may be no numpy, or no numpy type for the column.
         import numpy as np
 
-        if data := _array_bytes(np.asarray(column)):
+        # pandas would make an object of each time that has a zone.
+        zoned = library(column) == "pandas" and column.dtype.kind == "M"
+        if data := _array_bytes(np.asarray(column, "datetime64[us]" if zoned else None)):
             return data
     return _bytes(values(column))
 
@@ -128,7 +140,7 @@ def _bytes(items: Iterable[Any]) -> bytes:
     return "\0".join(texts).encode(errors="backslashreplace")
 
 
-def _text(value: Any, depth: int = _DEPTH) -> str:
+def _text(value: Any, seen: dict[int, object] | None = None) -> str:
     """This runs none of the user's code, so an object of theirs counts only by its class."""
     cls = type(value)
     if cls is float or is_a(value, "numpy", "floating"):
@@ -137,8 +149,12 @@ def _text(value: Any, depth: int = _DEPTH) -> str:
         return hex(value)
     if is_scalar(value):
         return str(value)
-    if depth and cls in (list, tuple, dict, set, frozenset):
-        items = [_text(item, depth - 1) for item in (value.items() if cls is dict else value)]
-        return f"[{', '.join(sorted(items) if cls in (set, frozenset) else items)}]"
-    is_data = plain_data(value) is not None or is_a(value, "numpy", "ndarray")
-    return _digest(value) if is_data else by_type(value)
+    if cls not in _CONTAINERS:
+        return _digest(value) if _is_data(value) else by_type(value)
+    seen = {} if seen is None else seen
+    # A container that is reached twice is read once, since a graph of them has endless paths.
+    if cls in (list, dict) and id(value) in seen:
+        return "[...]"
+    seen[id(value)] = value
+    items = [_text(item, seen) for item in (value.items() if cls is dict else value)]
+    return f"[{', '.join(sorted(items) if cls in (set, frozenset) else items)}]"

@@ -184,6 +184,19 @@ def test_an_answer_from_a_plot_falls_with_the_data(start, server, code):
     assert (host.text, "other data in `sales`" in host.error) == ("", True)
 
 
+def test_a_graph_of_containers_is_digested_whole(start, server):
+    def graph(weight):
+        nodes = [{"weight": 1} for _ in range(60)]
+        for node in nodes:
+            node["next"] = nodes[:]
+        nodes[-1]["weight"] = weight
+        return nodes
+
+    server.script(calls("DescribeData", name="nodes"), says("Nodes."))
+    start(RECORD, nodes=graph(1)).ask("Go")
+    assert [start(REPLAY, nodes=graph(weight)).ask("Go").text for weight in (1, 2)] == ["Nodes.", ""]
+
+
 def test_an_answer_with_no_call_falls_with_the_values_that_it_speaks_of(start, server):
     names = {"price": 100, "rate": 0.25, "started": 1.5, "phrase": "open sesame"}
     server.script(says("With 0.25 on top it is 125."))

@@ -14,7 +14,7 @@ _THROUGH_NARWHALS = ("polars", "narwhals", "modin", "cudf", "dask", "duckdb", "_
 
 
 @dataclass(frozen=True)
-class Column:
+class FrameColumn:
     """`label` is the column's own, which in pandas can be any object."""
 
     label: object
@@ -25,17 +25,17 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Page:
+class FramePage:
     """`total_rows` is None for a lazy frame. `other_labels` name columns that did not fit."""
 
     kind: str
-    columns: list[Column]
+    columns: list[FrameColumn]
     total_rows: int | None
     total_columns: int
     other_labels: list[object]
 
 
-def read_page(value: object, rows: int = MAX_ROWS, stranger: Stranger = by_str) -> Page | None:
+def read_page(value: object, rows: int = MAX_ROWS, stranger: Stranger = by_str) -> FramePage | None:
     """The first rows and columns, or None if the value is no frame. A lazy frame is not computed."""
     if is_a(value, "pandas", "DataFrame", "Series"):
         return _from_pandas(value, rows, stranger)
@@ -46,7 +46,7 @@ def read_page(value: object, rows: int = MAX_ROWS, stranger: Stranger = by_str) 
     return None
 
 
-def _from_pandas(value: Any, rows: int, stranger: Stranger) -> Page:
+def _from_pandas(value: Any, rows: int, stranger: Stranger) -> FramePage:
     # narwhals has no index and refuses repeated labels, so pandas is read by position.
     if value.ndim == 1:
         head = value.iloc[:rows]
@@ -60,14 +60,14 @@ def _from_pandas(value: Any, rows: int, stranger: Stranger) -> Page:
         for level, name in enumerate([] if _only_counts(value.index) else head.index.names)
     ]
     columns += [_pandas_column(label, s, stranger, False) for label, s in zip(labels, series, strict=False)]
-    return Page(type_name(value), columns, len(value.index), width, labels[MAX_COLUMNS:])
+    return FramePage(type_name(value), columns, len(value.index), width, labels[MAX_COLUMNS:])
 
 
 def _only_counts(index: Any) -> bool:
     return is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1) and index.name is None
 
 
-def _pandas_column(label: object, series: Any, stranger: Stranger, index: bool) -> Column:
+def _pandas_column(label: object, series: Any, stranger: Stranger, index: bool) -> FrameColumn:
     values = list(series.array)
     if series.dtype.kind == "M" and all(cell(v) is None or _is_midnight(v) for v in values):
         values = [None if cell(v) is None else v.date() for v in values]
@@ -75,7 +75,7 @@ def _pandas_column(label: object, series: Any, stranger: Stranger, index: bool) 
     cells = [None if _is_nan(v) else cell(v, stranger) for v in values]
     present = [v for v, shown in zip(values, cells, strict=True) if shown is not None]
     numeric = series.dtype.kind in "iuf" or (bool(present) and all(map(_is_number, present)))
-    return Column(label, shorten(str(series.dtype), 60), numeric, cells, index)
+    return FrameColumn(label, shorten(str(series.dtype), 60), numeric, cells, index)
 
 
 def _is_midnight(value: Any) -> bool:
@@ -92,7 +92,7 @@ def _is_number(value: object) -> bool:
     return type(value) is int or type(value) is float or is_a(value, "decimal", "Decimal")
 
 
-def _from_arrow(value: Any, rows: int, stranger: Stranger) -> Page | None:
+def _from_arrow(value: Any, rows: int, stranger: Stranger) -> FramePage | None:
     import pyarrow as pa
 
     head = value.slice(0, rows)
@@ -103,14 +103,14 @@ def _from_arrow(value: Any, rows: int, stranger: Stranger) -> Page | None:
     page = _from_narwhals(unique, "", rows, stranger)
     assert page is not None
     columns = [
-        Column(field.name, shorten(str(field.type), 60), column.numeric, column.cells)
+        FrameColumn(field.name, shorten(str(field.type), 60), column.numeric, column.cells)
         for field, column in zip(table.schema, page.columns, strict=False)
     ]
     others = table.schema.names[MAX_COLUMNS:MAX_NAMES]
-    return Page(type_name(value), columns, len(value), table.num_columns, others)
+    return FramePage(type_name(value), columns, len(value), table.num_columns, others)
 
 
-def _from_narwhals(value: Any, kind: str, rows: int, stranger: Stranger) -> Page | None:
+def _from_narwhals(value: Any, kind: str, rows: int, stranger: Stranger) -> FramePage | None:
     import narwhals as nw
 
     frame = nw.from_native(value, allow_series=True, pass_through=True)
@@ -122,7 +122,7 @@ def _from_narwhals(value: Any, kind: str, rows: int, stranger: Stranger) -> Page
     names = schema.names()
     head = frame.head(rows) if isinstance(frame, nw.DataFrame) else None
     columns = [
-        Column(
+        FrameColumn(
             name,
             shorten(str(schema[name]), 60),
             schema[name].is_numeric(),
@@ -131,7 +131,7 @@ def _from_narwhals(value: Any, kind: str, rows: int, stranger: Stranger) -> Page
         for name in names[:MAX_COLUMNS]
     ]
     total = len(frame) if isinstance(frame, nw.DataFrame) else None
-    return Page(kind, columns, total, len(names), list(names[MAX_COLUMNS:MAX_NAMES]))
+    return FramePage(kind, columns, total, len(names), list(names[MAX_COLUMNS:MAX_NAMES]))
 
 
 def _values(series: Any) -> list[Any]:

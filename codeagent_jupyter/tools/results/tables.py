@@ -17,7 +17,7 @@ from ...workspace.inspection import (
     size_text,
     spell,
 )
-from .frames import Page
+from .frames import FramePage
 
 ARTIFACT_CHARACTERS = 200_000
 TEXT_CHARACTERS = 6_000
@@ -26,11 +26,11 @@ PREVIEW_ROWS = 10
 PREVIEW_CELL = 80
 
 
-def table_result(page: Page, title: str = "") -> ToolResult:
+def table_result(page: FramePage, title: str = "") -> ToolResult:
     return ToolResult(table_text(page), artifacts=(table_artifact(page, title),))
 
 
-def table_artifact(page: Page, title: str = "", stranger: Stranger = by_str) -> Artifact:
+def table_artifact(page: FramePage, title: str = "", stranger: Stranger = by_str) -> Artifact:
     columns = [
         {"name": _heading(c.label, stranger), "type": c.type, "numeric": c.numeric, "index": c.index}
         for c in page.columns
@@ -45,7 +45,7 @@ def table_artifact(page: Page, title: str = "", stranger: Stranger = by_str) -> 
     return artifact("table", payload, title=title)
 
 
-def table_text(page: Page, stranger: Stranger = by_str) -> str:
+def table_text(page: FramePage, stranger: Stranger = by_str) -> str:
     """Every column is shown or named, and whatever is left out is counted."""
     lines = [f"{page.kind}, {size_text(page.total_rows, page.total_columns)}"]
     if page.total_rows is None:
@@ -55,7 +55,7 @@ def table_text(page: Page, stranger: Stranger = by_str) -> str:
     return "\n".join([*lines, *other_columns(page, stranger)])
 
 
-def row_lines(page: Page, stranger: Stranger = by_str) -> list[str]:
+def row_lines(page: FramePage, stranger: Stranger = by_str) -> list[str]:
     total = page.total_rows or 0
     rows = _rows(page)[: WHOLE_UP_TO_ROWS if total <= WHOLE_UP_TO_ROWS else PREVIEW_ROWS]
     lines = [" | ".join(spell(value) for value in row) for row in rows]
@@ -73,7 +73,7 @@ def row_lines(page: Page, stranger: Stranger = by_str) -> list[str]:
     return [" | ".join(headings), *lines] if headings else []
 
 
-def other_columns(page: Page, stranger: Stranger = by_str) -> list[str]:
+def other_columns(page: FramePage, stranger: Stranger = by_str) -> list[str]:
     missing = page.total_columns - sum(not column.index for column in page.columns)
     if not missing:
         return []
@@ -88,7 +88,7 @@ def _heading(label: object, stranger: Stranger) -> str:
     return shorten(" / ".join(text for part in parts if (text := str(cell(part, stranger)))))
 
 
-def _rows(page: Page) -> list[list[Cell]]:
+def _rows(page: FramePage) -> list[list[Cell]]:
     return [list(row) for row in zip(*(column.cells for column in page.columns), strict=True)]
 
 
