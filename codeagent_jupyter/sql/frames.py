@@ -188,15 +188,17 @@ class _Polars(Frame):
             ).alias(self.names[at])
             for at in positions
         )
-        if importlib.util.find_spec("pyarrow"):
-            return chosen
+        if isinstance(chosen, polars.LazyFrame):
+            # DuckDB by itself would collect all of it, even for LIMIT 5.
+            return _Stream(lambda: chosen.collect_batches(lazy=True), chosen.collect_schema())
         # DuckDB reads polars through pyarrow, but any Arrow stream without it.
-        computed = chosen.collect() if isinstance(chosen, polars.LazyFrame) else chosen
-        return _Stream(lambda: computed, computed.schema)
+        return chosen if importlib.util.find_spec("pyarrow") else _Stream(lambda: chosen, chosen.schema)
 
 
-class _Relation(Frame):
-    """A DuckDB relation runs on the connection that made it."""
+class Relation(Frame):
+    """A DuckDB relation runs on the connection that made it, which can stream only one result at a time."""
+
+    is_streamed = True
 
     def __init__(self, value: Any) -> None:
         self._relation = value
@@ -206,8 +208,9 @@ class _Relation(Frame):
         quoted = {at: self.names[at].replace('"', '""') for at in positions}
         chosen = self._relation.project(", ".join(f'#{at + 1} AS "{name}"' for at, name in quoted.items()))
         empty = chosen.limit(0).to_arrow_table()
-        # A connection has one result open at a time, and a join would need two.
-        return empty if sample else chosen.to_arrow_table()
+        if sample:
+            return empty
+        return _Stream(lambda: chosen, empty.schema) if self.is_streamed else chosen.to_arrow_table()
 
 
 class _Dask(Frame):
@@ -260,6 +263,6 @@ _FRAMES: dict[str, Callable[[Any], Frame]] = {
     "pandas": _Pandas,
     "pyarrow": _Arrow,
     "polars": _Polars,
-    "duckdb": _Relation,
+    "duckdb": Relation,
     "dask": _Dask,
 }

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Literal
 
 DATABASE_SUFFIXES = (".db", ".db3", ".sqlite", ".sqlite3", ".gpkg", ".duckdb", ".ddb")
@@ -52,6 +54,9 @@ def class_name(cls: type) -> tuple[str, str]:
 
 
 def kind_of(value: object) -> DataKind | None:
+    if type(value) is ModuleType:
+        # `duckdb.sql(...)` works on a connection that has no other name.
+        return DataKind("duckdb", "connection") if value is sys.modules.get("duckdb") else None
     return next(filter(None, (_KINDS.get(class_name(cls)) for cls in _ANCESTORS(type(value)))), None)
 
 

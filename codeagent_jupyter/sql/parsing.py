@@ -127,6 +127,8 @@ def _check_node(node: exp.Expr, dialect: str) -> None:
     for what, classes in _REFUSED.items():
         if isinstance(node, classes):
             raise ToolError(f"{_ONLY_READS} It cannot hold {what}.")
+    if isinstance(node, exp.In) and dialect == "sqlite" and node.args.get("field"):
+        raise ToolError("After IN, write a list or (SELECT ...), and not the bare name of a table.")
     if isinstance(node, exp.CTE):
         _check_is_query(node.this, dialect)
     elif isinstance(node, exp.Describe | exp.Summarize | exp.Show):

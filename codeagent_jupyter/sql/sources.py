@@ -8,8 +8,9 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeAlias
 
 from sqlglot.dialects import Dialect
@@ -42,26 +43,32 @@ class Source:
     dialect: str
     """As sqlglot names it."""
     open: Opener
-    reads: tuple[DataRead, ...]
-    """What the gate must allow first."""
+    find_reads: Callable[[], tuple[DataRead, ...]]
+    bound_to_caller: bool = False
+    """A sqlite3 connection works only on the thread that made it."""
+
+    @cached_property
+    def reads(self) -> tuple[DataRead, ...]:
+        """What the gate must allow first."""
+        return self.find_reads()
 
     @property
     def title(self) -> str:
         return _TITLES.get(self.dialect, self.dialect.title())
 
-    @property
-    def bound_to_caller(self) -> bool:
-        """A sqlite3 connection works only on the thread that made it."""
-        return self.dialect == "sqlite" and any(read.kind == "variable" for read in self.reads)
-
 
 def named_source(name: str, variables: Mapping[str, Any]) -> Source:
     """The connection in that variable, or the database file at that path. It must pass `is_database`."""
     if name in variables:
-        with engine_errors():
-            dialect, opener, concern = _connection(variables[name])
-        read = DataRead("variable", name, concern and f"`{name}` {concern}.")
-        return Source(dialect, opener, (read,))
+        value = _driver(variables[name])
+        dialect, opener = _connection(value)
+
+        def reads() -> tuple[DataRead, ...]:
+            with engine_errors():
+                concern = _concern(value, dialect)
+            return (DataRead("variable", name, concern and f"`{name}` {concern}."),)
+
+        return Source(dialect, opener, reads, bound_to_caller=dialect == "sqlite")
     if "://" in name:
         raise ToolError("`source` is a variable or the path of a file, not a URL.")
     path = Path(name).expanduser().absolute()
@@ -72,7 +79,7 @@ def named_source(name: str, variables: Mapping[str, Any]) -> Source:
             raise ToolError(f"There is no file {name:.200}. Glob finds files by name.")
         return _opener("duck" if dialect == "duckdb" else "sqlite", "on_file", path)(cancellation)
 
-    return Source(dialect, open_file, (_file(path),))
+    return Source(dialect, open_file, lambda: (_file(path),))
 
 
 def local_source(names: Iterable[str], variables: Mapping[str, Any]) -> Source:
@@ -95,7 +102,7 @@ def local_source(names: Iterable[str], variables: Mapping[str, Any]) -> Source:
             reads += map(_file, files.paths)
         else:
             raise ToolError(_no_frame(name, variables))
-    return Source("duckdb", partial(on_tables, tables), tuple(dict.fromkeys(reads)))
+    return Source("duckdb", partial(on_tables, tables), lambda: tuple(dict.fromkeys(reads)))
 
 
 def no_source(name: str, variables: Mapping[str, Any]) -> str:
@@ -117,38 +124,49 @@ def through(name: str, value: Any) -> str:
     return f"Give Query its {owner} as `source`, and name a table or view of that."
 
 
-def _connection(value: Any) -> tuple[str, Opener, str]:
-    """Its dialect, how to open it, and why the user must agree to that, if they must."""
+def _library(value: Any) -> str:
     kind = kind_of(value)
-    assert kind is not None
-    match kind.library:
+    return kind.library if kind and kind.role == "connection" else ""
+
+
+def _driver(value: Any) -> Any:
+    """The connection inside an Ibis back end, if we have an engine for it, or behind `duckdb.sql`."""
+    if type(value) is ModuleType:
+        return value.default_connection()
+    inside = (vars(value).get(name) for name in ("con", "_session")) if _library(value) == "ibis" else ()
+    return next(filter(_library, inside), value)
+
+
+def _connection(value: Any) -> tuple[str, Opener]:
+    """Its dialect, and how to open it."""
+    match _library(value):
         case "sqlite3":
-            return "sqlite", _opener("sqlite", "on_connection", value), ""
+            return "sqlite", _opener("sqlite", "on_connection", value)
+        case "duckdb":
+            return "duckdb", _opener("duck", "on_connection", value)
+        case "psycopg" | "psycopg2":
+            return "postgres", _opener("postgres", "on_connection", value)
+        case "pyspark":
+            return "spark", _opener("spark", "on_session", value)
+        case "sqlalchemy":
+            dialect = _dialect(value.dialect.name)
+            return dialect, _opener("alchemy", "on_connectable", value, dialect)
+    dialect = _dialect(value.name)
+    return dialect, _opener("ibis", "on_backend", value, dialect)
+
+
+def _concern(value: Any, dialect: str) -> str:
+    """Why the user must agree to queries on a connection, if they must."""
+    match _library(value):
         case "duckdb":
             from .engines.duck import concern
 
-            return "duckdb", _opener("duck", "on_connection", value), concern(value)
-        case "psycopg" | "psycopg2":
-            return "postgres", _opener("postgres", "on_connection", value), "is a database server"
+            return concern(value)
         case "pyspark":
-            return (
-                "spark",
-                _opener("spark", "on_session", value),
-                "is a Spark session, which may run your code",
-            )
-        case "sqlalchemy":
-            dialect = _dialect(value.dialect.name)
-            server = "" if dialect == "sqlite" else "is a database server"
-            return dialect, _opener("alchemy", "on_connectable", value, dialect), server
-    inner = vars(value).get("con") or vars(value).get("_session")
-    if (inner_kind := kind_of(inner)) and inner_kind.role == "connection":
-        return _connection(inner)
-    dialect = _dialect(value.name)
-    return (
-        dialect,
-        _opener("ibis", "on_backend", value, dialect),
-        "is an Ibis back end, which may be a server",
-    )
+            return "is a Spark session, which may use a cluster and run your code"
+        case "ibis":
+            return "is an Ibis back end, which may be a server"
+    return "" if dialect == "sqlite" else "is a database server"
 
 
 def _opener(module: str, function: str, *arguments: Any) -> Opener:
@@ -174,6 +192,12 @@ def _file(path: Path) -> DataRead:
 def _file_dialect(path: Path) -> str:
     if path.suffix.lower() != ".db" or not path.is_file():
         return "duckdb" if path.suffix.lower() in (".duckdb", ".ddb") else "sqlite"
+    status = path.stat()
+    return _dialect_by_header(path, status.st_ino, status.st_mtime_ns)
+
+
+@lru_cache
+def _dialect_by_header(path: Path, *version: int) -> str:
     # In another process: closing a file drops every POSIX lock that this one's connections hold on it.
     header = subprocess.run([sys.executable, "-ISc", _HEADER, path], capture_output=True, timeout=10).stdout
     return "duckdb" if header[8:12] == b"DUCK" else "sqlite"

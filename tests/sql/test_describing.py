@@ -79,6 +79,27 @@ def test_a_lazy_frame_gives_its_schema_unasked_and_is_computed_once_allowed(anal
     assert len(asking.questions) == 2
 
 
+def test_a_lazy_frame_is_streamed_and_not_collected(analyst):
+    numbers = duckdb.connect().sql("from range(1_000_000) t(n)")
+    endless = numbers.query("numbers", "from range(1_000_000_000_000)")
+    side = pl.LazyFrame({"n": range(100_000)})
+    variables = {
+        "numbers": numbers,
+        "endless": endless,
+        "crossed": side.head(20_000).join(side.head(5_000), how="cross"),
+    }
+    texts = [
+        "select count(*) from (from endless limit 3)",
+        "select count(*) from (from crossed limit 3)",
+        "select count(*) from (from numbers union all from numbers)",
+    ]
+    assert [told.rows for told in analyst(variables, allow=["Query"]).queries(texts)] == [
+        [[3]],
+        [[3]],
+        [[2e6]],
+    ]
+
+
 def test_polars_is_not_let_call_a_function_to_learn_a_type(analyst):
     ran = []
     lazy = pl.LazyFrame({"a": [1]}).with_columns(pl.col("a").map_batches(lambda a: ran.append(1) or a))

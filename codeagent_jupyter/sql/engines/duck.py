@@ -161,12 +161,12 @@ def confined(database: str = ":memory:") -> Iterator[Any]:
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
+            "python_enable_replacements": False,
             "memory_limit": MEMORY_LIMIT,
             "temp_directory": spill,
             "max_temp_directory_size": SPILL_LIMIT,
         }
         with closing(duckdb.connect(database, database != ":memory:", settings)) as connection:
-            connection.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
             yield connection
 
 
@@ -193,7 +193,8 @@ def concern(connection: Any) -> str:
 
 def _busy_with(connection: Any) -> str:
     try:
-        ids = {connection.execute("SELECT system.main.txid_current()").fetchall()[0] for _ in range(2)}
+        # Unlike `execute`, `sql` does not throw away a result that the user is still fetching.
+        ids = {connection.sql("SELECT system.main.txid_current()").fetchall()[0] for _ in range(2)}
     except duckdb.ResourceInUseException:
         return "a result that is not fully fetched"
     except duckdb.Error:

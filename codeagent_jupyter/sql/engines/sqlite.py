@@ -136,7 +136,10 @@ def on_connection(connection: sqlite3.Connection, trusted: Collection[str] = ())
 
 @contextmanager
 def on_file(path: Path) -> Iterator[Engine]:
-    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
-        connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-        with on_connection(connection) as engine:
-            yield engine
+    # Read-only, SQLite makes the two side files of a WAL database but cannot remove them. Where they or a
+    # journal are there already, it must be read-only, or it would write them into the database.
+    path = path.resolve()
+    has_side_files = any(Path(f"{path}-{suffix}").exists() for suffix in ("wal", "journal"))
+    uri = f"{path.as_uri()}?mode={'ro' if has_side_files else 'rw'}"
+    with closing(sqlite3.connect(uri, uri=True)) as connection, on_connection(connection) as engine:
+        yield engine

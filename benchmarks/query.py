@@ -1,0 +1,151 @@
+"""What Query costs beside bare DuckDB: `python -m benchmarks.query [frames] [parquet] [catalog]`.
+
+Query is timed from the tool's arguments to its result, with both of the gate's verdicts.
+"""
+
+import asyncio
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import duckdb
+import psutil
+
+from codeagent_jupyter.config.project import find_project
+from codeagent_jupyter.core.settings import AgentSettings
+from codeagent_jupyter.core.tools import ToolContext
+from codeagent_jupyter.permissions.gate import Gate
+from codeagent_jupyter.tools.python.tools import python_tools
+from codeagent_jupyter.tools.query import query_tools
+from codeagent_jupyter.workspace.variables import Workspace
+
+ROWS = 10_000_000
+QUERIES = {
+    "mean by group": "SELECT ward, avg(cost) FROM df GROUP BY ward",
+    "median by group": "SELECT ward, median(cost) FROM df WHERE age > 40 GROUP BY ward",
+}
+PARQUET_ROWS = 120_000_000
+CAP_MB = 500
+
+
+def caller(variables: dict[str, Any]) -> Callable[..., str]:
+    workspace, loop = Workspace(variables), asyncio.new_event_loop()
+    tools = {tool.name: tool for tool in [*python_tools(workspace), *query_tools(workspace)]}
+    gate = Gate(AgentSettings.from_layers([]), find_project())
+
+    def call(name: str, /, **given: str) -> str:
+        arguments = tools[name].validate(given)
+        assert all(gate.judge(tools[name], arguments).decision == "allow" for _ in range(2))
+        return loop.run_until_complete(tools[name].run(arguments, cast(ToolContext, None))).value
+
+    return call
+
+
+def cpu(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def growth(work: Callable[[], object]) -> float:
+    """The most that resident memory rose by, in MB."""
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not done.wait(0.002):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=watch).start()
+    work()
+    done.set()
+    return float(max(sizes) - sizes[0]) / 1e6
+
+
+def frames() -> None:
+    import numpy as np
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+
+    random = np.random.default_rng(0)
+    wards = pa.array([f"ward {n}" for n in range(12)], pa.large_string()).take(random.integers(0, 12, ROWS))
+    table = pa.table({"ward": wards, "cost": random.random(ROWS), "age": random.integers(0, 99, ROWS)})
+    print(f"{ROWS:,} rows, {table.nbytes / 1e6:.0f} MB. CPU time, median of 11, taken in turn.")
+    makers: dict[str, Callable[[Any], Any]] = {
+        "pandas": pd.DataFrame.from_arrow,
+        "polars": pl.from_arrow,
+        "Arrow": pa.table,
+    }
+    for library, make in makers.items():
+        frame, connection = make(table), duckdb.connect()
+        call = caller({"df": frame})
+        call("Query", sql="SELECT count(*) FROM df")
+        for label, sql in QUERIES.items():
+
+            def bare(sql: str = sql, frame: Any = frame, connection: Any = connection) -> object:
+                return connection.register("df", frame).execute(sql).fetchall()
+
+            ours = partial(call, "Query", sql=sql)
+            memory = f"{growth(ours):.0f} MB against {growth(bare):.0f}"
+            plain, checked = map(
+                statistics.median, zip(*[(cpu(bare), cpu(ours)) for _ in range(11)], strict=True)
+            )
+            print(
+                f"{library}, {label}: {checked * 1e3:.0f} ms against {plain * 1e3:.0f}, "
+                f"{checked / plain:.2f} times; {memory}"
+            )
+
+
+def parquet() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "visits.parquet")
+        rows = f"SELECT range % 12 AS ward, random() AS cost FROM range({PARQUET_ROWS})"
+        duckdb.execute(f"COPY ({rows}) TO '{path}' (COMPRESSION uncompressed)")
+        print(
+            f"A Parquet file of {path.stat().st_size / 1e6:,.0f} MB, with the process capped at {CAP_MB} MB:"
+        )
+        root = str(Path(__file__).parents[1])
+        command = [sys.executable, "-m", "benchmarks.query", "capped"]
+        subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": root}, check=True)
+
+
+def capped() -> None:
+    resource.setrlimit(resource.RLIMIT_DATA, (CAP_MB * 10**6,) * 2)
+    sql = (
+        "SELECT count(*), sum(n) FROM (SELECT ward, count(*) n, avg(cost) c FROM 'visits.parquet' GROUP BY 1)"
+    )
+    start = time.process_time()
+    answer = caller({})("Query", sql=f"{sql} WHERE c > 0")
+    assert answer.endswith(f"12 | {PARQUET_ROWS}"), answer
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    print(f"{time.process_time() - start:.1f} s of CPU, and at most {int(peak) / 1e3:.0f} MB resident")
+
+
+def catalog() -> None:
+    warehouse = duckdb.connect()
+    columns = ", ".join(f"c{n} INTEGER" for n in range(20))
+    warehouse.execute("".join(f"CREATE TABLE t{n} ({columns});" for n in range(5_000)))
+    call = caller({"warehouse": warehouse})
+    call("Query", sql="SELECT 1", source="warehouse")
+    for label, work in {
+        "DescribeData": partial(call, "DescribeData", name="warehouse"),
+        "a search": partial(call, "DescribeData", name="warehouse", search="t499"),
+        "a query": partial(call, "Query", sql="SELECT count(*) FROM t7", source="warehouse"),
+    }.items():
+        print(f"5,000 tables of 20 columns, {label}: {cpu(work):.2f} s of CPU, {len(work()):,} characters")
+
+
+if __name__ == "__main__":
+    parts = {"frames": frames, "parquet": parquet, "catalog": catalog, "capped": capped}
+    for part in sys.argv[1:] or ["frames", "parquet", "catalog"]:
+        parts[part]()
