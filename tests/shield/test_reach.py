@@ -176,7 +176,7 @@ def test_variables_and_settings_that_spell_a_row_by_chance_are_no_protected_valu
     notebook.run("""
 import numpy as np
 rng = np.random.default_rng(0)
-titanic = pd.DataFrame({"age": rng.integers(1, 80, 891), "fare": rng.uniform(5, 500, 891).round(4)})
+titanic = pd.DataFrame({"age": rng.integers(4, 80, 891), "fare": rng.lognormal(2.5, 1, 891).round(4)})
 titanic["embarked"] = rng.choice(["S", "C", "Q"], 891)
 titanic.loc[0] = [3, 41.5792, "C"]
 def train_test_split(*arrays, **settings): return [*arrays, *arrays]
