@@ -30,7 +30,7 @@ _NEVER_EXEMPT = (
 
 
 @dataclass(frozen=True)
-class Policy:
+class ShieldPolicy:
     """`columns` gives classes and `raw` gives reasons, each by frame and then by column."""
 
     protect: tuple[str, ...] = ()
@@ -112,10 +112,10 @@ def tightening_part(block: Mapping[str, Any]) -> dict[str, Any]:
             part[key] = _only(value, "deny")
         elif (
             key in ("protect", "strict", "patterns", "scanners")
-            or (key == "k" and value >= Policy.k)
+            or (key == "k" and value >= ShieldPolicy.k)
             or (key == "images" and not value)
             or (key == "save_withheld" and value == "none")
-            or (key in BOUNDARIES and value in (getattr(Policy, key), "block"))
+            or (key in BOUNDARIES and value in (getattr(ShieldPolicy, key), "block"))
         ):
             part[key] = value
     return part
@@ -130,7 +130,7 @@ def turns_on(block: Mapping[str, Any]) -> bool:
     return bool(block.get("protect") or block.get("strict") or block.get("columns"))
 
 
-def merged(blocks: Iterable[Mapping[str, Any]]) -> Policy:
+def merged(blocks: Iterable[Mapping[str, Any]]) -> ShieldPolicy:
     """Lists add up, and where two blocks disagree the tighter one wins, whichever came later."""
     blocks = list(blocks)
 
@@ -151,16 +151,16 @@ def merged(blocks: Iterable[Mapping[str, Any]]) -> Policy:
     for policies in given("tools"):
         _tighten(tools, policies, TOOL_POLICIES)
     boundaries: dict[str, Any] = {
-        name: max(given(name), key=scale.index, default=getattr(Policy, name))
+        name: max(given(name), key=scale.index, default=getattr(ShieldPolicy, name))
         for name, scale in BOUNDARIES.items()
     }
     protect = [name for names in given("protect") for name in names]
     if not protect and any(given("strict")):
         protect = [EVERYTHING]
-    return Policy(
+    return ShieldPolicy(
         protect=tuple(dict.fromkeys([*protect, *columns])),
         strict=any(given("strict")),
-        k=max(given("k"), default=Policy.k),
+        k=max(given("k"), default=ShieldPolicy.k),
         columns=columns,
         raw=raw,
         images=min(given("images"), default=False) and not any(given("strict")),

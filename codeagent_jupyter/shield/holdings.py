@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import AgentError
-from ..core.shield_policy import EVERYTHING, Policy
+from ..core.shield_policy import EVERYTHING, ShieldPolicy
 from .files import read_path, stamp
 from .frames import frames_in, frozen, head, is_table, variables
 from .lineage import (
@@ -84,8 +84,8 @@ class Holdings:
         self._found: set[Shape] = set()
         self._aliases: dict[str, str] = {}
         self.code = Provenance()
-        self.scanner = Scanner((), Policy.k)
-        self._policy = Policy()
+        self.scanner = Scanner((), ShieldPolicy.k)
+        self._policy = ShieldPolicy()
         self._versions: dict[tuple[str, Hashable], Held] = {}
         self._paths: dict[str, tuple[Hashable, str]] = {}
         self._unrelated: frozenset[frozenset[str]] = frozenset()
@@ -148,7 +148,9 @@ class Holdings:
     def ranks(self, code: str) -> bool:
         return self.code.ranks(code, {name for name, held in self.latest.items() if held.index})
 
-    def refresh(self, policy: Policy, namespaces: Namespaces, only: Collection[str] | None = None) -> None:
+    def refresh(
+        self, policy: ShieldPolicy, namespaces: Namespaces, only: Collection[str] | None = None
+    ) -> None:
         """Index what is new or changed, or just that of the targets in `only`. It reads user objects."""
         self._policy = policy
         found = [

@@ -13,7 +13,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ..core.errors import AgentError, UsageError
-from ..core.shield_policy import BOUNDARIES, EVERYTHING, Policy, merged, tightening_part, turns_on
+from ..core.shield_policy import BOUNDARIES, EVERYTHING, ShieldPolicy, merged, tightening_part, turns_on
 from ..core.tools import Tool
 from .audit import Audit
 from .cutoffs import without_cut_offs, without_settings
@@ -39,7 +39,7 @@ class Shield:
     """
 
     def __init__(self, namespaces: Callable[[], Namespaces], audit: Audit) -> None:
-        self.policy = Policy()
+        self.policy = ShieldPolicy()
         self.holdings = Holdings()
         self.audit = audit
         self.revision = next(_revisions)

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from codeagent_jupyter.core.shield_policy import Policy
+from codeagent_jupyter.core.shield_policy import ShieldPolicy
 from codeagent_jupyter.shield import egress
 from codeagent_jupyter.shield.holdings import Holdings
 from codeagent_jupyter.shield.ingress import read_python
@@ -24,7 +24,9 @@ SCOPE["usual"] = FRAMES["hr"].query("salary < 400000")
 
 def holding(target, **variables):
     holdings = Holdings()
-    holdings.refresh(Policy(protect=(target,)), [variables or {target: FRAMES[target], "weather": WEATHER}])
+    holdings.refresh(
+        ShieldPolicy(protect=(target,)), [variables or {target: FRAMES[target], "weather": WEATHER}]
+    )
     return holdings
 
 
@@ -184,7 +186,7 @@ def test_changing_a_frame_again_and_again_costs_no_more_memory_and_forgets_no_va
 
     def change(frame):
         variables["hr"] = frame
-        holdings.refresh(Policy(protect=("hr",)), [variables])
+        holdings.refresh(ShieldPolicy(protect=("hr",)), [variables])
         return len(pickle.dumps(holdings.scanner._indexes))
 
     change(staff())

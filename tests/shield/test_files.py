@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from codeagent_jupyter.core.shield_policy import Policy
+from codeagent_jupyter.core.shield_policy import ShieldPolicy
 from codeagent_jupyter.shield.holdings import Holdings
 from tests.shield.workplaces import staff
 from tests.support.turns import write_settings
@@ -21,7 +21,7 @@ def formatted(**columns):
 
 def check(path):
     holdings = Holdings()
-    holdings.refresh(Policy(protect=(str(path),)), [])
+    holdings.refresh(ShieldPolicy(protect=(str(path),)), [])
     assert holdings.unindexed == {}
     classes = {name: column.cls for name, column in holdings.latest[path.name].columns.items()}
     assert classes == {

@@ -7,7 +7,7 @@ import pytest
 
 from codeagent_jupyter import AgentError
 from codeagent_jupyter.core.events import Notice
-from codeagent_jupyter.core.shield_policy import Policy, merged, tightening_part
+from codeagent_jupyter.core.shield_policy import ShieldPolicy, merged, tightening_part
 from codeagent_jupyter.shield.kernel import KERNEL
 from tests.support.clinic import NAMES, RARE_DIAGNOSIS
 from tests.support.model_server import says
@@ -75,7 +75,7 @@ def test_only_a_person_turns_it_off(shielded):
 def test_an_untrusted_project_turns_it_on_but_loosens_nothing(bench, project):
     write_settings(project / ".codeagent", shield={"protect": ["patients"], "input": "block", **LOOSE})
     assert "withheld" in bench.run("print(patients.name[0])")
-    assert KERNEL.shield.policy == Policy(protect=("patients",), input="block")
+    assert KERNEL.shield.policy == ShieldPolicy(protect=("patients",), input="block")
     bench.command("trust", "trust")
     bench.command("status")
     assert (KERNEL.shield.policy.images, KERNEL.shield.policy.raw) == (True, LOOSE["raw"])
@@ -115,7 +115,7 @@ def test_the_tighter_layer_wins_in_any_order(order):
     assert (policy.k, policy.egress, policy.images, policy.tools["WebFetch"]) == (9, "block", False, "deny")
     assert (policy.columns["patients"]["name"], policy.raw["patients"]) == ("identifier", {})
     assert set(policy.protect) == {"visits", "patients"}
-    assert merged([tightening_part(LOOSE)]) == Policy()
+    assert merged([tightening_part(LOOSE)]) == ShieldPolicy()
 
 
 @pytest.mark.parametrize(

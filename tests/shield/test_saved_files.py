@@ -6,7 +6,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from codeagent_jupyter.core.shield_policy import Policy
+from codeagent_jupyter.core.shield_policy import ShieldPolicy
 from codeagent_jupyter.shield.holdings import Holdings
 from tests.shield.workplaces import staff
 
@@ -90,7 +90,7 @@ def test_printed_rows_reach_no_request(bench, project, name):
 @pytest.mark.parametrize("name", FILES)
 def test_measures_stay_measures_and_only_people_are_counted(tmp_path, name):
     holdings = Holdings()
-    holdings.refresh(Policy(protect=(str(saved(tmp_path, name)),)), [])
+    holdings.refresh(ShieldPolicy(protect=(str(saved(tmp_path, name)),)), [])
     held = holdings.latest[name]
     assert (held.rows, held.columns["bonus"].cls, held.columns["salary"].cls) == (120, "measure", "measure")
     assert not holdings.scanner.scan("Sales has the highest bonus, in EUR. Total: 120").findings
@@ -107,12 +107,12 @@ def test_measures_stay_measures_and_only_people_are_counted(tmp_path, name):
 def test_a_file_that_cannot_be_covered_is_named_with_the_cause(tmp_path, name, content, cause):
     (path := tmp_path / name).write_bytes(content)
     holdings = Holdings()
-    holdings.refresh(Policy(protect=(str(path),)), [])
+    holdings.refresh(ShieldPolicy(protect=(str(path),)), [])
     assert cause in holdings.unindexed[str(path)]
 
 
 def test_the_keys_of_a_json_object_are_not_taken_for_headings(tmp_path):
     (path := tmp_path / "pay.json").write_text(json.dumps({"Barnaby Oyelaran": {"pay": 5}}))
     holdings = Holdings()
-    holdings.refresh(Policy(protect=(str(path),)), [])
+    holdings.refresh(ShieldPolicy(protect=(str(path),)), [])
     assert holdings.scanner.scan("Oyelaran").findings
