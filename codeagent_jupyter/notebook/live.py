@@ -258,11 +258,8 @@ class LiveHost:
         results = [replace(each, unsent=()) for each in unsaved_results(self._history.events)]
         if not results:
             return
-        state = {
-            "type": "state",
-            "seq": 0,
-            "events": sendable([*map(to_json, [*results, End("done", Usage(), 0)])]),
-        }
+        events: list[Event] = [*results, End("done", Usage(), 0)]
+        state = {"type": "state", "seq": 0, "events": sendable([to_json(event) for event in events])}
 
         def receive(message: dict[str, Any], _: str) -> None:
             if message.get("type") in ("hello", "sync", "withheld"):

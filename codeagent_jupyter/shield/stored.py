@@ -63,8 +63,8 @@ class Cleaner:
             case {"type": "message", "role": "tool", "text": str(text)}:
                 return record | {"text": self.text(text, _kind(record))}
             case {"type": "message", "text": str(text)}:
-                context, end, words = text.rpartition("\n</context>\n\n")
-                return record | {"text": self.text(context, "result") + end + self.text(words)}
+                context, end, prompt = text.rpartition("\n</context>\n\n")
+                return record | {"text": self.text(context, "result") + end + self.text(prompt)}
             case {"type": "event", "event": dict(event)}:
                 return record | {"event": self.event(event)}
             case {"type": "result", "result": {"text": str(text)} as result}:
