@@ -4,35 +4,50 @@ from __future__ import annotations
 
 import asyncio
 import atexit
-import functools
+import os
 import threading
+import uuid
 import weakref
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .commands.table import run_command
 from .config.configuration import Configuration
 from .config.kernel import attached
 from .config.project import find_project
 from .core.errors import AgentError, SettingsError, UsageError
-from .core.events import Event
+from .core.events import Event, Notice
 from .core.host import NOWHERE, Host, Origin
 from .core.messages import Message
 from .core.result import TurnResult
 from .core.settings import AgentSettings, Layer
 from .core.tools import Tool
 from .hooks.registry import Hooks
+from .permissions.gate import Gate
 from .providers.connections import Connections
+from .python_host import OnQuestion, PythonHost, log_warnings
+from .sessions.catalog import any_shielded
+from .sessions.session import Session, folder_of
+from .shield.guard import Guard
+from .skills.library import Library
+from .skills.loading import SkillFiles
 from .system.loop import on_worker
-from .turn.assembly import Parts
-from .turn.limits import check_length
-from .turn.python_host import OnQuestion, PythonHost, log_warnings
-from .turn.record import Record
+from .turn.conversation import Conversation
+from .turn.prompt import check_length
+from .turn.reporter import Reporter
 from .turn.running import Job, RunningTurn
+from .turn.service import run_turn
 from .turn.toolbox import Toolbox
+from .wiring import build_hooks, build_turn
 from .workspace.variables import Workspace
+
+if TYPE_CHECKING:
+    from .replay.player import Player
+    from .replay.recorder import Recorder
 
 _open_agents: weakref.WeakSet[Agent] = weakref.WeakSet()
 
@@ -68,48 +83,68 @@ class Agent:
         known = AgentSettings.class_trait_names(config=True)
         if unknown := sorted(settings.keys() - set(known)):
             raise SettingsError(f"There is no setting `{unknown[0]}`. The settings: {', '.join(known)}.")
-        own = Layer("Agent(...)", settings | ({"model": model} if model else {}))
-        AgentSettings.from_layers([own])
-        configuration = self._configuration()
-        workspace = Workspace(namespace) if builtin_tools else None
-        connections = Connections(configuration.project.home)
-        self._parts = Parts(configuration, own, connections, Toolbox((), workspace), workspace, instructions)
+        self.own_settings = Layer("Agent(...)", settings | ({"model": model} if model else {}))
+        AgentSettings.from_layers([self.own_settings])
+        self.configuration = self._configuration()
+        project = self.configuration.project
+        self.instructions = instructions
+        self.workspace = Workspace(namespace) if builtin_tools else None
+        self.connections = Connections(project.home)
+        self.toolbox = Toolbox(self.workspace)
+        self.skill_files = SkillFiles(project)
+        self.hooks = Hooks(project.folder)
+        """Python hooks: `agent.hooks.add("PreToolUse", check, matcher="Bash")`."""
+        self.sessions_folder = folder_of(project.home, project.folder)
+        # An agent without Python tools still has the notebook's frames around it.
+        watched = self.workspace or Workspace()
+        self.guard = Guard(project, watched, self._keys, partial(any_shielded, self.sessions_folder))
+        self.kernel_id = uuid.uuid4().hex[:12]
+        """Marks the turns that saw these variables."""
+        self.conversation = self.new_conversation()
+        self.origin = NOWHERE
+        """Where the running turn or command was typed."""
+        self.attached: deque[tuple[str, str]] = deque()
+        """Named texts that wait for the next prompt."""
+        self.recorder: Recorder | None = None
+        wanted = os.environ.get("CODEAGENT_REPLAY", "").strip()
+        self.replay: Player | Path | None = Path(os.path.expanduser(wanted)).absolute() if wanted else None
+        """A path waits for the first turn or command, which knows the notebook."""
         self._on_question = on_question
         self._running: RunningTurn | None = None
         self._starting = threading.Lock()
+        self._mentioned_untrusted = ""
         for tool in tools:
             self.add_tool(tool)
         _open_agents.add(self)
 
     @property
-    def hooks(self) -> Hooks:
-        """Python hooks: `agent.hooks.add("PreToolUse", check, matcher="Bash")`."""
-        return self._parts.hooks
-
-    @property
     def messages(self) -> tuple[Message, ...]:
         """The conversation so far, whole: compaction only changes what is sent of it."""
-        return tuple(self._parts.conversation.messages)
+        return tuple(self.conversation.messages)
 
     @property
     def project(self) -> Path:
         """The project's folder, or the starting folder where there is no project."""
-        return self._parts.folder
+        return self.configuration.project.folder
 
     def skills(self) -> dict[str, str]:
         """Each skill's description, by name. A prompt that starts with `/NAME` loads one."""
-        return self._parts.skills()
+        try:
+            found = self.library(self.settings()).skills
+        except AgentError:
+            return {}  # The next turn or command says what is wrong with the settings.
+        return {name: skill.description for name, skill in found.items()}
 
     def add_tool(self, tool: Tool) -> None:
         """Offer a tool, made with `@tool`, from the next turn on."""
         if not isinstance(tool, Tool):
             raise TypeError(f"{tool!r} is not a tool. Decorate the function with @tool.")
-        self._parts.toolbox.given.append(tool)
+        self.toolbox.given.append(tool)
 
     def attach(self, name: str, text: str) -> None:
         """Give the model `text` with the next prompt, as data that passes the input gate. From any thread."""
         check_length("attachment", text)
-        self._parts.attached.append((name, text))
+        self.attached.append((name, text))
 
     def run(self, prompt: str, *, mode: str | None = None, model: str | None = None) -> TurnResult:
         """Run one turn and wait for it, also inside a running event loop. A failure raises AgentError."""
@@ -160,9 +195,9 @@ class Agent:
     def start_command(self, line: str, host: Host, origin: Origin = NOWHERE) -> RunningTurn:
         """For hosts: begin a command, such as `status`, in the same way as a turn."""
 
-        async def work(record: Record) -> None:
+        async def work(reporter: Reporter) -> None:
             check_length("command", line)
-            await run_command(line, self._parts, record)
+            await run_command(line, self, reporter)
 
         return self._start(work, host, origin=origin)
 
@@ -178,34 +213,84 @@ class Agent:
     def close(self) -> None:
         """End the conversation and stop its MCP servers. This also happens when Python exits."""
 
-        async def work(record: Record) -> None:
+        async def work(reporter: Reporter) -> None:
             try:
-                await self._parts.end_conversation(record)
+                await self.end_conversation(reporter)
             finally:
-                await self._parts.toolbox.mcp.close()
+                await self.toolbox.mcp.close()
 
         _checked(self._start(work, PythonHost(log_warnings, None)).wait())
+
+    # For commands, hosts and `wiring`.
+
+    def settings(self, *flags: Layer) -> AgentSettings:
+        """The settings as the files are now, under this agent's own and `flags`."""
+        return self.configuration.load(self.own_settings, *flags)
+
+    def library(self, settings: AgentSettings) -> Library:
+        """The skills and standing instructions, as the files are now."""
+        if self.workspace is None or "skills" not in settings.tool_sets:
+            return Library()
+        return self.skill_files.library(Gate(settings, self.configuration.project), self.guard)
+
+    def player(self) -> Player | None:
+        """The recording that is being replayed."""
+        if isinstance(self.replay, Path):
+            from .replay.player import Player
+
+            self.replay = Player.for_notebook(self.replay, self.origin.notebook)
+        return self.replay
+
+    def new_conversation(self) -> Conversation:
+        session = Session(self.sessions_folder, self.project, self.guard.redact_json)
+        return Conversation(session, self.kernel_id, self.guard)
+
+    async def end_conversation(self, reporter: Reporter, following: Conversation | None = None) -> None:
+        """Fire SessionEnd, and have the next turn start afresh or go on with `following`."""
+        try:
+            if self.conversation.begun:
+                await build_hooks(self, self.settings(), reporter, self.guard).fire("SessionEnd")
+        finally:
+            self.conversation.note_shield()
+            self.conversation.session.close()
+            if unsaved := self.conversation.session.unsaved:
+                reporter.emit(Notice(unsaved, "warning"))
+            self.conversation = following or self.new_conversation()
+            self.toolbox.forget()
+            if self.workspace:
+                self.workspace.forget()
+
+    def mention_untrusted(self, reporter: Reporter) -> None:
+        """Once for each state of the project's files."""
+        request = self.configuration.untrusted()
+        if request and request.digest != self._mentioned_untrusted:
+            self._mentioned_untrusted = request.digest
+            reporter.emit(Notice("Some of this project's settings wait for your trust. See `%agent trust`."))
+
+    def _keys(self) -> set[str]:
+        return {*self.connections.keys(), *self.toolbox.mcp.secrets()}
 
     def _configuration(self) -> Configuration:
         return attached() or Configuration(find_project())
 
-    def _turn(self, prompt: str, mode: str | None, model: str | None) -> Callable[[Record], Awaitable[None]]:
+    def _turn(
+        self, prompt: str, mode: str | None, model: str | None
+    ) -> Callable[[Reporter], Awaitable[None]]:
         flags = [
             Layer(f"--{name}", {name: value}) for name, value in [("mode", mode), ("model", model)] if value
         ]
 
-        async def work(record: Record) -> None:
+        async def work(reporter: Reporter) -> None:
             check_length("prompt", prompt)
             if not prompt.strip():
                 raise UsageError("The prompt is empty.")
-            turn = await self._parts.turn(record, *flags, prompt=prompt)
-            await turn.run(prompt, self._parts.origin)
+            await run_turn(await build_turn(self, reporter, *flags, prompt=prompt), prompt)
 
         return work
 
     def _start(
         self,
-        work: Callable[[Record], Awaitable[None]],
+        work: Callable[[Reporter], Awaitable[None]],
         host: Host,
         deliver: Callable[[Job | None], None] | None = None,
         origin: Origin = NOWHERE,
@@ -215,8 +300,8 @@ class Agent:
         with self._starting:
             if self._running and not self._running.result.done():
                 raise AgentError("This agent is in the middle of a turn, and takes one at a time.")
-            self._parts.origin = origin
-            self._running = RunningTurn(work, Record(host, self._parts.scrub), deliver)
+            self.origin = origin
+            self._running = RunningTurn(work, Reporter(host, self.guard.scrub), deliver)
             return self._running
 
 
@@ -228,7 +313,7 @@ def _checked(result: TurnResult) -> TurnResult:
     return result
 
 
-@functools.cache
+@cache
 def current_agent() -> Agent:
     """The agent behind this kernel's `%%agent` cells."""
     return Agent()
@@ -237,6 +322,6 @@ def current_agent() -> Agent:
 @atexit.register
 def _close_agents() -> None:
     for agent in list(_open_agents):
-        if agent._parts.conversation.begun:
+        if agent.conversation.begun:
             with suppress(AgentError, KeyboardInterrupt):
                 agent.close()

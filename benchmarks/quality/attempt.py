@@ -14,7 +14,7 @@ from codeagent_jupyter.core.events import Usage
 from codeagent_jupyter.core.messages import AssistantMessage, Message
 from codeagent_jupyter.core.model import Model
 from codeagent_jupyter.providers.connections import Connections
-from codeagent_jupyter.turn.python_host import PythonHost, log_warnings
+from codeagent_jupyter.python_host import PythonHost, log_warnings
 
 from .bare import bare_loop
 from .grading import is_right

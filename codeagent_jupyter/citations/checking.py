@@ -22,6 +22,14 @@ class Citations:
         self.sources = Sources()
         self.grounds = grounds
 
+    def for_subagent(self, messages: Callable[[], Iterable[Message]]) -> Citations:
+        """Its numbers may come from its own results too, but not from its prompt, which a model wrote."""
+
+        def grounds() -> list[Message]:
+            return [*self.grounds(), *(each for each in messages() if isinstance(each, ToolMessage))]
+
+        return Citations(grounds, notes=False)
+
     async def check(self, message: AssistantMessage) -> tuple[AssistantMessage, tuple[Note, ...]]:
         """The reply as it is shown, and the notes that it uses."""
         used: set[Note] = set()

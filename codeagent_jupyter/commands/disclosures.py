@@ -20,11 +20,11 @@ from ..sessions.reading import read
 from ..sessions.session import Node, branch_to
 from ..shield.stored import Cleaner, without_unreadable
 from ..system.loop import on_caller, uninterrupted
-from ..turn.assembly import Parts
-from ..turn.record import Record
+from ..turn.reporter import Reporter
 from .markdown import bullets, code, plain
 
 if TYPE_CHECKING:
+    from ..agent import Agent
     from ..shield.state import Shield
 
 # How much text `protect` scans of the sessions, and again of the notebook.
@@ -34,22 +34,22 @@ _TURN = "application/vnd.codeagent.turn+json"
 _UNREADABLE = (AgentError, OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-async def report(shield: Shield, parts: Parts) -> str:
+async def report(shield: Shield, agent: Agent) -> str:
     """Where the protected data has already gone, as far as its values can be recognised."""
-    found = await asyncio.to_thread(lambda: list(_findings(shield, parts)))
+    found = await asyncio.to_thread(lambda: list(_findings(shield, agent)))
     if found:
         return f"**Before now:**\n\n{bullets(found)}"
-    notebook = ", or in the notebook as last saved" if parts.origin.notebook else ""
+    notebook = ", or in the notebook as last saved" if agent.origin.notebook else ""
     return f"**Before now:** none of its rows or values was found in this project's sessions{notebook}."
 
 
-def _findings(shield: Shield, parts: Parts) -> Iterator[str]:
-    cleaner, session = Cleaner(shield), parts.conversation.session
+def _findings(shield: Shield, agent: Agent) -> Iterator[str]:
+    cleaner, session = Cleaner(shield), agent.conversation.session
     if missing := shield.holdings.unindexed:
         yield f"Whether {_listed(map(code, missing))} has left cannot be told until it is loaded."
     sent, unsure, recorded, stored, unchecked = 0, 0, 0, [], 0
-    being_recorded = {turn.id for turn in parts.recorder.turns} if parts.recorder else set()
-    for path in [session.path, *_other_sessions(parts)]:
+    being_recorded = {turn.id for turn in agent.recorder.turns} if agent.recorder else set()
+    for path in [session.path, *_other_sessions(agent)]:
         is_current = path == session.path
         if not is_current and cleaner.characters > MOST_CHARACTERS:
             unchecked += 1
@@ -87,12 +87,12 @@ def _findings(shield: Shield, parts: Parts) -> Iterator[str]:
             f"{counted(unchecked, 'session was', 'sessions were')} too far back or unreadable, and "
             "not checked. `%agent protect --clean` goes through all."
         )
-    yield from _in_notebook(parts, Cleaner(shield))
+    yield from _in_notebook(agent, Cleaner(shield))
 
 
-def _other_sessions(parts: Parts) -> list[Path]:
-    own = parts.conversation.session.path
-    return [entry.path for entry in catalog.entries(parts.sessions_folder) if entry.path != own]
+def _other_sessions(agent: Agent) -> list[Path]:
+    own = agent.conversation.session.path
+    return [entry.path for entry in catalog.entries(agent.sessions_folder) if entry.path != own]
 
 
 def _fate(node: Node, nodes: Collection[Node], cleaner: Cleaner) -> str:
@@ -114,12 +114,12 @@ def _is_replay(node: Node) -> bool:
     return any(str(event.get("model", "")).startswith("replay of ") for event in node.events)
 
 
-def _in_notebook(parts: Parts, cleaner: Cleaner) -> Iterator[str]:
-    if not parts.origin.notebook:
-        if parts.origin.cell:
+def _in_notebook(agent: Agent, cleaner: Cleaner) -> Iterator[str]:
+    if not agent.origin.notebook:
+        if agent.origin.cell:
             yield "The saved notebook was not checked, since this front end does not say which file it is."
         return
-    path = Path(parts.origin.notebook)
+    path = Path(agent.origin.notebook)
     checkpoint = path.parent / ".ipynb_checkpoints" / f"{path.stem}-checkpoint.ipynb"
     for file in [path, *([checkpoint] if checkpoint.exists() else [])]:
         name = code(file.name if file is path else file.relative_to(path.parent))
@@ -185,15 +185,15 @@ def _listed(names: Iterator[str]) -> str:
     return ", ".join(every[:_MOST_NAMED]) + more
 
 
-async def clean(shield: Shield | None, parts: Parts, record: Record) -> str:
+async def clean(shield: Shield | None, agent: Agent, reporter: Reporter) -> str:
     """Rewrite the project's stored sessions without the protected data. It cannot be undone."""
     if shield is None:
         raise UsageError(
             "Nothing is protected, so there is nothing to look for. Run `%agent protect NAME` first."
         )
-    record.emit(Status("Cleaning the stored sessions"))
+    reporter.emit(Status("Cleaning the stored sessions"))
     await on_caller(shield.refresh)
-    cleaner, session = Cleaner(shield), parts.conversation.session
+    cleaner, session = Cleaner(shield), agent.conversation.session
 
     def change(stored: Json) -> Json:
         return without_unreadable(cleaner.record(stored))
@@ -214,7 +214,7 @@ async def clean(shield: Shield | None, parts: Parts, record: Record) -> str:
     if session.path is None:
         session.rewrite(change)
     cleaned, problems = [], []
-    for path in filter(None, [session.path, *_other_sessions(parts)]):
+    for path in filter(None, [session.path, *_other_sessions(agent)]):
         try:
             cleaned += [path.stem] if await uninterrupted(asyncio.to_thread(clean_one, path)) else []
         except _UNREADABLE as error:

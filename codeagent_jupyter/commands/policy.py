@@ -1,14 +1,20 @@
 """The commands that change what may run."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from ..core.errors import AgentError, UsageError
 from ..core.events import Option, Question
 from ..core.host import ask
 from ..core.settings import AgentSettings, Layer
 from ..permissions.gate import Gate
-from ..shield.screen import Screen
-from ..turn.assembly import Parts
-from ..turn.record import Record
+from ..turn.reporter import Reporter
+from ..wiring import build_guard, gather_tools
 from .markdown import bullets, code, plain
+
+if TYPE_CHECKING:
+    from ..agent import Agent
 
 MEANINGS = {
     "default": "reads inside the project run, and the rest asks",
@@ -21,34 +27,34 @@ MEANINGS = {
 }
 
 
-async def mode(name: str, parts: Parts, record: Record) -> str:
+async def mode(name: str, agent: Agent, reporter: Reporter) -> str:
     if not name:
-        settings = parts.settings()
+        settings = agent.settings()
         others = bullets(f"`{each}`: {meaning}" for each, meaning in MEANINGS.items())
         return f"The mode is `{settings.mode}`, from {plain(settings.source('mode'))}.\n\n{others}"
     if name not in MEANINGS:
         raise UsageError(f"There is no mode `{name}`. The modes: {', '.join(MEANINGS)}.")
-    parts.configuration.set("mode", name, "%agent mode")
+    agent.configuration.set("mode", name, "%agent mode")
     return f"The mode is now `{name}`: {MEANINGS[name]}."
 
 
-async def add_rule(kind: str, rule: str, parts: Parts, record: Record) -> str:
+async def add_rule(kind: str, rule: str, agent: Agent, reporter: Reporter) -> str:
     source = f"%agent {kind}"
     # Checked alone and first: a bad rule, once added, would stop every later turn.
-    settings = parts.settings()
+    settings = agent.settings()
     known = {"expected_tools": settings.expected_tools, "mcp_servers": settings.mcp_servers}
     trial = AgentSettings.from_layers([Layer(source, {kind: [rule], **known})])
     if rule.startswith("mcp__"):
-        tools = await parts.tools(settings, record, await parts.screen(settings, record))
+        tools = await gather_tools(agent, settings, reporter, await build_guard(agent, settings, reporter))
     else:
-        tools = parts.toolbox.local(record.emit, Screen())
-    Gate(trial, parts.configuration.project).check_rules(tools.values())
-    parts.configuration.add_rule(kind, rule, source)
+        tools = agent.toolbox.local(reporter.emit, agent.guard)
+    Gate(trial, agent.configuration.project).check_rules(tools.values())
+    agent.configuration.add_rule(kind, rule, source)
     return f"Added the {kind} rule {code(rule)}, until the kernel restarts."
 
 
-async def trust(argument: str, parts: Parts, record: Record) -> str:
-    configuration = parts.configuration
+async def trust(argument: str, agent: Agent, reporter: Reporter) -> str:
+    configuration = agent.configuration
     if argument == "revoke":
         configuration.revoke_trust()
         return "This project is no longer trusted. Its settings can only tighten yours."
@@ -58,14 +64,14 @@ async def trust(argument: str, parts: Parts, record: Record) -> str:
     if request is None:
         return "Nothing in this project waits for your trust."
     listed = bullets(request.changes)
-    if not record.interactive:
+    if not reporter.interactive:
         raise AgentError(f"Nobody could be asked to trust this project. Its files would:\n{listed}")
     question = Question(
         "Trust this project's settings?",
         (Option("trust", "Trust", "Until the files change"), Option("no", "Not now")),
         f"The files in `{configuration.project.root}` would:\n{listed}",
     )
-    answer = await ask(record, question)
+    answer = await ask(reporter, question)
     if answer is None or answer.choice != "trust":
         return "Not trusted. The project's settings can only tighten yours."
     configuration.trust(request.digest)

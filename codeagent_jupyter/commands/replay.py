@@ -13,44 +13,44 @@ from ..core.errors import AgentError, UsageError
 from ..core.events import Notice
 from ..core.text import counted
 from ..shield.kernel import KERNEL
-from ..turn.assembly import Parts
-from ..turn.record import Record
+from ..turn.reporter import Reporter
 from .markdown import code, plain
 
 if TYPE_CHECKING:
+    from ..agent import Agent
     from ..replay.recording import RecordedTurn
     from ..shield.state import Shield
 
-_Run = Callable[[str, Parts, Record], Awaitable[str]]
+_Run = Callable[[str, "Agent", Reporter], Awaitable[str]]
 
 
-async def record(name: str, parts: Parts, _: Record) -> str:
+async def record(name: str, agent: Agent, _: Reporter) -> str:
     from ..replay.recorder import Recorder
 
     if name == "off":
-        if parts.recorder is None:
+        if agent.recorder is None:
             return "Nothing is being recorded."
-        parts.recorder = None
+        agent.recorder = None
         return "The recording has ended."
     recorder = await asyncio.to_thread(Recorder, _path(name))
-    parts.recorder, parts.replay = recorder, None
+    agent.recorder, agent.replay = recorder, None
     holds = f" It has {counted(len(recorder.turns), 'turn')} already." if recorder.turns else ""
     return f"Recording to {code(_unquoted(name))}.{holds} Running a cell again replaces its turn."
 
 
-async def replay(name: str, parts: Parts, _: Record) -> str:
+async def replay(name: str, agent: Agent, _: Reporter) -> str:
     from ..replay.player import Player
 
     if name == "off":
-        parts.replay = None
+        agent.replay = None
         return "Prompts go to a live model."
     try:
         player = await asyncio.to_thread(Player.load, _path(name))
     except AgentError:
         # The user meant no prompt to go to a model, so none does unasked.
-        parts.recorder, parts.replay = None, Player(_path(name), [])
+        agent.recorder, agent.replay = None, Player(_path(name), [])
         raise
-    parts.recorder, parts.replay = None, player
+    agent.recorder, agent.replay = None, player
     models = ", ".join(map(code, list(dict.fromkeys(turn.model for turn in player.turns))[:5]))
     origin = f", recorded from {models}" if models else ""
     return f"Replaying {counted(len(player.turns), 'turn')} from {code(_unquoted(name))}{origin}."
@@ -59,10 +59,10 @@ async def replay(name: str, parts: Parts, _: Record) -> str:
 def unless_replaying(run: _Run) -> _Run:
     """For a command that needs a model, and that a replayed notebook can do without."""
 
-    async def guarded(argument: str, parts: Parts, record: Record) -> str:
-        if parts.player():
+    async def guarded(argument: str, agent: Agent, reporter: Reporter) -> str:
+        if agent.player():
             return "This needs a model, so it is skipped in a replay."
-        return await run(argument, parts, record)
+        return await run(argument, agent, reporter)
 
     return guarded
 
@@ -73,18 +73,18 @@ def minding_the_recording(protect: _Run) -> _Run:
     The file may be their only copy, and the user may yet correct a class, so a private copy is kept.
     """
 
-    async def minded(argument: str, parts: Parts, record: Record) -> str:
-        said = await protect(argument, parts, record)
-        shield, recorder = KERNEL.shield, parts.recorder
+    async def minded(argument: str, agent: Agent, reporter: Reporter) -> str:
+        said = await protect(argument, agent, reporter)
+        shield, recorder = KERNEL.shield, agent.recorder
         if not (shield and recorder):
             return said
-        backup = parts.configuration.project.home / "recordings" / f"{secrets.token_hex(6)}.yaml"
+        backup = agent.configuration.project.home / "recordings" / f"{secrets.token_hex(6)}.yaml"
         if removed := recorder.remove(lambda turn: _exposes(turn, shield), backup):
             text = (
                 f"{counted(removed, 'turn')} with protected data went out of `{recorder.path.name}`. "
                 f"Move this command above their cells, and run those again. The file as it was: `{backup}`."
             )
-            record.emit(Notice(text, "warning"))
+            reporter.emit(Notice(text, "warning"))
         return said
 
     return minded
@@ -101,13 +101,13 @@ def _exposes(turn: RecordedTurn, shield: Shield) -> bool:
     )
 
 
-def status_lines(parts: Parts) -> Iterator[str]:
+def status_lines(agent: Agent) -> Iterator[str]:
     try:
-        if player := parts.player():
+        if player := agent.player():
             yield f"**Replaying** {code(player.path.name)}, until `%agent replay off`"
     except AgentError as error:
         yield f"**Replaying:** {plain(str(error))}"
-    if recorder := parts.recorder:
+    if recorder := agent.recorder:
         yield f"**Recording** to {code(recorder.path)}, until `%agent record off`"
 
 

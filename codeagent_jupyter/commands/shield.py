@@ -15,11 +15,11 @@ from ..core.host import ask
 from ..core.shield_policy import BOUNDARIES, CLASSES, EVERYTHING, check_block, merged
 from ..shield.kernel import KERNEL
 from ..system.loop import on_caller
-from ..turn.assembly import Parts
-from ..turn.record import Record
+from ..turn.reporter import Reporter
 from .markdown import bullets, code, plain
 
 if TYPE_CHECKING:
+    from ..agent import Agent
     from ..shield.holdings import Held
     from ..shield.state import Shield
 
@@ -35,7 +35,7 @@ _MOST_COLUMNS = 60
 _AUDIT_LINES = 50
 
 
-async def protect(line: str, parts: Parts, record: Record) -> str:
+async def protect(line: str, agent: Agent, reporter: Reporter) -> str:
     if KERNEL.shield:
         KERNEL.shield.require_human()
     from . import disclosures
@@ -44,18 +44,18 @@ async def protect(line: str, parts: Parts, record: Record) -> str:
         if line != "--clean":
             raise UsageError("`--clean` takes nothing else: %agent protect --clean")
         return await disclosures.clean(
-            KERNEL.adopt(parts.settings(), parts.configuration.project), parts, record
+            KERNEL.adopt(agent.settings(), agent.configuration.project), agent, reporter
         )
     words, options = _parse(line) if "--off" in line.split() else ([], {})
     if "off" in options:
         if len(options) > 1:
             raise UsageError("`--off` takes no other option: %agent protect --off [NAME or PATH ...]")
-        return await _turn_off(words, parts, record)
+        return await _turn_off(words, agent, reporter)
     # Set first, so that an interrupt leaves the kernel as closed as an error does.
     KERNEL.failure = "It was interrupted."
     was_on = KERNEL.shield is not None
     try:
-        was_on = KERNEL.adopt(parts.settings(), parts.configuration.project) is not None
+        was_on = KERNEL.adopt(agent.settings(), agent.configuration.project) is not None
         change = await on_caller(lambda: _change(line, was_on))
         shield = KERNEL.arm()
         await on_caller(lambda: shield.command(change))
@@ -64,10 +64,10 @@ async def protect(line: str, parts: Parts, record: Record) -> str:
         KERNEL.failure = str(error) if isinstance(error, AgentError) else KERNEL.failure
         raise
     KERNEL.failure = ""
-    shield.audit.note("policy", "changed", "%agent protect", parts.scrub(line))
+    shield.audit.note("policy", "changed", "%agent protect", agent.guard.scrub(line))
     if shield.holdings.uncovered.keys() & change["protect"]:
         shield.check()
-    return f"{_report(shield, change['protect'])}\n\n{await disclosures.report(shield, parts)}"
+    return f"{_report(shield, change['protect'])}\n\n{await disclosures.report(shield, agent)}"
 
 
 def _change(line: str, is_on: bool) -> dict[str, Any]:
@@ -131,8 +131,8 @@ def _target(word: str) -> str:
     raise UsageError(f"There is no dataframe, file or folder named `{word}`.{guess}")
 
 
-async def _turn_off(words: list[str], parts: Parts, record: Record) -> str:
-    settings, project = parts.settings(), parts.configuration.project
+async def _turn_off(words: list[str], agent: Agent, reporter: Reporter) -> str:
+    settings, project = agent.settings(), agent.configuration.project
     try:
         KERNEL.adopt(settings, project)
         damaged = False
@@ -149,9 +149,9 @@ async def _turn_off(words: list[str], parts: Parts, record: Record) -> str:
             "The model will then get rows and values as your tools return them, here and in every kernel "
             "that starts in this project.",
         )
-        if not record.interactive:
+        if not reporter.interactive:
             raise AgentError("Only a person can turn the Shield off, and nobody could be asked.")
-        answer = await ask(record, question)
+        answer = await ask(reporter, question)
         if answer is None or answer.choice != "off":
             return "The Shield stays on."
     try:
@@ -246,7 +246,7 @@ def _sources(shield: Shield) -> str:
     return plain(" and ".join(dict.fromkeys(sources)))
 
 
-async def audit(argument: str, parts: Parts, record: Record) -> str:
+async def audit(argument: str, agent: Agent, reporter: Reporter) -> str:
     if argument not in ("", "all"):
         raise UsageError("Usage: %agent audit [all]")
     decisions = list(KERNEL.audit.decisions)[0 if argument else -_AUDIT_LINES :]

@@ -1,56 +1,47 @@
 """The commands that report."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ..core.settings import AgentSettings
 from ..core.text import counted
-from ..core.tools import Tool
 from ..permissions.gate import Gate
 from ..shield.kernel import KERNEL
-from ..shield.screen import Screen
-from ..skills.library import Library
-from ..turn.assembly import Parts
 from ..turn.conversation import Conversation
-from ..turn.long_results import LongResults
-from ..turn.record import Record
-from ..turn.skills import Skills
-from ..turn.subagents import Subagents
+from ..turn.reporter import Reporter
+from ..wiring import build_guard, gather_tools
 from . import replay
 from .markdown import bullets, code, plain
 from .policy import MEANINGS
 from .shield import status_lines
 
+if TYPE_CHECKING:
+    from ..agent import Agent
 
-async def status(_: str, parts: Parts, record: Record) -> str:
-    settings, project = parts.settings(), parts.configuration.project
-    gate, screen = Gate(settings, project), await parts.screen(settings, record)
-    tools = [*filter(screen.offers, _tools(parts, record, screen))]
+
+async def status(_: str, agent: Agent, reporter: Reporter) -> str:
+    settings, project = agent.settings(), agent.configuration.project
+    gate, guard = Gate(settings, project), await build_guard(agent, settings, reporter)
+    tools = [*filter(guard.offers, agent.toolbox.local(reporter.emit, guard).values())]
     gate.check_rules(tools)
     usable = [code(tool.name) for tool in tools if gate.offers(tool)]
     if settings.mcp_servers and "mcp" in settings.tool_sets:
         usable.append("those that `%agent mcp` lists")
-    waiting = ". Some of its settings wait for `%agent trust`" if parts.configuration.untrusted() else ""
+    waiting = ". Some of its settings wait for `%agent trust`" if agent.configuration.untrusted() else ""
     lines = [
-        f"**Model:** {plain(parts.connections.describe(settings))}",
-        *replay.status_lines(parts),
+        f"**Model:** {plain(agent.connections.describe(settings))}",
+        *replay.status_lines(agent),
         f"**Mode:** `{settings.mode}`, from {plain(settings.source('mode'))}: {MEANINGS[settings.mode]}",
         f"**Project:** {code(project.root) if project.root else 'none, so every read asks'}{waiting}",
         f"**Tools:** {', '.join(usable) or 'none'}",
-        f"**Conversation:** {_conversation(parts.conversation)}",
-        *map(parts.scrub, status_lines(KERNEL.shield)),
+        f"**Conversation:** {_conversation(agent.conversation)}",
+        *map(agent.guard.scrub, status_lines(KERNEL.shield)),
         *_policy(settings),
-        *(f"**Allow** {code(rule)}, from your “Always”" for rule in parts.conversation.remembered),
+        *(f"**Allow** {code(rule)}, from your “Always”" for rule in agent.conversation.remembered),
     ]
     return bullets(lines)
-
-
-def _tools(parts: Parts, record: Record, screen: Screen) -> Iterator[Tool]:
-    yield from parts.toolbox.local(record.emit, screen).values()
-    if parts.workspace:
-        # Each turn makes its own of these. The ones made here are only named, never run.
-        yield LongResults(parts.conversation, 0).tool()
-        yield Skills(parts.shelf, Library(), None).tool()
-        yield Subagents(lambda: parts.conversation).tool()
 
 
 def _conversation(conversation: Conversation) -> str:
@@ -76,10 +67,10 @@ def _policy(settings: AgentSettings) -> Iterator[str]:
         yield from (f"**Hook** on {code(event)}, from {plain(source)}" for event in hooks)
 
 
-async def mcp(_: str, parts: Parts, record: Record) -> str:
-    await parts.tools(parts.settings(), record, Screen())
+async def mcp(_: str, agent: Agent, reporter: Reporter) -> str:
+    await gather_tools(agent, agent.settings(), reporter, agent.guard)
     servers = [
         f"{code(name)}: {plain(state)}" + (f". Tools: {', '.join(map(code, tools))}" if tools else "")
-        for name, state, tools in parts.toolbox.mcp.status()
+        for name, state, tools in agent.toolbox.mcp.status()
     ]
     return bullets(servers) or "No MCP server is in use. Add one under `mcpServers` in your settings."

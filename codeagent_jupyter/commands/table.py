@@ -6,13 +6,16 @@ import difflib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ..core.errors import UsageError
 from ..core.events import Text
-from ..turn.assembly import Parts
-from ..turn.record import Record
+from ..turn.reporter import Reporter
 from . import models, policy, replay, sessions, shield, skills, status, undo
 from .markdown import bullets, code
+
+if TYPE_CHECKING:
+    from ..agent import Agent
 
 
 @dataclass(frozen=True)
@@ -21,14 +24,14 @@ class Command:
 
     usage: str
     help: str
-    run: Callable[[str, Parts, Record], Awaitable[str]]
+    run: Callable[[str, Agent, Reporter], Awaitable[str]]
 
 
 def listing() -> list[str]:
     return [f"{code(f'%agent {name} {each.usage}'.strip())}: {each.help}" for name, each in COMMANDS.items()]
 
 
-async def _help(_: str, parts: Parts, record: Record) -> str:
+async def _help(_: str, agent: Agent, reporter: Reporter) -> str:
     return (
         "Ask in a cell that starts with `%%agent [--mode MODE] [--model MODEL] [--out VARIABLE]`. "
         f"`@name` attaches a variable or a file.\n\n{bullets(listing())}"
@@ -72,7 +75,7 @@ COMMANDS = {
 }
 
 
-async def run_command(line: str, parts: Parts, record: Record) -> None:
+async def run_command(line: str, agent: Agent, reporter: Reporter) -> None:
     name, *rest = line.split(maxsplit=1) or ["help"]
     argument = "".join(rest).strip()
     if name not in COMMANDS:
@@ -85,9 +88,9 @@ async def run_command(line: str, parts: Parts, record: Record) -> None:
     if (argument and not command.usage) or (not argument and command.usage[:1] not in ("", "[")):
         raise UsageError(f"Usage: %agent {name} {command.usage}".strip())
     try:
-        text = await command.run(argument, parts, record)
+        text = await command.run(argument, agent, reporter)
     finally:
-        parts.conversation.note_shield()
-    parts.secrets.refresh()
+        agent.conversation.note_shield()
+    agent.guard.refresh()
     if text:
-        record.emit(Text(parts.secrets.scrub(text)))
+        reporter.emit(Text(agent.guard.redact(text)))

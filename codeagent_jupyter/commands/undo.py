@@ -7,31 +7,34 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..core.errors import UsageError
 from ..core.events import Notice
 from ..sessions.session import Node
 from ..system.loop import on_caller
-from ..turn.assembly import Parts
-from ..turn.record import Record
+from ..turn.reporter import Reporter
 from ..workspace.history import MOST_STEPS
 from ..workspace.variables import Undone
 from .markdown import bullets, code, plain
 from .sessions import brief
 
+if TYPE_CHECKING:
+    from ..agent import Agent
+
 _MOST_LISTED = 30
 
 
-async def undo(_: str, parts: Parts, record: Record) -> str:
-    conversation, history = parts.conversation, parts.conversation.history
+async def undo(_: str, agent: Agent, reporter: Reporter) -> str:
+    conversation, history = agent.conversation, agent.conversation.history
     node = conversation.session.tree.head
     if node is None:
         return "There is no turn to take back."
-    took_back = f"Took back the turn “{plain(brief(node.prompt, parts))}”."
+    took_back = f"Took back the turn “{plain(brief(node.prompt, agent))}”."
     step = history.steps.get(node)
     if step is None:
         conversation.take_back()
-        return parts.scrub(f"{took_back} {_only_the_conversation(node, history.kernel)}")
+        return agent.guard.scrub(f"{took_back} {_only_the_conversation(node, history.kernel)}")
     if not history.can_undo(step):
         raise UsageError(f"Only the last {MOST_STEPS} turns can be taken back. Nothing was changed.")
     # Here and not on the user's thread, so that Stop cannot leave it half done.
@@ -40,8 +43,8 @@ async def undo(_: str, parts: Parts, record: Record) -> str:
     while step.elsewhere:
         await step.elsewhere.pop()(undone)
     others = _listing(map(code, step.uncovered))
-    report = [took_back, _report(undone, parts.folder), others and f"Whatever else {others} did stays."]
-    return parts.scrub("\n\n".join(filter(None, report)))
+    report = [took_back, _report(undone, agent.project), others and f"Whatever else {others} did stays."]
+    return agent.guard.scrub("\n\n".join(filter(None, report)))
 
 
 def _only_the_conversation(node: Node, kernel: str) -> str:
@@ -82,21 +85,21 @@ def _listing(items: Iterable[str]) -> str:
     return ", ".join(every[:_MOST_LISTED]) + more
 
 
-async def keep(_: str, parts: Parts, record: Record) -> str:
+async def keep(_: str, agent: Agent, reporter: Reporter) -> str:
     from ..tools.python.kept import as_cell
 
-    node = parts.conversation.session.tree.head
+    node = agent.conversation.session.tree.head
     if node is None:
         return "There is no turn yet."
-    step = parts.conversation.history.steps.get(node)
+    step = agent.conversation.history.steps.get(node)
     if step is None:
         return "The last turn is from before this session was resumed, so what ran of it is not known."
     if step.others:
         calls = ", ".join(f"`{name}` ({count})" for name, count in step.others.items())
-        record.emit(Notice(f"Calls that are not Python are left out: {calls}.", "warning"))
+        reporter.emit(Notice(f"Calls that are not Python are left out: {calls}.", "warning"))
     earlier = [call for run in step.owed() for call in run.ran]
     if earlier:
-        record.emit(
+        reporter.emit(
             Notice("The code begins with that of this cell's earlier runs, whose changes it builds on.")
         )
     ran = [*earlier, *step.ran]
@@ -104,9 +107,9 @@ async def keep(_: str, parts: Parts, record: Record) -> str:
         return "The last turn completed no Python, so there is nothing to keep."
     if not all(call.exact for call in ran):
         text = "A statement ended half way and is only a comment, so the cell may not reach the same state."
-        record.emit(Notice(text, "warning"))
-    shell = parts.workspace and parts.workspace.shell
-    if shell and parts.origin.cell and record.interactive:
+        reporter.emit(Notice(text, "warning"))
+    shell = agent.workspace and agent.workspace.shell
+    if shell and agent.origin.cell and reporter.interactive:
         await on_caller(partial(shell.set_next_input, cell))
         return "The code is in a new cell below. It has already run in this kernel."
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", cell))])

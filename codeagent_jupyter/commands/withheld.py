@@ -10,10 +10,10 @@ from ..core.tools import plain_view
 from ..shield.kernel import KERNEL
 from ..shield.stored import Cleaner, Json, without_pictures
 from ..shield.withheld import WITHHELD_RESULTS
-from ..turn.record import Record
+from ..turn.reporter import Reporter
 
 
-def show(call_id: str, record: Record, *, keep: bool) -> None:
+def show(call_id: str, reporter: Reporter, *, keep: bool) -> None:
     """It comes as it did in its turn, so each host applies the same rule. `keep` makes it plain output."""
     keys = WITHHELD_RESULTS.keys_by_call()
     if (held := WITHHELD_RESULTS.get(keys.get(call_id, ""))) is None:
@@ -26,14 +26,14 @@ def show(call_id: str, record: Record, *, keep: bool) -> None:
     status: ToolStatus = "error" if shown.is_error else "ok"
     event = ToolFinished(call_id, held.tool, status, shown.value, shown.artifacts, shown.displays)
     if keep:
-        record.emit(Notice("This is protected data, and it is saved with this output.", "warning"))
+        reporter.emit(Notice("This is protected data, and it is saved with this output.", "warning"))
     else:
         event = replace(event, withheld=held.summary, unsent=held.artifacts, held=keys[call_id])
-    record.emit(ToolPreview(call_id, held.tool, {}, "the withheld result", plain_view({})))
-    record.emit(event)
+    reporter.emit(ToolPreview(call_id, held.tool, {}, "the withheld result", plain_view({})))
+    reporter.emit(event)
 
 
-def fit_to_save(events: list[Json], number: int, record: Record, *, unchecked: bool) -> list[Json]:
+def fit_to_save(events: list[Json], number: int, reporter: Reporter, *, unchecked: bool) -> list[Json]:
     """A stored turn's events, for an output. `unchecked`: it ran before the Shield was as it is now."""
     advice = f"`%agent show {number} --keep` shows and saves it as it was."
     # An earlier release stored the pictures that it withheld.
@@ -48,5 +48,5 @@ def fit_to_save(events: list[Json], number: int, record: Record, *, unchecked: b
             )
         fit = list(map(Cleaner(shield).event, map(without_pictures, fit)))
     if fit != events:
-        record.emit(Notice(f"Protected data and pictures are left out of this turn. {advice}", "warning"))
+        reporter.emit(Notice(f"Protected data and pictures are left out of this turn. {advice}", "warning"))
     return fit

@@ -30,5 +30,9 @@ class MalformedToolCall(ProviderError):
     """The provider rejected a tool call that the model wrote. The model can be told, and try again."""
 
 
+class Denied(Exception):
+    """A call will not run. The model is told the message."""
+
+
 class ToolError(Exception):
     """Raise this in a tool to give the model a message with no traceback."""

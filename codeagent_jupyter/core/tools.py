@@ -37,6 +37,22 @@ class ToolResult:
 
 
 @dataclass(frozen=True)
+class CheckedResult:
+    """A result that has passed the Guard."""
+
+    result: ToolResult
+    """For the model and the saved notebook."""
+    withheld: str = ""
+    """What the Shield kept from the model, in a sentence for the user."""
+    unsent: tuple[Artifact, ...] = ()
+    """The whole result, for the user's screen alone."""
+    released: bool = False
+    """Whether the user or the policy let it pass unfiltered."""
+    held: str = ""
+    """The key under which the kernel holds the whole result."""
+
+
+@dataclass(frozen=True)
 class Subject:
     """The argument that a rule's pattern is matched against. A missing path means the working folder."""
 

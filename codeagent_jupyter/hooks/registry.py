@@ -6,7 +6,7 @@ import asyncio
 import math
 import os
 import re
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import SettingsError
-from ..core.settings import AgentSettings, Project
+from ..core.events import Emit, Notice
+from ..core.settings import AgentSettings
 from .callables import HookFunction, run_callable
 from .commands import run_command
 from .outcomes import HookFailure, HookResult
@@ -82,9 +83,10 @@ def _check_event(event: str, source: str) -> None:
 
 
 class Hooks:
-    """Python functions to call at points in a turn."""
+    """Python functions to call at points in a turn. The settings' commands run in `folder`."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self._added: list[tuple[HookFunction, Hook]] = []
 
     def add(
@@ -113,11 +115,17 @@ class Hooks:
         """Of the functions that were added."""
         return [hook.name for _, hook in self._added]
 
-    def bind(self, settings: AgentSettings, project: Project, environ: Mapping[str, str]) -> TurnHooks:
+    def bind(
+        self,
+        settings: AgentSettings,
+        environ: Mapping[str, str],
+        session_id: str,
+        emit: Emit,
+        relayed: Callable[[str], str],
+    ) -> TurnHooks:
         """The hooks for one turn: the settings' commands, which get `environ`, then the functions."""
-        folder = project.folder
-        commands = configured_hooks(settings, folder, environ)
-        return TurnHooks([*commands, *(hook for _, hook in self._added)], folder)
+        hooks = [*configured_hooks(settings, self.folder, environ), *(hook for _, hook in self._added)]
+        return TurnHooks(hooks, self.folder, session_id, emit, relayed)
 
 
 _SHAPE = '[{"matcher": "Bash", "hooks": [{"type": "command", "command": "...", "timeout": 60}]}]'
@@ -153,39 +161,56 @@ def _objects(value: object, keys: set[str], place: str) -> list[dict[str, Any]]:
 
 _MAX_PASSES = 4
 _ENDED_BY_A_BLOCK = ("UserPromptSubmit", "PermissionRequest")
+_PATIENCE_SECONDS = 0.2
+_unfinished: set[asyncio.Task[object]] = set()
 
 
+@dataclass(frozen=True)
 class TurnHooks:
-    """The hooks in force for one turn."""
+    """The hooks in force for one turn. Whatever they say to the model passes through `relayed`."""
 
-    def __init__(self, hooks: Sequence[Hook], folder: Path) -> None:
-        self._hooks = tuple(hooks)
-        self._folder = folder
+    hooks: Sequence[Hook]
+    folder: Path
+    session_id: str
+    emit: Emit
+    relayed: Callable[[str], str]
 
-    async def fire(self, event: str, payload: Mapping[str, Any], *, tool: str | None = None) -> HookResult:
+    async def fire(self, event: str, **payload: Any) -> HookResult:
         """Run the matching hooks. Whatever they do, this raises only when it is cancelled."""
         _check_event(event, "fire")
-        matched = tool or payload.get("source") or payload.get("trigger")
-        if event == "SessionStart":
-            matched = matched or "startup"
-        hooks = [hook for hook in self._hooks if hook.event == event and hook.matches(matched)]
+        matched = payload.get("tool_name") or payload.get("source") or payload.get("trigger")
+        hooks = [hook for hook in self.hooks if hook.event == event and hook.matches(matched)]
         if not hooks:
             return HookResult()
-        full = {**payload, "hook_event_name": event, "cwd": self._working_folder()}
-        if event == "PreToolUse":
-            return await _check_call(hooks, full)
-        outcomes = []
-        for hook in hooks:
-            outcomes.append(await _run(hook, full))
-            if outcomes[-1].blocked and event in _ENDED_BY_A_BLOCK:
-                break
-        return _combined(outcomes)
+        payload |= {"session_id": self.session_id, "hook_event_name": event, "cwd": self._working_folder()}
+        result = await (_check_call if event == "PreToolUse" else _run_each)(hooks, payload)
+        for warning in result.warnings:
+            self.emit(Notice(warning, "warning"))
+        context, blocked = result.context and self.relayed(result.context), result.blocked
+        return replace(result, context=context, blocked=blocked and self.relayed(blocked))
 
     def _working_folder(self) -> str:
         try:
             return os.getcwd()
         except OSError:
-            return str(self._folder)
+            return str(self.folder)
+
+
+async def outlasting_stop(firing: Coroutine[Any, Any, object], *, stopped: bool) -> None:
+    """Fire closing hooks in a task of their own, so that Stop neither skips them nor waits for slow ones."""
+    task = asyncio.create_task(firing)
+    _unfinished.add(task)
+    task.add_done_callback(_unfinished.discard)
+    await asyncio.wait([task], timeout=_PATIENCE_SECONDS if stopped else None)
+
+
+async def _run_each(hooks: Sequence[Hook], payload: dict[str, Any]) -> HookResult:
+    outcomes = []
+    for hook in hooks:
+        outcomes.append(await _run(hook, payload))
+        if outcomes[-1].blocked and hook.event in _ENDED_BY_A_BLOCK:
+            break
+    return _combined(outcomes)
 
 
 async def _check_call(hooks: Sequence[Hook], payload: dict[str, Any]) -> HookResult:

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
 
 from ..core.errors import AgentError
+from ..core.events import Event
 from ..core.messages import AssistantMessage, ToolCall, ToolMessage
 from .journal import FORMAT, VERSION, Journal, Json, Scrub, catch_up, from_line, message_from_json, typed
 from .session import Node, Session, SessionFile
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 NO_RESULT = "The kernel stopped before this call gave a result. It may have run, wholly or in part."
 
@@ -170,3 +177,20 @@ def _damaged(path: Path, line: int, why: str) -> SessionError:
 
 def _newer(path: Path, what: str) -> SessionError:
     return SessionError(f"{path} {what}. Upgrade codeagent-jupyter to resume it. The file is left as it is.")
+
+
+def events(records: list[Json]) -> list[Event]:
+    """The events again, less any that this release does not know."""
+    kinds = {kind.type: kind for kind in get_args(Event)}
+    found: list[Event] = []
+    for record in records:
+        with suppress(KeyError, TypeError, ValueError):
+            found.append(_reader(kinds[record["type"]]).validate_python(record))
+    return found
+
+
+@functools.cache
+def _reader(kind: type) -> TypeAdapter[Any]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)

@@ -9,12 +9,13 @@ import hashlib
 import os
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+from ..core.events import Event, ToolFinished, to_json
 from ..core.messages import AssistantMessage, Message, UserMessage
 from .journal import FORMAT, VERSION, Journal, Json, Scrub, from_line, message_to_json, to_line
 
@@ -281,3 +282,9 @@ class Session:
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def to_record(event: Event) -> Json:
+    """What a session keeps of an event. `reading.events` turns it back."""
+    record = to_json(replace(event, displays=(), unsent=()) if isinstance(event, ToolFinished) else event)
+    return {name: value for name, value in record.items() if name not in ("token", "unsent")}

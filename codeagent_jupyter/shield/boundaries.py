@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import asyncio
+import hashlib
+import json
 import os
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from ..core.errors import AgentError
+from ..core.errors import AgentError, Denied
 from ..core.events import Notice, Option, Question, Status
 from ..core.host import Host, ask
 from ..core.messages import AssistantMessage, Message
 from ..core.shield_policy import EVERYTHING
-from ..core.tools import Access, Arguments, Shown, Tool, ToolContext, ToolResult
+from ..core.tools import Access, Arguments, CheckedResult, Shown, Tool, ToolContext, ToolResult
 from ..system.loop import on_caller
 from . import egress, history, strict
 from .calls import (
@@ -30,13 +31,10 @@ from .calls import (
 )
 from .frames import is_frame
 from .report import UNNAMED, briefing, caveats, not_loaded
+from .reviewer import Reviewer
 from .scan import TextKind
-from .screen import Refused, Screen, Screened
 from .state import Shield, scan_failure
 from .withheld import WITHHELD_RESULTS, WithheldResult
-
-# Given the reviewing model's name, the code, and the names in it that may be shown.
-Review = Callable[[Screen, str, str, Collection[str]], Awaitable[bool]]
 
 _OPTIONS = (
     Option("redact", "Leave it out", "Carry on with the rest"),
@@ -48,18 +46,16 @@ _SAFE_TO_READ = ("DescribeData", "Aggregate", "AskUser", "Skill", "Agent")
 _DONE = {"redact": "redacted", "release": "released by you", "block": "blocked"}
 
 
-class Boundaries(Screen):
-    shield: Shield
+class Boundaries:
+    """The Shield's side of each of the Guard's methods, which say what they are for."""
 
-    def __init__(self, shield: Shield, host: Host, home: Path, review: Review) -> None:
-        self.level = "strict" if shield.policy.strict else "on"
+    def __init__(self, shield: Shield, host: Host, home: Path, reviewer: Reviewer) -> None:
+        self.level: Literal["on", "strict"] = "strict" if shield.policy.strict else "on"
         self.revision = shield.revision
-        self.checks = (self._reply,)
         self.shield = shield
         self._host = host
         self._home = home
-        self._review = review
-        self._asking = asyncio.Lock()
+        self._reviewer = reviewer
         self._stale: AgentError | None = None
         self._loading: dict[str, Loading] = {}
 
@@ -71,6 +67,17 @@ class Boundaries(Screen):
             if caveat not in self.shield.mentioned:
                 self.shield.mentioned.add(caveat)
                 self._host.emit(Notice(caveat, "warning"))
+
+    def stamp(self) -> str:
+        policy = self.shield.policy
+        patterns = sorted({pattern for _, pattern in policy.patterns})
+        scope = [sorted(policy.protect), policy.strict, policy.k, policy.columns, policy.raw, patterns]
+        written = json.dumps([*scope, len(policy.scanners)], sort_keys=True)
+        return hashlib.sha256(written.encode()).hexdigest()[:16]
+
+    def is_blind(self, indexed: Collection[str]) -> bool:
+        holdings = self.shield.holdings
+        return bool(holdings.unindexed or set(indexed) - holdings.latest.keys())
 
     def revised(self, message: Message) -> Message:
         return history.outgoing(history.revised(message, self.shield), self.shield)
@@ -117,16 +124,13 @@ class Boundaries(Screen):
         self._host.emit(Notice(f"The Shield {_DONE[action]} the {what}: {found}."))
         return scan.text if action == "redact" else None
 
-    def hearsay(self, text: str) -> str:
+    def relayed(self, text: str) -> str:
         closed = self.shield.sealed or self.shield.holdings.unindexed
         return history.WITHHELD if text and closed else self.shield.scan(text, "result").text
 
     def offers(self, tool: Tool) -> bool:
         # SQL gives rows, and no scan of its result could tell which.
         return tool.reads is None and self.shield.policy.tools.get(tool.name) != "deny"
-
-    def may_define(self, tool: Tool) -> bool:
-        return self.shield.may_define(tool)
 
     def is_shared(self, column: str, label: str) -> bool:
         return label in self.shield.holdings.scanner.shared_labels(column)
@@ -143,7 +147,7 @@ class Boundaries(Screen):
     def check_showable(self, arguments: Arguments) -> None:
         if not history.is_clean(arguments, self.shield):
             self.shield.audit.note("output", "blocked", "a call's arguments")
-            raise Refused(
+            raise Denied(
                 "Its arguments hold protected or personal data, so they cannot be shown for approval. "
                 "Refer to columns and conditions, not to the values of a row."
             )
@@ -158,23 +162,23 @@ class Boundaries(Screen):
         shield = self.shield
         try:
             if not self.offers(tool):
-                raise Refused(f"The Shield's policy denies {tool.name}.")
+                raise Denied(f"The Shield's policy denies {tool.name}.")
             concerns = read_call(tool, arguments, shield).concerns
             if path := path_of(tool, arguments, access):
                 concerns += path_concerns(tool, path, shield, self._home)
-        except Refused:
+        except Denied:
             shield.audit.note("ingress", "blocked", tool.name, "a closed tool or file")
             raise
         if not concerns and shield.policy.reviewer and (code := code_of(tool, arguments)):
             names = shield.holdings.column_names
-            if not await self._review(self, shield.policy.reviewer, code, names):
+            if not await self._reviewer.passes(shield.policy.reviewer, code, names):
                 concerns = ("was not passed by the reviewing model",)
         if not concerns:
             return ""
         said, blocks = ", and ".join(concerns), shield.policy.ingress == "block"
         shield.audit.note("ingress", "blocked" if blocks else "asked", tool.name, f"it {said}")
         if blocks:
-            raise Refused(f"The Shield blocked it, because it {said}. Work with summaries instead.")
+            raise Denied(f"The Shield blocked it, because it {said}. Work with summaries instead.")
         return f"The Shield asks, because this call {said}."
 
     def running(self, tool: Tool, arguments: Arguments) -> AbstractContextManager[None]:
@@ -185,14 +189,16 @@ class Boundaries(Screen):
 
     async def egress(
         self, tool: Tool, arguments: Arguments, result: ToolResult, context: ToolContext, *, attached: bool
-    ) -> Screened:
+    ) -> CheckedResult:
         shield, policy, action = self.shield, self.shield.policy, ""
         try:
             if _acts(tool):
                 await self._follow()
             if policy.tools.get(tool.name) == "exempt":
                 shield.audit.note("egress", "exempt", tool.name)
-                return Screened(replace(result, images=result.images if policy.images else ()), released=True)
+                return CheckedResult(
+                    replace(result, images=result.images if policy.images else ()), released=True
+                )
             if closure := self._closure(tool, arguments, result, context.access):
                 why, advice = closure
                 code = code_of(tool, arguments) if is_ours(tool, "RunPython") else ""
@@ -226,11 +232,11 @@ class Boundaries(Screen):
         if not kept.withheld:
             if not action:
                 shield.audit.note("egress", "passed", tool.name)
-            return Screened(kept.result, released=action == "release")
+            return CheckedResult(kept.result, released=action == "release")
         summary = f"Withheld: {kept.withheld}."
         held = WithheldResult(context.call_id, tool.name, summary, result, kept.result, policy.save_withheld)
         key = WITHHELD_RESULTS.add(held)
-        return Screened(kept.result, summary, egress.in_full(result), action == "release", key)
+        return CheckedResult(kept.result, summary, egress.in_full(result), action == "release", key)
 
     async def _follow(self) -> None:
         """A frame that this very call made must be indexed before its output is read."""
@@ -276,7 +282,7 @@ class Boundaries(Screen):
             return not strict.is_older(path, shield.code_ran_at) or os.path.islink(arguments["file_path"])
         return is_ours(tool) or shield.policy.tools.get(tool.name) != "scan"
 
-    async def _reply(self, message: AssistantMessage) -> AssistantMessage:
+    async def reply(self, message: AssistantMessage) -> AssistantMessage:
         """The output gate: the reply's text and reasoning as they may be shown."""
         text, reasoning = self.shield.scan(message.text), self.shield.scan(message.reasoning)
         if not (findings := (*text.findings, *reasoning.findings)):
@@ -290,12 +296,14 @@ class Boundaries(Screen):
             return replace(message, text=history.WITHHELD, reasoning="")
         return replace(message, text=text.text, reasoning=reasoning.text)
 
+    def blocked(self, shown: AssistantMessage) -> bool:
+        return shown.text == history.WITHHELD
+
     def release(self, text: str) -> None:
         if text and text not in self.shield.released:
             self.shield.released.append(text)
 
     def state(self) -> object:
-        super().state()
         if self._stale:
             raise self._stale
         return self.shield.holdings.scanner, self.shield.policy.images
@@ -309,8 +317,7 @@ class Boundaries(Screen):
     async def _decide(self, boundary: str, rule: str, what: str, found: str) -> str:
         if rule == "ask":
             question = Question(f"The {what} holds protected data", _OPTIONS, f"The Shield found {found}.")
-            async with self._asking:  # Reads run together, and a host shows one question at a time.
-                answer = await ask(self._host, question)
+            answer = await ask(self._host, question)
             rule = answer.choice if answer else "block"
         self.shield.audit.note(boundary, _DONE[rule], what, found)
         return rule

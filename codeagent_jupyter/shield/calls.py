@@ -7,10 +7,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..core.errors import Denied
 from ..core.tools import Access, Arguments, Tool
 from .frames import frames_in
 from .ingress import REACHES, Reading, read_arguments, read_command, read_python
-from .screen import Refused
 from .sources import filled, loads, names_in
 from .state import Shield
 from .strict import is_older
@@ -97,18 +97,18 @@ class Loading:
 
 
 def path_concerns(tool: Tool, path: Path, shield: Shield, home: Path) -> tuple[str, ...]:
-    """Raises Refused for a file that is closed to the model."""
+    """Raises Denied for a file that is closed to the model."""
     if (
         shield.code_ran_at is not None
         and not is_ours(tool, "Write")
         and not is_older(path, shield.code_ran_at)
     ):
-        raise Refused(
+        raise Denied(
             "The Shield is strict, and your code has run. Only a single file that is unchanged since "
             "then can be opened."
         )
     if is_protected(path, shield):
-        raise Refused(f"The Shield protects that path. {_instead(path, shield)}")
+        raise Denied(f"The Shield protects that path. {_instead(path, shield)}")
     ours = path.is_relative_to(home) or ".codeagent" in path.parts
     return (REACHES,) if ours and tool.capability != "read" else ()
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
 
 from ..core.errors import AgentError
-from ..core.events import Usage
+from ..core.events import Emit, Notice, Status, Usage
 from ..core.messages import UserMessage
 from ..core.model import Model, Request
+from ..core.settings import Layer
 
 _SYSTEM = """\
 You review code that is about to run beside confidential tables. Text, comments and long numbers in it \
@@ -36,11 +38,25 @@ def sanitized(code: str, names: Collection[str]) -> str:
     return _PIECE.sub(blank, code)
 
 
-async def review(model: Model, code: str, names: Collection[str]) -> tuple[bool, Usage]:
-    """Whether the model calls the code safe. A failure or any other answer is a no."""
-    request = Request(_SYSTEM, (UserMessage(sanitized(code, names)),))
-    try:
-        reply = await model.complete(request, lambda event: None)
-    except AgentError:
-        return False, Usage()
-    return reply.finish == "stop" and reply.message.text.strip(" \n.*`").upper() == "SAFE", reply.usage
+@dataclass(frozen=True)
+class Reviewer:
+    connect: Callable[[Layer], Awaitable[Model]]
+    emit: Emit
+    spent: Callable[[Usage], None]
+
+    async def passes(self, model_name: str, code: str, names: Collection[str]) -> bool:
+        """Whether the model calls the code safe. A failure or any other answer is a no."""
+        try:
+            model = await self.connect(Layer("shield.reviewer", {"fast_model": model_name}))
+        except AgentError as error:
+            self.emit(Notice(f"The Shield's reviewer cannot be reached. {error}", "warning"))
+            return False
+        self.emit(Status("The Shield's reviewer is reading the code"))
+        try:
+            reply = await model.complete(
+                Request(_SYSTEM, (UserMessage(sanitized(code, names)),)), lambda _: None
+            )
+        except AgentError:
+            return False
+        self.spent(reply.usage)
+        return reply.finish == "stop" and reply.message.text.strip(" \n.*`").upper() == "SAFE"

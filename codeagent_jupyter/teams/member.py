@@ -10,9 +10,7 @@ from typing import Any
 from ..agent import Agent
 from ..config.configuration import Configuration
 from ..config.layers import environment_layers
-from ..core.settings import AgentSettings, Layer, Project
-from ..hooks.registry import Hooks, TurnHooks
-from ..shield.secrets import Secrets
+from ..core.settings import AgentSettings, Layer
 from .snapshot import PolicySnapshot, WorkerSecrets
 from .worktrees import Worktree
 
@@ -31,17 +29,6 @@ class _Frozen(Configuration):
         return None
 
 
-class _HooksOf(Hooks):
-    """Commands run in the project that names them: a worktree has only what was committed of a script."""
-
-    def __init__(self, project: Project) -> None:
-        super().__init__()
-        self._project = project
-
-    def bind(self, settings: AgentSettings, project: Project, environ: Mapping[str, str]) -> TurnHooks:
-        return super().bind(settings, self._project, environ)
-
-
 class Member(Agent):
     """`private` adds the key and the MCP servers. `limits` are the team's own settings, which only narrow."""
 
@@ -57,12 +44,12 @@ class Member(Agent):
     ) -> None:
         self._frozen = _Frozen(worktree.project(snapshot.project) if worktree else snapshot.project)
         instructions = "\n".join(filter(None, [snapshot.instructions, role]))
+        self._secrets = private.secrets if private else frozenset()
         super().__init__(namespace=namespace, builtin_tools=namespace is not None, instructions=instructions)
-        self._parts.hooks = _HooksOf(snapshot.project)
-        self._parts.replay = None  # Whatever CODEAGENT_REPLAY says, the user is not replaying.
-        self._parts.toolbox.mcp.only_turn = True
-        if private:
-            self._parts.secrets = Secrets(lambda: self._parts.connections.keys() | private.secrets, namespace)
+        # Commands run in the project that names them: a worktree has only what was committed of a script.
+        self.hooks.folder = snapshot.project.folder
+        self.replay = None  # Whatever CODEAGENT_REPLAY says, the user is not replaying.
+        self.toolbox.mcp.only_turn = True
         layers = list(snapshot.layers)
         if worktree:
             folders = [*filter(None, [snapshot.project.root]), snapshot.project.start, snapshot.folder]
@@ -76,6 +63,9 @@ class Member(Agent):
         # Rules may name the user's own tools, which stay in the user's process.
         ours = Layer(SOURCE, {**limits, "expected_tools": list(snapshot.own_tools), **_NO_SESSION})
         self._frozen.layers = [*layers, route, ours]
+
+    def _keys(self) -> set[str]:
+        return {*super()._keys(), *self._secrets}
 
     def _configuration(self) -> Configuration:
         return self._frozen

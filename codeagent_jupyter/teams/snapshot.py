@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import AgentError, SettingsError
 from ..core.events import Notice
@@ -19,12 +19,13 @@ from ..permissions.gate import Gate
 from ..permissions.locations import working_folder
 from ..providers.remote import RemoteModel
 from ..providers.table import LOCAL
+from ..python_host import PythonHost, log_warnings
 from ..shield.kernel import KERNEL
-from ..shield.screen import Screen
 from ..system.loop import worker_loop
 from ..tools.mcp.config import parse
-from ..turn.assembly import Parts
-from ..turn.python_host import PythonHost, log_warnings
+
+if TYPE_CHECKING:
+    from ..agent import Agent
 
 # The first three are replaced by the endpoint that they led to. An MCP server's entry can hold a credential.
 _LEFT_OUT = ("model", "base_url", "api_key", "mcp_servers")
@@ -66,23 +67,23 @@ def check_no_shield() -> None:
 
 
 def freeze(
-    parts: Parts, own: Layer, *, elsewhere: bool, budgeted: bool
+    agent: Agent, own: Layer, *, elsewhere: bool, budgeted: bool
 ) -> tuple[PolicySnapshot, WorkerSecrets]:
     """Raises AgentError if a worker would be held to less than this agent is."""
-    settings, project = parts.settings(own), parts.configuration.project
+    settings, project = agent.settings(own), agent.configuration.project
     KERNEL.adopt(settings, project)
     check_no_shield()
-    if parts.workspace is None:
+    if agent.workspace is None:
         raise AgentError(
             "A team cannot start from an agent with `builtin_tools=False`, because workers have the built-in "
             "tools. Pass another agent, and narrow it with `tool_sets` or `deny`."
         )
-    if parts.player():
+    if agent.player():
         raise AgentError(
             "A team cannot start during a replay: its workers would ask a live model. "
             "Run `%agent replay off` first."
         )
-    if hooks := parts.hooks.names:
+    if hooks := agent.hooks.names:
         raise AgentError(
             f"A team cannot start, because the Python hook `{hooks[0]}` cannot be carried to a worker. "
             "Remove it, or write it as a command hook in your settings."
@@ -93,9 +94,9 @@ def freeze(
             f"{settings.source('azure_token_provider')}, cannot be carried to a worker. Set it to True, "
             "and each worker signs in by itself."
         )
-    tools = parts.toolbox.local(log_warnings, Screen()).values()
+    tools = agent.toolbox.local(log_warnings, agent.guard).values()
     Gate(settings, project).check_rules(tools)
-    model = _connect(parts, settings)
+    model = _connect(agent, settings)
     if budgeted and not model.info.priced:
         raise AgentError(
             f"The cost of {model.info.name} is unknown, so the team's `max_cost` cannot be kept."
@@ -104,18 +105,18 @@ def freeze(
     if elsewhere:
         _check_reachable_without(private, model)
         _mention_servers(settings, own)
-    parts.secrets.refresh()
+    agent.guard.refresh()
     snapshot = PolicySnapshot(
-        tuple(_carried(layer, parts) for layer in settings.layers),
+        tuple(_carried(layer, agent) for layer in settings.layers),
         route,
         model.credential.source == _KEY_VARIABLE,
         project,
         working_folder(),
-        parts.secrets.scrub(parts.instructions),
+        agent.guard.redact(agent.instructions),
         tuple(tool.name for tool in tools if tool.group == "custom"),
         tuple(str(Path(entry).resolve()) for entry in sys.path),
     )
-    return snapshot, WorkerSecrets(private, _copied(settings.mcp_servers), _secrets(parts, settings))
+    return snapshot, WorkerSecrets(private, _copied(settings.mcp_servers), _secrets(agent, settings))
 
 
 def _mention_servers(settings: AgentSettings, own: Layer) -> None:
@@ -127,9 +128,9 @@ def _mention_servers(settings: AgentSettings, own: Layer) -> None:
         log_warnings(Notice(f"{why}. Its workers run without the tools of {names}.", "warning"))
 
 
-def _secrets(parts: Parts, settings: AgentSettings) -> frozenset[str]:
+def _secrets(agent: Agent, settings: AgentSettings) -> frozenset[str]:
     """Those that a worker would not find in its environment, but could come upon in a variable or a file."""
-    found = set(parts.secrets.known())
+    found = set(agent.guard.known_secrets())
     for name, given in settings.mcp_servers.items():
         with suppress(SettingsError):
             if server := parse(name, given, os.environ):
@@ -137,9 +138,9 @@ def _secrets(parts: Parts, settings: AgentSettings) -> frozenset[str]:
     return frozenset(found)
 
 
-def _connect(parts: Parts, settings: AgentSettings) -> RemoteModel:
+def _connect(agent: Agent, settings: AgentSettings) -> RemoteModel:
     """Here, so that a missing model or key fails once, and the key is one that this endpoint may have."""
-    connecting = parts.connections.connect(settings, PythonHost(log_warnings, None))
+    connecting = agent.connections.connect(settings, PythonHost(log_warnings, None))
     model = asyncio.run_coroutine_threadsafe(connecting, worker_loop()).result()
     assert isinstance(model, RemoteModel)
     return model
@@ -173,13 +174,13 @@ def _copied(value: object) -> Any:
     return json.loads(json.dumps(value, default=list))
 
 
-def _carried(layer: Layer, parts: Parts) -> Layer:
+def _carried(layer: Layer, agent: Agent) -> Layer:
     values: dict[str, Any] = {}
     for name, value in layer.values.items():
         if name in _LEFT_OUT or callable(value):
             continue
         values[name] = _copied(value)
-        if parts.secrets.scrub_json(values[name]) != values[name]:
+        if agent.guard.redact_json(values[name]) != values[name]:
             raise AgentError(
                 f"A team cannot start, because `{name}`, from {layer.source}, holds a secret, and workers "
                 "are sent none. Take it out."

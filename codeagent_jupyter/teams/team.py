@@ -90,9 +90,9 @@ class Team:
 
     def resume(self, run_id: str | None = None, *, background: bool = False) -> TeamRun:
         """Run what is not done of a stored run, by default the project's newest, under today's policy."""
-        parts = self._agent._parts
-        path = find(parts.configuration.project, run_id)
-        return self._start(self._run_config(), Board(path, parts.scrub), self._reopen, background)
+        agent = self._agent
+        path = find(agent.configuration.project, run_id)
+        return self._start(self._run_config(), Board(path, agent.guard.scrub), self._reopen, background)
 
     def _reopen(self, board: Board) -> None:
         # A lead has seen the tasks that failed, or will, and plans around them itself.
@@ -104,15 +104,15 @@ class Team:
                 board.record(task.name, TaskResult())
 
     def _new_board(self) -> Board:
-        parts = self._agent._parts
-        stored = parts.settings(self._own).session_storage != "none"
-        return Board.new(parts.configuration.project, parts.scrub, stored=stored)
+        agent = self._agent
+        stored = agent.settings(self._own).session_storage != "none"
+        return Board.new(agent.configuration.project, agent.guard.scrub, stored=stored)
 
     def _run_config(self) -> RunConfig:
         if on_worker():
             raise AgentError("A team cannot be run from an async tool or hook. Use a plain function.")
         snapshot, private = freeze(
-            self._agent._parts,
+            self._agent,
             self._own,
             elsewhere=self._executor is not None,
             budgeted=self._max_cost is not None,

@@ -34,14 +34,13 @@ class Driver:
 
     def __init__(self, flags: CommandLine, *, once: bool) -> None:
         self.agent = current_agent()
-        self.parts = self.agent._parts
         self.terminated = False
-        self._once = self.parts.toolbox.mcp.only_turn = once
+        self._once = self.agent.toolbox.mcp.only_turn = once
         for name, value in [("mode", flags.mode), ("model", flags.model)]:
             if value:
-                self.parts.configuration.set(name, value, f"--{name}")
+                self.agent.configuration.set(name, value, f"--{name}")
         for rule in flags.allow:
-            self.parts.configuration.add_rule("allow", rule, "--allow")
+            self.agent.configuration.add_rule("allow", rule, "--allow")
         # Dying on the spot would leave the turn's shell commands running, and its session half written.
         for name in ("SIGTERM", "SIGHUP"):
             if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is not signal.SIG_IGN:

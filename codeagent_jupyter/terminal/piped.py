@@ -16,7 +16,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ..core.errors import UsageError
-from ..turn.limits import MOST_CHARACTERS
+from ..turn.prompt import MOST_CHARACTERS
 
 MOST_BYTES = MOST_CHARACTERS
 QUIET_SECONDS = 3.0

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
@@ -22,9 +22,10 @@ from ..commands.table import COMMANDS
 from ..core.errors import AgentError
 from ..core.events import Option
 from ..plaintext.characters import one_line
-from ..shield.kernel import KERNEL
-from ..turn.assembly import Parts
 from .driver import Driver
+
+if TYPE_CHECKING:
+    from ..agent import Agent
 
 OWN_COMMANDS = {"exit": "Leave. So does Ctrl-D."}
 
@@ -47,7 +48,7 @@ class Completions(Completer):
             yield from PathCompleter(expanduser=True).get_completions(Document(found[1]), complete_event)
 
     def _variables(self) -> dict[str, str]:
-        workspace = self._driver.parts.workspace
+        workspace = self._driver.agent.workspace
         items = list(workspace.namespace.items()) if workspace else []
         return {name: type(value).__name__ for name, value in items if re.fullmatch(r"[^\W_]\w*", str(name))}
 
@@ -61,9 +62,9 @@ def _starting(start: str, meanings: Mapping[str, str]) -> Iterator[Completion]:
 class PromptHistory(FileHistory):
     """The lines that the Up key brings back. Only those that hold nothing private outlive the process."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-        self._path = parts.configuration.project.home / "history"
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._path = agent.configuration.project.home / "history"
         super().__init__(self._path)
 
     def store_string(self, string: str) -> None:
@@ -71,12 +72,12 @@ class PromptHistory(FileHistory):
 
     def keep(self, line: str) -> None:
         """Write down a line that has run."""
-        parts = self._parts
-        parts.secrets.refresh()
+        agent = self._agent
+        agent.guard.refresh()
         with suppress(OSError, AgentError):
-            settings = parts.settings()
-            shielded = KERNEL.adopt(settings, parts.configuration.project) or KERNEL.failure
-            if shielded or settings.session_storage == "none" or parts.scrub(line) != line:
+            settings = agent.settings()
+            shielded = agent.guard.next_level(settings) != "off"
+            if shielded or settings.session_storage == "none" or agent.guard.scrub(line) != line:
                 return
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             os.close(os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600))

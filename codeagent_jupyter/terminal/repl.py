@@ -48,7 +48,7 @@ def converse(flags: CommandLine) -> int:
     _greet(driver, console)
     if flags.resume is not None and (error := driver.run(f"/resume {flags.resume}", _Host(console)).error):
         return exits.for_error(error)
-    history = PromptHistory(driver.parts)
+    history = PromptHistory(driver.agent)
     session: PromptSession[str] = PromptSession(
         [("bold ansicyan", "> ")],
         history=history,
@@ -75,11 +75,11 @@ def converse(flags: CommandLine) -> int:
 
 
 def _greet(driver: Driver, console: Console) -> None:
-    parts = driver.parts
-    settings, project = parts.settings(), parts.configuration.project
-    model = for_terminal(parts.connections.describe(settings))
+    agent = driver.agent
+    settings, project = agent.settings(), agent.configuration.project
+    model = for_terminal(agent.connections.describe(settings))
     console.print(Text.assemble(("codeagent", "bold"), one_line(f" in {project.folder}")))
-    console.print(Text(one_line(parts.scrub(f"Model: {model}")), "dim"))
+    console.print(Text(one_line(agent.guard.scrub(f"Model: {model}")), "dim"))
     console.print(Text(f"Mode: {settings.mode}. /help lists the commands, and Ctrl-D leaves.\n", "dim"))
 
 

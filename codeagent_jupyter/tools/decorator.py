@@ -225,7 +225,10 @@ class Signature:
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"{self._name} cannot be a tool: `{parameter}` cannot be passed by name.")
         annotation = _annotation(parameter, function)
-        if annotation is ToolContext or ToolContext in get_args(annotation):
+        if any(
+            type(each) is type and issubclass(each, ToolContext)
+            for each in (annotation, *get_args(annotation))
+        ):
             self._injected.append(parameter.name)
         else:
             self._given[parameter.name] = parameter.replace(annotation=annotation)

@@ -1,112 +1,210 @@
-"""Settles an "ask" verdict: by an earlier "Allow for this turn", by `auto`, or by the human."""
+"""The first step of a tool call: everything that decides whether it runs, and with what arguments."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field, replace
 
-from ..core.events import Notice, Option, Question
-from ..core.host import Host, ask
-from ..core.tools import Arguments, Tool
-from ..permissions.verdict import Verdict
-
-Reviewer = Callable[[Tool, Arguments], Awaitable[bool]]
+from ..core.artifacts import Artifact
+from ..core.errors import AgentError, Denied, ToolError
+from ..core.events import Notice, Option, Question, Status, ToolPreview
+from ..core.host import ask
+from ..core.messages import ToolCall
+from ..core.tools import Arguments, Tool, plain_view, summary
+from ..permissions.auto import review
+from ..permissions.verdict import UNASKED, Verdict
+from .context import CallContext, TurnContext
 
 _WHERE = {True: " inside the project", False: " outside the project", None: ""}
+_FOR_THIS_TURN = "You allowed it for this turn."
+_FOR_THIS_CONVERSATION = "You allowed it for this conversation."
+
+
+@dataclass(frozen=True, eq=False)
+class ProposedCall:
+    """A call as the model wrote it, or as the prompt `attached` it. An unknown name has no `tool`."""
+
+    call: ToolCall
+    tool: Tool | None
+    context: CallContext
+    attached: bool
+    previews: list[ToolPreview] = field(default_factory=list)
+
+    def show(self, name: str, arguments: Arguments, view: Artifact) -> None:
+        # A copy, so that nothing a host does to the event can change what runs.
+        copy = json.loads(json.dumps(arguments))
+        self.previews.append(ToolPreview(self.call.id, name, copy, summary(self.tool, arguments), view))
+        self.context.turn.reporter.emit(self.previews[-1])
 
 
 @dataclass(frozen=True)
-class Allowed:
-    reason: str
+class Approval:
+    """Leave for a call to run with exactly these arguments."""
 
-
-@dataclass(frozen=True)
-class Edited:
+    tool: Tool
     arguments: Arguments
+    verdict: Verdict
+    reason: str
+    """Why it may run, for the user."""
+    changed_by: str = ""
+    """Who last changed the arguments, for the model."""
+    from_hooks: str = ""
+    edited: Arguments | None = None
 
 
-class Denied(Exception):
-    """The call will not run. The model is told the message."""
+async def approve(proposed: ProposedCall, tool: Tool, arguments: Arguments) -> Approval:
+    """Raises Denied, or ToolError for arguments that the model can fix."""
+    turn, call_id = proposed.context.turn, proposed.call.id
+    changed_by, edit = "", None
+    while True:  # Once more after each edit.
+        arguments, verdict = await _judge(proposed, tool, arguments)
+        hooked = await turn.hooks.fire("PreToolUse", tool_name=tool.name, tool_input=arguments)
+        if hooked.blocked is not None:
+            raise Denied(f"A hook blocked it: {hooked.blocked}")
+        if refusal := "".join(observer.refusal(call_id) for observer in turn.observers):
+            raise Denied(refusal)
+        if hooked.arguments is not None and hooked.arguments != arguments:
+            arguments, verdict = await _judge(proposed, tool, hooked.arguments)
+            changed_by = "A hook"
+        if hooked.ask:
+            insisted = verdict.reason if verdict.decision == "ask" and not verdict.waivable else ""
+            reason = f"A hook asks you to decide. {insisted}".strip()
+            verdict = replace(verdict, decision="ask", waivable=False, reason=reason)
+
+        if verdict.decision == "allow" and edit is None:
+            settled: str | Arguments = verdict.reason
+        elif arguments == edit:
+            settled = "You edited and allowed it."
+        else:
+            settled = await _settle(turn, call_id, tool, arguments, verdict)
+        if isinstance(settled, str):
+            return Approval(tool, arguments, verdict, settled, changed_by, hooked.context, edit)
+        arguments = edit = settled
+        changed_by = "The user"
 
 
-_FOR_THIS_TURN = Allowed("You allowed it for this turn.")
-_FOR_THIS_CONVERSATION = Allowed("You allowed it for this conversation.")
+async def _judge(proposed: ProposedCall, tool: Tool, given: Arguments) -> tuple[Arguments, Verdict]:
+    """Validate the arguments, get the verdict of the gate and then the Guard, and show the call."""
+    turn = proposed.context.turn
+    arguments = turn.guard.validated(tool, given)
+    verdict = turn.gate.judge(tool, arguments)
+    if verdict.decision == "deny":
+        verdict = replace(verdict, reason=turn.guard.relayed(verdict.reason))
+    else:
+        # The Guard can only tighten the verdict, and nothing waives its question.
+        try:
+            if concern := await turn.guard.ingress(tool, arguments, turn.gate):
+                verdict = replace(verdict, decision="ask", waivable=False, reason=concern)
+        except Denied as denial:
+            verdict = replace(verdict, decision="deny", reason=str(denial))
+    view = turn.guard.preview(await _view(proposed.context, tool, arguments, verdict))
+    proposed.show(tool.name, arguments, view or plain_view(arguments))
+    if verdict.decision == "deny":
+        raise Denied(verdict.reason)
+    return arguments, verdict
 
 
-class Approvals:
-    """One turn's approvals. `remembered` is the conversation's list of "Always" rules."""
+async def _view(context: CallContext, tool: Tool, arguments: Arguments, verdict: Verdict) -> Artifact:
+    opens_a_file = tool.subject is not None and tool.subject.kind == "path"
+    if tool.view is None or (opens_a_file and verdict.decision == "deny"):
+        return plain_view(arguments)
+    if not opens_a_file:
+        return tool.view(arguments, context)
+    try:
+        return await asyncio.to_thread(tool.view, arguments, context)
+    except Exception as error:
+        if (told := context.turn.guard.relayed(str(error))) == str(error):
+            raise
+        raise ToolError(told) from None
 
-    def __init__(self, host: Host, remembered: list[str], reviewer: Reviewer | None) -> None:
-        self._host = host
-        self._remembered = remembered
-        self._reviewer = reviewer
-        self._for_this_turn: set[tuple[str, bool | None]] = set()
-        self._explained: set[str] = set()
-        self._queue = asyncio.Lock()
 
-    async def waiver(self, tool: Tool, arguments: Arguments, verdict: Verdict) -> Allowed | None:
-        """What lets the call run with no question, if anything may."""
-        if not verdict.waivable:
-            return None
-        if (tool.name, verdict.in_project) in self._for_this_turn:
+async def _settle(
+    turn: TurnContext, call_id: str, tool: Tool, arguments: Arguments, verdict: Verdict
+) -> str | Arguments:
+    """Settle an "ask" verdict. Returns why the call may run, or the arguments as the user edited them."""
+    if turn.settings.mode == "dont_ask":
+        raise Denied(f"{turn.guard.relayed(verdict.reason)} {UNASKED}")
+    if reason := _allowed_earlier(turn, tool, verdict):
+        return reason
+    if verdict.waivable and turn.settings.mode == "auto" and await _passes_review(turn, tool, arguments):
+        return "The reviewing model allowed it, in auto mode."
+    hooked = await turn.hooks.fire("PermissionRequest", tool_name=tool.name, tool_input=arguments)
+    if hooked.blocked is not None:
+        raise Denied(f"A hook blocked it: {hooked.blocked}")
+    async with turn.reporter.next_in_queue():
+        # While this call waited, the answer to another subagent's may have covered it.
+        return _allowed_earlier(turn, tool, verdict) or await _ask(turn, call_id, tool, arguments, verdict)
+
+
+def _allowed_earlier(turn: TurnContext, tool: Tool, verdict: Verdict) -> str:
+    if verdict.waivable and (tool.name, verdict.in_project) in turn.shared.allowed:
+        return _FOR_THIS_TURN
+    if (
+        verdict.waivable
+        and verdict.always
+        and set(verdict.always) <= set(turn.shared.conversation.remembered)
+    ):
+        return _FOR_THIS_CONVERSATION
+    return ""
+
+
+async def _passes_review(turn: TurnContext, tool: Tool, arguments: Arguments) -> bool:
+    """A failure is a no."""
+    try:
+        model = await turn.fast_model()
+    except AgentError as error:
+        turn.reporter.emit(Notice(f"auto mode has no model to review with, so it asks. {error}", "warning"))
+        return False
+    turn.reporter.emit(Status(f"Reviewing the {tool.name} call"))
+    allowed, usage = await review(model, turn.shared.conversation.prompt, tool, arguments)
+    turn.reporter.spent(usage)
+    return allowed
+
+
+async def _ask(
+    turn: TurnContext, call_id: str, tool: Tool, arguments: Arguments, verdict: Verdict
+) -> str | Arguments:
+    options = _options(tool, arguments, verdict)
+    question = Question(f"Allow {tool.name}?", options, verdict.reason, approval=True, id=call_id)
+    answer = await ask(turn.reporter, question)
+    if answer is None:
+        if turn.reporter.interactive:
+            raise Denied("The question got no valid answer.")
+        _explain_nobody(turn, tool, verdict)
+        raise Denied("It needs approval, and nobody could be asked. Do not try it again.")
+    match answer.choice:
+        case "allow":
+            turn.shared.conversation.remembered.extend(verdict.lasting)
+            return "You allowed it."
+        case "turn":
+            turn.shared.allowed.add((tool.name, verdict.in_project))
             return _FOR_THIS_TURN
-        if self._reviewer and await self._reviewer(tool, arguments):
-            return Allowed("The reviewing model allowed it, in auto mode.")
-        return None
+        case "always":
+            turn.shared.conversation.remembered.extend(verdict.always)
+            return _FOR_THIS_CONVERSATION
+        case "edit" if tool.editable:
+            return {**arguments, tool.editable: answer.text}
+    reason = answer.text.strip()
+    raise Denied(f"The user said no: {reason}" if reason else "The user said no.")
 
-    async def ask(self, call_id: str, tool: Tool, arguments: Arguments, verdict: Verdict) -> Allowed | Edited:
-        async with self._queue:
-            # While this call waited, the answer to another subagent's may have covered it.
-            if verdict.waivable and (tool.name, verdict.in_project) in self._for_this_turn:
-                return _FOR_THIS_TURN
-            if verdict.waivable and verdict.always and set(verdict.always) <= set(self._remembered):
-                return _FOR_THIS_CONVERSATION
-            return await self._ask(call_id, tool, arguments, verdict)
 
-    async def _ask(
-        self, call_id: str, tool: Tool, arguments: Arguments, verdict: Verdict
-    ) -> Allowed | Edited:
-        options = _options(tool, arguments, verdict)
-        question = Question(f"Allow {tool.name}?", options, verdict.reason, approval=True, id=call_id)
-        answer = await ask(self._host, question)
-        if answer is None:
-            if self._host.interactive:
-                raise Denied("The question got no valid answer.")
-            self._explain_nobody(tool, verdict)
-            raise Denied("It needs approval, and nobody could be asked. Do not try it again.")
-        match answer.choice:
-            case "allow":
-                self._remembered.extend(verdict.lasting)
-                return Allowed("You allowed it.")
-            case "turn":
-                self._for_this_turn.add((tool.name, verdict.in_project))
-                return _FOR_THIS_TURN
-            case "always":
-                self._remembered.extend(verdict.always)
-                return _FOR_THIS_CONVERSATION
-            case "edit" if tool.editable:
-                return Edited({**arguments, tool.editable: answer.text})
-        reason = answer.text.strip()
-        raise Denied(f"The user said no: {reason}" if reason else "The user said no.")
-
-    def _explain_nobody(self, tool: Tool, verdict: Verdict) -> None:
-        rules = verdict.always if verdict.waivable else ()
-        commands = " and ".join(f"`%agent allow {rule}`" for rule in rules)
-        advice = (
-            f"To allow it, run {commands} first, or add the rule to `permissions.allow` in your settings."
-            if rules
-            else f"{verdict.reason} Run this where you can answer."
-        )
-        text = f"{tool.name} did not run: it needs approval, and nobody could be asked. {advice}"
-        if text not in self._explained:
-            self._explained.add(text)
-            self._host.emit(Notice(text, "warning"))
+def _explain_nobody(turn: TurnContext, tool: Tool, verdict: Verdict) -> None:
+    rules = verdict.always if verdict.waivable else ()
+    commands = " and ".join(f"`%agent allow {rule}`" for rule in rules)
+    advice = (
+        f"To allow it, run {commands} first, or add the rule to `permissions.allow` in your settings."
+        if rules
+        else f"{verdict.reason} Run this where you can answer."
+    )
+    text = f"{tool.name} did not run: it needs approval, and nobody could be asked. {advice}"
+    if text not in turn.shared.warned:
+        turn.shared.warned.add(text)
+        turn.reporter.emit(Notice(text, "warning"))
 
 
 def _options(tool: Tool, arguments: Arguments, verdict: Verdict) -> tuple[Option, ...]:
-    lasting = ", ".join(f"`{rule}`" for rule in verdict.lasting)
-    options = [Option("allow", "Allow", lasting and f"Allows {lasting} in this conversation")]
+    options = [Option("allow", "Allow")]
     if verdict.waivable:
         calls = f"Every {tool.name} call{_WHERE[verdict.in_project]}"
         options.append(Option("turn", "Allow for this turn", f"{calls} until this turn ends"))

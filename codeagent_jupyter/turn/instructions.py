@@ -1,6 +1,11 @@
-"""The system prompt. It stays the same from turn to turn, so that providers can cache it."""
+"""What the model is told to do: the system prompt, and the nudges that keep a small model on track."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from ..core.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from ..tools.python.failures import TRY_AGAIN
 
 _ROLE = "You are a careful data analyst, working for the user inside their live Python session."
 
@@ -25,6 +30,10 @@ CITING = """\
 A result starts with its marker. Copy that marker after each claim that rests on the result, and make up none.
 State only numbers that a result shows."""
 
+SUBAGENT_ROLE = """\
+You are a subagent: another agent gave you this task, and only your last reply reaches it. \
+Put every finding in that reply, and name any variable or file that you changed."""
+
 _SHIELD = {
     "off": "",
     "on": """\
@@ -37,13 +46,60 @@ Get every figure from DescribeData and Aggregate, on the registered tables.""",
 }
 _SAFE_TOOLS = "DescribeData and Aggregate give figures that are always safe."
 
+MOST_REPEATS = 3
 
-def system_prompt(
-    tool_names: Collection[str], extra: str = "", shield: str = "off", skills: str = "", role: str = ""
-) -> str:
-    python, skills = _PYTHON if "RunPython" in tool_names else "", skills if "Skill" in tool_names else ""
-    query = _QUERY if python and "Query" in tool_names else ""
-    safe = _SAFE_TOOLS if shield == "on" and "Aggregate" in tool_names else ""
-    return "\n".join(
-        filter(None, [_ROLE, python, query, _SHIELD[shield], safe, _CONDUCT, role, skills, extra])
-    )
+_RUN_IT = UserMessage("That code has not run. Run it yourself now, with a RunPython tool call.")
+_WRITTEN_CALL = re.compile(r'^\{"name": ?"RunPython", ?"arguments": ?\{.*\}\s*\Z', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Instructions:
+    """What the system prompt is made of. It stays the same from turn to turn, so that it can be cached."""
+
+    shield: str
+    skills: str
+    standing: str
+    """The agent's own instructions, and each AGENTS.md."""
+
+    def system(self, tool_names: Collection[str], role: str) -> str:
+        python = "RunPython" in tool_names
+        parts = [
+            _ROLE,
+            _PYTHON if python else "",
+            _QUERY if python and "Query" in tool_names else "",
+            _SHIELD[self.shield],
+            _SAFE_TOOLS if self.shield == "on" and "Aggregate" in tool_names else "",
+            _CONDUCT,
+            role,
+            self.skills if "Skill" in tool_names else "",
+            self.standing,
+        ]
+        return "\n".join(filter(None, parts))
+
+
+def reminder(tool_names: Collection[str]) -> str:
+    """Goes just before the prompt, since the system prompt fades after a turn or two."""
+    if "RunPython" not in tool_names:
+        return ""
+    return f"If this needs the data, begin with a {'RunPython' if len(tool_names) == 1 else 'tool'} call."
+
+
+def nudge(messages: Sequence[Message]) -> UserMessage | None:
+    """What to tell a model that only wrote out a call, or the fix for an error."""
+    match messages[-2:]:
+        case [asked, AssistantMessage(text=reply)] if asked != _RUN_IT and _WRITTEN_CALL.search(reply):
+            return _RUN_IT
+        case [ToolMessage(name="RunPython", text=result), AssistantMessage(text=reply)]:
+            return _RUN_IT if TRY_AGAIN in result and "```" in reply else None
+    return None
+
+
+def is_stuck(messages: Sequence[Message]) -> bool:
+    """Whether the last rounds each made the same one call, and got the same error."""
+    last = messages[-2 * MOST_REPEATS :]
+    rounds = [
+        (asked.tool_calls[0].name, asked.tool_calls[0].arguments, told.text)
+        for asked, told in zip(last[::2], last[1::2], strict=False)
+        if isinstance(asked, AssistantMessage) and isinstance(told, ToolMessage) and told.is_error
+    ]
+    return len(rounds) == MOST_REPEATS and len(set(rounds)) == 1

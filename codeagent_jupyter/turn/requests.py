@@ -1,69 +1,122 @@
-"""The model as a turn uses it: every request is fitted to the window first."""
+"""A request and its reply: fitted to the window on the way out, and checked on the way back."""
 
 from __future__ import annotations
 
 import secrets
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ..context.fitting import MOST_FAILURES, Compacted, Fitter, Trigger
 from ..context.summaries import Summarizer
 from ..core.errors import AgentError, PromptTooLong
-from ..core.events import Emit, Notice, Status
+from ..core.events import Cited, Emit, Event, Notice, Reasoning, Retracted, Status, Text
 from ..core.messages import AssistantMessage, Message
 from ..core.model import Reply, Request, ToolSchema
 from ..core.settings import AgentSettings
 from ..core.text import counted
+from ..hooks.registry import TurnHooks
+from ..shield.guard import GuardedModel
+from .context import TurnContext
 from .conversation import Conversation
-from .exit import GuardedModel
-from .lifecycle import Lifecycle
-from .record import Record
+from .reporter import Reporter
+
+_STATUS_SECONDS = 0.25
 
 
-@dataclass
-class Requests:
-    """`frame` has the system prompt and tools. `reader` is ReadResult, if the model may use it."""
+async def request_reply(turn: TurnContext, prompt_at: int) -> Reply:
+    """The model's next reply. Its words stream to the host, unless `output_gate` has to check them."""
+    emit = _holding_words(turn.reporter.emit) if _is_checked(turn) else turn.reporter.emit
+    request = await _fitted(turn, prompt_at)
+    try:
+        reply = await turn.model.complete(request, emit)
+    except PromptTooLong as error:
+        if not await turn.fitter.recover(error, prompt_at):
+            raise
+        reply = await turn.model.complete(await _fitted(turn, prompt_at), emit)
+    turn.fitter.measured(reply.usage.input_tokens)
+    return _with_fresh_ids(reply) if turn.shares_a_host and not turn.replayed else reply
+
+
+async def output_gate(turn: TurnContext, message: AssistantMessage) -> AssistantMessage:
+    """Show a reply that was held, once it has passed the Guard and its citations are marked."""
+    if not _is_checked(turn):
+        return message
+    message, notes = await turn.guard.reply(message), None
+    if turn.citations:
+        message, notes = await turn.citations.check(message)
+    if message.reasoning:
+        turn.reporter.emit(Reasoning(message.reasoning))
+    if message.text:
+        turn.reporter.emit(Text(message.text))
+    if notes is not None and message.text.strip():
+        turn.reporter.emit(Cited(notes))
+    return message
+
+
+def _is_checked(turn: TurnContext) -> bool:
+    return turn.guard.level != "off" or turn.citations is not None
+
+
+def _holding_words(emit: Emit) -> Emit:
+    """Nothing is sent and then hidden, so the host hears only how much has come."""
+    held, told_at = 0, 0.0
+
+    def hold(event: Event) -> None:
+        nonlocal held, told_at
+        if not isinstance(event, Text | Reasoning | Retracted):
+            emit(event)
+            return
+        held = 0 if isinstance(event, Retracted) else held + len(event.text)
+        if time.monotonic() - told_at >= _STATUS_SECONDS:
+            told_at = time.monotonic()
+            emit(Status(f"Holding the reply until it is checked: {held:,} characters so far"))
+
+    return hold
+
+
+async def _fitted(turn: TurnContext, prompt_at: int) -> Request:
+    request = await turn.fitter.request(prompt_at)
+    turn.reporter.check_not_stopped()
+    # A lean set of tools gains ReadResult only once there is a stub to read.
+    return (
+        request
+        if turn.conversation.compaction.number
+        else replace(request, tools=turn.conversation.frame.tools)
+    )
+
+
+def _with_fresh_ids(reply: Reply) -> Reply:
+    """Some servers number calls from 0 in every conversation, and a host tells cards and approvals by id."""
+    calls = tuple(replace(call, id=f"call_{secrets.token_hex(8)}") for call in reply.message.tool_calls)
+    return replace(reply, message=replace(reply.message, tool_calls=calls))
+
+
+@dataclass(frozen=True)
+class Compactor:
+    """What a Fitter needs when the context is full: summaries, the hooks, and a word to the user."""
 
     settings: AgentSettings
     conversation: Conversation
+    reporter: Reporter
+    hooks: TurnHooks
     model: GuardedModel
     fast_model: Callable[[], Awaitable[GuardedModel]]
-    frame: Request
-    reader: ToolSchema | None
-    hooks: Lifecycle
-    record: Record
-    shares_a_host: bool = False
 
-    def __post_init__(self) -> None:
-        experience, tools = self.conversation.experience, self.frame.tools
+    def fitter(self, reader: ToolSchema | None = None) -> Fitter:
+        """`reader` is ReadResult, if the model may use it."""
+        frame, experience = self.conversation.frame, self.conversation.experience
         experience.models.may_download = not self.settings.each("allowed_endpoints")
-        # A lean set of tools gains ReadResult once there is a stub to read.
-        with_reader = (*tools, self.reader) if self.reader and self.reader not in tools else tools
-        self.fitter = Fitter(
+        return Fitter(
             self.conversation,
-            replace(self.frame, tools=with_reader),
+            replace(frame, tools=(*frame.tools, reader)) if reader and reader not in frame.tools else frame,
             self.model.info,
             experience,
             self._summarize,
             self,
-            readable=self.reader is not None,
+            readable=reader is not None,
             full_summary=self.settings.full_summary,
         )
-
-    async def reply(self, pending: int, emit: Emit) -> Reply:
-        """The next reply of the turn that began at position `pending`."""
-        request = await self._fitted(pending)
-        try:
-            reply = await self.model.complete(request, emit)
-        except PromptTooLong as error:
-            if not await self.fitter.recover(error, pending):
-                raise
-            reply = await self.model.complete(await self._fitted(pending), emit)
-        self.fitter.measured(reply.usage.input_tokens)
-        return _with_fresh_ids(reply) if self.shares_a_host else reply
-
-    def note_context_left(self) -> None:
-        self.record.context_left = self.conversation.context_left = self.fitter.left
 
     async def before(self, trigger: Trigger, focus: str) -> str:
         hooked = await self.hooks.fire("PreCompact", trigger=trigger, custom_instructions=focus)
@@ -72,15 +125,15 @@ class Requests:
         return "\n".join(filter(None, [focus, hooked.context]))
 
     def summarizing(self) -> None:
-        self.record.emit(Status("Summarizing the earlier conversation"))
+        self.reporter.emit(Status("Summarizing the earlier conversation"))
 
     async def after(self, compacted: Compacted) -> None:
         if compacted.trigger == "auto":
-            self.record.emit(Notice(described(compacted), "warning" if compacted.dropped else "info"))
+            self.reporter.emit(Notice(described(compacted), "warning" if compacted.dropped else "info"))
         if compacted.problem:
             given_up = self.conversation.experience.failures >= MOST_FAILURES
             more = " No more are tried until you run `%agent compact`." if given_up else ""
-            self.record.emit(Notice(f"No summary could be made. {compacted.problem}{more}", "warning"))
+            self.reporter.emit(Notice(f"No summary could be made. {compacted.problem}{more}", "warning"))
         await self.hooks.fire(
             "PostCompact",
             trigger=compacted.trigger,
@@ -89,22 +142,11 @@ class Requests:
             tokens_after=compacted.tokens_after,
         )
 
-    async def _fitted(self, pending: int) -> Request:
-        request = await self.fitter.request(pending)
-        self.record.check_not_stopped()
-        return request if self.conversation.compaction.number else replace(request, tools=self.frame.tools)
-
     async def _summarize(self, earlier: str, messages: Sequence[Message], tokens: int, focus: str) -> str:
         known = self.conversation.experience.models
-        summarizer = Summarizer(self.fast_model, self.model.checked, self.record.spent, known)
+        summarizer = Summarizer(self.fast_model, self.model.checked, self.reporter.spent, known)
         summary = await summarizer.summarize(earlier, messages, tokens, focus)
         return self.model.checked([AssistantMessage(summary)])[0].text
-
-
-def _with_fresh_ids(reply: Reply) -> Reply:
-    """Some servers number calls from 0 in every conversation, and a host tells cards and approvals by id."""
-    calls = tuple(replace(call, id=f"call_{secrets.token_hex(8)}") for call in reply.message.tool_calls)
-    return replace(reply, message=replace(reply.message, tool_calls=calls))
 
 
 def described(compacted: Compacted) -> str:

@@ -19,8 +19,7 @@ from typing import Any, TypeVar, cast
 from ..core.events import Stopping
 from ..core.result import TurnResult
 from ..system.loop import CALLER, worker_loop
-from .labels import SUBAGENT
-from .record import Record
+from .reporter import SUBAGENT, Reporter
 
 T = TypeVar("T")
 
@@ -44,15 +43,14 @@ class RunningTurn:
 
     def __init__(
         self,
-        work: Callable[[Record], Awaitable[None]],
-        record: Record,
+        work: Callable[[Reporter], Awaitable[None]],
+        reporter: Reporter,
         deliver: Callable[[Job | None], None] | None = None,
     ) -> None:
         self.result: Future[TurnResult] = Future()
-        self._record = record
+        self._reporter = reporter
         self._inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._deliver = deliver or self._inbox.put
-        self._stopped = False
         self._working = False
         self._job_thread: threading.Thread | None = None
         self._loop = worker_loop()
@@ -83,7 +81,7 @@ class RunningTurn:
             try:
                 try:
                     self._job_thread = threading.current_thread()
-                    if not self._stopped:
+                    if not self._reporter.stopped:
                         outcome = (job.context.run(job.function), None)
                 finally:
                     self._job_thread = None
@@ -101,14 +99,14 @@ class RunningTurn:
         try:
             value, error = await asyncio.shield(over)
         except asyncio.CancelledError:
-            if self._stopped and not job.outcome.cancel():
+            if self._reporter.stopped and not job.outcome.cancel():
                 await asyncio.wait([over], timeout=_PATIENCE_SECONDS)
                 if not over.done():
-                    self._record.emit(Stopping())
+                    self._reporter.emit(Stopping())
                     await asyncio.wait([over])
             job.outcome.cancel()
             raise
-        if self._stopped:
+        if self._reporter.stopped:
             raise asyncio.CancelledError
         if error is not None:
             raise error
@@ -120,31 +118,31 @@ class RunningTurn:
             raise KeyboardInterrupt
 
     def _request_stop(self) -> None:
-        if not self._stopped:
-            self._stopped = self._record.stopped = True
+        if not self._reporter.stopped:
+            self._reporter.stop()
             self._loop.call_soon_threadsafe(self._cancel)
 
     def _cancel(self) -> None:
         if self._working:
             self._task.cancel()
 
-    def _begin(self, work: Callable[[Record], Awaitable[None]]) -> None:
+    def _begin(self, work: Callable[[Reporter], Awaitable[None]]) -> None:
         CALLER.set(self)
         SUBAGENT.set(None)  # A subagent's code may have started this turn.
         self._task = self._loop.create_task(self._run(work))
 
-    async def _run(self, work: Callable[[Record], Awaitable[None]]) -> None:
+    async def _run(self, work: Callable[[Reporter], Awaitable[None]]) -> None:
         try:
             self._working = True
-            self._record.check_not_stopped()
-            await work(self._record)
+            self._reporter.check_not_stopped()
+            await work(self._reporter)
         except BaseException as error:
-            self._record.fail(error)
+            self._reporter.fail(error)
         self._working = False
         try:
-            self._record.end()
+            self._reporter.end()
         finally:
-            self.result.set_result(self._record.result())
+            self.result.set_result(self._reporter.result())
             self._deliver(None)
 
 

@@ -1,153 +1,164 @@
-"""One turn, in its five stages."""
+"""One turn, from the prompt to its teardown."""
 
 from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from typing import cast
+from dataclasses import asdict
 
-from ..context.fitting import Compacted
 from ..core.errors import AgentError, MalformedToolCall, PromptTooLong
 from ..core.events import Notice, Started, Usage
-from ..core.host import Origin
 from ..core.messages import AssistantMessage, UserMessage
 from ..core.model import Reply
-from ..core.settings import AgentSettings
-from ..shield.screen import Screen
-from ..shield.secrets import Secrets
-from .conversation import Conversation
-from .exit import GuardedModel
-from .input_gate import InputGate
-from .lifecycle import Lifecycle, outlasting_stop
-from .limits import allowed_rounds
-from .nudges import nudge
-from .output_gate import OutputGate
-from .pipeline import Pipeline
-from .placement import Placement
-from .record import Record
-from .requests import Requests
+from ..core.text import counted
+from ..hooks.registry import outlasting_stop
+from ..sessions.session import Node, to_record
+from .calls import run_calls
+from .context import TurnContext
+from .instructions import MOST_REPEATS, is_stuck, nudge
+from .prompt import admit_prompt, with_kernel_context
+from .requests import output_gate, request_reply
+
+_STILL_WITHHELD = "The Shield withholds earlier turns from the model until the protected data is loaded."
+_STUCK = (
+    f"Stopped: the model made the same failing call {MOST_REPEATS} times. Give it a hint, or ask another way."
+)
 
 
-@dataclass
-class Turn:
-    settings: AgentSettings
-    conversation: Conversation
-    model: GuardedModel
-    input_gate: InputGate
-    placement: Placement
-    requests: Requests
-    pipeline: Pipeline
-    output_gate: OutputGate
-    hooks: Lifecycle
-    secrets: Secrets
-    screen: Screen
-    record: Record
-
-    async def run(self, prompt: str, origin: Origin) -> None:
-        self.record.emit(Started(self.model.info.name, self.settings.mode, self.screen.level))
-        try:
-            message = await self.input_gate.admit(prompt)
-            await self.placement.begin(message, origin, self.requests.fitter)
-            await self.work()
-        except BaseException as error:
-            self._salvage(error)
-        await self._tear_down()
-
-    async def work(self) -> None:
-        """The rounds and the final reply, which are all that a subagent's turn has."""
-        for _ in allowed_rounds(self.settings, self.model.info, self.conversation, self.record):
-            if (reply := await self._request()) is None:
-                continue
-            if reply.message.tool_calls:
-                await self.pipeline.run(reply.message.tool_calls, self.conversation.add)
-            elif told := self._nudge(reply):
-                self.conversation.add(told)
-            else:
-                self._settle(reply)
-                return
-
-    async def compact(self, focus: str) -> Compacted:
-        """Summarize the conversation, in place of a turn."""
-        focus = await self.screen.prompt(self.secrets.scrub(focus))
-        compacted = await self.requests.fitter.compact(focus)
-        self.requests.note_context_left()
-        return compacted
-
-    def _nudge(self, reply: Reply) -> UserMessage | None:
-        """A replay has said all that was recorded, whatever a nudge drew from the model included."""
-        is_live = not any(observer.model for observer in self.pipeline.observers)
-        return nudge(self.conversation.messages) if is_live and reply.finish == "stop" else None
-
-    async def _request(self) -> Reply | None:
-        """The next reply, or None if the model has to try again."""
-        self.record.check_not_stopped()
-        try:
-            reply = await self.requests.reply(self.placement.position, self.output_gate.hold)
-        except MalformedToolCall as error:
-            self.conversation.add(
-                UserMessage(f"Your tool call was rejected: {error}\nSend a corrected call.")
-            )
-            self.record.spent(Usage())
-            self.record.emit(Notice("The provider rejected the model's tool call. Asking it again."))
-            return None
-        try:
-            await self.output_gate.release(reply.message)
-            self.conversation.add(said := self.screen.outgoing(reply.message))
-            self._tell_observers(cast(AssistantMessage, said))
-            self.conversation.untold.clear()
-            self.requests.note_context_left()
-        finally:
-            self.record.spent(reply.usage)
-        return reply
-
-    def _tell_observers(self, message: AssistantMessage) -> None:
-        """A reply that the Shield blocked is given as it was shown."""
-        if self.screen.shield:
-            from ..shield.history import WITHHELD
-
-            message = replace(message, text=WITHHELD) if self.record.unfinished_text == WITHHELD else message
-        for observer in self.pipeline.observers:
-            observer.replied(message)
-
-    def _settle(self, reply: Reply) -> None:
-        if reply.finish == "length":
-            self.record.conclude(
-                "output_limit", "The reply was cut off at the output limit. Ask to continue."
-            )
-        elif reply.finish == "refused":
-            self.record.conclude("refused", "The model or its provider declined to answer.")
-        elif not reply.message.text.strip():
-            self.record.emit(Notice("The model ended the turn without an answer.", "warning"))
-
-    def _salvage(self, error: BaseException) -> None:
-        """After a failure, the history holds what the user saw. A prompt that got nothing is withdrawn."""
-        self.record.fail(error)
-        node = self.placement.node
-        if node and (said := self.record.unfinished_text):
-            self.conversation.add(AssistantMessage(f"{said}\n\n[This reply was cut off.]"))
-            self.conversation.untold.clear()
-        elif node and not node.answered:
-            self.placement.withdraw()
+async def run_turn(turn: TurnContext, prompt: str) -> None:
+    """The five stages: the input gate, set-up, the rounds, the final reply and teardown."""
+    conversation, tree = turn.conversation, turn.conversation.session.tree
+    turn.reporter.emit(Started(turn.model.info.name, turn.settings.mode, turn.guard.level))
+    latest, node = tree.head, None
+    attached: list[tuple[str, str]] = []
+    try:
+        message = await admit_prompt(turn, prompt, attached)
+        # A cell that runs again takes the place of its earlier turn.
+        redone = conversation.history.redone(tree.branch, turn.origin)
+        parent = redone[0].parent if redone else latest
+        node = conversation.begin(await with_kernel_context(turn, message, parent), parent, turn.origin)
+        _announce(turn, node, set_aside=len(redone[1:]))
+        await run_rounds(turn)
+    except BaseException as error:
+        turn.reporter.fail(error)
+        if node:
+            _salvage(turn, node, latest)
         if not (isinstance(error, PromptTooLong) or (node and node.answered)):
-            self.input_gate.put_back()
+            turn.attached.extendleft(reversed(attached))  # No model has read them.
+    await _tear_down(turn, node)
 
-    async def _tear_down(self) -> None:
-        ending = asyncio.create_task(self._end_observers())
-        while not ending.done():
-            with suppress(asyncio.CancelledError):  # Stop does not cut it short.
-                await asyncio.wait([ending])
-        ending.result()
-        self.placement.end()
-        await outlasting_stop(self._fire_last_hooks(), stopped=self.record.stopped)
 
-    async def _end_observers(self) -> None:
-        for observer in self.pipeline.observers:
-            try:
-                await observer.ended(self.record.stop_reason)
-            except AgentError as error:
-                self.record.fail(error)
+async def run_rounds(turn: TurnContext) -> None:
+    """Ask the model and run its calls, until it answers or a limit is reached. A subagent does only this."""
+    settings, conversation, reporter = turn.settings, turn.conversation, turn.reporter
+    prompt_at = len(conversation.messages) - 1
+    for _ in range(settings.max_rounds):
+        if _is_at_cost_limit(turn):
+            limit = f"the cost limit of ${settings.max_cost:g}, from {settings.source('max_cost')}"
+            return reporter.conclude("cost_limit", f"Stopped at {limit}. Ask to continue, or raise it.")
+        if (reply := await _next_reply(turn, prompt_at)) is None:
+            continue
+        if reply.message.tool_calls:
+            await run_calls(turn, reply.message.tool_calls, conversation.add)
+        # A replay has said all that was recorded, whatever a nudge drew from the model included.
+        elif reply.finish == "stop" and not turn.replayed and (told := nudge(conversation.messages)):
+            conversation.add(told)
+        else:
+            return _settle(turn, reply)
+        if is_stuck(conversation.messages):
+            return reporter.conclude("round_limit", _STUCK)
+    limit = f"the limit of {counted(settings.max_rounds, 'round')}, from {settings.source('max_rounds')}"
+    return reporter.conclude("round_limit", f"Stopped at {limit}. Ask to continue, or raise `max_rounds`.")
 
-    async def _fire_last_hooks(self) -> None:
-        await self.hooks.fire("Usage", model=self.model.info.name, usage=asdict(self.record.usage))
-        await self.hooks.fire("Stop", stop_reason=self.record.stop_reason)
+
+def _announce(turn: TurnContext, node: Node, set_aside: int) -> None:
+    turn.reporter.store_with(lambda event: turn.conversation.session.show(node, to_record(event)))
+    if set_aside:
+        turns = counted(set_aside, "later turn was", "later turns were")
+        turn.reporter.emit(Notice(f"This cell's turn is redone, so {turns} set aside."))
+    if turn.conversation.hides_earlier_turns:
+        turn.reporter.emit(Notice(_STILL_WITHHELD, "warning"))
+
+
+def _is_at_cost_limit(turn: TurnContext) -> bool:
+    settings, model, cost = turn.settings, turn.model.info, turn.reporter.cost
+    if settings.max_cost is None:
+        return False
+    if cost is None or not model.priced:
+        raise AgentError(
+            f"The cost of {model.name} is unknown, so the cost limit from {settings.source('max_cost')} "
+            "cannot be kept. Remove `max_cost`, or use another model."
+        )
+    return cost > 0 and cost >= settings.max_cost
+
+
+async def _next_reply(turn: TurnContext, prompt_at: int) -> Reply | None:
+    """A reply that has been shown and added to the conversation, or None if the model has to try again."""
+    conversation, reporter = turn.conversation, turn.reporter
+    reporter.check_not_stopped()
+    try:
+        reply = await request_reply(turn, prompt_at)
+    except MalformedToolCall as error:
+        conversation.add(UserMessage(f"Your tool call was rejected: {error}\nSend a corrected call."))
+        reporter.spent(Usage())
+        reporter.emit(Notice("The provider rejected the model's tool call. Asking it again."))
+        return None
+    try:
+        shown = await output_gate(turn, reply.message)
+        conversation.add(said := turn.guard.outgoing(reply.message))
+        for observer in turn.observers:
+            observer.replied(turn.guard.as_shown(said, shown))
+        conversation.untold.notes.clear()
+        reporter.context_left = conversation.context_left = turn.fitter.left
+    finally:
+        reporter.spent(reply.usage)
+    return reply
+
+
+def _settle(turn: TurnContext, reply: Reply) -> None:
+    if reply.finish == "length":
+        turn.reporter.conclude("output_limit", "The reply was cut off at the output limit. Ask to continue.")
+    elif reply.finish == "refused":
+        turn.reporter.conclude("refused", "The model or its provider declined to answer.")
+    elif not reply.message.text.strip():
+        turn.reporter.emit(Notice("The model ended the turn without an answer.", "warning"))
+
+
+def _salvage(turn: TurnContext, node: Node, latest_before: Node | None) -> None:
+    """After a failure, the conversation holds what the user saw. A prompt that got nothing is withdrawn."""
+    conversation = turn.conversation
+    if said := turn.reporter.transcript.unfinished_text:
+        conversation.add(AssistantMessage(f"{said}\n\n[This reply was cut off.]"))
+        conversation.untold.notes.clear()
+    elif not node.answered:
+        conversation.move(latest_before)
+        if node.parent is not latest_before:
+            turn.reporter.emit(Notice("Nothing was answered, so the conversation is as it was."))
+
+
+async def _tear_down(turn: TurnContext, node: Node | None) -> None:
+    conversation, reporter = turn.conversation, turn.reporter
+    ending = asyncio.create_task(_end_observers(turn))
+    while not ending.done():
+        with suppress(asyncio.CancelledError):  # Stop does not cut it short.
+            await asyncio.wait([ending])
+    ending.result()
+    if node and (step := conversation.history.steps.get(node)) and step.changes.effects:
+        conversation.session.set_changed(node, [turn.guard.showable(name) for name in step.changes.effects])
+    conversation.note_shield()
+    if unsaved := conversation.session.unsaved:
+        reporter.emit(Notice(unsaved, "warning"))
+    await outlasting_stop(_fire_last_hooks(turn), stopped=reporter.stopped)
+
+
+async def _end_observers(turn: TurnContext) -> None:
+    for observer in turn.observers:
+        try:
+            await observer.ended(turn.reporter.stop_reason)
+        except AgentError as error:
+            turn.reporter.fail(error)
+
+
+async def _fire_last_hooks(turn: TurnContext) -> None:
+    await turn.hooks.fire("Usage", model=turn.model.info.name, usage=asdict(turn.reporter.usage))
+    await turn.hooks.fire("Stop", stop_reason=turn.reporter.stop_reason)

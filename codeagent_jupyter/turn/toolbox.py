@@ -2,38 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ..core.events import Emit, Notice
 from ..core.settings import AgentSettings
-from ..core.tools import Tool
-from ..shield.screen import Screen
+from ..core.tools import Subject, Tool, ToolResult
+from ..shield.guard import Guard
 from ..tools.builtin import builtin_tools
+from ..tools.decorator import tool
 from ..tools.mcp import McpServers
 from ..tools.plugins import plugin_tools
 from ..tools.python.tools import python_tools
 from ..tools.query import query_tools
 from ..workspace.variables import Workspace
+from .context import CallContext
+from .long_results import read_result
+from .subagents import delegate
 
 SMALL_WINDOW = 16_384
 _LEAN = ("RunPython", "Query", "DescribeData", "Aggregate")
 
 
-class Toolbox:
-    """With no `workspace`, there are only the given tools and the servers that `gather` is passed."""
+@tool(name="Skill", capability="read", group="skills", subject=Subject("text", "name"))
+async def load_skill(context: CallContext, name: str) -> ToolResult:
+    """Load a skill's instructions."""
+    return ToolResult(context.turn.skills.load(name))
 
-    def __init__(self, given: Iterable[Tool], workspace: Workspace | None) -> None:
-        self.given = list(given)
+
+class Toolbox:
+    """An agent's tools. With no `workspace`, there are only those that it is given, and MCP servers'."""
+
+    def __init__(self, workspace: Workspace | None) -> None:
+        self.given: list[Tool] = []
         self.from_host: list[Tool] = []
         self.mcp = McpServers()
         self._workspace = workspace
         self.python = python_tools(workspace) if workspace else []
         self._data = query_tools(workspace) if workspace else []
         self._warned: set[str] = set()
-        self._made_per_turn = ("ReadResult", "Skill", "Agent") if workspace else ("ReadResult",)
         self.forget()
 
     def forget(self) -> None:
@@ -44,34 +53,32 @@ class Toolbox:
     def _plugins(self) -> tuple[list[Tool], list[str]]:
         return plugin_tools() if self._workspace else ([], [])
 
-    def local(self, emit: Emit, screen: Screen) -> dict[str, Tool]:
+    def local(self, emit: Emit, guard: Guard) -> dict[str, Tool]:
         """Every tool but those of MCP servers."""
         plugins, problems = self._plugins
         for problem in problems:
             self._warn(problem, emit)
         # By type, since isinstance would run a proxy object's own `__class__`.
         values = list(self._workspace.namespace.values()) if self._workspace else []
-        defined = [value for value in values if issubclass(type(value), Tool) and screen.may_define(value)]
-        ours = {tool.name: tool for tool in [*self._ours, *self.from_host]}
-        if screen.shield and self._workspace:
-            from .shield_tools import shield_tools
-
-            ours |= {tool.name: tool for tool in shield_tools(screen.shield, self._workspace)}
-        tools = dict(ours)
-        for tool in [*plugins, *defined, *self.given]:
-            if tool.name in (*ours, *self._made_per_turn) or tool.name.startswith("mcp__"):
-                self._warn(f"Your tool `{tool.name}` is left out, because that name is reserved.", emit)
+        defined = [value for value in values if issubclass(type(value), Tool) and guard.may_define(value)]
+        ours = [*self._ours, *self.from_host, *(guard.tools() if self._workspace else ())]
+        last: list[Tool] = [read_result, load_skill, delegate] if self._workspace else []
+        tools = {each.name: each for each in ours}
+        reserved = {*tools, read_result.name, *(each.name for each in last)}
+        for each in [*plugins, *defined, *self.given]:
+            if each.name in reserved or each.name.startswith("mcp__"):
+                self._warn(f"Your tool `{each.name}` is left out, because that name is reserved.", emit)
             else:
-                tools[tool.name] = tool
-        return tools
+                tools[each.name] = each
+        return tools | {each.name: each for each in last}
 
     async def gather(
-        self, servers: Mapping[str, Any], environ: Mapping[str, str], folder: Path, emit: Emit, screen: Screen
+        self, servers: Mapping[str, Any], folder: Path, emit: Emit, guard: Guard
     ) -> dict[str, Tool]:
-        remote = await self.mcp.tools(servers, environ, folder, emit)
-        tools = self.local(emit, screen) | {tool.name: tool for tool in remote}
-        for name in screen.shield.policy.tools if screen.shield else ():
-            if name not in (*tools, *self._made_per_turn):
+        remote = await self.mcp.tools(servers, guard.environ(), folder, emit)
+        tools = self.local(emit, guard) | {each.name: each for each in remote}
+        for name in guard.named_tools():
+            if name not in tools:
                 self._warn(f"The Shield has a policy for `{name}`, but there is no tool of that name.", emit)
         return tools
 
@@ -85,9 +92,14 @@ def is_lean(settings: AgentSettings, window: int | None) -> bool:
     return settings.lean if settings.lean is not None else window is not None and window <= SMALL_WINDOW
 
 
-def lean_set(usable: Sequence[Tool], strict: bool) -> Sequence[Tool]:
+def lean_set(usable: Mapping[str, Tool], strict: bool) -> dict[str, Tool]:
     """What a small window gets: Python, Query, and whatever the user added."""
-    names = {tool.name for tool in usable}
     # A small model sends the others its code, round after round, so it gets them only if it needs them.
-    ours = ("RunPython", "Query") if "RunPython" in names and not strict else _LEAN
-    return [tool for tool in usable if tool.name in ours or tool.group in ("custom", "mcp")]
+    ours = ("RunPython", "Query") if "RunPython" in usable and not strict else _LEAN
+    return {name: each for name, each in usable.items() if name in ours or each.group in ("custom", "mcp")}
+
+
+def for_subagent(tools: Mapping[str, Tool], names: Iterable[str]) -> dict[str, Tool]:
+    """The file tools are new ones, since each remembers what its conversation has read."""
+    own = {each.name: each for each in builtin_tools() if each.group == "files"}
+    return {name: own.get(name, tools[name]) for name in names}

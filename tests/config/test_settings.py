@@ -130,7 +130,7 @@ def test_the_documented_settings_files_are_accepted(configuration, home, page):
         (home / "settings.json").write_text(example)
         settings = configuration.load()
         Gate(settings, configuration.project).check_rules([])
-        Hooks().bind(settings, configuration.project, {})
+        Hooks(configuration.project.folder).bind(settings, {}, "", print, str)
 
 
 def test_every_setting_is_documented():

@@ -10,10 +10,16 @@ from codeagent_jupyter.context.counting import Counter, Measure
 from codeagent_jupyter.context.estimate import estimate
 from codeagent_jupyter.context.fitting import Experience, Fitter
 from codeagent_jupyter.core.errors import AgentError, PromptTooLong, ProviderError
-from codeagent_jupyter.core.messages import AssistantMessage, Image, ToolCall, ToolMessage, UserMessage
+from codeagent_jupyter.core.messages import (
+    AssistantMessage,
+    Image,
+    ToolCall,
+    ToolMessage,
+    UserMessage,
+    is_paired,
+)
 from codeagent_jupyter.core.model import ModelInfo, Request, ToolSchema
 from codeagent_jupyter.core.text import cut_middle
-from codeagent_jupyter.turn.pairing import is_paired
 
 FRAME = Request("Be careful. " * 30, (), (ToolSchema("Run", "Runs code. " * 10, {"type": "object"}),))
 _ids = itertools.count()

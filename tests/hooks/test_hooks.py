@@ -32,18 +32,18 @@ def configured(event, command, matcher="", **more):
 
 def bound(*hooks, event="PreToolUse", **options):
     """A string is a command, a dict is a `hooks` setting, and the rest are functions."""
-    registry, layers = Hooks(), []
+    registry, layers = Hooks(find_project().folder), []
     for hook in hooks:
         if callable(hook):
             registry.add(event, hook, **options)
         else:
             block = configured(event, hook, **options) if isinstance(hook, str) else hook
             layers.append(Layer("mine.json", {"hooks": block}))
-    return registry.bind(AgentSettings.from_layers(layers), find_project(), {"PATH": os.environ["PATH"]})
+    return registry.bind(AgentSettings.from_layers(layers), {"PATH": os.environ["PATH"]}, "s1", print, str)
 
 
 def fire(*hooks, event="PreToolUse", **options):
-    return asyncio.run(bound(*hooks, event=event, **options).fire(event, CALL, tool="Bash"))
+    return asyncio.run(bound(*hooks, event=event, **options).fire(event, **CALL))
 
 
 def replies(**fields):
@@ -54,7 +54,7 @@ def replies(**fields):
 def test_both_kinds_of_hook_get_each_event(event, project):
     seen = []
     assert fire('cat > "$CODEAGENT_PROJECT_DIR/seen"', seen.append, event=event) == HookResult()
-    expected = CALL | {"hook_event_name": event, "cwd": str(project)}
+    expected = CALL | {"session_id": "s1", "hook_event_name": event, "cwd": str(project)}
     assert seen == [expected] and json.loads((project / "seen").read_bytes()) == expected
 
 
@@ -101,7 +101,9 @@ def test_a_function_that_times_out_blocks_the_call():
 
 def test_stopping_a_command_ends_its_children(project):
     async def stop_it():
-        task = asyncio.create_task(bound("sleep 600 & echo $! > p; mv p pid; wait").fire("PreToolUse", CALL))
+        task = asyncio.create_task(
+            bound("sleep 600 & echo $! > p; mv p pid; wait").fire("PreToolUse", **CALL)
+        )
         while not (project / "pid").exists():
             await asyncio.sleep(0.01)
         task.cancel()
@@ -145,7 +147,7 @@ def test_matchers(matcher, fires):
 @pytest.mark.parametrize("matcher", ["mcp__db", "mcp__db__*", "mcp__db__.*"])
 def test_a_matcher_can_name_a_server(matcher):
     hooks = bound(lambda payload: Block("no"), matcher=matcher)
-    outcomes = [asyncio.run(hooks.fire("PreToolUse", CALL, tool=f"mcp__{name}__a")) for name in ("db", "db2")]
+    outcomes = [asyncio.run(hooks.fire("PreToolUse", tool_name=f"mcp__{name}__a")) for name in ("db", "db2")]
     assert [outcome.blocked for outcome in outcomes] == ["no", None]
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from codeagent_jupyter.core.events import Cited, Delegated, ToolFinished, ToolPreview
 from codeagent_jupyter.notebook.saved import bundle
-from codeagent_jupyter.sessions.presentation import events
+from codeagent_jupyter.sessions.reading import events
 from tests.support.citing import citing
 from tests.support.model_server import Fails, calls, says
 from tests.support.skills import write_skill

@@ -8,10 +8,10 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from codeagent_jupyter import Agent
-from codeagent_jupyter.sessions import catalog, presentation, reading
+from codeagent_jupyter.core.messages import is_paired
+from codeagent_jupyter.sessions import catalog, reading
 from codeagent_jupyter.sessions.reading import SessionError
 from codeagent_jupyter.sessions.session import folder_of
-from codeagent_jupyter.turn.pairing import is_paired
 from tests.support.model_server import says
 
 WHOLE = (Path(__file__).parents[1] / "released/format-1/session.jsonl").read_bytes()
@@ -83,7 +83,7 @@ def test_the_reader_opens_a_file_or_names_it(path, content):
         session.close()
         assert is_paired(session.tree.messages)
         for node in session.tree.nodes.values():
-            presentation.events(node.events)
+            reading.events(node.events)
     assert path.read_bytes() == content
 
 

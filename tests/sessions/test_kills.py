@@ -10,6 +10,8 @@ import pytest
 
 from codeagent_jupyter.core.messages import AssistantMessage, ToolMessage, UserMessage
 from codeagent_jupyter.sessions.reading import NO_RESULT
+from codeagent_jupyter.turn.requests import request_reply
+from codeagent_jupyter.wiring import build_turn
 from tests.sessions import doomed
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import ModelServer
@@ -23,8 +25,8 @@ def carry_on(agent):
     messages, host = agent.messages, RecordingHost()
     asked = [index for index, message in enumerate(messages) if isinstance(message, UserMessage)]
 
-    async def next_request(record):
-        await (await agent._parts.turn(record)).requests.reply(asked[-1], record.emit)
+    async def next_request(reporter):
+        await request_reply(await build_turn(agent, reporter), asked[-1])
 
     if isinstance(messages[-1], AssistantMessage):
         return agent.start([*doomed.PROMPTS, "More"][len(asked)], host).wait()

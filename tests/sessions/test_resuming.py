@@ -11,7 +11,7 @@ from codeagent_jupyter.core.events import Notice, Question, Text, ToolFinished
 from codeagent_jupyter.core.host import Origin
 from codeagent_jupyter.sessions.reading import read
 from codeagent_jupyter.shield.kernel import KERNEL
-from codeagent_jupyter.turn.placement import RESTARTED
+from codeagent_jupyter.turn.prompt import RESTARTED
 from tests.support.clinic import clinic, planted
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import Fails, calls, says

@@ -14,12 +14,13 @@ from codeagent_jupyter.core.messages import (
     ToolCall,
     ToolMessage,
     UserMessage,
+    is_paired,
 )
-from codeagent_jupyter.sessions import catalog, presentation, reading
+from codeagent_jupyter.core.transcript import Transcript
+from codeagent_jupyter.sessions import catalog, reading
 from codeagent_jupyter.sessions.reading import NO_RESULT, SessionError, read
-from codeagent_jupyter.sessions.session import Session, folder_of
+from codeagent_jupyter.sessions.session import Session, folder_of, to_record
 from codeagent_jupyter.shield.secrets import Secrets
-from codeagent_jupyter.turn.pairing import is_paired
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Needs POSIX.")
 KEY = "sk-live-0123456789abcdef"
@@ -195,7 +196,7 @@ def test_a_full_disk_is_reported_and_caught_up_with(new):
 
 
 def test_secrets_never_reach_the_disk(new):
-    session, shown = new(), presentation.Presentation()
+    session, shown = new(), Transcript()
     call = ToolCall("a", "Run", json.dumps({"code": KEY}))
     node = ask(
         session,
@@ -207,9 +208,9 @@ def test_secrets_never_reach_the_disk(new):
     )
     session.keep_result({"text": KEY})
     session.set_state("compaction", {"summary": KEY})
-    shown.send_to(lambda record: session.show(node, record))
     for event in [*map(events.Text, KEY), events.ToolPreview("a", "Run", {KEY: [KEY]}, KEY, {})]:
-        shown.add(event)
+        for settled in shown.add(event):
+            session.show(node, to_record(settled))
     text = session.path.read_text()
     assert KEY[:12] not in text
     assert "opaque" not in text
@@ -240,14 +241,13 @@ def test_storage_can_be_presentation_only_or_nothing_and_only_lessens(new, home)
 
 
 def test_what_was_shown_comes_back_less_what_is_never_saved(new):
-    session, shown = new(), presentation.Presentation()
+    session, shown = new(), Transcript()
     later = {"schema": "codeagent.tool-artifact", "version": 9, "kind": "map", "extra": [{"a": None}]}
     question = events.Question("Run it?", (events.Option("allow", "Allow"),), token="TOKEN")
     finished = {"call_id": "a", "name": "Run", "status": "ok", "value": ODD, "artifacts": (later,)}
     end = events.End("done", Usage(1, 2, 0, None), 1.5)
     shown.add(events.Text("Hel"))
     node = ask(session, "Go")
-    shown.send_to(lambda record: session.show(node, record))
     for event in [
         events.Status("STATUS"),
         events.Text("lo"),
@@ -256,12 +256,13 @@ def test_what_was_shown_comes_back_less_what_is_never_saved(new):
         events.ToolFinished(**finished, displays=({"data": "DISPLAY"},), unsent=({"rows": "UNSENT"},)),
         end,
     ]:
-        shown.add(event)
+        for settled in shown.add(event):
+            session.show(node, to_record(settled))
     session.show(node, {"type": "from_a_later_release"})
     assert not any(
         word in session.path.read_text() for word in ("TOKEN", "STATUS", "LIVE", "DISPLAY", "UNSENT")
     )
-    text, asked, *rest = presentation.events(resume(session).tree.head.events)
+    text, asked, *rest = reading.events(resume(session).tree.head.events)
     assert (text, asked.options) == (events.Text("Hello"), question.options)
     assert rest == [events.ToolFinished(**finished), end]
 

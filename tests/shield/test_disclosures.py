@@ -44,7 +44,7 @@ def test_turns_that_held_none_of_it_are_not_reported(bench):
 
 def test_rows_that_went_out_are_reported_and_cleaned_from_every_session(bench, home):
     bench.run("patients.head()")
-    first = bench.agent._parts.conversation.id
+    first = bench.agent.conversation.id
     bench.command("new")
     look = calls("RunPython", code=f"print(patients.to_csv() * 3); {NAME!r}")
     answer = says(delta(reasoning_content=f"So {NAME}."), f"It is {NAME}.")
@@ -65,7 +65,7 @@ def test_rows_that_went_out_are_reported_and_cleaned_from_every_session(bench, h
 
     # Each file can still be added to and resumed.
     bench.run("2 + 2")
-    second = bench.agent._parts.conversation.id
+    second = bench.agent.conversation.id
     assert "with 1 turn" in bench.command(f"resume {first}")
     assert "with 3 turns" in bench.command(f"resume {second}")
     assert left_in(stored(home), bench) == []
@@ -73,7 +73,7 @@ def test_rows_that_went_out_are_reported_and_cleaned_from_every_session(bench, h
 
 def test_a_session_that_was_only_just_resumed_is_whole_after_cleaning(bench, home):
     bench.run("patients.head()")
-    session = bench.agent._parts.conversation.id
+    session = bench.agent.conversation.id
     for line in ("new", f"resume {session}", "protect patients", "protect --clean"):
         bench.command(line)
     bench.run("1")
@@ -87,7 +87,7 @@ def test_a_session_that_cannot_be_cleaned_is_named(bench, home):
     other = bench.agent
     bench.make().command("protect patients")
     said = bench.command("protect --clean")
-    assert "not cleaned" in said and other._parts.conversation.id in said and "Another kernel" in said
+    assert "not cleaned" in said and other.conversation.id in said and "Another kernel" in said
     assert NAME in stored(home)
 
 

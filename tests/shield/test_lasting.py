@@ -249,11 +249,11 @@ def test_kernels_that_protect_at_once_lose_nothing():
 
 
 def test_the_panels_header_says_what_the_next_turn_will_find(bench, home):
-    assert header(bench.agent._parts)["shield"] == "off"
+    assert header(bench.agent)["shield"] == "off"
     bench.command("protect patients --strict")
-    assert header(restart(bench).agent._parts)["shield"] == "strict"
+    assert header(restart(bench).agent)["shield"] == "strict"
     next((home / "shield").glob("*.json")).write_text("")
-    assert header(bench.agent._parts)["shield"] == "stopped"
+    assert header(bench.agent)["shield"] == "stopped"
 
 
 def test_a_table_from_a_tool_is_for_the_user_alone_when_every_dataframe_is_protected(bench):

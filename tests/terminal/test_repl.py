@@ -86,7 +86,7 @@ def test_a_sitting(server, project, home):
     server.script(says("Hello, Ada."))
     earlier = Agent(namespace={})
     earlier.run("I am Ada.")
-    PromptHistory(earlier._parts).keep("Who am I?")
+    PromptHistory(earlier).keep("Who am I?")
     earlier.close()
     with Terminal("--resume") as terminal:
         carries_on_from_last_time(terminal, server)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from codeagent_jupyter import Agent
-from codeagent_jupyter.turn.attachments import mentioned
+from codeagent_jupyter.turn.prompt import mentioned
 from tests.support.model_server import says
 
 

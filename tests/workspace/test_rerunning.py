@@ -56,7 +56,7 @@ def test_running_a_cell_again_branches_and_says_what_was_set_aside(notebook):
     assert "They made: mean." in told
     assert "- To kilograms\n- Average\n- From the sidebar" in told
     assert "Look" not in told
-    assert len(notebook.agent._parts.conversation.session.tree.nodes) == 5
+    assert len(notebook.agent.conversation.session.tree.nodes) == 5
 
     assert STANDS in notebook.run("b", "A third time"), "the turn that was told has itself been set aside"
     assert not notebook.host.of(Notice)
@@ -97,7 +97,7 @@ def test_taking_a_turn_back_restores_the_context_from_before_it(notebook):
     notebook.run("b", "To kilograms", CONVERT)
     notebook.server.script(says("The notes."))
     notebook.agent.command("compact")
-    assert notebook.agent._parts.conversation.take_back().changed == ["df"]
+    assert notebook.agent.conversation.take_back().changed == ["df"]
     assert STANDS in notebook.run("c", "Three")
     sent = json.dumps(notebook.server.requests[-1])
     assert "Did: One" in sent

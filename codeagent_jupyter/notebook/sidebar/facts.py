@@ -3,34 +3,35 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...commands.policy import MEANINGS
 from ...commands.table import COMMANDS
 from ...core.errors import AgentError
 from ...sessions.journal import from_line
 from ...sessions.session import Tree
-from ...shield.kernel import KERNEL
-from ...turn.assembly import Parts
+
+if TYPE_CHECKING:
+    from ...agent import Agent
 
 
-def header(parts: Parts) -> dict[str, Any] | None:
+def header(agent: Agent) -> dict[str, Any] | None:
     """None while the settings are faulty. The next turn says how."""
     with suppress(AgentError):
-        settings = parts.settings()
+        settings = agent.settings()
         return {
-            "model": parts.secrets.scrub(parts.connections.name(settings)),
+            "model": agent.guard.redact(agent.connections.name(settings)),
             "mode": settings.mode,
-            "shield": KERNEL.level(settings, parts.configuration.project),
-            "context_left": parts.conversation.context_left,
-            "cost": _cost(parts.conversation.session.tree),
+            "shield": agent.guard.next_level(settings),
+            "context_left": agent.conversation.context_left,
+            "cost": _cost(agent.conversation.session.tree),
         }
     return None
 
 
-def commands(parts: Parts) -> list[dict[str, str]]:
+def commands(agent: Agent) -> list[dict[str, str]]:
     meanings = {name: command.help for name, command in COMMANDS.items()}
-    meanings |= {name: about for name, about in parts.skills().items() if name not in meanings}
+    meanings |= {name: about for name, about in agent.skills().items() if name not in meanings}
     meanings |= {f"mode {mode}": meaning for mode, meaning in MEANINGS.items()}
     return [{"text": f"/{name}", "detail": about.replace("`", "")[:200]} for name, about in meanings.items()]
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...core import transcript as core
 from ...core.events import Event, Question, ToolFinished
 from ...core.host import Answer
-from ...sessions.presentation import Presentation
+from ...sessions.session import to_record
 from ..feed import Feed
 from .channel import Channel
 from .transcript import Entry, Transcript
@@ -20,11 +21,10 @@ class PanelHost:
         self.interactive = interactive
         self.feed = Feed(self._send)
         self._channel, self._transcript = channel, transcript
-        self._presentation = Presentation()
-        self._presentation.send_to(entry.events.append)
+        self._presentation = core.Transcript()
 
     def emit(self, event: Event) -> None:
-        self._presentation.add(event)
+        self.entry.events += map(to_record, self._presentation.add(event))
         if not isinstance(event, Question):
             self.feed.add(event)
         if isinstance(event, ToolFinished) and event.held:

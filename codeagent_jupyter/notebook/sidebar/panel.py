@@ -11,7 +11,6 @@ from typing import Any
 from ...agent import Agent, current_agent
 from ...core.events import Event
 from ...system.loop import worker_loop
-from ...turn.assembly import Parts
 from ..crossing import on_loop
 from ..origin import origin_of
 from . import facts
@@ -33,7 +32,7 @@ class Panel:
         self.uploads = Uploads()
         self._requests = Requests(channel)
         self._transcript = Transcript()
-        self._agent: Agent | None = None
+        self._made: Agent | None = None
         self._tools: NotebookTools | None = None
         self._host: PanelHost | None = None
         self._stop: Callable[[], None] | None = None
@@ -43,8 +42,8 @@ class Panel:
 
     def agent(self) -> Agent:
         """Call on the thread that runs cells."""
-        self._agent = current_agent()
-        return self._agent
+        self._made = current_agent()
+        return self._made
 
     def receive(self, message: dict[str, Any], page: Page) -> None:
         """Called on the thread that delivers messages. Stop does not wait for the turn's loop."""
@@ -59,24 +58,24 @@ class Panel:
     @contextmanager
     def attending(self, page: Page) -> Iterator[Callable[[Event], Event]]:
         """Around a turn or command that Lab sent, from the panel or a cell: it has the notebook tools."""
-        parts = self.agent()._parts
+        agent = self.agent()
         if self._tools is None or not self._tools.is_for(page):
-            self._tools = NotebookTools(parts, self.channel.shell, self._requests, self._stored, page)
+            self._tools = NotebookTools(agent, self.channel.shell, self._requests, self._stored, page)
         self._in_turn = True
-        parts.toolbox.from_host = self._tools.tools if page.notebook else []
+        agent.toolbox.from_host = self._tools.tools if page.notebook else []
         try:
             yield self._tools.run_cells.take
         finally:
-            parts.toolbox.from_host = []
+            agent.toolbox.from_host = []
             self._in_turn = False
             if self._host is None:
                 on_loop(self._send_state)
 
     def begin(self, key: str, prompt: str, stop: Callable[[], None], *, interactive: bool) -> PanelHost:
-        self._transcript.follow(self._parts.conversation.session)
-        self._turns_before = len(self._parts.conversation.session.tree.nodes)
-        self._parts.secrets.refresh()
-        entry = Entry(key, self._parts.secrets.scrub(prompt))
+        self._transcript.follow(self._agent.conversation.session)
+        self._turns_before = len(self._agent.conversation.session.tree.nodes)
+        self._agent.guard.refresh()
+        entry = Entry(key, self._agent.guard.redact(prompt))
         self._host, self._stop = (
             PanelHost(self.channel, entry, self._transcript, interactive=interactive),
             stop,
@@ -89,23 +88,23 @@ class Panel:
         host, self._host, self._stop = self._host, None, None
         if host:
             host.feed.flush()
-            self._transcript.add(host.entry, self._parts.conversation.session, self._turns_before)
+            self._transcript.add(host.entry, self._agent.conversation.session, self._turns_before)
         self._send_state()
 
     def is_skill(self, name: str) -> bool:
-        return name in self._parts.skills()
+        return name in self._agent.skills()
 
     @property
-    def _parts(self) -> Parts:
-        assert self._agent is not None
-        return self._agent._parts
+    def _agent(self) -> Agent:
+        assert self._made is not None
+        return self._made
 
     @functools.cached_property
     def _stored(self) -> StoredSessions:
-        return StoredSessions(self._parts, origin_of(self.channel.shell).notebook)
+        return StoredSessions(self._agent, origin_of(self.channel.shell).notebook)
 
     def _handle(self, message: dict[str, Any], page: Page) -> None:
-        if self._agent is None:
+        if self._made is None:
             # The first cell's turn is still starting. The state is sent when it ends.
             return
         match message:
@@ -131,16 +130,16 @@ class Panel:
     def _send_state(self) -> None:
         if not self.channel.watched:
             return
-        parts = self._parts
+        agent = self._agent
         if not (self._in_turn or self._host):
             # A turn that is under way is in the session already, with half of its events.
-            self._transcript.follow(parts.conversation.session)
+            self._transcript.follow(agent.conversation.session)
         # Not after `/new`, which is a choice to leave that conversation.
-        self._offers_resume &= not parts.conversation.session.tree.nodes
+        self._offers_resume &= not agent.conversation.session.tree.nodes
         self.channel.send(
             "state",
-            facts=facts.header(parts),
-            commands=facts.commands(parts),
+            facts=facts.header(agent),
+            commands=facts.commands(agent),
             keys=self._transcript.keys(),
             running=self._host.entry.key if self._host else None,
             resumable=self._stored.resumable() if self._offers_resume else None,

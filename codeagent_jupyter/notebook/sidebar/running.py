@@ -14,7 +14,7 @@ from ...commands.table import COMMANDS
 from ...core.errors import AgentError
 from ...core.events import End, Notice, Usage
 from ...core.host import Host
-from ...turn.limits import check_length
+from ...turn.prompt import check_length
 from ...turn.running import on_interrupt
 from ..cell import AmendedHost, one_at_a_time
 from ..crossing import Stopper, on_loop
@@ -76,7 +76,7 @@ class _Run:
             return "", str(error)
         files = [(file.id, file.name) for file in self._message.files]
         try:
-            mentions = on_loop(lambda: self._panel.uploads.save(files, agent._parts.folder))
+            mentions = on_loop(lambda: self._panel.uploads.save(files, agent.project))
         except AgentError as error:
             return self._message.prompt, str(error)
         return "\n".join(filter(None, [self._message.prompt, " ".join(mentions)])), ""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...core.text import brief
 from ...sessions import catalog
-from ...turn.assembly import Parts
+
+if TYPE_CHECKING:
+    from ...agent import Agent
 
 MOST_LISTED = 50
 _PROMPT_CHARACTERS = 80
@@ -16,8 +18,8 @@ _PROMPT_CHARACTERS = 80
 class StoredSessions:
     """`notebook` is this kernel's, as sessions name it. It is empty if unknown."""
 
-    def __init__(self, parts: Parts, notebook: str) -> None:
-        self._parts, self._notebook = parts, notebook
+    def __init__(self, agent: Agent, notebook: str) -> None:
+        self._agent, self._notebook = agent, notebook
 
     def listed(self) -> list[dict[str, Any]]:
         return [self._row(entry) for entry in self._entries() if not entry.problem][:MOST_LISTED]
@@ -33,7 +35,7 @@ class StoredSessions:
         return any(
             catalog.was_shielded(entry)
             for entry in self._entries()
-            if entry.id != self._parts.conversation.id
+            if entry.id != self._agent.conversation.id
             and (
                 self._notebook in ("", entry.notebook)
                 or (entry.notebook and not os.path.exists(entry.notebook))
@@ -41,13 +43,13 @@ class StoredSessions:
         )
 
     def _entries(self) -> list[catalog.StoredSession]:
-        return catalog.entries(self._parts.sessions_folder)
+        return catalog.entries(self._agent.sessions_folder)
 
     def _row(self, entry: catalog.StoredSession) -> dict[str, Any]:
         return {
             "id": entry.id,
-            "prompt": brief(self._parts.secrets.scrub(entry.prompt), _PROMPT_CHARACTERS),
+            "prompt": brief(self._agent.guard.redact(entry.prompt), _PROMPT_CHARACTERS),
             "notebook": os.path.basename(entry.notebook),
             "modified": entry.modified,
-            "current": entry.id == self._parts.conversation.id,
+            "current": entry.id == self._agent.conversation.id,
         }

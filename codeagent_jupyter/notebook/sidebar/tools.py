@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...core.errors import ToolError
 from ...core.tools import Tool
-from ...turn.assembly import Parts
 from ...workspace.variables import CHANGED_SINCE, Undone
 from .cells import SeenCells
 from .channel import Page
@@ -20,28 +19,30 @@ from .reading import read_tool
 from .running_cells import RunCells, run_tool
 from .stored import StoredSessions
 
+if TYPE_CHECKING:
+    from ...agent import Agent
+
 
 class NotebookTools:
     """They last for a conversation, since they know what it has read."""
 
     def __init__(
-        self, parts: Parts, shell: Any, requests: Requests, stored: StoredSessions, page: Page
+        self, agent: Agent, shell: Any, requests: Requests, stored: StoredSessions, page: Page
     ) -> None:
-        self._parts, self._conversation, self._page = parts, parts.conversation, page
+        self._agent, self._conversation, self._page = agent, agent.conversation, page
         self._ask, self._seen = partial(requests.ask, page), SeenCells()
-        secrets = parts.secrets
         exposure = Exposure(stored.any_shielded)
         self.tools: list[Tool] = [
-            read_tool(self._ask, self._seen, exposure, secrets.scrub),
+            read_tool(self._ask, self._seen, exposure, agent.guard.redact),
             edit_tool(self._ask, self._seen, self._changed),
         ]
         self.run_cells = RunCells(partial(requests.tell, page), requests.channel)
-        for python in parts.toolbox.python:
+        for python in agent.toolbox.python:
             if python.name == "RunPython":
                 self.tools.append(run_tool(python, shell, self._ask, self.run_cells, self._seen, self._ran))
 
     def is_for(self, page: Page) -> bool:
-        return page.notebook == self._page.notebook and self._conversation is self._parts.conversation
+        return page.notebook == self._page.notebook and self._conversation is self._agent.conversation
 
     def _changed(self, change: Change) -> None:
         async def put_back() -> None:

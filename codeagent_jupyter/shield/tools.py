@@ -6,15 +6,15 @@ from typing import Any
 
 from ..core.errors import ToolError
 from ..core.tools import Subject, Tool, ToolResult
-from ..shield import summaries
-from ..shield.egress import filtered
-from ..shield.frames import is_frame
-from ..shield.lineage import Columns
-from ..shield.state import Shield
 from ..tools.decorator import tool
 from ..tools.python.describe import describe
 from ..workspace.inspection import listing
 from ..workspace.variables import Workspace, frame_outlines
+from . import summaries
+from .egress import filtered
+from .frames import is_frame
+from .lineage import Columns
+from .state import Shield
 
 _NAME = Subject("text", "name")
 

@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from ..core.events import Emit, Event, Notice, Question, ToolPreview
-from ..core.host import Answer
-from ..system.loop import on_caller
+from .core.events import Emit, Event, Notice, Question, ToolPreview
+from .core.host import Answer
+from .system.loop import on_caller
 
 Response: TypeAlias = Answer | str | None
 OnQuestion: TypeAlias = Callable[[Question, ToolPreview | None], Response | Awaitable[Response]]

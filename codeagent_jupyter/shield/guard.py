@@ -1,0 +1,429 @@
+"""What the model may see. Secrets and the Shield are one object, so that no caller can forget either."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import json
+import re
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+
+from ..core.artifacts import Artifact
+from ..core.errors import AgentError, Denied, ToolError
+from ..core.events import Emit, Notice, Usage
+from ..core.host import Host
+from ..core.messages import AssistantMessage, Message, ToolMessage, UserMessage, is_paired
+from ..core.model import Model, ModelInfo, Reply, Request, ToolSchema
+from ..core.settings import AgentSettings, Layer, Project
+from ..core.tools import Access, Arguments, CheckedResult, Shown, Tool, ToolContext, ToolResult
+from ..system.loop import on_caller
+from ..workspace.variables import Workspace
+from .kernel import KERNEL
+from .secrets import MARK, ScrubbedStream, Secrets
+
+if TYPE_CHECKING:
+    from .boundaries import Boundaries
+
+M = TypeVar("M", bound=Message)
+
+UNTIL_INDEXED = "[withheld by the Shield until the protected data is loaded again]"
+
+_HOLDS_A_SECRET = (
+    "Its arguments hold a password or key, which cannot be shown. Use the variable or environment variable "
+    "that holds it, or a stand-in such as YOUR_PASSWORD."
+)
+_HOLDS_THE_MARK = (
+    f"{MARK} stands for a real secret that you are not shown, and would take its place. Leave that line as "
+    "it is, or use the variable that holds the secret."
+)
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+
+
+class Guard:
+    """Each method is a boundary: secrets are always removed there, and then the Shield decides, if it is on.
+
+    An agent has one. `for_turn` copies it for a turn, with the Shield as it is then. Only such a copy has
+    boundaries, and `model` lets no request leave if the Shield has changed since the copy was made.
+
+    Args:
+        keys: Gives the credentials that are set elsewhere, such as a provider's.
+        was_shielded: Whether this project has ever used the Shield.
+    """
+
+    def __init__(
+        self,
+        project: Project,
+        workspace: Workspace,
+        keys: Callable[[], Iterable[str]],
+        was_shielded: Callable[[], bool],
+    ) -> None:
+        self._project = project
+        self._workspace = workspace
+        self._was_shielded = was_shielded
+        self._secrets = Secrets(keys, workspace.namespace)
+        self._shield: Boundaries | None = None
+        self._emit: Emit = lambda _: None
+        KERNEL.watch(workspace)
+
+    # At any time.
+
+    def refresh(self) -> None:
+        """Learn the secrets that have been set since, as by a cell."""
+        self._secrets.refresh()
+
+    def redact(self, text: str) -> str:
+        """Less its secrets alone, for what only the user sees, or what has yet to pass a boundary."""
+        return self._secrets.scrub(text)
+
+    def redact_json(self, value: Any) -> Any:
+        return self._secrets.scrub_json(value)
+
+    def stream(self, write: Callable[[str], None]) -> ScrubbedStream:
+        """`redact` for text that comes in pieces."""
+        return ScrubbedStream(self._secrets, write)
+
+    def scrub(self, text: str) -> str:
+        """For our own notices and errors, which can quote a provider, a hook or a path."""
+        text = self.redact(text)
+        try:
+            return KERNEL.shield.scan(text).text if KERNEL.shield else text
+        except AgentError as error:
+            return str(error)
+
+    def known_secrets(self) -> Collection[str]:
+        """For a worker process, whose Guard could not find them by itself."""
+        return self._secrets.known()
+
+    def environ(self) -> dict[str, str]:
+        """The environment for a child process."""
+        return self._secrets.environ()
+
+    def next_level(self, settings: AgentSettings) -> str:
+        """The Shield as the next turn will find it: `off`, `on`, `strict`, or `stopped`."""
+        return KERNEL.level(settings, self._project)
+
+    @property
+    def is_sealed(self) -> bool:
+        """Whether the model's code has run under Strict, and so could have put rows into any file."""
+        return KERNEL.shield is not None and KERNEL.shield.code_ran_at is not None
+
+    def protects(self, path: Path) -> bool:
+        if KERNEL.shield is None:
+            return False
+        from .calls import is_protected
+
+        return is_protected(path, KERNEL.shield)
+
+    def description(self, earlier: Mapping[str, Any] | None) -> dict[str, Any] | None:
+        """The Shield for a session to keep, with the names of the tables that it has had to know."""
+        if KERNEL.shield is None:
+            return None
+        held, computed = KERNEL.shield.holdings.latest, KERNEL.shield.holdings.computed
+        loaded = {name for name in held if held[name].target and name not in computed}
+        return KERNEL.shield.description() | {
+            "indexed": sorted({*loaded, *(earlier or {}).get("indexed", ())})
+        }
+
+    def restore(self, description: Mapping[str, Any], source: str) -> None:
+        """Protect again what a stored `description` names."""
+        KERNEL.rearm(description, source)
+
+    async def for_turn(
+        self,
+        settings: AgentSettings,
+        host: Host,
+        connect: Callable[[Layer], Awaitable[Model]],
+        spent: Callable[[Usage], None],
+    ) -> Guard:
+        """`connect` gives the Shield's reviewer under one more setting, and `spent` is told its usage."""
+        self.refresh()
+        guard = copy.copy(self)
+        guard._emit, guard._shield = host.emit, None
+        if shield := KERNEL.adopt(settings, self._project):
+            from .boundaries import Boundaries
+            from .reviewer import Reviewer
+
+            async def guarded(layer: Layer) -> Model:
+                return guard.model(await connect(layer))
+
+            guard._shield = Boundaries(shield, host, self._project.home, Reviewer(guarded, host.emit, spent))
+            await guard._shield.begin()
+        return guard
+
+    # What a turn is built from.
+
+    @property
+    def level(self) -> Literal["off", "on", "strict"]:
+        return self._shield.level if self._shield else "off"
+
+    @property
+    def revision(self) -> int:
+        """Changes with the Shield's policy."""
+        return self._shield.revision if self._shield else 0
+
+    def check(self) -> None:
+        """Raise AgentError if no request may leave."""
+        KERNEL.check()
+        if (KERNEL.shield.revision if KERNEL.shield else 0) != self.revision:
+            raise AgentError("The Shield was changed during this turn, so the turn stopped. Ask again.")
+
+    def tools(self) -> list[Tool]:
+        """The Shield's own, which take the place of any with their names."""
+        if self._shield is None:
+            return []
+        from .tools import shield_tools
+
+        return shield_tools(self._shield.shield, self._workspace)
+
+    def named_tools(self) -> Collection[str]:
+        """Those that the Shield has a policy for."""
+        return self._shield.shield.policy.tools if self._shield else ()
+
+    def offers(self, tool: Tool) -> bool:
+        return self._shield is None or self._shield.offers(tool)
+
+    def may_define(self, tool: Tool) -> bool:
+        """Whether a tool that was found among the variables counts."""
+        return self._shield is None or self._shield.shield.may_define(tool)
+
+    def earlier(self, indexed: Collection[str] = ()) -> EarlierTurns:
+        """`indexed` names the protected tables that the conversation has known."""
+        return EarlierTurns(self._shield, indexed)
+
+    # The input gate.
+
+    async def prompt(self, text: str) -> str:
+        """The user's words."""
+        if (clean := self.redact(text)) != text:
+            self._emit(Notice("A secret in the prompt was not sent. It is still in your cell.", "warning"))
+        return await self._shield.prompt(clean) if self._shield else clean
+
+    async def attachment(self, text: str) -> str:
+        """Text that comes with the user's words, such as a pipe's."""
+        return await self._shield.attachment(self.redact(text)) if self._shield else self.redact(text)
+
+    async def instructions(self, text: str, what: str) -> str:
+        """AGENTS.md and the list of skills. Nothing is left of a text that is blocked."""
+        return await self._shield.instructions(self.redact(text), what) if self._shield else self.redact(text)
+
+    async def context(self, describe: Callable[[], str]) -> str:
+        """What `describe` says of the user's variables, cells and errors."""
+        return self.redact(await (self._shield.context(describe) if self._shield else on_caller(describe)))
+
+    def relayed(self, text: str) -> str:
+        """Text from a hook or the file system that the model is about to be told."""
+        return self._shield.relayed(self.redact(text)) if self._shield else self.redact(text)
+
+    def briefing(self) -> str:
+        """What the model should know of what is protected."""
+        return self.redact(self._shield.briefing()) if self._shield else ""
+
+    # Ingress: before a call runs.
+
+    def validated(self, tool: Tool, given: Arguments) -> Arguments:
+        """The arguments to judge and run. Raises Denied if they could not be shown exactly."""
+        # Before validation too, since its errors quote what they were given.
+        if self._shield:
+            self._shield.check_showable(given)
+        arguments = tool.validate(given)
+        if self._shield and arguments != given:
+            self._shield.check_showable(arguments)
+        if self.redact_json(arguments) != json.loads(written := json.dumps(arguments)):
+            raise Denied(_HOLDS_A_SECRET)
+        if tool.capability in ("write", "exec") and MARK in written:
+            raise ToolError(_HOLDS_THE_MARK)
+        return arguments
+
+    async def ingress(self, tool: Tool, arguments: Arguments, access: Access) -> str:
+        """Why a human must decide on the call, if they must. Raises Denied."""
+        return await self._shield.ingress(tool, arguments, access) if self._shield else ""
+
+    def showable(self, value: Any) -> Any:
+        """A JSON value as it may be shown and saved."""
+        return self._shield.showable(self.redact_json(value)) if self._shield else self.redact_json(value)
+
+    def preview(self, view: Artifact) -> Artifact | None:
+        """A call's view, or None if the Shield would have to change it."""
+        clean: Artifact = self.redact_json(view)
+        return None if self._shield and self._shield.showable(clean) is not clean else clean
+
+    def access(self, access: Access) -> Access:
+        return self._shield.access(access) if self._shield else access
+
+    async def notebooks(self, tool: Tool, *, blind: bool) -> Shown:
+        """How much of a notebook the tool may give. `blind`: the conversation knew data that is gone."""
+        if self._shield:
+            return self._shield.notebooks(blind=blind)
+        # In a project that has used the Shield, a notebook file may hold rows even while it is off.
+        suspect = tool.name in ("Read", "Grep") and await asyncio.to_thread(self._was_shielded)
+        return "suspect" if suspect else "everything"
+
+    def is_shared(self, column: str, label: str) -> bool:
+        """Whether enough people have this label for it to be no secret."""
+        return self._shield is None or self._shield.is_shared(column, label)
+
+    def running(self, tool: Tool, arguments: Arguments) -> AbstractContextManager[None]:
+        return self._shield.running(tool, arguments) if self._shield else nullcontext()
+
+    # Egress: after a call.
+
+    async def egress(
+        self, tool: Tool, arguments: Arguments, result: ToolResult, context: ToolContext, *, attached: bool
+    ) -> CheckedResult:
+        result = self._redacted(result)
+        if self._shield:
+            return await self._shield.egress(tool, arguments, result, context, attached=attached)
+        return CheckedResult(result)
+
+    def not_run(self, failure: ToolResult) -> CheckedResult:
+        """For the error of a call that never started."""
+        result = self._redacted(failure)
+        value = self.showable(result.value)
+        return CheckedResult(result if value == result.value else ToolResult(value, is_error=True))
+
+    def release(self, text: str) -> None:
+        """Let the exit pass this text of a released result."""
+        if self._shield:
+            self._shield.release(text)
+
+    # The output gate, and the exit.
+
+    async def reply(self, message: AssistantMessage) -> AssistantMessage:
+        """The model's words as they may be shown."""
+        return await self._shield.reply(message) if self._shield else message
+
+    def as_shown(self, message: AssistantMessage, shown: AssistantMessage) -> AssistantMessage:
+        """For observers: a reply that `reply` blocked has none of its text."""
+        return replace(message, text=shown.text) if self._shield and self._shield.blocked(shown) else message
+
+    def outgoing(self, message: M) -> M:
+        """The Shield's last check of a message, which the exit makes too."""
+        return cast(M, self._shield.outgoing(message)) if self._shield else message
+
+    def model(self, model: Model) -> GuardedModel:
+        return GuardedModel(model, self)
+
+    def _version(self) -> object:
+        """Changes whenever the exit could answer differently. Raises if nothing may leave."""
+        self.refresh()
+        self.check()
+        return self._secrets.version, self._shield and self._shield.state()
+
+    def _redacted(self, result: ToolResult) -> ToolResult:
+        self.refresh()
+        return replace(
+            result,
+            value=self.redact(result.value),
+            artifacts=tuple(self.redact_json(result.artifacts)),
+            displays=tuple(self.redact_json(result.displays)),
+        )
+
+
+class GuardedModel:
+    """The exit: the one place where a request leaves for a provider. A turn is handed no other model."""
+
+    def __init__(self, model: Model, guard: Guard) -> None:
+        self._model = model
+        self._guard = guard
+        self._version: object = None
+        # Holding the original keeps its id from being reused.
+        self._checked: dict[int, tuple[Message, Message]] = {}
+        self._tools: tuple[tuple[ToolSchema, ...], tuple[ToolSchema, ...]] = ((), ())
+        self._last: tuple[tuple[Message, ...], tuple[Message, ...]] = ((), ())
+
+    @property
+    def info(self) -> ModelInfo:
+        return self._model.info
+
+    async def complete(self, request: Request, emit: Emit) -> Reply:
+        self._refresh()
+        # Most requests begin with the one before, which need not be looked at again.
+        given, sent = self._last if request.messages[: len(self._last[0])] == self._last[0] else ((), ())
+        new = request.messages[len(given) :]
+        if not is_paired(new):
+            raise AgentError("The conversation has a tool call with no result. Start again: `%agent new`.")
+        self._last = (request.messages, sent + tuple(map(self._check, new)))
+        if request.tools is not self._tools[0]:
+            self._tools = (request.tools, tuple(map(self._check_tool, request.tools)))
+        checked = replace(
+            request, system=self._check_text(request.system), messages=self._last[1], tools=self._tools[1]
+        )
+        return await self._model.complete(checked, emit)
+
+    def checked(self, messages: Sequence[Message]) -> list[Message]:
+        """The messages as they would leave."""
+        self._refresh()
+        return list(map(self._check, messages))
+
+    def _refresh(self) -> None:
+        if self._version != (version := self._guard._version()):
+            self._version, self._checked, self._tools, self._last = version, {}, ((), ()), ((), ())
+
+    def _check(self, message: Message) -> Message:
+        if id(message) not in self._checked:
+            scrub = self._guard.redact
+            clean = replace(message, text=scrub(message.text))
+            if isinstance(clean, AssistantMessage):
+                calls = tuple(replace(call, arguments=scrub(call.arguments)) for call in clean.tool_calls)
+                clean = replace(clean, reasoning=scrub(clean.reasoning), tool_calls=calls)
+                if clean != message:
+                    clean = replace(clean, opaque=None)  # It repeats the text as it was.
+            clean = self._guard.outgoing(clean)
+            self._checked[id(message)] = (message, message if clean == message else clean)
+        return self._checked[id(message)][1]
+
+    def _check_tool(self, schema: ToolSchema) -> ToolSchema:
+        parameters = self._guard.redact_json(schema.parameters)
+        if (
+            self._guard.level != "off"
+            and self._check_text(text := json.dumps(parameters, ensure_ascii=False)) != text
+        ):
+            parameters = json.loads(_STRING.sub(self._check_string, text))
+        return ToolSchema(schema.name, self._check_text(schema.description), parameters)
+
+    def _check_string(self, string: re.Match[str]) -> str:
+        return json.dumps(self._check_text(json.loads(string[0])))
+
+    def _check_text(self, text: str) -> str:
+        return self._guard.outgoing(UserMessage(self._guard.redact(text))).text
+
+
+class EarlierTurns:
+    """What of earlier turns may be sent under the Shield as it is now. The session keeps the originals.
+
+    `stamp` names the policy in force, and what passed under another stamp is filtered again. Without the
+    tables that a conversation has known, the Shield is `blind` to their values, and withholds it whole.
+    """
+
+    def __init__(self, shield: Boundaries | None, indexed: Collection[str]) -> None:
+        self._shield = shield
+        self.stamp = shield.stamp() if shield else ""
+        self.blind = shield is not None and shield.is_blind(indexed)
+        # Holding the original keeps its id from being reused.
+        self._revised: dict[int, tuple[Message, Message]] = {}
+
+    def message(self, stamp: str, message: Message) -> Message:
+        if self._shield is None or stamp == self.stamp:
+            return message
+        if id(message) not in self._revised:
+            revised = _withheld(message) if self.blind else self._shield.revised(message)
+            self._revised[id(message)] = (message, revised)
+        return self._revised[id(message)][1]
+
+    def result(self, stamp: str, text: str) -> str:
+        """Whole, since a slice could split a value that has to go."""
+        if not text or self._shield is None or stamp == self.stamp:
+            return text
+        return UNTIL_INDEXED if self.blind else self._shield.revised(ToolMessage("", "", text)).text
+
+
+def _withheld(message: Message) -> Message:
+    """Prompts, replies and code too, since they quote results."""
+    if isinstance(message, AssistantMessage):
+        calls = tuple(replace(call, arguments="{}") for call in message.tool_calls)
+        return AssistantMessage("" if calls else UNTIL_INDEXED, tool_calls=calls)
+    return replace(message, text=UNTIL_INDEXED, images=())

@@ -1,0 +1,190 @@
+"""Makes a turn's first message: the prompt, what it attaches, and what has changed in the kernel."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import secrets
+from collections.abc import Container, Sequence
+
+from ..core.errors import AgentError, UsageError
+from ..core.messages import ToolCall, ToolMessage, UserMessage
+from ..sessions.session import Node, branch_to
+from ..sql.kinds import is_database
+from ..workspace.variables import Workspace
+from .calls import run_calls
+from .context import TurnContext
+from .instructions import reminder
+
+MOST_CHARACTERS = 1_000_000
+MOST_ATTACHMENTS = 20
+RESTARTED = "The kernel has restarted, so the variables from earlier turns are gone unless listed as new."
+
+# Not after an ASCII word, which makes it an email address. Chinese has no spaces, so any other letter may.
+_MENTION = re.compile(r"""(?<![A-Za-z0-9_.@])@(?:"([^"\n]+)"|“([^“”\n]+)”|([^\s@]+))""")
+_LONGEST_NAME = 260
+_TAGS_TOKENS = 30
+_END = "\n</context>\n\n"
+_BLOCKS = re.compile(f"(?:<context>\n.*?{_END}){{1,2}}", re.DOTALL)
+
+
+def check_length(what: str, text: str) -> None:
+    """Call before anything reads the text."""
+    if len(text) > MOST_CHARACTERS:
+        raise UsageError(
+            f"The {what} has {len(text):,} characters. The limit is {MOST_CHARACTERS:,}. "
+            "Load the data into a variable, and name that."
+        )
+
+
+async def admit_prompt(turn: TurnContext, prompt: str, taken: list[tuple[str, str]]) -> UserMessage:
+    """The input gate: the Guard, then hooks. The waiting texts that it admits are moved to `taken`.
+
+    `/skill` and `@name` become tool calls, so that they pass the same gate as the model's.
+    """
+    conversation = turn.conversation
+    if not conversation.begun:
+        conversation.begun = True
+        hooked = await turn.hooks.fire("SessionStart", source="resume" if conversation.resumed else "startup")
+        conversation.untold.opening = (conversation.earlier.stamp, hooked.context)
+    text = prompt = conversation.prompt = await turn.guard.prompt(prompt)
+    hooked = await turn.hooks.fire("UserPromptSubmit", prompt=prompt)
+    if hooked.blocked is not None:
+        raise AgentError(f"A hook blocked the prompt: {hooked.blocked}")
+
+    if turn.workspace and (skill := turn.skills.invoke(prompt)):
+        [loaded] = await _fetch(turn, [_call("Skill", name=skill)])
+        if loaded.is_error:
+            raise AgentError(f"The skill `{skill}` was not loaded. {loaded.text}")
+        text = f"{loaded.text}\n\nFollow the skill above for this request:\n{prompt}"
+    variables = turn.workspace.namespace if turn.workspace else ()
+    wanted = {name: call for name, call in mentioned(prompt, variables) if call.name in turn.tools}
+    results = await _fetch(turn, list(wanted.values()))
+    context = [hooked.context, *(f"@{name}:\n{r.text}" for name, r in zip(wanted, results, strict=True))]
+    while turn.attached:
+        # One that the Shield blocks fails this turn, and is dropped.
+        name, given = turn.attached.popleft()
+        context.append(await turn.guard.attachment(f"Attached, {name}:\n{given}"))
+        taken.append((name, given))
+    return UserMessage(_with_context(context, text), tuple(image for r in results for image in r.images))
+
+
+async def with_kernel_context(turn: TurnContext, message: UserMessage, parent: Node | None) -> UserMessage:
+    """Adds what has changed since `parent`. It goes at the end, so that the start stays cacheable."""
+    fitter, advice = turn.fitter, reminder(turn.offered) if turn.lean else ""
+    room = _room(turn, message) - _TAGS_TOKENS - fitter.count(advice)
+    context = []
+    for part in await _news(turn, parent):
+        context.append(fitter.within(turn.guard.redact(part), room))
+        room -= fitter.count(context[-1])
+    text = _reminded(_with_context(context, message.text), advice)
+    return UserMessage(turn.guard.redact(text), message.images)
+
+
+async def subagent_prompt(turn: TurnContext, prompt: str, from_hooks: str) -> UserMessage:
+    """Its words have passed the gate already, as a call's arguments."""
+    context = [from_hooks, turn.guard.briefing()]
+    if workspace := _described(turn):
+        context.append(await turn.guard.context(Workspace(workspace.namespace).changes))
+    told = turn.fitter.within("\n\n".join(filter(None, context)), _room(turn, UserMessage(prompt)))
+    return UserMessage(_with_context([told], prompt))
+
+
+def mentioned(prompt: str, variables: Container[str]) -> list[tuple[str, ToolCall]]:
+    """Each variable or file that the prompt names and that exists, with the call that fetches it."""
+    found: dict[str, ToolCall] = {}
+    for straight, curly, word in dict.fromkeys(_MENTION.findall(prompt)):
+        for name in _readings(word) if word else [straight or curly]:
+            if call := _call_for(name, variables):
+                found[name] = call
+                break
+        if len(found) > MOST_ATTACHMENTS:
+            raise UsageError(
+                f"The prompt attaches more things with @ than the limit of {MOST_ATTACHMENTS}. "
+                "Name the rest without @, and the model reads what it needs."
+            )
+    return list(found.items())
+
+
+def _readings(word: str) -> list[str]:
+    """The word, then each shorter one that ends where a name could: `sales.csv,` then `sales.csv`."""
+    word = word[:_LONGEST_NAME]
+    ends = [
+        index
+        for index, character in enumerate(word)
+        if not (character.isascii() and (character.isalnum() or character in "_/\\-"))
+    ]
+    return [word[:end] for end in [len(word), *reversed(ends)] if end]
+
+
+def _call_for(name: str, variables: Container[str]) -> ToolCall | None:
+    if re.fullmatch(r"cell:[\w-]+", name, re.ASCII):
+        return _call("ReadNotebook", cell_id=name.removeprefix("cell:"))
+    if name in variables:
+        return _call("DescribeData", name=name)
+    # A pipe or device too, so that Read says why it is not attached.
+    path = os.path.expanduser(name)
+    if not os.path.exists(path) or os.path.isdir(path):
+        return None
+    return _call("DescribeData", name=name) if is_database(name, {}) else _call("Read", file_path=name)
+
+
+def _call(tool: str, /, **arguments: str) -> ToolCall:
+    return ToolCall(f"attach_{secrets.token_hex(6)}", tool, json.dumps(arguments))
+
+
+async def _fetch(turn: TurnContext, calls: Sequence[ToolCall]) -> list[ToolMessage]:
+    results: list[ToolMessage] = []
+    if calls:
+        await run_calls(turn, calls, results.append, attached=True)
+    return results
+
+
+def _room(turn: TurnContext, message: UserMessage) -> int:
+    """The tokens that context may take beside this message."""
+    return min(turn.fitter.spare(message), turn.fitter.budget.prompt // 3)
+
+
+def _described(turn: TurnContext) -> Workspace | None:
+    """The variables, if the model has a tool that works on them."""
+    return turn.workspace if turn.offered.keys() & {"RunPython", "DescribeData"} else None
+
+
+async def _news(turn: TurnContext, parent: Node | None) -> list[str]:
+    """The most important first, as a small window cuts the rest."""
+    conversation, guard, workspace = turn.conversation, turn.guard, _described(turn)
+    tree, untold = conversation.session.tree, conversation.untold
+    if afresh := untold.everything or parent is not tree.head:
+        untold.known_briefing = ""
+        if workspace:
+            workspace.forget()
+    untold.everything = True  # Until the message is in the conversation.
+    restarted = workspace and parent and parent.kernel != conversation.history.kernel
+    values = None if guard.level == "strict" else workspace.namespace if workspace else {}
+    note = conversation.history.note(
+        tree.set_aside(parent), branch_to(parent), turn.origin.cell, values, conversation.quote
+    )
+    known, untold.known_briefing = untold.known_briefing, guard.briefing()
+    return [
+        RESTARTED if restarted else "",
+        guard.outgoing(UserMessage(note)).text,
+        untold.known_briefing if untold.known_briefing != known else "",
+        conversation.opening(parent) if afresh or not conversation.history.steps else "",
+        *untold.notes,
+        await guard.context(workspace.changes if workspace else str),
+    ]
+
+
+def _reminded(text: str, advice: str) -> str:
+    """The advice ends the last block of context. Before an attachment, a small model has forgotten it."""
+    blocks = _BLOCKS.match(text)
+    if not (blocks and advice):
+        return _with_context([advice], text)
+    end = blocks.end() - len(_END)
+    return f"{text[:end]}\n\n{advice}{text[end:]}"
+
+
+def _with_context(parts: list[str], text: str) -> str:
+    context = "\n\n".join(filter(None, parts)).replace("</context>", "<\\/context>")
+    return f"<context>\n{context}{_END}{text}" if context else text
