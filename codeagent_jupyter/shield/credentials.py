@@ -179,7 +179,8 @@ def is_credential(name: str, value: str) -> bool:
 def kind_of(name: str) -> Kind:
     words = " ".join(_NAME_PARTS.findall(name[-64:])).lower()
     words = re.sub(r" (?:prod|dev|test|staging|value)$|(?<=key)s$", "", words)
-    kind = next((kind for kind, pattern in _KINDS.items() if pattern.search(words)), "")
+    kinds: list[Kind] = [kind for kind, pattern in _KINDS.items() if pattern.search(words)]
+    kind: Kind = kinds[0] if kinds else ""
     # FRED_KEY is a setting, where `row_key` is data.
     return "token" if kind == "key" and name.isupper() and " " in words else kind
 
@@ -289,8 +290,8 @@ def _value(text: str, named: re.Match[str]) -> Span | None:
     if not (bare := (_BARE if kind in _PASSWORDS else _BARE_KEY).match(text, at)):
         return None
     value = bare[0]
-    in_list = in_query or before.rstrip(" ").endswith(";") or _NEXT_SETTING.search(text, at, bare.end() + 24)
-    if in_list := in_list and separator == "=":
+    beside_others = before.rstrip(" ").endswith(";") or _NEXT_SETTING.search(text, at, bare.end() + 24)
+    if in_list := in_query or (separator == "=" and bool(beside_others)):
         value = value.partition("&" if in_query else ";")[0]
     is_setting = in_list or (separator == "=" and (name[0] == "-" or _LINE_START.search(before)))
     if kind in _PASSWORDS:

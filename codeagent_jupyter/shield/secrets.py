@@ -305,7 +305,7 @@ def _is_json(text: str) -> bool:
 
 
 def _is_stock(value: str) -> bool:
-    return re.fullmatch(r"[A-Za-z_ -]+|\W+", value) is not None and is_placeholder(value)
+    return re.fullmatch(r"[A-Za-z_-]+|\W+", value) is not None and is_placeholder(value)
 
 
 def _is_distinctive(value: str) -> bool:

@@ -63,7 +63,7 @@ class NamespaceTexts:
             name, value, depth = waiting.popleft()
             if type(value) is str or (type(value) is bytes and _LIKE_A_SETTING.search(name.lower())):
                 if 0 < len(value) <= _LONGEST:
-                    yield name, value if type(value) is str else value.decode(errors="replace")
+                    yield name, value if isinstance(value, str) else value.decode(errors="replace")
             elif depth and id(value) not in opened and (room > 0 or _is_named_setting(name, depth)):
                 opened.add(id(value))
                 with suppress(RuntimeError):  # Another thread has changed it.

@@ -6,13 +6,13 @@ import builtins
 import difflib
 import re
 from collections.abc import Iterable, Mapping
+from importlib.machinery import PathFinder
 from typing import Any
 
 from ...core.tools import MayTell
 from ...workspace.inspection import column_labels, library, listing, type_name
 from ...workspace.variables import user_variables
 from .labels import known_labels
-from .libraries import installed
 
 _IMPORTS = {
     "pd": "import pandas as pd",
@@ -43,6 +43,10 @@ _BY_MESSAGE = {
     ),
     "with string dtype": "Some columns are text. Select the numeric column before aggregating.",
 }
+_USUAL = (
+    "pandas", "polars", "numpy", "scipy", "statsmodels", "sklearn",
+    "matplotlib", "seaborn", "plotly", "altair", "duckdb",
+)  # fmt: skip
 
 
 def hint(
@@ -58,7 +62,7 @@ def hint(
     if isinstance(error, ModuleNotFoundError) and error.name in frames:
         return f"{error.name} is a dataframe, and is already loaded. Do not import it."
     if isinstance(error, ModuleNotFoundError):
-        return f"Do not install it unasked. Run the code again without it. {installed()}".strip()
+        return f"Do not install it unasked. Run the code again without it. {_installed()}".strip()
     if isinstance(error, FileNotFoundError) and frames:
         return f"Data that is already loaded needs no file. Dataframes: {listing(list(frames), 10)}."
     if isinstance(error, SystemExit):
@@ -125,3 +129,9 @@ def closest(word: str, known: Iterable[str]) -> str:
     by_lower = {name.lower(): name for name in known}
     near = difflib.get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=0.7)
     return f"Did you mean {by_lower[near[0]]!r}? " if near else ""
+
+
+def _installed() -> str:
+    """A sentence that names the usual libraries that are here, or nothing. None of them is imported."""
+    found = [name for name in _USUAL if PathFinder.find_spec(name)]
+    return f"Installed libraries include: {', '.join(found)}." if found else ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import dataclasses
+import getpass
 import io
 import sys
 import threading
@@ -167,6 +168,7 @@ def _unattended(
             stack.callback(shell.user_ns.update, _=shell.user_ns["_"])
         for target, name, value in (
             (builtins, "input", _no_keyboard),
+            (getpass, "getpass", _getpass),
             *((owner, reader, _no_keyboard) for owner, reader in keyboard_readers()),
             (sys, "breakpointhook", _no_keyboard),
             (sys, "stdin", io.TextIOWrapper(io.BytesIO(), encoding="utf-8")),
@@ -178,6 +180,11 @@ def _unattended(
         ):
             stack.enter_context(patched(target, name, value))
         yield
+
+
+def _getpass(*args: Any, **options: Any) -> str:
+    """The code may import this by name, and it must then work in the user's cells."""
+    return _no_keyboard() if getpass.getpass is _getpass else getpass.getpass(*args, **options)
 
 
 def _no_keyboard(*args: object, **options: object) -> NoReturn:
