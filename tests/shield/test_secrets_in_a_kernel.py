@@ -41,7 +41,9 @@ def notebook(tmp_path_factory):
 
 
 def test_what_was_typed_into_getpass_is_a_secret_wherever_it_went(notebook):
-    notebook.page.start("box = [getpass(), ask(), input()]").type("my own password", "4821", "Lisbon").finish()
+    notebook.page.start("box = [getpass(), ask(), input()]").type(
+        "my own password", "4821", "Lisbon"
+    ).finish()
     told = notebook.ask("print(early, *box, 148210)")
     assert told == "[secret removed] [secret removed] [secret removed] Lisbon 148210"
     assert not notebook.leaks("before loading", "my own password")
