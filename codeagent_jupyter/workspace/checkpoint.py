@@ -1,67 +1,223 @@
-"""The variables and files as they were before a turn's code ran."""
+"""The variables and files as they were before some code ran, and what that code changed."""
 
 from __future__ import annotations
 
 from collections.abc import Container, MutableMapping
+from contextlib import suppress
+from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 from ..core.settings import Project
-from ..system.files import write_atomically
-from .effects import Watch
-from .files import FileChanges
-from .restoring import VariableChanges
-from .snapshot import Snapshot, bound
-from .variables import ABSENT, ChangeSet, Undone
+from . import source
+from .files import Files
+from .inspection import attributes
+from .kinds import is_users
+from .restoring import MISSING, Change, Changes
+from .snapshot import TOO_LARGE, Block, Budget, Reader, Snapshot, take
+from .variables import ABSENT, ChangeSet, Effect, Undone, user_variables
+
+# What is read, to tell later whether it has changed. What the code assigns has a budget of its own.
+READ_BYTES = 512_000_000
+NAMED_ITEMS = 4_000_000
+OTHER_ITEMS = 400_000
+# What is copied, for the variables that the code names and for the rest.
+NAMED_BYTES = 512_000_000
+OTHER_BYTES = 64_000_000
+# A larger frame is shared with its library's own copy-on-write, unless the code seems to go around that.
+COPIED_FRAME_BYTES = 64_000_000
+
+_OTHER, _NAMED, _ASSIGNED = range(3)
+
+
+@dataclass
+class _Variable:
+    value: Any
+    snapshot: Snapshot | None = None
+    attention: int = -1
 
 
 class Checkpoint:
+    """Call `before_python` before each piece of code and `files.after_call` after it, then `close` once."""
+
     def __init__(self, namespace: MutableMapping[str, Any], project: Project) -> None:
-        self.files = FileChanges(write_atomically)
+        self.files = Files(project)
+        self.variables = Changes(namespace, {}, {})
         self._namespace = namespace
-        self._watch = Watch(namespace)
-        self._snapshot: Snapshot | None = None
-        self._variables: VariableChanges | None = None
+        self._saver: _Saver | None = None
+
+    def before_python(self, code: str | None) -> None:
+        """Call on the thread that will run it. None is for a tool whose code is unknown."""
+        self._saver = self._saver or _Saver(self._namespace)
+        self._saver.save(code)
+        self.files.before_code(source.paths_in_python(code or "", self._namespace))
+
+    def before_command(self, command: str) -> None:
+        self.files.before_code(source.paths_in_command(command), in_python=False)
+
+    def close(self) -> ChangeSet:
+        """Let go of all that has not changed."""
+        self.files.after_call()
+        saver, self._saver = self._saver, None
+        if saver is None:
+            return ChangeSet(files=self.files.changed)
+        self.variables, unknown, effects = saver.compare()
+        changes = self.variables.by_name
+        made = [name for name, change in changes.items() if change.before is MISSING]
+        deleted = [name for name in changes if name not in self._namespace]
+        changed = [
+            n for n, change in changes.items() if change.before is not MISSING and n in self._namespace
+        ]
+        return ChangeSet(tuple(made), tuple(changed), tuple(deleted), unknown, self.files.changed, effects)
 
     @property
     def held(self) -> dict[int, int]:
-        return {id(self): self._variables.weight if self._variables else 0}
-
-    def before_python(self, code: str | None) -> None:
-        self._snapshot = self._snapshot or Snapshot(self._namespace)
-        self._snapshot.before_running(code)
-        self._watch.about_to_run(code or "")
-
-    def before_command(self, command: str) -> None:
-        """Shell commands are not covered."""
-
-    def close(self) -> ChangeSet:
-        snapshot, self._snapshot = self._snapshot, None
-        self.files.after_call()
-        if snapshot:
-            self._variables = VariableChanges(snapshot, self._namespace)
-        effects = self._watch.effects()
-        return ChangeSet(
-            made=tuple(name for name, effect in effects.items() if effect.before == ABSENT),
-            changed=tuple(name for name, e in effects.items() if ABSENT not in (e.before, e.after)),
-            deleted=tuple(name for name, effect in effects.items() if effect.after == ABSENT),
-            effects=effects,
-        )
+        """The bytes that it keeps alive, by keys that are equal where two checkpoints keep the same."""
+        large = dict(self.variables.held)
+        return {id(self): large.pop(0, 0) + self.files.held} | large
 
     def restore(self, undone: Undone, *, sees_cells: bool) -> None:
-        if self._variables:
-            self._variables.restore(undone)
+        """`sees_cells` is whether it has been told of all the code that the user has run since."""
+        self.variables.restore(undone, sees_cells=sees_cells)
         self.files.restore(undone)
 
     def release(self) -> None:
-        if self._variables:
-            self._variables.release("its earlier value was let go, to save memory")
+        reason = "its earlier contents were let go, to save memory"
+        self.variables.release(reason)
+        self.files.release(reason)
 
     def user_will_run(self, code: str) -> None:
-        if self._variables:
-            self._variables.user_binds(bound(code))
+        self.variables.user_binds(source.bound(code))
 
     def user_ran(self, code: str, superseded: Container[str]) -> set[str]:
-        if not self._variables:
-            return set()
-        self._variables.user_ran(code, superseded)
-        return self._variables.names
+        """Returns the names that this accounts for, which supersede those of earlier checkpoints."""
+        self.variables.user_ran(bool(code), superseded)
+        return set(self.variables.by_name)
+
+
+class _Saver:
+    """Saves the variables within the budgets, and more of one when later code turns to it."""
+
+    def __init__(self, namespace: MutableMapping[str, Any]) -> None:
+        self._namespace = namespace
+        self._reader = Reader(namespace)
+        self._variables = {
+            n: _Variable(value) for n, value in user_variables(namespace, private=True).items()
+        }
+        self._snapshots: dict[int, Snapshot] = {}
+        self._statements: dict[str, dict[str, None]] = {}
+        self._budgets = [Budget(0, OTHER_ITEMS), Budget(0, NAMED_ITEMS), Budget.most()]
+        self._may_read = READ_BYTES
+        self._may_copy = {False: OTHER_BYTES, True: NAMED_BYTES}
+        # What was first read after some of the code had run, which may have changed it.
+        self._late: set[Block | Snapshot] = set()
+        self._has_run = False
+
+    def save(self, code: str | None) -> None:
+        for name, statement in source.changing_statements(code or ""):
+            self._statements.setdefault(name, {})[statement] = None
+        named, bypasses = source.named(code, self._namespace), source.may_bypass_pandas(code or "")
+
+        def attention(name: str) -> int:
+            return _ASSIGNED if name in self._statements else _NAMED if name in named else _OTHER
+
+        # Among equals the newest first, because those are the ones that the user is working on.
+        for name in sorted(self._variables, key=attention)[::-1]:
+            variable, level = self._variables[name], attention(name)
+            if level > variable.attention or (bypasses and level):
+                variable.attention = max(level, variable.attention)
+                self._read(variable, level)
+                for block in variable.snapshot.blocks if variable.snapshot else ():
+                    with suppress(Exception):  # It is then listed, if it changes.
+                        self._copy(block, named=level > _OTHER, bypasses=bypasses)
+        self._has_run = True
+
+    def compare(self) -> tuple[Changes, tuple[str, ...], dict[str, Effect]]:
+        """The changes, the variables that may hide one, and the effects."""
+        now, reader, budget = (
+            user_variables(self._namespace, private=True),
+            Reader(self._namespace),
+            Budget.most(),
+        )
+        changes: dict[str, Change] = {}
+        unknown: dict[str, str] = {}
+        hidden, effects = [], {}
+        compared: dict[tuple[int, int], Change] = {}
+        for name in {**self._variables, **now}:
+            variable, value = self._variables.get(name) or _Variable(MISSING), now.get(name, MISSING)
+            if (key := (id(variable.value), id(value))) not in compared:
+                compared[key] = Change(
+                    variable.value, variable.snapshot, self._doubt(variable), value, reader, budget
+                )
+            change, statements = compared[key], tuple(self._statements.get(name, ()))
+            is_module = issubclass(type(value), ModuleType)
+            if change.happened:
+                changes[name] = change
+            elif change.doubt:
+                hidden.append(name)
+                # Every notebook has figures and connections that the code has no way to reach.
+                if change.doubt == TOO_LARGE or variable.attention > _OTHER:
+                    unknown[name] = change.doubt
+            elif is_module and not is_users(attributes(value).get("__name__")) and _assigns(statements):
+                unknown[name] = "a library's own state"
+            if (change.happened or statements) and name[0] != "_" and not is_module:
+                before = self._digest(variable)
+                effects[name] = Effect(before, change.digest if change.happened else before, statements)
+        return Changes(self._namespace, changes, unknown, reader), tuple(hidden), effects
+
+    def _read(self, variable: _Variable, level: int) -> None:
+        budget = self._budgets[level]
+        if level != _ASSIGNED:
+            budget.bytes = self._may_read
+        variable.snapshot = variable.snapshot or self._snapshots.get(id(variable.value))
+        if variable.snapshot:
+            for block in (each for each in variable.snapshot.blocks if each.digest is None):
+                with suppress(Exception):
+                    self._reader.read(block, budget)
+                # What its cells hold has not been looked into.
+                if self._has_run or block.inner:
+                    self._late.add(block)
+        else:
+            items = budget.items
+            variable.snapshot = take([variable.value], self._reader, budget)
+            if variable.snapshot:
+                self._snapshots[id(variable.value)] = variable.snapshot
+                self._late.update([variable.snapshot] if self._has_run else [])
+            else:  # One large value must not use up the room of all the small ones.
+                budget.items = (items + max(0, budget.items)) // 2
+        if level != _ASSIGNED:
+            self._may_read = budget.bytes
+
+    def _copy(self, block: Block, *, named: bool, bypasses: bool) -> None:
+        if block.saved is not None and not block.shared:
+            return
+        size = block.size + block.cells * 8
+        fits = size <= self._may_copy[named]
+        shared = block.kind.share(block.value) if block.saved is None else block.saved
+        wanted = fits and (shared is None or size <= COPIED_FRAME_BYTES or (named and bypasses))
+        copy = None
+        # A copy is of use only where it can be checked, and only of what is still as it was.
+        if wanted and block.digest and (not self._has_run or self._reader.matches(block, block.value)):
+            copy = block.kind.copy(block.value)
+        if copy is None:
+            block.saved, block.shared = shared, shared is not None
+        else:
+            block.saved, block.shared = copy, False
+            self._may_copy[named] -= size
+
+    def _doubt(self, variable: _Variable) -> str:
+        snapshot = variable.snapshot
+        if variable.value is MISSING:
+            return ""
+        if snapshot is None or snapshot in self._late or not self._late.isdisjoint(snapshot.blocks):
+            return TOO_LARGE
+        return snapshot.doubt
+
+    def _digest(self, variable: _Variable) -> bytes | None:
+        if variable.value is MISSING:
+            return ABSENT
+        return variable.snapshot.digest(self._reader) if variable.snapshot else None
+
+
+def _assigns(statements: tuple[str, ...]) -> bool:
+    return any(" = " in statement for statement in statements)

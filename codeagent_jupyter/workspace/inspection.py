@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -36,20 +36,36 @@ _FRAMES = {"pandas": ("DataFrame",), "polars": ("DataFrame",), "pyarrow": ("Tabl
 _SERIES = {"pandas": ("Series",), "polars": ("Series",), "pyarrow": ("Array", "ChunkedArray")}
 
 # Read through `type` itself, because a metaclass can turn any of these into a property.
-_NAME = vars(type)["__name__"].__get__
+class_name: Callable[[type], str] = vars(type)["__name__"].__get__
+ancestors: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
+members: Callable[[type], Mapping[str, Any]] = vars(type)["__dict__"].__get__
 _MODULE = vars(type)["__module__"].__get__
-_ANCESTORS = vars(type)["__mro__"].__get__
-_MEMBERS = vars(type)["__dict__"].__get__
 
 
 def type_name(value: object) -> str:
-    return str(_NAME(type(value)))
+    return class_name(type(value))
+
+
+def class_module(cls: type) -> str:
+    try:
+        module = _MODULE(cls)
+    except AttributeError:
+        return ""
+    return module if type(module) is str else ""
 
 
 def library(value: object) -> str:
     """The top-level package that defines the value's class."""
-    module = _MODULE(type(value))
-    return module.partition(".")[0] if type(module) is str else ""
+    return class_module(type(value)).partition(".")[0]
+
+
+def attributes(value: object) -> dict[str, Any]:
+    """An object's own `__dict__`, or an empty one."""
+    try:
+        found = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
+    return found if type(found) is dict else {}
 
 
 def is_a(value: object, module: str, *names: str) -> bool:
@@ -58,15 +74,15 @@ def is_a(value: object, module: str, *names: str) -> bool:
     if loaded is None:
         return False
     wanted = [vars(loaded).get(name) for name in names]
-    return any(ancestor is cls for ancestor in _ANCESTORS(type(value)) for cls in wanted)
+    return any(ancestor is cls for ancestor in ancestors(type(value)) for cls in wanted)
 
 
 def overrides(value: object, package: str, *names: str) -> bool:
     """Whether a class from outside `package` gives the value any of these attributes."""
     return any(
-        name in _MEMBERS(ancestor)
-        for ancestor in _ANCESTORS(type(value))
-        if str(_MODULE(ancestor)).partition(".")[0] not in (package, "builtins")
+        name in members(ancestor)
+        for ancestor in ancestors(type(value))
+        if class_module(ancestor).partition(".")[0] not in (package, "builtins")
         for name in names
     )
 

@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from ..core.text import brief
-from .effects import current, replaces
+from .snapshot import digest_of
+from .source import replaces
 from .variables import ABSENT, ChangeSet, Effect
 
 Key = TypeVar("Key")
@@ -127,7 +128,7 @@ def _alterations(altered: Mapping[str, list[Effect]], namespace: Mapping[str, An
 
 def _verdicts(effects: list[Effect], namespace: Mapping[str, Any], name: str) -> list[str]:
     """Changes that lead away from the variable as it is now are gone. Those that lead up to it hold."""
-    verdicts, now = [_UNKNOWN] * len(effects), current(namespace, name)
+    verdicts, now = [_UNKNOWN] * len(effects), digest_of(namespace, name)
     if now is None:
         return verdicts
     seen = [(index, effect) for index, effect in enumerate(effects) if effect.before != effect.after]

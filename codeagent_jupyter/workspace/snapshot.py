@@ -1,231 +1,296 @@
-"""The variables as they were before a turn's code ran, and what that code changed."""
+"""A value at one moment, down to its last byte: to tell whether it has changed, and to put it back."""
 
 from __future__ import annotations
 
-import ast
-import re
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
+import marshal
+import operator
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import count
-from types import CodeType, FunctionType
+from itertools import chain, count
 from typing import Any
 
-from .batches import Batcher
-from .containers import ITEM_BYTES, Kind
-from .kinds import Natures, class_name
+import xxhash
 
-# For the variables that the code names, and for the rest, which only an indirect route could change.
-NAMED_BYTES = 512_000_000
-OTHER_BYTES = 64_000_000
-# Bounds the time: visiting an object takes about as long as copying this much.
-_OBJECT_BYTES = 4_000
+from .data import Data, buffers, holds_objects
+from .inspection import attributes, is_a, library, type_name
+from .kinds import Container, Kind, kind_of
+from .variables import ABSENT
 
-ABSENT: Any = object()
+TOO_LARGE = "too large"
+# For values that are known to have changed, which are worth the wait.
+MOST_BYTES = 8_000_000_000
+MOST_ITEMS = 4_000_000
 
-_IPYTHON = re.compile(r"_{1,3}|_\d+|_i(\d+|i{0,2})|_[iod]h|_exit_code|__\w+__|In|Out|exit|quit|get_ipython")
-_ANY_VARIABLE = re.compile(r"\b(?:globals|locals|vars|eval|exec)\(|\buser_ns\b|%run\b")
-
-
-@dataclass(eq=False)
-class Saved:
-    """One object, one level deep. `inner` has the ids of the changeable objects that it held."""
-
-    value: Any
-    kinds: tuple[Kind, ...]
-    weight: int
-    inner: list[int] = field(default_factory=list)
-    states: list[Any] = field(default_factory=list)
-    order: int = field(default_factory=count().__next__)
-
-    def changed(self) -> bool:
-        try:
-            return not all(
-                k.same(self.value, state) for k, state in zip(self.kinds, self.states, strict=True)
-            )
-        except Exception:
-            return True
-
-    def restore(self) -> None:
-        for kind, state in zip(self.kinds, self.states, strict=True):
-            if not kind.same(self.value, state):
-                kind.restore(self.value, state)
+# An object takes about as long to visit as this many items, and a group or a frame as this many.
+_OBJECT_ITEMS = 6
+_GROUP_ITEMS = 100
+_CHUNK_ITEMS = 1_000
+_PLAIN = frozenset({str, bytes, int, float, complex, bool, type(None)})
+_BY_REPR = ("datetime", "decimal", "fractions", "numpy", "pandas", "pathlib", "uuid")
+_order = count()
 
 
-@dataclass(frozen=True)
-class Difference:
-    """`inside` has the objects of the earlier value that were changed in place."""
-
-    name: str
-    before: Any
-    inside: list[Saved]
-    weight: int
-
-
-class _OverBudget(Exception):
+class OverBudget(Exception):
     pass
 
 
-class Snapshot:
-    """`unsaved` says why, for each variable that is not wholly saved."""
+@dataclass
+class Budget:
+    """How many more `bytes` of arrays and frames, and `items` of Python's containers, may be read."""
+
+    bytes: int
+    items: int
+
+    @classmethod
+    def most(cls) -> Budget:
+        return cls(MOST_BYTES, MOST_ITEMS)
+
+    def take(self, size: int, items: int) -> None:
+        if size > self.bytes or items > self.items:
+            raise OverBudget
+        self.bytes -= size
+        self.items -= items
+
+
+@dataclass(eq=False)
+class Group:
+    """Containers of one class, at one depth of a value, with all that they held, end to end."""
+
+    kind: Container
+    members: list[Any]
+    lengths: list[int]
+    items: list[Any]
+    order: int = field(default_factory=_order.__next__)
+
+    @classmethod
+    def of(cls, kind: Container, members: list[Any]) -> Group:
+        rows = list(map(tuple, map(kind.read, members)))
+        return cls(kind, members, list(map(len, rows)), list(chain.from_iterable(rows)))
+
+    def rows(self) -> Iterator[tuple[Any, list[Any]]]:
+        start = 0
+        for member, length in zip(self.members, self.lengths, strict=True):
+            yield member, self.items[start : start + length]
+            start += length
+
+    def changed(self) -> list[tuple[Any, list[Any]]]:
+        """Each member that now holds other objects, with those that it held."""
+        now = Group.of(self.kind, self.members)
+        if now.lengths == self.lengths and all(map(operator.is_, now.items, self.items)):
+            return []
+        return [
+            then
+            for then, (_, items) in zip(self.rows(), now.rows(), strict=True)
+            if not _same(items, then[1])
+        ]
+
+    def restore(self) -> None:
+        for member, items in self.rows() if self.kind.caches else self.changed():
+            self.kind.write(member, items)
+
+
+@dataclass(eq=False)
+class Block:
+    """An array, a frame or the like. `inner` has the objects in it that can change by themselves.
+
+    `digest` is None if it was not read. `saved` is what puts it back, and may be `shared` with its memory.
+    """
+
+    kind: Data
+    value: Any
+    size: int
+    cells: int
+    digest: bytes | None = None
+    inner: list[Any] = field(default_factory=list)
+    saved: Any = None
+    shared: bool = False
+    order: int = field(default_factory=_order.__next__)
+
+    def restore(self) -> None:
+        self.kind.restore(self.value, self.saved)
+
+
+class Reader:
+    """Reads values at one moment, each array and frame once. It keeps alive all that it has read."""
 
     def __init__(self, namespace: Mapping[str, Any]) -> None:
-        self.unsaved: dict[str, str] = {}
-        self._namespace = namespace
-        self._before = variables(namespace)
-        self._saved: dict[int, Saved] = {}
-        self._natures = Natures()
-        self._ignored = ignored(namespace)
-        self._left = {True: NAMED_BYTES, False: OTHER_BYTES}
-        self._tried: dict[str, bool] = {}
+        # What a variable may refer to without owning it: the namespace, IPython's history, the global seeds.
+        shared = [namespace.get(name) for name in ("_ih", "_oh", "_dh")]
+        shared += [
+            attributes(sys.modules.get("numpy.random.mtrand")).get("_rand"),
+            attributes(sys.modules.get("random")).get("_inst"),
+        ]
+        self.ignored = {id(namespace), *map(id, filter(lambda each: each is not None, shared))}
+        # Digests hold their addresses, which must not go to other objects.
+        self.pinned: dict[int, Any] = {}
+        self._kinds: dict[int, tuple[type, Kind]] = {}
+        self._blocks: dict[int, Block] = {}
 
-    def before_running(self, code: str | None) -> None:
-        """Save what has not been saved yet. With no code, any variable may be about to change."""
-        everything = code is None or _ANY_VARIABLE.search(code)
-        named = set(self._before) if everything else _names(code or "", self._namespace)
-        # The named first. Then the newest, because those are the ones that the user is working on.
-        for name in sorted(self._before, key=named.__contains__)[::-1]:
-            is_named = name in named
-            if name not in self._tried or is_named > self._tried[name]:
-                self._tried[name] = is_named
-                self._save(name, is_named)
+    def kind(self, cls: type) -> Kind:
+        if id(cls) not in self._kinds:
+            self._kinds[id(cls)] = cls, kind_of(cls)
+        return self._kinds[id(cls)][1]
 
-    def differences(self) -> Iterator[Difference]:
-        now = variables(self._namespace)
-        changed = {key for key, saved in self._saved.items() if saved.changed()}
-        holders: dict[int, list[int]] = {}
-        for key, saved in self._saved.items() if changed else ():
-            for inner in saved.inner:
-                holders.setdefault(inner, []).append(key)
-        affected = _reach(changed, holders)
-        edges = {key: saved.inner for key, saved in self._saved.items()}
-        for name in {**self._before, **now}:
-            before = self._before.get(name, ABSENT)
-            rebound = now.get(name, ABSENT) is not before
-            if rebound or id(before) in affected:
-                reached = _reach([id(before)], edges) & self._saved.keys()
-                inside = [self._saved[key] for key in reached & changed]
-                held = [self._saved[key] for key in reached] if rebound else inside
-                weight = sum(saved.weight for saved in held) or self._weight(before)
-                yield Difference(name, before, inside, weight)
+    def block(self, kind: Data, value: Any, budget: Budget | None = None) -> Block:
+        """Read if the budget has room, or if there is no budget."""
+        block = self._blocks.get(id(value)) or Block(kind, value, *kind.size(value))
+        self._blocks[id(value)] = block
+        self.read(block, budget)
+        return block
 
-    def _weight(self, value: Any) -> int:
-        """Of a value that is over the budget, and so at least that."""
-        return (
-            NAMED_BYTES if isinstance(self._natures.of(value), tuple) and id(value) not in self._saved else 0
-        )
+    def read(self, block: Block, budget: Budget | None) -> None:
+        with suppress(OverBudget):
+            if block.digest is None:
+                if budget:
+                    budget.take(block.size, block.cells + _GROUP_ITEMS)
+                source = block.saved if block.shared else block.value
+                block.digest, block.inner = self.contents(block.kind, source)
 
-    def _save(self, name: str, named: bool) -> None:
-        """All of a variable or none, since half of one would be restored to a state that it never had."""
-        value = self._before[name]
-        self.unsaved.pop(name, None)
+    def contents(self, kind: Data, value: Any) -> tuple[bytes, list[Any]]:
+        digest, objects = xxhash.xxh3_128(), []
+        for part in kind.parts(value):
+            if holds_objects(part):
+                objects += part if type(part) is list else part.ravel().tolist()
+            else:
+                for piece in buffers(part):
+                    digest.update(piece)
+        self.encode(objects, digest)
+        return digest.digest(), self.changeable(objects)
+
+    def matches(self, block: Block, source: Any = None) -> bool:
+        """Whether a block that was read is the same now, or else whether `source` is the same as it was."""
         try:
-            try:
-                found, cost, opaque = self._plan(value, self._left[named], cells=True)
-            except _OverBudget:
-                self.unsaved[name] = "too large"
-                found, cost, opaque = self._plan(value, self._left[named], cells=False)
-                self.unsaved[name] = "too many objects in its cells"
-            for saved in found.values():
-                saved.states = [kind.save(saved.value) for kind in saved.kinds]
+            if source is None:
+                now = self.block(block.kind, block.value)
+                return now.digest == block.digest and _same(now.inner, block.inner)
+            digest, inner = self.contents(block.kind, source)
+            return digest == block.digest and _same(inner, block.inner)
         except Exception:
-            self.unsaved.setdefault(name, class_name(value))
-            return
-        self._saved |= found
-        self._left[named] -= cost
-        if opaque and named:
-            self.unsaved.setdefault(name, opaque)
+            return False
 
-    def _plan(self, root: Any, budget: int, *, cells: bool) -> tuple[dict[int, Saved], int, str]:
-        """What saving it would take, and the class of an opaque object in it. Nothing is copied yet."""
-        found: dict[int, Saved] = {}
-        waiting, seen, cost, opaque = [root], set(self._ignored), 0, ""
-        batcher = Batcher(self._ignored)
+    def changeable(self, items: list[Any]) -> list[Any]:
+        classes = {cls for cls in set(map(type, items)) - _PLAIN if self.kind(cls) != "fixed"}
+        return [item for item in items if type(item) in classes] if classes else []
+
+    def encode(self, items: list[Any], digest: Any) -> None:
+        """What cannot change goes by value. Anything else only has its place marked."""
+        for start in range(0, len(items), _CHUNK_ITEMS):
+            chunk = items[start : start + _CHUNK_ITEMS]
+            if others := set(map(type, chunk)) - _PLAIN:
+                fixed = {cls for cls in others if self.kind(cls) == "fixed"}
+                chunk = [
+                    item if (cls := type(item)) not in others else self._token(item) if cls in fixed else ()
+                    for item in chunk
+                ]
+            # Version 2 writes equal values alike, however they are shared or interned.
+            digest.update(marshal.dumps(chunk, 2))
+
+    def _token(self, item: Any) -> object:
+        if is_a(item, "numpy", "number", "bool_") and library(item) == "numpy":
+            return type_name(item), item.tobytes()
+        if type(item) is range or library(item) in _BY_REPR:
+            return (repr(item),)
+        self.pinned[id(item)] = item
+        return (id(item),)
+
+
+class Snapshot:
+    """`roots` and all that they hold. Raises OverBudget if that is too many objects.
+
+    `opaque` has the objects that cannot be looked into.
+    """
+
+    def __init__(self, roots: Sequence[Any], reader: Reader, budget: Budget) -> None:
+        self.roots = list(roots)
+        self.groups: list[Group] = []
+        self.blocks: list[Block] = []
+        self.opaque: list[Any] = []
+        self.seen = set(reader.ignored)
+        waiting = reader.changeable(self.roots)
         while waiting:
-            value = waiting.pop()
-            if id(value) in seen:
+            new = dict(zip(map(id, waiting), waiting, strict=True))
+            for key in self.seen.intersection(new):
+                del new[key]
+            budget.take(0, len(new) * _OBJECT_ITEMS)
+            self.seen.update(new)
+            by_class: dict[type, list[Any]] = {}
+            for value in new.values():
+                by_class.setdefault(type(value), []).append(value)
+            waiting = [each for members in by_class.values() for each in self._open(members, reader, budget)]
+
+    @property
+    def is_read(self) -> bool:
+        return all(block.digest is not None for block in self.blocks)
+
+    @property
+    def doubt(self) -> str:
+        """Why a change inside might not be seen, if it might not."""
+        return TOO_LARGE if not self.is_read else type_name(self.opaque[0]) if self.opaque else ""
+
+    def digest(self, reader: Reader) -> bytes | None:
+        """Equal for equal contents, wherever they are in memory. None if some were not read."""
+        try:
+            return self._digest(reader) if self.is_read else None
+        except Exception:
+            return None
+
+    def _digest(self, reader: Reader) -> bytes:
+        digest, held = xxhash.xxh3_128(), reader.changeable(self.roots)
+        reader.encode(self.roots, digest)
+        for group in self.groups:
+            identities = list(map(id, group.members)) if group.kind.by_identity else []
+            digest.update(marshal.dumps([type_name(group.members[0]), group.lengths, identities], 2))
+            reader.encode(group.items, digest)
+            held += reader.changeable(group.items)
+        for block in self.blocks:
+            digest.update(type_name(block.value).encode() + (block.digest or b""))
+            held += block.inner
+        # Which object is where, each numbered by the order in which it was first met.
+        addresses = list(map(id, held))
+        numbers = dict(zip(dict.fromkeys(addresses), count()))
+        digest.update(marshal.dumps([list(map(numbers.get, addresses)), list(map(id, self.opaque))], 2))
+        return digest.digest()
+
+    def _open(self, members: list[Any], reader: Reader, budget: Budget) -> list[Any]:
+        """Note what these objects of one class hold, and return what of it can change."""
+        kinds, inner = reader.kind(type(members[0])), []
+        if isinstance(kinds, str):
+            self.opaque += members
+            return []
+        for kind in kinds:
+            if isinstance(kind, Container):
+                expected = sum(map(kind.length, members))
+                budget.take(0, expected + _GROUP_ITEMS)
+                self.groups.append(group := Group.of(kind, members))
+                budget.items -= max(0, len(group.items) - expected)
+                inner += reader.changeable(group.items)
                 continue
-            seen.add(id(value))
-            kinds = self._natures.of(value)
-            if isinstance(kinds, str):
-                opaque = class_name(value) if kinds == "opaque" else opaque
-                continue
-            if id(value) in self._saved:
-                continue
-            cost += _OBJECT_BYTES + sum(kind.cost(value) for kind in kinds)
-            if cost + len(waiting) * _OBJECT_BYTES > budget:
-                raise _OverBudget
-            saved = found[id(value)] = Saved(value, kinds, sum(kind.weight(value) for kind in kinds))
-            for items in (items for kind in kinds for items in kind.inner(value)):
-                if type(items) is not list:
-                    if not cells:
-                        continue
-                    if cost + len(items) * ITEM_BYTES > budget:
-                        raise _OverBudget
-                inner = batcher.group(self._natures.changeable(items))
-                saved.inner += map(id, inner)
-                waiting += inner
-        return found, cost, opaque
+            for value in members:
+                try:
+                    self.blocks.append(block := reader.block(kind, value, budget))
+                    inner += block.inner
+                except Exception:
+                    self.opaque.append(value)
+        return inner
 
 
-def variables(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """Less IPython's own, which it rebinds all the time."""
-    return {n: value for n, value in list(namespace.items()) if type(n) is str and not _IPYTHON.fullmatch(n)}
-
-
-def ignored(namespace: Mapping[str, Any]) -> set[int]:
-    """The ids of the namespace and of IPython's history, which a variable may refer to."""
-    return {id(namespace), *(id(namespace[name]) for name in ("_ih", "_oh", "_dh") if name in namespace)}
-
-
-def words(code: str) -> set[str]:
-    return set(re.findall(r"[^\W\d]\w*", code))
-
-
-def bound(code: str) -> set[str]:
-    """The variables that the code assigns or imports."""
+def take(roots: Sequence[Any], reader: Reader, budget: Budget) -> Snapshot | None:
+    """None if it is too large, or cannot be read, as while another thread changes it."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            waiting: list[ast.AST] = [ast.parse(code)]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return set()
-    names = set[str]()
-    while waiting:
-        match node := waiting.pop():
-            case ast.Name(ctx=ast.Store()):
-                names.add(node.id)
-            case ast.alias():
-                names.add(node.asname or node.name.partition(".")[0])
-            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.comprehension():
-                pass  # Their names are their own.
-            case _:
-                waiting += ast.iter_child_nodes(node)
-    return names
+        return Snapshot(roots, reader, budget)
+    except Exception:
+        return None
 
 
-def _names(code: str, namespace: Mapping[str, Any]) -> set[str]:
-    """The names in the code, and in the user's functions that it names."""
-    names, waiting = set[str](), list(words(code))
-    while waiting:
-        if (name := waiting.pop()) not in names:
-            names.add(name)
-            function = namespace.get(name)
-            if type(function) is FunctionType and function.__globals__ is namespace:
-                waiting += _globals(function.__code__)
-    return names
+def digest_of(namespace: Mapping[str, Any], name: str) -> bytes | None:
+    if name not in namespace:
+        return ABSENT
+    reader = Reader(namespace)
+    snapshot = take([namespace[name]], reader, Budget.most())
+    return snapshot.digest(reader) if snapshot else None
 
 
-def _globals(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _globals(constant)
-
-
-def _reach(start: Iterable[int], edges: Mapping[int, list[int]]) -> set[int]:
-    reached, waiting = set[int](), list(start)
-    while waiting:
-        if (key := waiting.pop()) not in reached:
-            reached.add(key)
-            waiting += edges.get(key, ())
-    return reached
+def _same(now: Sequence[Any], then: Sequence[Any]) -> bool:
+    return len(now) == len(then) and all(map(operator.is_, now, then))

@@ -1,3 +1,5 @@
+import shutil
+
 import pandas as pd
 import pytest
 
@@ -5,8 +7,9 @@ from codeagent_jupyter import Agent, tool
 from codeagent_jupyter.core.errors import AgentError
 from codeagent_jupyter.core.host import Origin
 from codeagent_jupyter.workspace import checkpoint, history
-from codeagent_jupyter.workspace.snapshot import Snapshot
+from codeagent_jupyter.workspace.snapshot import Reader
 from tests.support.hosts import RecordingHost
+from tests.support.kernel import Kernel, kernel_environ
 from tests.support.model_server import Fails, calls, says
 
 
@@ -112,18 +115,18 @@ def test_after_a_resume_only_the_conversation_goes_back(agent, server, names):
     turn(agent, server, "Go", calls("RunPython", code="log.append(1)"), says("Ok."))
     agent.command("new")
     agent.command("resume")
-    assert "only the conversation" in agent.command("undo")
+    assert "No variable or file was restored. It changed `log`." in agent.command("undo")
     assert (agent.messages, names["log"]) == ((), [1])
 
 
 def test_nothing_is_saved_for_reads_or_denied_code(agent, server, monkeypatch):
     taken = []
-    monkeypatch.setattr(checkpoint, "Snapshot", lambda namespace: taken.append(1) or Snapshot(namespace))
+    monkeypatch.setattr(checkpoint, "Reader", lambda namespace: taken.append(1) or Reader(namespace))
     agent.command("deny RunPython(log*)")
     turn(agent, server, "Go", calls("DescribeData", name="df"), calls("RunPython", code="log"), says("Ok."))
     assert taken == []
     turn(agent, server, "Go", calls("RunPython", code="1"), calls("RunPython", code="2"), says("Ok."))
-    assert taken == [1]
+    assert taken
 
 
 def test_a_subagents_changes_go_back_with_the_turn_also_after_a_compaction(agent, server, project, names):
@@ -140,3 +143,58 @@ def test_a_subagents_changes_go_back_with_the_turn_also_after_a_compaction(agent
     assert (names["df"].w.tolist(), (project / "a.md").exists()) == ([2.2, 4.4], False)
     turn(agent, server, "Next", says("Fine."))
     assert ("Hi." in str(server.requests[-1]), "was converted" in str(server.requests[-1])) == (True, False)
+
+
+def test_files_that_code_and_commands_wrote_are_named_and_go_back(agent, server, project):
+    for name in ("data.csv", "notes.txt"):
+        (project / name).write_text("old")
+    agent.command("allow Bash")
+    writes = calls("RunPython", code="df.to_csv('data.csv')"), calls("Bash", command="echo new > notes.txt")
+    turn(agent, server, "Save", *writes, says("Saved."))
+    assert agent.command("undo").endswith("- **Restored:** `./data.csv`, `./notes.txt`")
+    assert (project / "data.csv").read_text() == (project / "notes.txt").read_text() == "old"
+
+
+def test_after_a_restart_nothing_is_said_to_be_restored(agent, server, project):
+    turn(agent, server, "Go", calls("RunPython", code="df.to_csv('data.csv')"), says("Ok."))
+    agent.close()
+    restarted = Agent(namespace={})
+    restarted.command("resume")
+    said = restarted.command("undo")
+    restarted.close()
+    assert "kernel restarted" in said
+    assert "No variable or file was restored" in said
+    assert (project / "data.csv").exists()
+
+
+def test_a_deleted_working_folder_is_no_obstacle(agent, server, project, names, monkeypatch):
+    (project / "work").mkdir()
+    monkeypatch.chdir(project / "work")
+    turn(agent, server, "Go", calls("RunPython", code="log.append(1); df.to_csv('a.csv')"), says("Ok."))
+    shutil.rmtree(project / "work")
+    assert agent.command("undo").endswith("- **Restored:** `log`")
+    assert names["log"] == []
+
+
+def test_a_variable_is_under_one_heading(agent, server, names):
+    names["holder"] = {"rows": iter([1, 2])}
+    turn(agent, server, "Go", calls("RunPython", code="holder = next(holder['rows'])"), says("Ok."))
+    said = agent.command("undo")
+    assert said.endswith("- **Put back, but not verified:** `holder` (list\\_iterator)")
+    assert said.count("holder") == 1
+
+
+def test_in_a_kernel_only_cells_of_the_users_own_stand_in_the_way(server, project, home):
+    code = "import io; text = io.StringIO(); open('data.csv', 'w').write('new')"
+    (project / "data.csv").write_text("old")
+    with Kernel(project, kernel_environ(home, server)) as kernel:
+        page = kernel.connect(notebook=True)
+
+        def run(*cells):
+            server.script(calls("RunPython", code=code), says("Ok."))
+            for cell in ("%load_ext codeagent_jupyter", "%%agent --mode bypass\nGo", *cells):
+                assert page.start(cell, allow_stdin=False).finish().status == "ok"
+
+        run("%agent status", "%agent undo", "assert 'text' not in dir()")
+        run("1 + 1", "%agent undo", "assert 'text' in dir() and 'io' not in dir()")
+    assert (project / "data.csv").read_text() == "old"

@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 from polars.testing import assert_frame_equal as assert_polars_equal
 
-from codeagent_jupyter.workspace import snapshot
+from codeagent_jupyter.workspace import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")
 
@@ -39,6 +39,8 @@ CHANGES = [
     "df['c'] = df.c.cat.rename_categories(['p', 'q'])",
     "df['t'] = df.t.dt.tz_convert('Asia/Tokyo')",
     "df.attrs['unit'] = 'kg'",
+    "df['w'].array[0] = 0",
+    "df.unit = 'kg'",
     "df.tags[0].append(5)",
 ]
 
@@ -118,7 +120,7 @@ def test_polars_series_and_odd_frames(session):
 
 
 def test_a_polars_frame_is_not_copied(session, monkeypatch):
-    monkeypatch.setattr(snapshot, "NAMED_BYTES", 100_000)
+    monkeypatch.setattr(checkpoint, "NAMED_BYTES", 100_000)
     session.user("df = pl.DataFrame({'a': np.zeros(1_000_000), 'b': np.zeros(1_000_000)})")
     address = session("df['a'].to_numpy().ctypes.data")
     session.turn("df.drop_in_place('a')")
@@ -127,7 +129,7 @@ def test_a_polars_frame_is_not_copied(session, monkeypatch):
 
 
 def test_a_pandas_frame_over_the_budget(session, monkeypatch):
-    monkeypatch.setattr(snapshot, "NAMED_BYTES", 100_000)
+    monkeypatch.setattr(checkpoint, "NAMED_BYTES", 100_000)
     session.names["df"] = pd.DataFrame(np.zeros((1_000_000, 4)), columns=list("abcd"))
     tracemalloc.start()
     session.turn("del df['a']")
@@ -138,4 +140,33 @@ def test_a_pandas_frame_over_the_budget(session, monkeypatch):
     if COPIES_ON_WRITE:
         assert (undone.restored, session("list(df)")) == (["df"], list("abcd"))
     else:
-        assert (undone.unknown, session("list(df)")) == ({"df": "too large"}, list("bcd"))
+        assert (list(undone.left), session("list(df)")) == (["df"], list("bcd"))
+
+
+SCALE = "StandardScaler(copy=False).fit_transform(df); df['n'] = 1"
+NUMBERS = "from sklearn.preprocessing import StandardScaler; df = pd.DataFrame(np.arange(6.0).reshape(3, 2))"
+
+
+@pytest.mark.parametrize("copied", [0, 1_000])
+def test_a_write_that_goes_around_copy_on_write_is_undone(session, monkeypatch, copied):
+    monkeypatch.setattr(checkpoint, "COPIED_FRAME_BYTES", copied)
+    session.user(NUMBERS)
+    session.turn(SCALE)
+    assert session("df.iloc[0, 0]") < 0
+    session.user("mine = df[[0, 1]]")
+    assert session.undo().restored == ["df"]
+    assert session("df.values.tolist()") == [[0, 1], [2, 3], [4, 5]]
+    assert session("mine.iloc[0, 0]") < 0
+
+
+@pytest.mark.skipif(not COPIES_ON_WRITE, reason="Nothing is shared.")
+@pytest.mark.parametrize(("calls", "listed"), [([SCALE], "left"), (SCALE.split("; "), "unverified")])
+def test_such_a_write_to_a_frame_too_large_to_copy_is_never_called_restored(
+    session, monkeypatch, calls, listed
+):
+    for budget in ("NAMED_BYTES", "READ_BYTES"):
+        monkeypatch.setattr(checkpoint, budget, 0)
+    session.user(NUMBERS)
+    session.turn(*calls)
+    undone = session.undo()
+    assert (undone.restored, list(getattr(undone, listed)), undone.unknown) == ([], ["df"], {})

@@ -76,6 +76,14 @@ def test_a_change_is_not_claimed_once_the_data_is_loaded_again(notebook):
     assert "check before you apply it again" in notebook.run("b", "To kilograms")
 
 
+def test_one_cell_of_100_000_changed_by_a_function_is_told_everywhere(notebook):
+    notebook.variables["df"] = pd.DataFrame({"weight": [110.0] * 100_000})
+    exec("def fix(frame): frame.iloc[31_337, 0] = 0", notebook.variables)
+    notebook.run("a", "Fix it", "fix(df)")
+    assert "Changed variables:\n- df:" in notebook.run("b", "And now?")
+    assert "They changed `df`. Still in effect" in notebook.run("a", "Fix it", "fix(df)")
+
+
 def test_a_cell_that_takes_several_turns_redoes_them_together(notebook):
     for run in "12":
         for region in ("North", "South"):

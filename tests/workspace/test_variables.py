@@ -1,13 +1,15 @@
 import copy
 import gc
+import sys
 import tracemalloc
 import weakref
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from codeagent_jupyter.workspace import history, marks, snapshot
+from codeagent_jupyter.workspace import checkpoint, history, snapshot
 
 
 def test_created_rebound_and_deleted_variables(session):
@@ -27,6 +29,9 @@ from types import SimpleNamespace
 @dataclass
 class Box:
     items: list
+@dataclass(slots=True)
+class Slotted:
+    n: int
 """
 IN_PLACE = [
     ("[3, 1, 2]", "x.sort(); x.append(4)"),
@@ -53,6 +58,10 @@ IN_PLACE = [
     ("np.array(['a' * 40], dtype='T')", "x[0] = 'b' * 40"),
     ("np.ma.array([1, 2], mask=[0, 0])", "x[0] = np.ma.masked"),
     ("np.zeros(2, dtype='i4,f4')", "x['f1'] += 1"),
+    ("Slotted(1)", "x.n = 2"),
+    ("type('Settings', (), {'lr': 0.1, '__repr__': lambda self: str(self.lr)})()", "type(x).lr = 0.5"),
+    ("pd.Index([1], name='old')", "x.name = 'new'"),
+    ("pd.Categorical(['a', 'b'])", "x[0] = 'b'"),
     ("[np.zeros(2), {'k': pd.Series([1])}]", "x[0][0] = 1; x[1]['k'].iloc[0] = 5"),
 ]
 
@@ -66,7 +75,7 @@ def test_a_change_in_place_is_undone_in_place(session, value, change):
     undone = session.undo()
     assert session("repr(x), repr(getattr(x, 'flat', [0])[-1])") == before
     assert session("x") is session("alias") is session("holder[0]") is original
-    assert undone.restored == ["x", "alias", "holder"]
+    assert (undone.restored, undone.left, undone.unknown) == (["x", "alias", "holder"], {}, {})
 
 
 @pytest.mark.parametrize(("value", "change"), IN_PLACE)
@@ -157,12 +166,155 @@ def test_a_change_between_two_turns_stops_the_second_undo_only(session):
 
 def test_opaque_objects_are_listed_and_not_touched(session):
     session.user("import sqlite3; db = sqlite3.connect(':memory:'); other = sqlite3.connect(':memory:')")
-    session.turn("db.execute('create table t (a)'); import io; used = io.StringIO(); unused = io.StringIO()")
-    session.user("used.write('mine')")
+    changes = session.turn("db.execute('create table t (a)'); import io; made = io.StringIO()")
     undone = session.undo()
-    assert undone.unknown == {"db": "Connection"}
-    assert (undone.removed, list(undone.left)) == (["io", "unused"], ["used"])
+    assert (undone.unknown, undone.removed) == ({"db": "Connection"}, ["io", "made"])
+    assert changes.unknown == ("db", "other")
     session.user("db.close(); other.close()")
+
+
+def test_what_cannot_be_checked_stays_once_the_user_has_run_anything(session):
+    session.user("import io; notes = {}; old = io.StringIO()")
+    session.turn("made = io.StringIO(); notes['write'] = made.write")
+    session.user("notes['write']('mine')")
+    assert "StringIO cannot be checked" in session.undo().left["made"]
+    assert session("made.getvalue()") == "mine"
+
+
+def test_an_old_value_that_cannot_be_checked_is_not_called_restored(session):
+    session.user("import io; text = old = io.StringIO()")
+    session.turn("text.write('theirs'); text = None")
+    undone = session.undo()
+    assert (undone.restored, undone.unverified, session("text is old")) == ([], {"text": "StringIO"}, True)
+
+
+def test_an_old_value_that_the_user_has_changed_through_an_alias_is_not_called_restored(session):
+    session.user("x = alias = np.zeros(3)")
+    session.turn("x = x + 1")
+    session.user("alias[0] = 9")
+    undone = session.undo()
+    assert (undone.restored, list(undone.left), session("x[0], alias[0]")) == ([], ["x"], (1, 9))
+
+
+STATE = """
+import random
+class CFG:
+    lr = 0.1
+    layers = [8]
+def counter():
+    count = 0
+    def tick():
+        nonlocal count
+        count += 1
+        return count
+    return tick
+def remember(item, seen=[]):
+    seen.append(item)
+    return len(seen)
+tick = counter()
+rng, legacy, plain = np.random.default_rng(0), np.random.RandomState(0), random.Random(0)
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "probe"),
+    [
+        ("CFG", "CFG.lr = 0.5; CFG.new = 1", "CFG.lr, hasattr(CFG, 'new')"),
+        ("CFG", "CFG.layers.append(4); del CFG.lr", "CFG.lr, CFG.layers"),
+        ("tick", "tick()", "tick()"),
+        ("remember", "remember(1)", "remember(2)"),
+        ("rng", "rng.normal(size=3)", "rng.random()"),
+        ("legacy", "legacy.normal()", "legacy.normal()"),
+        ("plain", "plain.gauss()", "plain.gauss()"),
+    ],
+)
+def test_the_state_of_classes_functions_and_generators(session, new_session, name, change, probe):
+    untouched = new_session()
+    for each in (session, untouched):
+        each.user(STATE)
+    session.turn(change)
+    undone = session.undo()
+    assert (undone.restored, undone.left, undone.unknown) == ([name], {}, {})
+    assert session(probe) == untouched(probe)
+
+
+def test_a_module_of_the_users_is_restored_and_a_librarys_is_listed(session, project, monkeypatch):
+    (project / "my_settings.py").write_text("RATE = 1\nclass Box:\n    pass")
+    monkeypatch.syspath_prepend(project)
+    monkeypatch.setattr("numpy.marker", 0, raising=False)
+    session.user("import my_settings; box = my_settings.Box()")
+    session.turn("my_settings.RATE = 2; box.n = 1; np.marker = 1")
+    undone = session.undo()
+    assert (undone.restored, list(undone.unknown)) == (["my_settings", "box"], ["np"])
+    assert session("my_settings.RATE, vars(box)") == (1, {})
+    del sys.modules["my_settings"]
+
+
+MANY = "class Point:\n    def __init__(self): self.x = 0\ndef nudge(): points[70_000].x = 1"
+
+
+@pytest.mark.parametrize("checkable", [True, False])
+def test_130_000_objects_stay_if_the_user_has_changed_one_through_a_function(session, monkeypatch, checkable):
+    if not checkable:
+        monkeypatch.setattr(snapshot, "MOST_ITEMS", 100_000)
+    session.user(MANY)
+    session.turn("points = [Point() for _ in range(130_000)]")
+    session.user("nudge()")
+    assert ("too large" not in session.undo().left["points"]) == checkable
+    assert session("len(points), points[70_000].x") == (130_000, 1)
+
+
+def test_a_fixed_object_that_the_user_replaced_is_noticed_though_its_address_is_free(session):
+    session.user("import pyarrow as pa")
+    session.turn("tables = {'t': pa.array([1])}")
+    session.user("del tables['t']; tables['t'] = pa.array([2])")
+    assert list(session.undo().left) == ["tables"]
+
+
+MODELS = {
+    "ensemble.RandomForestRegressor(3, random_state=np.random.RandomState(0))",
+    "ensemble.GradientBoostingRegressor(n_estimators=3)",
+    "ensemble.HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=2)",
+    "neighbors.KNeighborsRegressor(2)",
+    "pipeline.make_pipeline(preprocessing.StandardScaler(), svm.SVR())",
+    "model_selection.GridSearchCV(linear_model.Ridge(), {'alpha': [1, 2]}, cv=2)",
+}
+
+
+@pytest.mark.parametrize("model", sorted(MODELS))
+def test_a_refitted_model_goes_back_though_the_user_has_scored_it(session, model):
+    modules = "ensemble, linear_model, model_selection, neighbors, pipeline, preprocessing, svm"
+    session.user(f"from sklearn import {modules}; X = np.arange(24.0).reshape(12, 2); y = X[:, 0] ** 2")
+    session.user(f"m = {model}.fit(X, y)")
+    before = session("m.predict(X).tolist()")
+    session.turn("m.fit(X, -y)")
+    session.user("m.score(X, y); repr(m)")
+    undone = session.undo()
+    assert (undone.restored, undone.left, undone.unknown) == (["m"], {}, {})
+    assert session("m.predict(X).tolist()") == before
+
+
+def test_a_regression_goes_back_though_the_user_has_read_its_summary(session):
+    session.user(
+        "from statsmodels.formula.api import ols; df = pd.DataFrame(np.random.rand(30, 3), columns=[*'abc'])"
+    )
+    session.user("fit = first = ols('a ~ b', df).fit()")
+    session.turn("fit = ols('a ~ c', df).fit()")
+    session.user("fit.params, fit.summary(), fit.predict(df), first.summary()")
+    assert (session.undo().restored, session("fit is first")) == (["fit"], True)
+
+
+def test_a_tree_that_the_user_has_edited_stays(session):
+    session.turn("from sklearn.tree import DecisionTreeRegressor as T; m = T().fit([[0], [1]], [0, 1])")
+    session.user("m.tree_.threshold[0] = 7")
+    assert list(session.undo().left) == ["m"]
+
+
+def test_a_sparse_matrix_forgets_what_it_had_worked_out_about_its_order(session):
+    session.user("from scipy import sparse; m = sparse.csr_array(([1.0, 2.0], [1, 0], [0, 2]))")
+    session.turn("m.sort_indices()")
+    assert session.undo().restored == ["m"]
+    assert session("m.indices.tolist(), m.has_sorted_indices") == ([1, 0], False)
 
 
 def test_a_memory_map_is_never_written(session, tmp_path):
@@ -173,26 +325,50 @@ def test_a_memory_map_is_never_written(session, tmp_path):
 
 
 def test_the_budget_goes_to_what_the_code_names_and_the_rest_is_listed(session, monkeypatch):
-    monkeypatch.setattr(snapshot, "NAMED_BYTES", 1_000_000)
-    monkeypatch.setattr(snapshot, "OTHER_BYTES", 100_000)
+    for name, most in {"NAMED_BYTES": 1_000_000, "OTHER_BYTES": 1_000, "READ_BYTES": 2_000_000}.items():
+        monkeypatch.setattr(checkpoint, name, most)
     session.user("fits = np.zeros(100_000); idle = np.zeros(100_000); huge = np.zeros(1_000_000)")
-    session.user("rows = [{'n': n} for n in range(1000)]; was = huge")
+    session.user("was = huge; scaled = np.ones(1_000_000); unread = np.ones(1_000_000)")
     tracemalloc.start()
-    session.turn("pass", "fits += 1; huge = None; rows[0]['n'] = rows[-1]['n'] = -1")
+    changes = session.turn("fits += 1; huge = None; scaled *= 2; np.negative(unread, out=unread)")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     undone = session.undo()
     assert peak < 2_000_000
-    assert session("fits.sum(), huge is was, rows[0]['n'], rows[-1]['n']") == (0, True, -1, -1)
-    assert {undone.unknown[name] for name in ("idle", "rows", "huge")} == {"too large"}
+    assert session("fits.sum(), huge is was, scaled[0]") == (0, True, 2)
+    assert (undone.restored, list(undone.left)) == (["fits", "huge"], ["scaled"])
+    assert undone.unknown == {"unread": "too large"}
+    assert (changes.changed, changes.unknown) == (("fits", "huge", "scaled"), ("unread",))
 
 
-def test_a_value_too_large_to_read_goes_by_the_users_cells(session, monkeypatch):
-    monkeypatch.setattr(marks, "MOST_BYTES", 100_000)
-    session.turn("one = np.zeros(100_000); two = np.zeros(100_000)")
-    session.user("one[5] = 1")
+@pytest.mark.parametrize(("read", "verified"), [(1_000_000, True), (0, False)])
+def test_what_a_later_call_turns_to_is_verified_only_if_it_was_read_at_first(
+    session, monkeypatch, read, verified
+):
+    monkeypatch.setattr(checkpoint, "OTHER_BYTES", 0)
+    monkeypatch.setattr(checkpoint, "READ_BYTES", read)
+    session.user("x = np.zeros(1_000)")
+    session.turn("pass", "x += 1")
     undone = session.undo()
-    assert (undone.removed, list(undone.left)) == (["two"], ["one"])
+    assert (undone.restored, list(undone.unverified)) == ((["x"], []) if verified else ([], ["x"]))
+    assert session("x.sum()") == 0
+
+
+def test_half_of_a_value_is_never_restored(session, monkeypatch):
+    monkeypatch.setattr(checkpoint, "NAMED_BYTES", 1_000)
+    session.user("pair = {'small': np.zeros(1), 'large': np.zeros(1_000)}")
+    session.turn("pair['small'] += 1; pair['large'] += 1")
+    assert list(session.undo().left) == ["pair"]
+    assert session("pair['small'][0], pair['large'][0]") == (1, 1)
+
+
+def test_a_value_too_large_to_read_is_removed_only_if_no_cell_has_run(session, monkeypatch):
+    monkeypatch.setattr(snapshot, "MOST_BYTES", 100_000)
+    session.turn("one = np.zeros(100_000)")
+    assert session.undo().removed == ["one"]
+    session.turn("one = np.zeros(100_000)")
+    session.user("globals()['o' + 'ne'][5] = 1")
+    assert list(session.undo().left) == ["one"]
 
 
 def test_del_frees_what_a_turn_made_changed_or_only_read(session):
@@ -204,16 +380,51 @@ def test_del_frees_what_a_turn_made_changed_or_only_read(session):
     assert [reference() for reference in alive] == [None] * 3
 
 
-def test_older_turns_give_way_when_memory_is_short(session, monkeypatch):
+@pytest.mark.parametrize(
+    "value",
+    [
+        "np.ones(100_000)",
+        "np.ones(100_000)[:1]",
+        "sparse.csr_array(np.ones((300, 220)))",
+        "pd.DataFrame({'a': np.ones(100_000)})",
+        "pd.Series([f'{n:40}' for n in range(8_000)], dtype=object)",
+        "pl.DataFrame({'a': np.ones(100_000)})",
+        "pa.table({'a': np.ones(100_000)})",
+        "'x' * (800_000 + len(''))",
+        "[str(n) * 8 for n in range(9_000)]",
+        "io.BytesIO(bytes(800_000)).getbuffer()",
+        "iter([np.ones(100_000)])",
+        "(lambda held: lambda: held)(np.ones(100_000))",
+        "tree.DecisionTreeRegressor().fit(np.arange(5_500)[:, None], np.arange(5_500))",
+    ],
+)
+def test_older_turns_give_way_when_memory_is_short(session, monkeypatch, value):
+    monkeypatch.setattr(history, "MOST_HELD_BYTES", 2_000_000)
+    session.user(f"import io, pyarrow as pa; from scipy import sparse; from sklearn import tree; x = {value}")
+    for n in range(3):
+        session.turn(f"x = {value}; made{n} = 1")
+    undone = [session.undo() for _ in range(3)]
+    assert ["memory" in each.left.get("x", "") for each in undone] == [False, False, True]
+    assert undone[2].removed == ["made0"]
+
+
+def test_a_value_that_gave_way_is_freed(session, monkeypatch):
     monkeypatch.setattr(history, "MOST_HELD_BYTES", 1_000_000)
-    session.user("x = np.zeros(100_000)")
-    first = weakref.ref(session("x"))
-    session.turn("x = x + 1")
-    session.turn("x = x + 1")
+    session.user("from scipy import sparse; X = sparse.csr_array(np.ones((300, 220)))")
+    first = weakref.ref(session("X.data"))
+    session.turn("X = X * 2")
+    session.turn("X = X * 2")
     assert first() is None
-    assert session.undo().restored == ["x"]
-    assert "memory" in session.undo().left["x"]
-    assert session("x[0]") == 1
+
+
+@pytest.mark.skipif(int(pd.__version__.split(".")[0]) < 3, reason="Nothing is shared.")
+def test_columns_that_several_turns_keep_count_once(session, monkeypatch):
+    monkeypatch.setattr(history, "MOST_HELD_BYTES", 1_000_000)
+    monkeypatch.setattr(checkpoint, "COPIED_FRAME_BYTES", 0)
+    session.user("df = pd.DataFrame({'a': np.ones(100_000)})")
+    for n in range(3):
+        session.turn(f"df = df.rename(columns=lambda name: name + '{n}')")
+    assert [session.undo().restored for _ in range(3)] == [["df"]] * 3
 
 
 STATEMENTS = st.sampled_from(
@@ -292,7 +503,7 @@ def test_the_users_change_to_one_of_many_small_containers_stays(session, change)
 
 
 def test_a_row_that_was_saved_twice_gets_its_first_state(session, monkeypatch):
-    monkeypatch.setattr(snapshot, "OTHER_BYTES", 0)
+    monkeypatch.setattr(checkpoint, "OTHER_ITEMS", 0)
     session.user("early = [{'n': 0} for _ in range(300)]; late = early[:]")
     session.turn("early[0]['n'] = 1", "late[0]['n'] = 2")
     session.undo()
