@@ -52,7 +52,7 @@ def bare(server, project):
     return run
 
 
-def test_only_the_shield_and_undo_for_numpys_own_types_import_either(bare):
+def test_only_the_shield_imports_either(bare):
     failing = bare("""
         import importlib, pkgutil, codeagent_jupyter
         result = []
@@ -65,7 +65,7 @@ def test_only_the_shield_and_undo_for_numpys_own_types_import_either(bare):
                         result.append(module.name.partition(".")[2])
     """)
     others = {name for name in failing if not name.startswith("shield.")}
-    assert others == {"workspace.arrays", "workspace.frames"}
+    assert others == set()
 
 
 def test_polars_is_described_shown_and_undone_and_secrets_are_removed(bare, server, monkeypatch):

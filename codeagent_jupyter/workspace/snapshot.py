@@ -149,7 +149,7 @@ class Reader:
                 block.digest, block.inner = self.contents(block.kind, source)
 
     def contents(self, kind: Data, value: Any) -> tuple[bytes, list[Any]]:
-        digest, objects = xxhash.xxh3_128(), []
+        digest, objects = xxhash.xxh3_128(), list[Any]()
         for part in kind.parts(value):
             if holds_objects(part):
                 objects += part if type(part) is list else part.ravel().tolist()
