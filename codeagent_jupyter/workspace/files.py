@@ -55,6 +55,10 @@ class Files:
         self._files: dict[Path, _File] = {}
         self._folders: set[Path] = set()
         self._all_listed = True
+        # Now, since the first `gettempdir` opens a file while it holds a lock, and the hook hears of that.
+        self._not_covered = ["/dev", "/proc", "/sys"]
+        with suppress(OSError):
+            self._not_covered.append(os.path.realpath(tempfile.gettempdir()))
         self.held = 0
         # Of the call that is running: what it may write, and whether Python or a tool said so.
         self._expected: dict[Path, bool] = {}
@@ -166,9 +170,7 @@ class Files:
             return False
         if path.is_relative_to(self._project.folder):
             path = path.relative_to(self._project.folder)
-        elif any(
-            map(path.is_relative_to, (os.path.realpath(tempfile.gettempdir()), "/dev", "/proc", "/sys"))
-        ):
+        elif any(map(path.is_relative_to, self._not_covered)):
             return False
         return all(map(is_users_folder, path.parts[:-1]))
 
