@@ -96,13 +96,13 @@ def frames() -> None:
                 return connection.register("df", frame).execute(sql).fetchall()
 
             ours = partial(call, "Query", sql=sql)
-            memory = f"{growth(ours):.0f} MB against {growth(bare):.0f}"
+            memory = growth(ours)
             plain, checked = map(
                 statistics.median, zip(*[(cpu(bare), cpu(ours)) for _ in range(11)], strict=True)
             )
             print(
                 f"{library}, {label}: {checked * 1e3:.0f} ms against {plain * 1e3:.0f}, "
-                f"{checked / plain:.2f} times; {memory}"
+                f"{checked / plain:.2f} times, and {memory:.0f} MB more memory"
             )
 
 

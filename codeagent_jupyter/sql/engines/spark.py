@@ -24,8 +24,8 @@ class Spark(Engine):
     def __init__(self, session: Any) -> None:
         self._session = session
         self._tag = f"codeagent-query-{uuid.uuid4().hex}"
-        # Tags came to classic sessions with Spark 4. Both kinds of mark belong to this thread alone.
-        self._has_tags = "connect" in type(session).__module__ or not session.version.startswith("3.")
+        # Both kinds of mark belong to this thread alone. A classic session finds a tag only on that thread.
+        self._has_tags = "connect" in type(session).__module__
         if self._has_tags:
             session.addTag(self._tag)
         else:
