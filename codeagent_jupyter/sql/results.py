@@ -2,42 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 from ..core.artifacts import Artifact, artifact
 from ..core.text import counted
 from ..core.tools import ToolResult
-from ..workspace.inspection import Cell, cell, shorten, spell
+from ..workspace.inspection import MAX_CELL, Cell, cell, shorten, spell
 from .engine import Result
 
 MAX_ROWS = 200
+MAX_COLUMNS = 100
 TEXT_CHARACTERS = 12_000
 ARTIFACT_CHARACTERS = 200_000
 
 
-def query_result(result: Result) -> ToolResult:
-    rows = [[cell(value) for value in row] for row in result.rows]
+def query_result(result: Result, redact: Callable[[str], str] = str) -> ToolResult:
+    """A long value is redacted before it is cut, while any secret in it is still whole."""
+
+    def shown(value: object) -> Cell:
+        is_long = isinstance(value, str) and len(value) > MAX_CELL
+        return cell(redact(str(value)[: 30 * MAX_CELL]) if is_long else value)
+
+    rows = [list(map(shown, row[:MAX_COLUMNS])) for row in result.rows]
     lines = [" | ".join(map(_spell, row)) for row in rows]
     told = _fitting(lines, TEXT_CHARACTERS)
     size = f"More than {len(rows):,} rows" if result.truncated else counted(len(rows), "row")
     if result.truncated or told < len(rows):
         size += f", of which these are the first {told:,}. To see the rest, filter or aggregate"
-    heading = " | ".join(spell(column.name) for column in result.columns)
-    text = "\n".join([*result.notes, f"{size}:", heading, *lines[:told]])
+    heading = " | ".join(spell(column.name) for column in result.columns[:MAX_COLUMNS])
+    others = len(result.columns) - MAX_COLUMNS
+    ending = [f"({counted(others, 'more column')} not shown. Name those that you need.)"] * (others > 0)
+    text = "\n".join([*result.notes, f"{size}:", heading, *lines[:told], *ending])
     return ToolResult(text, artifacts=(_table(result, rows[: _fitting(lines, ARTIFACT_CHARACTERS)]),))
 
 
 def _table(result: Result, rows: list[list[Cell]]) -> Artifact:
     columns = []
-    for position, column in enumerate(result.columns):
+    for position, column in enumerate(result.columns[:MAX_COLUMNS]):
         types = {type(row[position]) for row in result.rows} - {type(None)}
         numeric = bool(types) and types <= {int, float, Decimal}
         kind = shorten(column.type.lower(), 60)
         columns.append({"name": shorten(column.name), "type": kind, "numeric": numeric, "index": False})
     total = None if result.truncated else len(result.rows)
     return artifact(
-        "table", {"columns": columns, "rows": rows, "total_rows": total, "total_columns": len(columns)}
+        "table", {"columns": columns, "rows": rows, "total_rows": total, "total_columns": len(result.columns)}
     )
 
 

@@ -2,6 +2,8 @@
 
 import datetime
 import decimal
+import gc
+import weakref
 
 import duckdb
 import numpy as np
@@ -197,6 +199,22 @@ def test_a_long_result_is_cut_and_says_so(analyst):
     assert (len(told.rows), told.table["total_rows"]) == (MAX_ROWS, None)
     assert f"More than {MAX_ROWS} rows" in told.text
     assert exact.table["total_rows"] == MAX_ROWS
+
+
+def test_a_wide_result_is_cut_and_says_so(analyst):
+    told = analyst({"wide": pd.DataFrame(np.zeros((1, 300)))}).query("from wide")
+    assert (len(told.names), told.table["total_columns"]) == (100, 300)
+    assert "200 more columns" in told.text
+
+
+def test_a_frame_is_not_kept_or_seen_after_its_query(analyst):
+    variables = {"sales": pd.DataFrame({"cost": (costs := np.arange(3.0))}, copy=False)}
+    asking, reference = analyst(variables), weakref.ref(costs)
+    assert asking.query("select sum(cost) from sales").rows == [[3.0]]
+    del variables["sales"], costs
+    gc.collect()
+    assert reference() is None
+    assert asking.query("from codeagent_table_0").status == "error"
 
 
 def test_an_error_names_the_nearest_table_or_column(analyst):

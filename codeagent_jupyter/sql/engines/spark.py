@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
+import threading
 import uuid
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -73,7 +75,20 @@ class Spark(Engine):
 
 @contextmanager
 def on_session(session: Any) -> Iterator[Engine]:
-    yield Spark(session)
+    """PySpark 4 logs each error with its Java stack, which would fill the user's cell."""
+    thread = threading.get_ident()
+
+    def is_anothers(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    with ExitStack() as stack:
+        with suppress(ImportError):
+            from pyspark.logger import PySparkLogger
+
+            logger = PySparkLogger.getLogger("SQLQueryContextLogger")
+            logger.addFilter(is_anothers)
+            stack.callback(logger.removeFilter, is_anothers)
+        yield Spark(session)
 
 
 def _columns(frame: Any) -> tuple[Column, ...]:

@@ -1,0 +1,61 @@
+"""A query is cited, redacted, recorded and delegated like any call."""
+
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from codeagent_jupyter import Agent, AgentError, Task, Team
+from tests.support.citing import citing
+from tests.support.model_server import calls, says
+from tests.support.subagents import delegates, results, script_each
+
+TOTAL = "select sum(cost) from sales"
+
+
+def sales(*costs):
+    return {"sales": pd.DataFrame({"cost": costs})}
+
+
+def test_a_note_cites_the_query(server, project):
+    server.script(calls("Query", sql=TOTAL), citing("It is 46.5. {0}"))
+    [note] = Agent(namespace=sales(40, 6.5), citations=True).run("Total?").notes
+    assert (note.tool, note.subject) == ("Query", TOTAL)
+
+
+def test_a_secret_is_removed_even_where_its_cell_is_cut(analyst, monkeypatch):
+    monkeypatch.setenv("WAREHOUSE_PASSWORD", secret := "plumtree-harbour-lantern")
+    told = analyst({"log": pd.DataFrame({"line": [secret, f"{'x' * 285} {secret}"]})}).query("from log")
+    assert len(told.rows) == 2
+    assert "plumtree" not in f"{told}"
+
+
+def test_a_replay_runs_the_query_again(server, project):
+    def ask(command, variables):
+        agent = Agent(namespace=variables)
+        agent.command(command)
+        return agent.run("Total?").text
+
+    server.script(calls("Query", sql=TOTAL), says("It is 3."))
+    assert ask("record r.yaml", sales(1, 2)) == ask("replay r.yaml", sales(1, 2)) == "It is 3."
+    with pytest.raises(AgentError, match=r"(?s)-3.*\+4"):
+        ask("replay r.yaml", sales(2, 2))
+
+
+def test_a_subagent_can_query(server, project):
+    script_each(server, Go=[delegates("Add"), says("Done.")], Add=[calls("Query", sql=TOTAL), says("7")])
+    Agent(namespace=sales(3, 4)).run("Go")
+    assert results(server, "Add")[0].endswith("\n7")
+
+
+def test_a_team_member_can_query_its_variables(server, project):
+    server.script(calls("Query", sql=TOTAL), says("7"))
+    Team(sales(3, 4), agent=Agent(namespace={})).run([Task("add", "Add", variables=["sales"])])
+    assert server.tool_results()[0].endswith("\n7")
+
+
+def test_a_turn_with_no_query_loads_no_engine(server, project):
+    server.script(says("Hello."))
+    code = "import sys, codeagent_jupyter as c; c.Agent().run('Hi'); print({'duckdb', 'sqlglot'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
