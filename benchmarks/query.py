@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, cast
 
 import duckdb
@@ -42,10 +43,12 @@ def caller(variables: dict[str, Any]) -> Callable[..., str]:
     tools = {tool.name: tool for tool in [*python_tools(workspace), *query_tools(workspace)]}
     gate = Gate(AgentSettings.from_layers([]), find_project())
 
+    context = cast(ToolContext, SimpleNamespace(redact=str))
+
     def call(name: str, /, **given: str) -> str:
         arguments = tools[name].validate(given)
         assert all(gate.judge(tools[name], arguments).decision == "allow" for _ in range(2))
-        return loop.run_until_complete(tools[name].run(arguments, cast(ToolContext, None))).value
+        return loop.run_until_complete(tools[name].run(arguments, context)).value
 
     return call
 

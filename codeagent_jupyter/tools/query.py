@@ -53,7 +53,7 @@ def query_tools(workspace: Workspace) -> list[Tool]:
     planner = QueryPlanner(workspace)
 
     @tool(name="Query", capability="read", group="python", editable="sql", view=sql_view)
-    async def query(sql: str, source: str | None = None) -> ToolResult:
+    async def query(sql: str, context: ToolContext, source: str | None = None) -> ToolResult:
         """Run one read-only SQL SELECT. Dataframes are tables, by variable name. So are CSV, Parquet, JSON
         and Excel files, by quoted path or glob. The dialect is DuckDB's, or else that of `source`.
 
@@ -62,7 +62,7 @@ def query_tools(workspace: Workspace) -> list[Tool]:
         """
         from ..sql.results import MAX_ROWS, query_result
 
-        return query_result(await planner.judged(sql, source).run(MAX_ROWS))
+        return query_result(await planner.judged(sql, source).run(MAX_ROWS), context.redact)
 
     return [replace(query, reads=planner.reads)]
 

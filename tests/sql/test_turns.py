@@ -57,5 +57,6 @@ def test_a_team_member_can_query_its_variables(server, project):
 
 def test_a_turn_with_no_query_loads_no_engine(server, project):
     server.script(says("Hello."))
-    code = "import sys, codeagent_jupyter as c; c.Agent().run('Hi'); print({'duckdb', 'sqlglot'} & set(sys.modules))"
+    code = "import sys, codeagent_jupyter as c; c.Agent().run('Hi')\n"
+    code += "print({'duckdb', 'sqlglot'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
