@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from ..core.errors import AgentError, UsageError
@@ -17,10 +17,14 @@ from ..core.shield_policy import BOUNDARIES, EVERYTHING, ShieldPolicy, merged, t
 from ..core.tools import Tool
 from .audit import Audit
 from .cutoffs import without_cut_offs, without_settings
-from .frames import variables
+from .frames import is_frame, variables
 from .holdings import Holdings, Namespaces
 from .scan import Scan, Scanner, TextKind
 from .store import Block, Protection, Store, without_targets
+from .tables import ProtectedTable
+
+if TYPE_CHECKING:
+    from ..sql.engine import Table
 
 COMMAND = "%agent protect"
 REMEMBERED = "what this project remembers"
@@ -125,6 +129,33 @@ class Shield:
         """Follow the frames and files as they are now. It reads the user's objects."""
         with self._lock:
             self._index(() if self.sealed else None)
+
+    def protected(self, name: str | Path, table: Table | None = None) -> ProtectedTable | None:
+        """A variable, a data file, or a `table` of the source `name`. None if it is shown to be open."""
+        holdings, label = self.holdings, str(name)
+        frame = next((each[label] for each in self.namespaces() if label in each), None)
+        held = holdings.latest.get(os.path.basename(label))
+        if self.policy.strict:
+            frame = held and held.copy
+        if not is_frame(frame):
+            return ProtectedTable(label, {}, "none", refusal=f"Load {label} as a dataframe, and ask of that.")
+        columns = {column: each.cls for column, each in holdings.columns_of(label, frame).items()}
+        if lost := holdings.lost_people(label):
+            refusal = f"Make {label} again from {lost[0]}, and keep the column {lost[1]!r}."
+            return ProtectedTable(label, columns, "lost", refusal=refusal, derived=True, data=frame)
+        people = held.index.people if held and held.index else None
+        derived = label in holdings.computed or not (held and held.target)
+        origins = (self.protected(each) for each in self.policy.protect if derived and each != label)
+        return ProtectedTable(
+            label,
+            columns,
+            "key" if people else "rows",
+            people.column if people else "",
+            derived=derived,
+            origins=() if label in self.policy.protect else tuple(filter(None, origins)),
+            rows=len(frame),
+            data=frame,
+        )
 
     def remember_shapes(self) -> None:
         """For what was protected before it was loaded."""
