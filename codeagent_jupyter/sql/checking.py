@@ -35,7 +35,11 @@ class CheckedQuery:
         try:
             result = self.engine.run(self.tree, limit)
         except EngineError as error:
-            raise EngineError(f"{error}{self._column_advice(str(error))}") from None
+            advice = self._column_advice(message := str(error))
+            # DuckDB's own guesses are among only those columns of a frame that the query names.
+            raise EngineError(
+                message.partition("\nCandidate bindings")[0] + advice if advice else message
+            ) from None
         return replace(result, notes=self.engine.notes)
 
     def _column_advice(self, message: str) -> str:

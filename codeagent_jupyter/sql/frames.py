@@ -6,7 +6,7 @@ import importlib.util
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +21,10 @@ _UNIFORM = ("string", "date", "datetime", "time", "decimal", "integer", "floatin
 class Frame(ABC):
     """`names` are unique whatever their case, as SQL needs. `notes` tell of those that had to change."""
 
-    def __init__(self, labels: Sequence[object]) -> None:
+    def __init__(self, labels: Sequence[object], dtypes: Iterable[object] = ()) -> None:
+        zones = (getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None) for dtype in dtypes)
+        self.zones = {str(getattr(zone, "key", None) or zone) for zone in zones if zone}
+        """The time zones of its columns."""
         self.names = sql_names(labels)
         changed = [
             f'"{name}"' for label, name in zip(labels, self.names, strict=True) if _text(label) != name
@@ -105,7 +108,8 @@ class _Pandas(Frame):
         if self._numbered and "index" in (_text(label).lower() for label in labels[:-1]):
             self._levels, self._numbered = [], False
             labels.pop()
-        super().__init__(labels)
+        index_types = index.dtypes if isinstance(index, pandas.MultiIndex) else [index.dtype]
+        super().__init__(labels, [*frame.dtypes, *index_types])
 
     def sample(self) -> Any:
         return self._select(range(len(self.names) - self._numbered), sample=True)
@@ -159,7 +163,7 @@ class _Arrow(Frame):
 
         is_column = isinstance(value, pa.Array | pa.ChunkedArray)
         self._table = pa.table({"value": value}) if is_column else value
-        super().__init__(self._table.schema.names)
+        super().__init__(self._table.schema.names, self._table.schema.types)
 
     def _select(self, positions: Sequence[int], *, sample: bool) -> Any:
         import pyarrow as pa
@@ -175,19 +179,20 @@ class _Polars(Frame):
             value = polars.Series.to_frame(value, value.name or "value")
         self._frame = value
         self._schema = value.collect_schema()
-        super().__init__(self._schema.names())
+        super().__init__(self._schema.names(), self._schema.dtypes())
 
     def _select(self, positions: Sequence[int], *, sample: bool) -> Any:
         polars, types = sys.modules["polars"], self._schema.dtypes()
         frame = polars.DataFrame(schema=self._schema) if sample else self._frame
-        chosen = frame.select(
-            (
-                polars.when(polars.nth(at).is_not_null()).then(polars.lit("<object>"))
-                if types[at] == polars.Object
-                else polars.nth(at)
-            ).alias(self.names[at])
-            for at in positions
-        )
+
+        def column(position: int) -> Any:
+            """Arrow has neither Python objects nor integers of 128 bits."""
+            values, dtype = polars.nth(position), types[position]
+            if dtype == polars.Object:
+                return polars.when(values.is_not_null()).then(polars.lit("<object>"))
+            return values.cast(polars.Decimal(38, 0)) if str(dtype).endswith("Int128") else values
+
+        chosen = frame.select(column(position).alias(self.names[position]) for position in positions)
         if isinstance(chosen, polars.LazyFrame):
             # DuckDB by itself would collect all of it, even for LIMIT 5.
             return _Stream(lambda: chosen.collect_batches(lazy=True), chosen.collect_schema())
@@ -219,7 +224,7 @@ class _Dask(Frame):
     def __init__(self, value: Any) -> None:
         self._frame = value.to_frame(value.name or "value") if value.ndim == 1 else value
         self._empty = _Pandas(self._frame._meta_nonempty)
-        self._width = len(self._frame.columns)
+        self._width, self.zones = len(self._frame.columns), self._empty.zones
         self.names, self.notes = self._empty.names[: self._width + (value.index.name is not None)], []
 
     def _select(self, positions: Sequence[int], *, sample: bool) -> Any:

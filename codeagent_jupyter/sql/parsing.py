@@ -119,7 +119,8 @@ def _check_is_query(node: exp.Expr, dialect: str) -> None:
     if isinstance(node, _DUCKDB_QUERIES if dialect == "duckdb" else _QUERIES):
         return
     looks = isinstance(node, exp.Show | exp.Describe | exp.Pragma) or node.name.upper() == "SHOW"
-    advice = "DescribeData lists tables and columns." if looks else "It cannot run any other statement."
+    catalog = "SELECT sql FROM sqlite_master" if dialect == "sqlite" else "DescribeData"
+    advice = f"For tables and columns, use {catalog}." if looks else "It cannot run any other statement."
     raise ToolError(f"{_ONLY_READS} {advice}")
 
 

@@ -126,6 +126,17 @@ def test_every_pandas_type_can_be_read(analyst):
     ]
 
 
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "+09:00"])
+def test_days_are_those_of_the_frames_time_zone(analyst, zone):
+    frame = pd.DataFrame({"at": pd.date_range("2024-01-01", periods=1, tz=zone)})
+    variables = {"local": frame, "arrow": pa.table(frame), "utc": frame.set_index("at").tz_convert("UTC")}
+    *own, mixed = analyst(variables).queries(
+        f'select year(a."at") from {tables}' for tables in ("local a", "arrow a", "utc a", "local a, utc")
+    )
+    assert [told.rows for told in own] == [[[2024]], [[2024]], [[2023]]]
+    assert mixed.rows == [[2023]] and "UTC" in mixed.text
+
+
 def test_one_odd_value_far_down_an_object_column_is_not_lost(analyst):
     values = pd.Series([1] * 5_003, dtype=object)
     values[2_502] = 1.5

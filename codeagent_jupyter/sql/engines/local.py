@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import atexit
 import functools
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import duckdb
 from sqlglot import exp
 
 from ...core.errors import ToolError
@@ -77,6 +79,19 @@ class LocalDuckDB(DuckDB):
         self._add(label, name)
         self.notes += tuple(f"{label}: {note}" for note in frame.notes)
 
+    def choose_time_zone(self) -> None:
+        """DuckDB has one zone for a query. With the frames' own, a day or a year is what pandas would say."""
+        zones = {zone for frame in self._frames.values() for zone in frame.zones}
+        if len(zones) == 1:
+            with suppress(duckdb.Error):  # A bare offset, such as UTC+05:30.
+                self.connection.execute(f"SET SESSION TimeZone = {self.literal(_zone_name(min(zones)))}")
+                return
+        if zones:
+            self.connection.execute("SET SESSION TimeZone = 'UTC'")
+            self.notes += (
+                "Times with a zone are in UTC, and so are their days. AT TIME ZONE converts them.",
+            )
+
     def find(self, name: Sequence[exp.Identifier]) -> Table | None:
         return self._by_label.get(".".join(part.name for part in name))
 
@@ -122,6 +137,7 @@ def on_tables(tables: Mapping[str, Any], cancellation: Cancellation) -> Iterator
                 engine.add_file(label, files[label])
             else:
                 engine.add_frame(label, Frame.of(value))
+        engine.choose_time_zone()
         yield engine
 
 
@@ -130,6 +146,7 @@ def _locked(paths: Sequence[str]) -> Iterator[Any]:
     with confined() as connection:
         # DuckDB guesses the type of a column of Python objects from this many of them.
         connection.execute(f"SET GLOBAL pandas_analyze_sample = {2**62}")
+        connection.execute("SET allowed_configs = ['TimeZone']")
         lock(connection, paths)
         yield connection
 
@@ -140,6 +157,13 @@ def _shared() -> Any:
     stack = ExitStack()
     atexit.register(stack.close)
     return stack.enter_context(_locked(()))
+
+
+def _zone_name(zone: str) -> str:
+    """The name of a fixed offset of whole hours has the opposite sign. DuckDB misreads any other offset."""
+    if offset := re.fullmatch(r"(?:UTC)?([+-])(\d\d):00", zone):
+        return f"Etc/GMT{'-' if offset[1] == '+' else '+'}{int(offset[2])}"
+    return "unknown" if ":" in zone else zone
 
 
 def _may_use_any_column(tree: exp.Expr) -> bool:
