@@ -64,6 +64,8 @@ def parse(sql: str, dialect: str, *, generated: bool = False) -> exp.Expr:
     _check_is_query(tree, dialect)
     for node in list(tree.walk()):
         _check_node(node, dialect)
+        if isinstance(node, exp.With) and dialect in ("sqlite", "tsql"):
+            node.set("recursive", True)  # There, it goes without saying.
     return tree
 
 
