@@ -160,6 +160,9 @@ def summary(tool: Tool | None, arguments: Arguments) -> str:
     subject = tool.subject if tool else None
     if subject and len(arguments) > 1 and "pattern" in arguments:
         text = f"{arguments['pattern']} in {arguments.get(subject.argument) or '.'}"
+    elif tool and tool.reads and "sql" in arguments:
+        place = f"{source}: " if (source := arguments.get("source")) else ""
+        text = place + " ".join(str(arguments["sql"]).split())
     elif subject and subject.argument in arguments:
         text = str(arguments[subject.argument])
     else:

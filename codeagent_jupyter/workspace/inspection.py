@@ -217,6 +217,8 @@ def shape(value: Any) -> str:
         return f"{name}, {counted(len(value), 'item')}" if any(cls is sized for sized in _SIZED) else name
     if package not in ("", "__main__"):
         name = f"{package} {name}"
+    if package == "sqlalchemy" and type_name(value) in ("Engine", "Connection"):
+        return f"{name}, {value.dialect.name}"
     if package == "numpy" and type_name(value) == "ndarray":
         return f"{name}, shape {value.shape}, {value.dtype.name}"
     data = plain_data(value)

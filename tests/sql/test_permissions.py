@@ -36,6 +36,7 @@ def test_a_server_is_not_contacted_before_the_user_agrees_to_that_one(analyst):
     assert asking.query(COUNT, "live").status == asking.describe("live").status == "denied"
     assert asking.query(COUNT, "test").status == "error"
     assert contacted == ["test"]
+    assert "live: sqlalchemy Engine, postgresql" in str(asking.server.requests[0]["messages"])
 
 
 def test_a_duckdb_connection_with_python_functions_asks(analyst):
