@@ -33,8 +33,7 @@ from .python_host import OnQuestion, PythonHost, log_warnings
 from .sessions.catalog import any_shielded
 from .sessions.session import Session, folder_of
 from .shield.guard import Guard
-from .skills.library import Library
-from .skills.loading import SkillFiles
+from .skills.library import Library, SkillFiles
 from .system.loop import on_worker
 from .turn.conversation import Conversation
 from .turn.prompt import check_length

@@ -18,7 +18,7 @@ from .hooks.registry import TurnHooks
 from .permissions.gate import Gate
 from .sessions.session import Node, Storage
 from .shield.guard import Guard, GuardedModel
-from .skills.loading import Skills
+from .skills.library import Skills
 from .tools.mcp.config import check_servers
 from .turn.context import Delegation, SharedState, TurnContext
 from .turn.conversation import Conversation

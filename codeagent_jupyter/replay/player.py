@@ -128,7 +128,9 @@ class TurnPlayer(CallObserver):
         return ModelInfo(f"replay of {self._turn.model}", self._player.path.name, priced=True)
 
     async def begin(self) -> TurnPlayer:
-        """Check what an answer with no call rests on."""
+        """Label the turn, and check what an answer with no call rests on."""
+        for label in self._labels():
+            self._start.host.emit(label)
         if (self._turn.frames or self._turn.values) and self._start.shield != "strict":
             self._differences += await on_caller(lambda: list(self._changed_variables()))
         return self
@@ -136,8 +138,6 @@ class TurnPlayer(CallObserver):
     async def complete(self, request: Request, emit: Emit) -> Reply:
         if not self._begun:
             self._begun = True
-            for label in self._labels():
-                emit(label)
             self._check_the_start()
         await self._check()
         texts: list[str] = []

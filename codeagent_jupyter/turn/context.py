@@ -16,7 +16,7 @@ from ..core.tools import Tool, ToolContext, TurnObserver
 from ..hooks.registry import TurnHooks
 from ..permissions.gate import Gate
 from ..shield.guard import Guard, GuardedModel
-from ..skills.loading import Skills
+from ..skills.library import Skills
 from ..workspace.variables import Workspace
 from .conversation import Conversation
 from .instructions import Instructions
