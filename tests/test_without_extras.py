@@ -64,7 +64,7 @@ def test_only_the_shield_imports_either(bare):
                     if error.name in ("numpy", "PIL"):
                         result.append(module.name.partition(".")[2])
     """)
-    others = {name for name in failing if not name.startswith("shield.")}
+    others = {name for name in failing if not name.startswith(("shield.", "sql.stats."))}
     assert others == set()
 
 

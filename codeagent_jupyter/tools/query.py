@@ -10,6 +10,7 @@ from ..core.errors import ToolError
 from ..core.tools import Arguments, DataRead, Tool, ToolContext, ToolResult
 from ..workspace.variables import Workspace, user_variables
 from .decorator import tool
+from .stats import stats_tools
 
 if TYPE_CHECKING:
     from ..sql.querying import QueryPlan
@@ -64,7 +65,7 @@ def query_tools(workspace: Workspace) -> list[Tool]:
 
         return query_result(await planner.judged(sql, source).run(MAX_ROWS), context.redact)
 
-    return [replace(query, reads=planner.reads)]
+    return [replace(query, reads=planner.reads), *stats_tools(planner.reads, planner.judged)]
 
 
 def sql_view(arguments: Arguments, context: ToolContext) -> Artifact:

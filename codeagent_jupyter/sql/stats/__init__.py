@@ -1,0 +1,1 @@
+"""Tests and models on a query's rows: formula, design, fit, report."""
