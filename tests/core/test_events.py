@@ -4,6 +4,7 @@ from dataclasses import asdict
 from codeagent_jupyter.core import events as ev
 from codeagent_jupyter.core.artifacts import artifact
 from codeagent_jupyter.core.events import Usage
+from scripts import event_types
 
 
 def test_json_has_the_type_and_every_nested_field():
@@ -16,3 +17,7 @@ def test_a_host_can_rewrite_its_json_without_changing_the_event():
     fields = ev.to_json(ev.ToolFinished("1", "RunPython", "ok", "", (picture,), ({"data": {}},)))
     fields["artifacts"][0]["payload"]["data"] = 0
     assert picture["payload"]["data"] == "AAAA" and "displays" not in fields
+
+
+def test_the_typescript_types_are_up_to_date():
+    assert event_types.TARGET.read_text("utf-8") == event_types.source(), "Run scripts/event_types.py."

@@ -1,5 +1,5 @@
 import { h, OWN_KEYS } from "../dom";
-import type { Artifact } from "../events";
+import { ARTIFACT_SCHEMA, ARTIFACT_VERSION, type Artifact, type ArtifactKind } from "../events";
 import { visible } from "../text";
 import { codeBlock, diffBlock } from "./code";
 import { table } from "./table";
@@ -24,14 +24,16 @@ function image(payload: { media_type: string; data: string; alt: string; width?:
   return h("div", "ca-image", h("img", { src, width, alt: payload.alt || "Image" }));
 }
 
-const KINDS = new Map<string, (payload: never) => Node>([
-  ["text", ({ text }: { text: string }) => output(text.replace(/\n$/, ""))],
-  ["code", codeBlock],
-  ["diff", diffBlock],
-  ["error", error],
-  ["image", image],
-  ["table", table],
-]);
+const KINDS = new Map<string, (payload: never) => Node>(
+  Object.entries({
+    text: ({ text }: { text: string }) => output(text.replace(/\n$/, "")),
+    code: codeBlock,
+    diff: diffBlock,
+    error,
+    image,
+    table,
+  } satisfies Record<ArtifactKind, unknown>),
+);
 
 const ICONS = new Map(
   Object.entries({ text: "≡", table: "▦", image: "◩", code: "{}", diff: "±", error: "⚠" }),
@@ -45,7 +47,7 @@ function symbol(icon: string, kind: string): Node {
 
 function draw({ schema, version, kind, icon, title, payload }: Artifact): Node {
   const drawer = KINDS.get(kind);
-  if (schema !== "codeagent.tool-artifact" || version !== 1 || !drawer) throw new TypeError("Unknown.");
+  if (schema !== ARTIFACT_SCHEMA || version !== ARTIFACT_VERSION || !drawer) throw new TypeError("Unknown.");
   const heading =
     title && kind !== "diff" && h("div", "ca-caption", symbol(icon, kind), " ", h("b", "", visible(title)));
   return h("div", "ca-artifact", heading, drawer(payload as never));

@@ -4,6 +4,6 @@ import { notesHtml } from "../markdown/marks";
 import { markdown } from "../markdown/render";
 
 /** A reply whose citations were checked, and then its notes. It arrives whole. */
-export function cited(text: string, notes: Note[]): Node[] {
-  return [h("div", "ca-prose", parse(markdown.render(text, { notes }))), parse(notesHtml(notes))];
+export function cited(text: string, notes: Note[]): Element[] {
+  return [h("div", "ca-prose", parse(markdown.render(text, { notes }))), ...parse(notesHtml(notes)).children];
 }

@@ -1,6 +1,13 @@
 import { button, h, OWN_KEYS } from "../dom";
-import type { Answer, Option, Question } from "../events";
+import type { Option, Question } from "../events";
 import { visible, withCodeSpans } from "../text";
+
+export interface Answer {
+  id: string;
+  token: string;
+  choice: string;
+  text: string;
+}
 
 const RETRY_MS = 3000;
 let details = 0;

@@ -1,6 +1,6 @@
 import { installActions } from "../actions";
 import { h } from "../dom";
-import type { Answer, End, Question, Started, TurnEvent } from "../events";
+import type { End, Note, Question, Started, TurnEvent } from "../events";
 import { installStyles } from "../styles";
 import { withCodeSpans } from "../text";
 import { Activity } from "./activity";
@@ -8,7 +8,7 @@ import { disclosure } from "./artifact";
 import { cited } from "./cited";
 import { footer } from "./footer";
 import { Prose } from "./prose";
-import { QuestionForm } from "./question";
+import { type Answer, QuestionForm } from "./question";
 import { ToolCard } from "./tool-card";
 import type { WithheldHost } from "./withheld";
 
@@ -30,7 +30,7 @@ export class Turn {
   private readonly questions = new Map<string, QuestionForm>();
   private started: Started | undefined;
   private streaming: { type: string; prose: Prose; text: string } | undefined;
-  private retractable: HTMLElement[] = [];
+  private retractable: Element[] = [];
 
   constructor(private readonly host: TurnHost) {
     installStyles();
@@ -73,8 +73,7 @@ export class Turn {
         this.stream(event.type, event.text);
         break;
       case "cited":
-        this.streaming?.prose.element.replaceWith(...cited(this.streaming.text, event.notes));
-        this.streaming = undefined;
+        this.cite(event.notes);
         break;
       case "retracted":
         for (const element of this.retractable) element.remove();
@@ -114,6 +113,10 @@ export class Turn {
       case "end":
         this.end(event);
         break;
+      case "status":
+        break;
+      default:
+        event satisfies never;
     }
   }
 
@@ -133,6 +136,14 @@ export class Turn {
     }
     this.streaming.text += text;
     this.streaming.prose.append(text);
+  }
+
+  private cite(notes: Note[]): void {
+    if (!this.streaming) return;
+    const elements = cited(this.streaming.text, notes);
+    this.streaming.prose.element.replaceWith(...elements);
+    this.retractable.push(...elements);
+    this.streaming = undefined;
   }
 
   private endReply(): void {

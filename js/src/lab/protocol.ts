@@ -1,7 +1,8 @@
 /** What crosses the comm. The other end is codeagent_jupyter/notebook/sidebar/. */
 import type { IOutput } from "@jupyterlab/nbformat";
+import type { Answer } from "../components/question";
 import type { WithheldMessage } from "../components/withheld";
-import type { Answer, Started, TurnEvent } from "../events";
+import type { Started, TurnEvent } from "../events";
 
 export interface Facts {
   model: string;
