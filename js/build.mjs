@@ -1,15 +1,20 @@
 // Builds everything that the Python package serves from its static/ folder, and the Lab extension.
-import { createHash } from "node:crypto";
+import { execFile } from "node:child_process";
 import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { createRequire } from "node:module";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
 import { build } from "esbuild";
 
 process.chdir(fileURLToPath(new URL(".", import.meta.url)));
 const STATIC = "../codeagent_jupyter/static";
 const LAB = "dist/labextension";
+const LAB_PACKAGE = "dist/package";
 const NAME = "codeagent-jupyter";
 const packages = new Set();
+const external = new Set();
+const { resolve } = createRequire(import.meta.url);
 
 async function bundle(entry, options = {}) {
   const { outputFiles, metafile } = await build({
@@ -26,6 +31,9 @@ async function bundle(entry, options = {}) {
   for (const path of Object.keys(metafile.inputs)) {
     const folder = path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0];
     if (folder) packages.add(folder);
+  }
+  for (const { imports } of Object.values(metafile.outputs)) {
+    for (const each of imports) if (each.kind === "import-statement") external.add(each.path);
   }
   return outputFiles[0].text.trim();
 }
@@ -46,31 +54,33 @@ async function licence(folder) {
   return `${name} ${version}\n\n${(await readFile(`${folder}/${file}`, "utf8")).trim()}\n`;
 }
 
-/** Lab provides its own packages, so this needs none of them installed. */
+/** Bundles the extension as an npm package, which Lab's builder turns into what Lab loads. */
 async function labExtension() {
-  const options = { format: "cjs", external: ["@jupyterlab/*", "@lumino/*"], plugins: [cssAsText] };
-  const code = await bundle("src/lab/index.ts", options);
-  const shared = new Set(Array.from(code.matchAll(/require\("(@[^"]+)"\)/g), (match) => match[1]));
-  const define = { NAME: JSON.stringify(NAME), SHARED: JSON.stringify([...shared]) };
-  const container = await bundle("src/lab/container.js", { format: "iife", define });
-  const entry = `(()=>{function extension(module,require){${code}\n}${container}})();\n`;
-  // Lab tells browsers to keep these files, so the name has to change with the content.
-  const load = `static/remoteEntry.${createHash("sha256").update(entry).digest("hex").slice(0, 16)}.js`;
-  const [, version] = (await readFile("../pyproject.toml", "utf8")).match(/^version = "(.*)"/m);
-  const jupyterlab = { extension: true, schemaDir: "schema", _build: { load, extension: "./extension" } };
-  const manifest = JSON.stringify({
-    name: NAME,
-    version,
-    description: "The agent's side panel.",
-    jupyterlab,
+  const code = await bundle("src/lab/index.ts", {
+    external: ["@jupyterlab/*", "@lumino/*"],
+    plugins: [cssAsText],
   });
-  return {
-    [load]: entry,
-    "package.json": manifest,
-    "install.json": JSON.stringify({ packageManager: "python", packageName: NAME }),
-    [`schemas/${NAME}/package.json.orig`]: manifest,
-    [`schemas/${NAME}/panel.json`]: await readFile("src/lab/panel.schema.json", "utf8"),
-  };
+  const [, version] = (await readFile("../pyproject.toml", "utf8")).match(/^version = "(.*)"/m);
+  // The builder would ask for its own release of each, and any Lab 4 will do.
+  const sharedPackages = Object.fromEntries(
+    [...external].map((name) => [name, { bundled: false, requiredVersion: false }]),
+  );
+  const jupyterlab = { extension: true, schemaDir: "schema", outputDir: "../labextension", sharedPackages };
+  await write(LAB_PACKAGE, {
+    "package.json": JSON.stringify({
+      name: NAME,
+      version,
+      description: "The agent's side panel.",
+      jupyterlab,
+    }),
+    "index.js": code,
+    "schema/panel.json": await readFile("src/lab/panel.schema.json", "utf8"),
+  });
+  const builder = resolve("@jupyter/builder/lib/build-labextension.js");
+  const core = resolve("@jupyterlab/core-meta/core.package.json");
+  await promisify(execFile)(process.execPath, [builder, "--core-package-file", core, LAB_PACKAGE]);
+  await rm(LAB_PACKAGE, { recursive: true });
+  await write(LAB, { "install.json": JSON.stringify({ packageManager: "python", packageName: NAME }) });
 }
 
 async function write(folder, files) {
@@ -94,12 +104,8 @@ const files = {
   "widget.js": await script("widget", { plugins: [cssAsText] }),
   "saved.json": JSON.stringify(saved),
 };
-const lab = await labExtension();
+await labExtension();
 const licences = await Promise.all([...packages].sort().map(licence));
 files["THIRD_PARTY_LICENSES.txt"] = licences.join(`\n${"-".repeat(80)}\n\n`);
 
 await write(STATIC, files);
-await write(LAB, lab);
-for (const name of await readdir(`${LAB}/static`)) {
-  if (!(`static/${name}` in lab)) await rm(`${LAB}/static/${name}`, { force: true });
-}

@@ -17,7 +17,7 @@ class FrontEnd(BuildHookInterface):  # type: ignore[type-arg]  # Its parameters 
         npm = shutil.which("npm")
         if npm is None:
             raise RuntimeError(
-                "Building from a clone needs Node.js 20 or later, and `npm` was not found. "
+                "Building from a clone needs Node.js 20.19+ or 22.12+, and `npm` was not found. "
                 "Install Node.js, or install a wheel."
             )
         js = root / "js"

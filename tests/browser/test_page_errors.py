@@ -24,7 +24,11 @@ def test_errors_in_the_widget_and_the_extension_fail_a_test_with_their_stacks(la
     notebook, sidebar = lab.open("%%agent\nGo"), Sidebar(lab.page)
     for start, turn, script in [
         (lambda: notebook.run(0), notebook.live(), "codeagent-jupyter/widget.js"),
-        (lambda: sidebar.open().send("Go"), sidebar.last.filter(has_text="Stop"), "/static/remoteEntry"),
+        (
+            lambda: sidebar.open().send("Go"),
+            sidebar.last.filter(has_text="Stop"),
+            "codeagent-jupyter/static/",
+        ),
     ]:
         broken, seen = threading.Event(), threading.Event()
         lab.model.script(says(broken, "Text", seen))
@@ -34,7 +38,9 @@ def test_errors_in_the_widget_and_the_extension_fail_a_test_with_their_stacks(la
         broken.set()
         wait_for_error(lab, "sabotaged", script)
         seen.set()
-    with pytest.raises(AssertionError, match=r"(?s)sabotaged.*widget\.js.*sabotaged.*remoteEntry"):
+    with pytest.raises(
+        AssertionError, match=r"(?s)sabotaged.*widget\.js.*sabotaged.*codeagent-jupyter/static/"
+    ):
         lab.reset()
 
 
