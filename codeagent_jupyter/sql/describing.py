@@ -1,28 +1,34 @@
-"""DescribeData of a database or a lazy frame: names, types and keys, with no row read or computed."""
+"""DescribeData of a data file, a database or a lazy frame. Of the last two, no row is read or computed."""
 
 from __future__ import annotations
 
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from dataclasses import replace
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from rich.filesize import decimal
 from sqlglot import exp
 
 from ..core.artifacts import Artifact, artifact
 from ..core.errors import ToolError
 from ..core.text import counted
 from ..core.tools import ToolResult
-from ..workspace.inspection import shape, shorten
+from ..workspace.inspection import shape, shorten, size_text
 from .checking import listed, no_table
 from .engine import Column, Engine, Table, engine_errors
+from .files import format_of
 from .frames import sql_names
 from .kinds import kind_of
+from .names import chosen_columns, matches
 from .querying import with_engine
+from .results import query_result
 from .sources import Source, through
 
+FIRST_ROWS = 5
 MOST_TABLES = 25
 MOST_NAMES = 60
 MOST_COLUMNS = 300
@@ -33,13 +39,44 @@ async def describe_source(name: str, source: Source, search: str) -> ToolResult:
     return await with_engine(source, lambda engine: _database(name, source, engine, search))
 
 
+async def describe_files(name: str, source: Source, search: str) -> ToolResult:
+    return await with_engine(source, lambda engine: _files(name, source, engine, search))
+
+
+def _files(name: str, source: Source, engine: Engine, search: str) -> ToolResult:
+    [table] = engine.catalog()
+    paths = [Path(read.name) for read in source.reads]
+    size = decimal(sum(path.stat().st_size for path in paths))
+    size += f" in {len(paths):,} files" * (len(paths) > 1)
+    rows = exp.table_(table.parts[0])
+    [(count,)] = engine.run(exp.select("count(*)").from_(rows), 1).rows
+    positions, others = chosen_columns(
+        [c.name for c in table.columns], [c.type for c in table.columns], search
+    )
+    columns = [table.columns[at] for at in positions]
+    lines = [
+        f"{name}: {format_of(paths[0].name)}, {size}, {size_text(count, len(table.columns))}. "
+        f"Query it with FROM {engine.literal(name)}.",
+        *(note.removeprefix(f"{name}: ") for note in engine.notes),
+        *others,
+    ]
+    if not columns:
+        return ToolResult("\n".join(lines))
+    lines += ["Columns:", *(f"- {engine.written(c.name):.200} ({shorten(c.type, 200)})" for c in columns)]
+    first = exp.select(*(exp.column(column.name, quoted=True) for column in columns)).from_(rows)
+    page = query_result(replace(engine.run(first, FIRST_ROWS), truncated=False))
+    lines += ["First rows:", page.value.partition("\n")[2]]
+    payload = {**page.artifacts[0]["payload"], "total_rows": count, "total_columns": len(table.columns)}
+    return ToolResult("\n".join(lines), artifacts=(artifact("table", payload, title=name),))
+
+
 def describe_lazy(name: str, value: Any, search: str) -> ToolResult:
     with engine_errors():
         columns = _lazy_columns(value)
     heading = f"{name}: {shape(value)}, not computed"
     if columns is None:
         return ToolResult(f"{heading}. Its columns depend on the user's functions. Query `DESCRIBE {name}`.")
-    found = [column for column in columns if _matches(column.name, search)]
+    found = [column for column in columns if matches(column.name, search)]
     lines = [f"{heading}, {counted(len(columns), 'column')}. {through(name, value)}"]
     if search:
         lines.append(f"{counted(len(found), 'column')} with {search!r:.80}:")
@@ -47,11 +84,6 @@ def describe_lazy(name: str, value: Any, search: str) -> ToolResult:
     if len(found) > 100:
         lines.append(f"And {len(found) - 100:,} more. Give `search` a part of a name to find them.")
     return ToolResult("\n".join(lines), artifacts=(_artifact(name, [Table(name, (), tuple(found))]),))
-
-
-def _matches(name: str, search: str) -> bool:
-    name, search = name.lower(), search.strip().lower()
-    return search in name or fnmatchcase(name, search)
 
 
 def _database(name: str, source: Source, engine: Engine, search: str) -> ToolResult:
@@ -85,9 +117,9 @@ def _search(tables: list[Table], search: str) -> list[Table]:
     """The table of exactly that name, or else those that match by name and then by a column."""
     if exact := [table for table in tables if table.label.lower() == search.strip().lower()]:
         return exact
-    by_name = [table for table in tables if _matches(".".join(table.parts[-2:]), search)]
-    by_name += [table for table in tables if _matches(table.label, search)]
-    by_column = [table for table in tables if any(_matches(each.name, search) for each in table.columns)]
+    by_name = [table for table in tables if matches(".".join(table.parts[-2:]), search)]
+    by_name += [table for table in tables if matches(table.label, search)]
+    by_column = [table for table in tables if any(matches(each.name, search) for each in table.columns)]
     return list({table.parts: table for table in (*by_name, *by_column)}.values())
 
 
@@ -98,7 +130,7 @@ def _filled(table: Table, engine: Engine) -> Table:
 def _entry(table: Table, engine: Engine, search: str, room: int) -> str:
     columns = list(table.columns)
     if len(columns) > room and search:
-        columns.sort(key=lambda column: not _matches(column.name, search))
+        columns.sort(key=lambda column: not matches(column.name, search))
     texts = [f"{engine.written(column.name)} {shorten(column.type, 40)}".strip() for column in columns]
     size = "" if table.rows is None else f" (about {counted(table.rows, 'row')})"
     keys = [] if table.is_view else engine.keys(table)

@@ -59,7 +59,8 @@ async def admit_prompt(turn: TurnContext, prompt: str, taken: list[tuple[str, st
             raise AgentError(f"The skill `{skill}` was not loaded. {loaded.text}")
         text = f"{loaded.text}\n\nFollow the skill above for this request:\n{prompt}"
     variables = turn.workspace.namespace if turn.workspace else ()
-    wanted = {name: call for name, call in mentioned(prompt, variables) if call.name in turn.tools}
+    describes = "DescribeData" in turn.tools and turn.guard.level == "off"
+    wanted = {n: call for n, call in mentioned(prompt, variables, describes) if call.name in turn.tools}
     results = await _fetch(turn, list(wanted.values()))
     context = [hooked.context, *(f"@{name}:\n{r.text}" for name, r in zip(wanted, results, strict=True))]
     while turn.attached:
@@ -91,12 +92,15 @@ async def subagent_prompt(turn: TurnContext, prompt: str, from_hooks: str) -> Us
     return UserMessage(_with_context([told], prompt))
 
 
-def mentioned(prompt: str, variables: Container[str]) -> list[tuple[str, ToolCall]]:
-    """Each variable or file that the prompt names and that exists, with the call that fetches it."""
+def mentioned(prompt: str, variables: Container[str], describes: bool = True) -> list[tuple[str, ToolCall]]:
+    """Each variable or file that the prompt names and that exists, with the call that fetches it.
+
+    `describes` says whether DescribeData can be given a data file.
+    """
     found: dict[str, ToolCall] = {}
     for straight, curly, word in dict.fromkeys(_MENTION.findall(prompt)):
         for name in _readings(word) if word else [straight or curly]:
-            if call := _call_for(name, variables):
+            if call := _call_for(name, variables, describes):
                 found[name] = call
                 break
         if len(found) > MOST_ATTACHMENTS:
@@ -118,7 +122,7 @@ def _readings(word: str) -> list[str]:
     return [word[:end] for end in [len(word), *reversed(ends)] if end]
 
 
-def _call_for(name: str, variables: Container[str]) -> ToolCall | None:
+def _call_for(name: str, variables: Container[str], describes: bool) -> ToolCall | None:
     if re.fullmatch(r"cell:[\w-]+", name, re.ASCII):
         return _call("ReadNotebook", cell_id=name.removeprefix("cell:"))
     if name in variables:
@@ -127,7 +131,18 @@ def _call_for(name: str, variables: Container[str]) -> ToolCall | None:
     path = os.path.expanduser(name)
     if not os.path.exists(path) or os.path.isdir(path):
         return None
-    return _call("DescribeData", name=name) if is_database(name, {}) else _call("Read", file_path=name)
+    is_data = is_database(name, {}) or (describes and _is_table(path))
+    return _call("DescribeData", name=name) if is_data else _call("Read", file_path=name)
+
+
+def _is_table(path: str) -> bool:
+    """Whether a description tells more than a page. A small text fits whole, and a huge one takes long."""
+    from ..sql.files import format_of
+
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in (".csv", ".tsv", ".tab", ".psv", ".jsonl", ".ndjson"):
+        return 2_000 < os.path.getsize(path) < 100_000_000
+    return suffix not in (".txt", ".json") and format_of(path) is not None
 
 
 def _call(tool: str, /, **arguments: str) -> ToolCall:

@@ -8,8 +8,10 @@ from types import FunctionType
 from typing import Any
 
 from ...core.tools import ToolResult
+from ...sql.names import MOST_DESCRIBED, chosen_columns
 from ...workspace.inspection import (
     by_type,
+    is_frame,
     is_scalar,
     label_text,
     library,
@@ -21,7 +23,7 @@ from ...workspace.inspection import (
 )
 from ...workspace.variables import user_variables
 from ..results.frames import read_page
-from ..results.tables import other_columns, row_lines, table_artifact
+from ..results.tables import row_lines, table_artifact
 from ..results.values import text_result
 from .hints import closest
 from .statistics import summarize
@@ -31,7 +33,9 @@ MAX_TEXT = 2_000
 MAX_KEYS = 30
 
 
-def describe(name: str, namespace: Mapping[str, Any], redact: Callable[[str], str] = str) -> ToolResult:
+def describe(
+    name: str, namespace: Mapping[str, Any], redact: Callable[[str], str] = str, search: str = ""
+) -> ToolResult:
     # The name must be exact: a rule that denies `salaries` was matched against it as given.
     variables = user_variables(namespace)
     if name not in variables:
@@ -39,7 +43,7 @@ def describe(name: str, namespace: Mapping[str, Any], redact: Callable[[str], st
     value = variables[name]
     heading = f"{name}: {shape(value)}"
     if (data := plain_data(value)) is not None:
-        return _data(name, heading, data)
+        return _data(name, heading, data, search)
     return text_result("\n".join([heading, *_contents(name, value, redact)]))
 
 
@@ -52,17 +56,31 @@ def _unknown(name: str, variables: Mapping[str, Any]) -> str:
     return problem + (f"Defined variables: {listing(known, 30)}." if known else "None is defined yet.")
 
 
-def _data(name: str, heading: str, data: Any) -> ToolResult:
+def _data(name: str, heading: str, data: Any, search: str) -> ToolResult:
+    others: list[str] = []
+    if is_frame(data) and (search or data.shape[1] > MOST_DESCRIBED):
+        data, others = _narrowed(data, search)
+        if not data.shape[1]:
+            return text_result("\n".join([heading, *others]))
     page = read_page(data, FIRST_ROWS, by_type)
     assert page is not None
     columns = [column for column in page.columns if not column.index]
-    lines = [heading, "Columns:"]
+    lines = [heading, *others, "Columns:"]
     for column, summary in zip(columns, summarize(data, len(columns)), strict=True):
         lines.append(f"- {label_text(column.label, by_type)} ({column.type}){summary and ': '}{summary}")
-    lines += other_columns(page, by_type)
     if page.total_rows and columns:
         lines += ["First rows:", *row_lines(page, by_type)]
     return ToolResult("\n".join(lines), artifacts=(table_artifact(page, name, by_type),))
+
+
+def _narrowed(frame: Any, search: str) -> tuple[Any, list[str]]:
+    is_arrow = library(frame) == "pyarrow"
+    labels, types = (frame.schema.names, frame.schema.types) if is_arrow else (frame.columns, frame.dtypes)
+    names = [label if type(label) is str else label_text(label, by_type) for label in labels]
+    positions, others = chosen_columns(names, [str(each) for each in types], search)
+    if library(frame) == "pandas":
+        return frame.iloc[:, positions], others
+    return (frame.select(positions) if is_arrow else frame[:, positions]), others
 
 
 def _contents(name: str, value: Any, redact: Callable[[str], str]) -> list[str]:

@@ -50,6 +50,7 @@ def python_tools(workspace: Workspace) -> list[Tool]:
     async def describe_data(name: str, context: ToolContext, search: str | None = None) -> ToolResult:
         """Describe a variable by its name. For a dataframe: size, columns, types, missing values,
         ranges and first rows. For a connection, or the path of a database file: tables, columns and keys.
+        For the path of a CSV, Parquet, JSON or Excel file: size, sheets, columns and first rows.
 
         Args:
             search: Only the tables and columns with this in their names
@@ -62,14 +63,19 @@ def python_tools(workspace: Workspace) -> list[Tool]:
             from ...sql.describing import describe_source
 
             return await describe_source(name, source, search or "")
+        if source := _data_files(name, variables):
+            from ...sql.describing import describe_files
+
+            return await describe_files(name, source, search or "")
         if (kind := kind_of(variables.get(name))) and kind.role != "frame":
             from ...sql.describing import describe_lazy
 
             return await on_caller(partial(describe_lazy, name, variables[name], search or ""))
-        return await on_caller(partial(describe, name, workspace.namespace, context.redact))
+        return await on_caller(partial(describe, name, workspace.namespace, context.redact, search or ""))
 
     def reads(arguments: Arguments) -> tuple[DataRead, ...]:
-        source = _database(arguments["name"], user_variables(workspace.namespace))
+        name, variables = arguments["name"], user_variables(workspace.namespace)
+        source = _database(name, variables) or _data_files(name, variables)
         return source.reads if source else ()
 
     return [run_python, replace(describe_data, reads=reads)]
@@ -83,6 +89,18 @@ def _database(name: str, variables: Mapping[str, Any]) -> Source | None:
     from ...sql.sources import named_source
 
     return named_source(name, variables)
+
+
+def _data_files(name: str, variables: Mapping[str, Any]) -> Source | None:
+    if name in variables or "." not in name:
+        return None
+    from ...sql.files import is_data_file
+
+    if not is_data_file(name):
+        return None
+    from ...sql.sources import local_source
+
+    return local_source([name], {})
 
 
 def _view(arguments: Arguments, context: ToolContext) -> Artifact:

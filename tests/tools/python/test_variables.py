@@ -111,12 +111,6 @@ def test_other_values(value, expected):
     assert expected in described(value)
 
 
-def test_a_wide_frame_names_the_columns_it_leaves_out():
-    text = described(pd.DataFrame(np.zeros((1, 600))).add_prefix("c"))
-    assert "500 more columns, values not shown: c100," in text
-    assert "and 100 more" in text
-
-
 def test_only_an_exact_name_is_described():
     workspace = Workspace({"sales": [1], "_hidden": 1})
     assert "Did you mean 'sales'?" in describe("Sales", workspace.namespace).value
