@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import TokenType, exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
-from sqlglot.tokens import TokenType
 
 from ..core.errors import ToolError
 

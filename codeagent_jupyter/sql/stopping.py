@@ -71,10 +71,11 @@ async def stoppable(work: Callable[[Cancellation], T], *, bound_to_caller: bool)
             return work(cancellation)
 
     async with _queues.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+        running: asyncio.Future[T]
         if bound_to_caller:
             running = asyncio.ensure_future(on_caller(on_callers_thread))
         else:
-            running = asyncio.wrap_future(_on_new_thread(lambda: work(cancellation)))
+            running = asyncio.wrap_future(on_new_thread(lambda: work(cancellation)))
         running.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
             await asyncio.wait([running], timeout=SECONDS)
@@ -89,7 +90,7 @@ async def stoppable(work: Callable[[Cancellation], T], *, bound_to_caller: bool)
                 await asyncio.wait([running], timeout=_PATIENCE_SECONDS)
 
 
-def _on_new_thread(work: Callable[[], T]) -> Future[T]:
+def on_new_thread(work: Callable[[], T]) -> Future[T]:
     """A daemon, so that a server which never answers cannot keep Python from exiting."""
     outcome: Future[T] = Future()
 

@@ -13,6 +13,7 @@ import sqlalchemy
 from psycopg.rows import dict_row
 
 from codeagent_jupyter.sql import engine, stopping
+from codeagent_jupyter.sql.engines import duck
 from codeagent_jupyter.sql.results import MAX_ROWS
 from tests.support.databases import fill
 
@@ -63,6 +64,12 @@ def test_errors_limits_and_the_schema_views(analyst, shop):
 def test_a_huge_result_is_refused(analyst, monkeypatch):
     monkeypatch.setattr(engine, "MAX_RESULT_CHARACTERS", 1_000)
     assert "limit of 1,000 characters" in analyst().query("select repeat('x', 600) from range(2)").text
+
+
+def test_a_query_past_the_memory_limit_is_refused(analyst, project, monkeypatch):
+    monkeypatch.setattr(duck, "MEMORY_LIMIT", "20MB")
+    duckdb.connect(project / "lake.duckdb").close()
+    assert "memory limit" in analyst().query("select list(range) from range(50000000)", "lake.duckdb").text
 
 
 def test_the_time_limit_cancels_the_query_in_the_engine(analyst, shop, monkeypatch):

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import gc
+import threading
 import weakref
 
 import duckdb
@@ -12,6 +13,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from codeagent_jupyter.sql import files
+from codeagent_jupyter.sql.engines import local
 from codeagent_jupyter.sql.results import MAX_ROWS
 
 SALES = {"region": ["north", "south", "north"], "cost": [1.5, 2.0, 4.5]}
@@ -226,6 +229,15 @@ def test_a_frame_is_not_kept_or_seen_after_its_query(analyst):
     gc.collect()
     assert reference() is None
     assert asking.query("from codeagent_table_0").status == "error"
+
+
+def test_a_glob_that_takes_too_long_is_given_up_once(analyst, monkeypatch):
+    searches, over = [], threading.Event()
+    monkeypatch.setattr(local, "SEARCH_SECONDS", 0.05)
+    monkeypatch.setattr(files, "find_files", lambda *given: searches.append(given) or over.wait(30))
+    assert "smaller folder" in analyst().query("from '**/*.csv'").text
+    over.set()
+    assert len(searches) == 1
 
 
 def test_an_error_names_the_nearest_table_or_column(analyst):

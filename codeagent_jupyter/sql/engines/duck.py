@@ -108,11 +108,16 @@ class DuckDB(Engine):
             Column(name, str(kind)) for name, kind in zip(relation.columns, relation.types, strict=True)
         ]
         values = ", ".join(_exact(position, column) for position, column in enumerate(columns, 1))
-        cursor = self.connection.execute(f"SELECT {values} FROM ({sql}) LIMIT {limit + 1}")
         try:
+            cursor = self.connection.execute(f"SELECT {values} FROM ({sql}) LIMIT {limit + 1}")
             return collect(columns, cursor.fetchone, limit)
+        except duckdb.OutOfMemoryException:
+            # Its own message says to change settings, which a query cannot.
+            raise ToolError(
+                "The query is over DuckDB's memory limit. Filter it, or use approximate aggregates."
+            ) from None
         finally:
-            cursor.abort()
+            self.connection.abort()
 
     def cancel(self) -> None:
         self.connection.interrupt()

@@ -6,6 +6,7 @@ import atexit
 import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,12 +18,15 @@ from sqlglot import exp
 from ...core.errors import ToolError
 from ..engine import Column, Engine, Result, Table, engine_errors
 from ..frames import Frame, Relation
-from ..stopping import Cancellation
+from ..stopping import Cancellation, on_new_thread
 from .duck import DuckDB, confined, lock
 
 if TYPE_CHECKING:
     from ..files import FileTable
 
+SEARCH_SECONDS = 10.0
+
+_searches: dict[tuple[str, Path], Future[tuple[list[Path], str | None]]] = {}
 # With one of these, a query may use a column that it does not name.
 _ANY_COLUMN = (exp.Star, exp.Columns, exp.PositionalColumn, exp.Pivot, exp.Summarize, exp.Describe)
 
@@ -40,11 +44,21 @@ class DataFiles:
     def named(name: str) -> DataFiles:
         from ..files import find_files
 
+        # The gate waits for this, and `/**/*.csv` can take minutes. It is waited for once, and not for long.
+        key = name, Path.cwd()
         try:
-            paths, sheet = find_files(name, Path.cwd())
+            if key in _searches and not _searches[key].done():
+                raise TimeoutError
+            _searches[key] = on_new_thread(lambda: find_files(*key))
+            paths, sheet = _searches[key].result(SEARCH_SECONDS)
+            del _searches[key]
+            return DataFiles(tuple(paths), sheet)
+        except TimeoutError:
+            cause = f"Finding {name:.200} takes over {SEARCH_SECONDS:g} seconds. Name a smaller folder."
         except ToolError as error:
-            return DataFiles((Path(name).expanduser().absolute(),), missing=str(error))
-        return DataFiles(tuple(paths), sheet)
+            del _searches[key]
+            cause = str(error)
+        return DataFiles((Path(name).expanduser().absolute(),), missing=cause)
 
     @contextmanager
     def opened(self, cancellation: Cancellation) -> Iterator[FileTable]:
