@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import signal
 import socket
 import threading
@@ -21,6 +22,7 @@ T = TypeVar("T")
 SECONDS = 120.0
 _PATIENCE_SECONDS = 2.0
 _REPEAT_SECONDS = 0.1
+_THREAD_NAME = "codeagent-query"
 
 # One query at a time: two cannot share a connection, and the memory limit is for all of them.
 _queues: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = weakref.WeakKeyDictionary()
@@ -102,8 +104,16 @@ def on_new_thread(work: Callable[[], T]) -> Future[T]:
         except BaseException as error:  # A panic in polars, or sys.exit in a lazy frame's function.
             outcome.set_exception(ToolError(f"{type(error).__name__}: {error}"))
 
-    threading.Thread(target=run, name="codeagent-query", daemon=True).start()
+    threading.Thread(target=run, name=_THREAD_NAME, daemon=True).start()
     return outcome
+
+
+@atexit.register
+def _let_threads_end() -> None:
+    """One may still be freeing a connection, and Python aborts if it exits with a thread inside DuckDB."""
+    for thread in threading.enumerate():
+        if thread.name == _THREAD_NAME:
+            thread.join(_PATIENCE_SECONDS)
 
 
 @contextmanager
