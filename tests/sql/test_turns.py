@@ -60,3 +60,14 @@ def test_a_turn_with_no_query_loads_no_engine(server, project):
     code = "import sys, codeagent_jupyter as c; c.Agent().run('Hi')\n"
     code += "print({'duckdb', 'sqlglot'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_python_exits_cleanly_while_a_querys_thread_frees_its_connection():
+    code = """
+import duckdb
+from codeagent_jupyter.sql.stopping import on_new_thread
+tables = "".join(f"create table t{n} (a int, b int);" for n in range(1500))
+held = [duckdb.connect().execute(tables)]
+on_new_thread(lambda connection=held.pop(): connection.execute("select 1").fetchall()).result()
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
