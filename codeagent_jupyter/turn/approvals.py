@@ -204,7 +204,8 @@ def _explain_nobody(turn: TurnContext, tool: Tool, verdict: Verdict) -> None:
 
 
 def _options(tool: Tool, arguments: Arguments, verdict: Verdict) -> tuple[Option, ...]:
-    options = [Option("allow", "Allow")]
+    lasting = ", ".join(f"`{rule}`" for rule in verdict.lasting)
+    options = [Option("allow", "Allow", lasting and f"Allows {lasting} in this conversation")]
     if verdict.waivable:
         calls = f"Every {tool.name} call{_WHERE[verdict.in_project]}"
         options.append(Option("turn", "Allow for this turn", f"{calls} until this turn ends"))
