@@ -1,4 +1,4 @@
-"""Runs a turn or a command as a cell: picks the host, waits, and fails the cell if it has to."""
+"""Runs a turn or a command in the kernel. For a cell it picks the host, and fails the cell if it has to."""
 
 from __future__ import annotations
 
@@ -9,28 +9,26 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from IPython.core.displaypub import CapturingDisplayPublisher
 
 from ..core.errors import AgentError
-from ..core.events import End, Event, Question, ToolFinished
-from ..core.host import Answer, Host
+from ..core.events import End, Event, Question, ToolFinished, Usage
+from ..core.host import Answer, Host, Origin
 from ..core.result import TurnResult
-from ..plaintext.characters import harmless
+from ..render.characters import harmless
+from ..system.loop import on_loop
 from ..turn.running import on_interrupt
-from .crossing import Stopper
-from .flags import misuse, parse_flags
-from .headless import HeadlessHost
-from .midcell import delivery_for
-from .origin import origin_of
-from .outputs import Outputs
+from .comms import channel_of, delivery_for, origin_of
+from .outputs import HeadlessHost, Outputs
 from .plain import PlainHost
-from .sidebar.channel import channel_of
 
 if TYPE_CHECKING:
     from ..agent import Agent
     from ..turn.running import RunningTurn
+
+Start: TypeAlias = Callable[["Agent", Host, Origin], "RunningTurn"]
 
 _one_at_a_time = threading.Lock()
 
@@ -49,100 +47,98 @@ class Stopped(_Brief, KeyboardInterrupt):
     """The user stopped a turn. Failing the cell makes Jupyter drop the cells queued behind it."""
 
 
-def run_turn(shell: Any, line: str, cell: str) -> None:
-    def work() -> None:
-        flags = parse_flags(line)
-        if not cell.strip():
-            raise misuse("The prompt is empty.")
-        prompt = cell.rstrip("\r\n")
-        run, origin = _Run(shell, is_turn=True), origin_of(shell)
-        result = run.wait(lambda agent, host: agent.start(prompt, host, flags.mode, flags.model, origin))
-        if flags.out:
-            shell.user_ns[flags.out] = result
-        run.check(result)
+class Run:
+    """One turn or command, from a cell or the panel. Stop can come on any thread, and before it starts."""
 
-    _fail_briefly(work)
+    def __init__(self, shell: Any) -> None:
+        self.stopped = False
+        self._shell = shell
+        self._running: RunningTurn | None = None
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """No interrupt may land in an import, or between taking the kernel's messages and giving back."""
+        if not _one_at_a_time.acquire(blocking=False):
+            raise AgentError("The agent is in the middle of a turn, and takes one at a time.")
+        try:
+            with on_interrupt(self.stop):
+                yield
+        finally:
+            _one_at_a_time.release()
+
+    def stop(self) -> None:
+        self.stopped = True
+        if self._running:
+            self._running.stop()
+
+    def wait(self, start: Start, host: Host) -> TurnResult:
+        # Imported only now, so that the page draws the widget meanwhile.
+        from ..agent import current_agent
+
+        agent = current_agent()
+        if self.stopped:
+            on_loop(lambda: host.emit(End("interrupted", Usage(), 0.0, "Stopped.")))
+            return TurnResult("", "interrupted")
+        with _attending(self._shell) as amend:
+            self._running = start(agent, _AmendedHost(host, amend), origin_of(self._shell))
+            if self.stopped:
+                self._running.stop()
+            return self._running.wait()
+
+
+def run_turn(shell: Any, prompt: str, mode: str | None, model: str | None, out: str | None) -> None:
+    _in_a_cell(
+        shell, lambda agent, host, at: agent.start(prompt, host, mode, model, at), is_turn=True, out=out
+    )
 
 
 def run_command(shell: Any, line: str) -> None:
-    run, origin = _Run(shell, is_turn=False), origin_of(shell)
-    _fail_briefly(lambda: run.check(run.wait(lambda agent, host: agent.start_command(line, host, origin))))
+    _in_a_cell(shell, lambda agent, host, at: agent.start_command(line, host, at), is_turn=False)
 
 
-@contextmanager
-def one_at_a_time() -> Iterator[None]:
-    if not _one_at_a_time.acquire(blocking=False):
-        raise AgentError("The agent is in the middle of a turn, and takes one at a time.")
+def failing_briefly(work: Callable[[], None]) -> None:
     try:
-        yield
-    finally:
-        _one_at_a_time.release()
-
-
-def _fail_briefly(work: Callable[[], None]) -> None:
-    try:
-        with one_at_a_time():
-            return work()
+        return work()
     except AgentError as error:
         cause = error
     # Outside the handler, because IPython prints a full traceback if the context has an exception group.
     raise Failed(harmless(str(cause))) from cause
 
 
-class _Run:
-    def __init__(self, shell: Any, *, is_turn: bool) -> None:
-        self._shell = shell
-        self._is_turn = is_turn
-        self._stopper = Stopper()
+def _in_a_cell(shell: Any, start: Start, *, is_turn: bool, out: str | None = None) -> None:
+    run = Run(shell)
+    with run.alone(), _host(shell, run.stop, is_turn=is_turn) as host:
+        result = run.wait(start, _AmendedHost(host, _for_a_cell))
+    if out:
+        shell.user_ns[out] = result
+    if run.stopped or result.stop_reason == "interrupted":
+        raise Stopped("Stopped.")
+    if result.error:
+        raise result.error
 
-    def wait(self, start: Callable[[Agent, Host], RunningTurn]) -> TurnResult:
-        # An interrupt must not land in an import, or between taking the kernel's messages and giving back.
-        with on_interrupt(self._stopper.press), self._host() as host:
-            # Imported only now, so that the page draws the widget meanwhile.
-            from ..agent import current_agent
 
-            agent = current_agent()
-            if self._stopper.pressed:
-                return TurnResult("", "interrupted")
-            with _attending(self._shell) as amend:
-                return self._stopper.wait(start(agent, AmendedHost(host, lambda e: _for_a_cell(amend(e)))))
+def _host(shell: Any, stop: Callable[[], None], *, is_turn: bool) -> AbstractContextManager[Host]:
+    outputs = Outputs(shell)
+    kernel = getattr(shell, "kernel", None)
+    # Under `%%capture`, nobody would see the code that they were asked about.
+    if isinstance(sys.stdout, io.StringIO) or isinstance(outputs.publisher, CapturingDisplayPublisher):
+        return HeadlessHost(outputs)
+    if kernel is None:
+        write = partial(print, end="", file=sys.stdout, flush=True)
+        at_a_terminal = bool(sys.stdin and sys.stdin.isatty())
+        return nullcontext(PlainHost(write, interactive=at_a_terminal, is_saved=not at_a_terminal))
+    request = shell.get_parent()
+    if not request.get("content", {}).get("allow_stdin"):
+        return HeadlessHost(outputs)
 
-    def check(self, result: TurnResult) -> None:
-        if self._stopper.pressed or result.stop_reason == "interrupted":
-            raise Stopped("Stopped.")
-        if result.error:
-            raise result.error
+    from .live import LiveHost, is_built
 
-    def _host(self) -> AbstractContextManager[Host]:
-        outputs = Outputs(self._shell)
-        kernel = getattr(self._shell, "kernel", None)
-        # Under `%%capture`, nobody would see the code that they were asked about.
-        if isinstance(sys.stdout, io.StringIO) or isinstance(outputs.publisher, CapturingDisplayPublisher):
-            return HeadlessHost(outputs)
-        if kernel is None:
-            write = partial(print, end="", file=sys.stdout, flush=True)
-            at_a_terminal = bool(sys.stdin and sys.stdin.isatty())
-            return nullcontext(PlainHost(write, interactive=at_a_terminal, is_saved=not at_a_terminal))
-        request = self._shell.get_parent()
-        if not request.get("content", {}).get("allow_stdin"):
-            return HeadlessHost(outputs)
-
-        from .live import LiveHost
-        from .widget import is_built
-
-        # The kernel's stream sends what it has a few times a second, which keeps under the rate limit.
-        plain = PlainHost(sys.stdout.write, interactive=True, show=outputs.show_with_images)
-        delivery = delivery_for(kernel)
-        if delivery is None or not is_built():
-            return nullcontext(plain)
-        return LiveHost(
-            request,
-            outputs,
-            plain,
-            delivery,
-            self._stopper.press,
-            show_at_once=self._is_turn,
-        )
+    # The kernel's stream sends what it has a few times a second, which keeps under the rate limit.
+    plain = partial(PlainHost, sys.stdout.write, interactive=True, show=outputs.show_with_images)
+    delivery = delivery_for(kernel)
+    if delivery is None or not is_built():
+        return nullcontext(plain())
+    return LiveHost(request, outputs, plain, delivery, stop, show_at_once=is_turn)
 
 
 def _for_a_cell(event: Event) -> Event:
@@ -157,7 +153,7 @@ def _for_a_cell(event: Event) -> Event:
 
 
 @dataclass(frozen=True)
-class AmendedHost:
+class _AmendedHost:
     """A host whose events go through `amend` first."""
 
     host: Host

@@ -6,30 +6,34 @@ The turn never waits for the page. Only a question does, until it is known where
 from __future__ import annotations
 
 import asyncio
+import functools
+import hashlib
+import secrets
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from contextvars import copy_context
 from dataclasses import replace
-from typing import Any, Literal, Self
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, Self
 
-from ..core.events import End, Event, Notice, Question, Status, Text, Usage, to_json
+from anywidget import AnyWidget
+from traitlets import Unicode
+
+from ..core.events import End, Event, Notice, Question, Status, Text, ToolFinished, Usage, to_json
 from ..core.host import Answer
-from ..system.loop import worker_loop
-from .crossing import on_loop
-from .feed import Feed, History
-from .midcell import Delivery
+from ..system.loop import on_loop, worker_loop
+from .comms import COMM_ID, Delivery, Feed, sendable
 from .outputs import NOTHING, Outputs, has_content, unsaved_results
 from .plain import PlainHost
-from .sendable import sendable
-from .sidebar.channel import COMM_ID
-from .widget import TurnWidget
 
 # How long a widget has to say hello, by what is known of the front end.
 PATIENCE_SECONDS = {"unknown": 3.0, "notebook": 10.0, "loading": 30.0}
 # How long a question waits once the last view has gone. Moving a cell draws its output anew.
 DESERTED_SECONDS = 3.0
 MOST_KEPT = 8
+STATIC = Path(__file__).parents[1] / "static"
 
 # By client, which is one page or one console.
 _draws_widgets: dict[str, bool] = {}
@@ -44,6 +48,17 @@ def _withheld(message: Mapping[str, Any]) -> dict[str, Any]:
     return dict(sendable(shown(str(message.get("key")))))
 
 
+class View(Enum):
+    """Where a turn is drawn."""
+
+    NOWHERE = auto()  # It has needed no widget so far.
+    UNDECIDED = auto()  # Its widget has yet to say hello.
+    WIDGET = auto()
+    DESERTED = auto()  # A view of the widget has gone, and no other has answered.
+    PLAIN = auto()
+    OVER = auto()
+
+
 class LiveHost:
     """Between entering and leaving, all of its state belongs to the turn's loop."""
 
@@ -53,7 +68,7 @@ class LiveHost:
         self,
         request: Mapping[str, Any],
         outputs: Outputs,
-        plain: PlainHost,
+        plain: Callable[[], PlainHost],
         delivery: Delivery,
         stop: Callable[[], None],
         *,
@@ -62,17 +77,16 @@ class LiveHost:
         self._client = str(request["header"].get("session"))
         self._in_notebook = "cellId" in (request.get("metadata") or {})
         self._owns_cell = request["content"].get("code", "").lstrip().startswith("%%agent")
-        self._outputs, self._plain, self._delivery, self._stop = outputs, plain, delivery, stop
+        self._outputs, self._new_plain, self._delivery, self._stop = outputs, plain, delivery, stop
         self._show_at_once = show_at_once
         self._loop, self._context = worker_loop(), copy_context()
-        self._history = History()
-        self._where: Literal["widget", "plain"] | None = None
+        self._view = View.NOWHERE
+        self._widget: TurnWidget | None = None
+        self._plain: PlainHost | None = None  # Once anything has been printed.
+        self._viewers: set[str] = set()
         self._decided = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
-        self._shown = self._printed = self._box_open = self._asking = False
-        self._lost = self._reloaded = self._deserted = self._over = False
         self._comm_ids = {COMM_ID, *_lasting}
-        self._widget: TurnWidget | None = None
         self._feed = Feed(self._send)
         self._cleanup = ExitStack()
 
@@ -90,58 +104,45 @@ class LiveHost:
 
     def emit(self, event: Event) -> None:
         # A command that only has something to say needs no widget.
-        if not self._shown and not isinstance(event, Text | Notice | End):
+        if self._view is View.NOWHERE and not isinstance(event, Text | Notice | End):
             self._show()
-        self._history.add(event)
-        if self._where == "plain":
+        self._feed.add(event)
+        if self._plain and self._view is View.PLAIN:
             self._plain.emit(event)
-        elif self._where == "widget":
+        elif self._view in (View.WIDGET, View.DESERTED):
             self._outputs.show(event)
-        if not isinstance(event, Question):
-            self._feed.add(event)
 
     async def answer(self, question: Question) -> Answer | None:
         await self._decided.wait()
-        if self._where == "widget" and (answer := await self._ask_in_widget(question)):
-            return answer
+        if self._view is not View.PLAIN:
+            self._stop_if_deserted()
+            try:
+                if answer := await self._feed.ask(question):
+                    return answer
+            finally:
+                self._cancel_timer()
         # Jupyter cannot take an input box back, so a widget that comes now points to it.
         self._feed.add(Status("Waiting for your answer in the box below"))
-        self._box_open = True
-        answer = await self._plain.answer(question)
-        self._box_open = False
-        return answer
-
-    async def _ask_in_widget(self, question: Question) -> Answer | None:
-        self._asking = True
-        self._stop_if_deserted()
-        try:
-            return await self._feed.ask(question)
-        finally:
-            self._asking = False
-            self._cancel_timer()
+        return await self._plain.answer(question) if self._plain else None
 
     def _stop_if_deserted(self) -> None:
         """With the output cleared or the cell deleted, a question would block the kernel for good."""
-        if self._asking and self._deserted:
-            self._cancel_timer()
-            self._timer = self._loop.call_later(DESERTED_SECONDS, self._stop)
+        if self._view is View.DESERTED:
+            self._set_timer(DESERTED_SECONDS, self._stop)
 
     def _show(self) -> None:
-        self._shown = True
+        self._view = View.UNDECIDED
         self._widget = TurnWidget(self._receive, lambda: self._soon(self._lose))
         self._comm_ids.add(self._widget.model_id)
         self._outputs.reserve(self._widget)
-        match _draws_widgets.get(self._client):
-            case True:
-                # However long it takes: the cell may be out of view, or the tab in the background.
-                self._use_widget()
-            case False:
-                self._use_plain()
-            case None:
-                self._wait_for_hello("notebook" if self._in_notebook else "unknown")
+        if (draws := _draws_widgets.get(self._client)) is None:
+            self._set_timer(PATIENCE_SECONDS["notebook" if self._in_notebook else "unknown"], self._give_up)
+        else:
+            # However long a widget takes: the cell may be out of view, or the tab in the background.
+            self._move_to(View.WIDGET if draws else View.PLAIN)
 
     def _send(self, message: dict[str, Any]) -> None:
-        if self._widget and not self._lost:
+        if self._widget:
             self._widget.send(message)
 
     def _soon(self, function: Callable[..., None], *arguments: object) -> None:
@@ -151,25 +152,24 @@ class LiveHost:
         """Called on the thread that delivers messages. Stop does not wait for the turn's loop."""
         if message.get("type") != "stop":
             self._soon(self._handle, message, client)
-        elif not self._over:
+        elif self._view is not View.OVER:
             self._stop()
 
     def _handle(self, message: dict[str, Any], client: str) -> None:
         match message.get("type"):
-            case "need-bundle" if self._where is None and not self._over:
-                self._wait_for_hello("loading")
+            case "need-bundle" if self._view is View.UNDECIDED:
+                self._set_timer(PATIENCE_SECONDS["loading"], self._give_up)
             case "hello":
                 _draws_widgets[client] = True
-                self._deserted = False
-                self._reloaded |= client != self._client
+                self._viewers.add(client)
                 self._feed.send_state()
-                if not self._over:
-                    self._use_widget()
-            case "bye" if not self._over:
+                self._move_to(View.WIDGET)
+            case "bye" if self._view in (View.WIDGET, View.DESERTED):
                 # Any other view of this turn answers with a hello.
-                self._deserted = True
+                self._view = View.DESERTED
                 self._send({"type": "roll-call"})
-                self._stop_if_deserted()
+                if self._feed.is_asking:
+                    self._stop_if_deserted()
             case "sync":
                 self._feed.send_state()
             case "answer":
@@ -177,9 +177,9 @@ class LiveHost:
             case "withheld":
                 self._send(_withheld(message))
 
-    def _wait_for_hello(self, front_end: str) -> None:
+    def _set_timer(self, seconds: float, then: Callable[[], None]) -> None:
         self._cancel_timer()
-        self._timer = self._loop.call_later(PATIENCE_SECONDS[front_end], self._give_up)
+        self._timer = self._loop.call_later(seconds, then)
 
     def _cancel_timer(self) -> None:
         if self._timer:
@@ -188,93 +188,140 @@ class LiveHost:
 
     def _give_up(self) -> None:
         _draws_widgets.setdefault(self._client, False)
-        self._use_plain()
+        self._move_to(View.PLAIN)
 
     def _lose(self) -> None:
         """The front end closed the comm, as one without ipywidgets does at once."""
-        self._lost = True
-        if not self._over:
+        self._close_widget()
+        if self._view is not View.OVER:
             self._give_up()
             self._feed.abandon()
 
-    def _use_widget(self) -> None:
-        if self._where is None:
-            for event in self._history.events:
-                self._outputs.show(event)
-        elif self._where == "plain" and self._printed and self._history.events:
-            self._plain.draw(Notice("The rest of this turn is shown above."))
-        self._decide("widget")
+    def _move_to(self, view: View) -> None:
+        if self._view is not View.OVER:
+            self._cancel_timer()
+            self._catch_up(self._view, view)
+            self._view = view
+            self._decided.set()
 
-    def _use_plain(self) -> None:
-        if self._where != "plain":
-            for event in self._history.events:
+    def _catch_up(self, old: View, new: View) -> None:
+        """Draw what the turn has done so far in its new place."""
+        events, unseen = self._feed.transcript.snapshot(), old in (View.NOWHERE, View.UNDECIDED)
+        if new is View.PLAIN and old is not View.PLAIN:
+            self._plain = self._plain or self._new_plain()
+            for event in events:
                 # Under a widget, the displays are out already.
-                (self._plain.draw if self._where else self._plain.emit)(event)
-        self._printed = True
-        self._decide("plain")
-
-    def _decide(self, where: Literal["widget", "plain"]) -> None:
-        self._cancel_timer()
-        self._where = where
-        self._decided.set()
+                (self._plain.emit if unseen else self._plain.draw)(event)
+        elif unseen:
+            for event in events:
+                self._outputs.show(event)
+        elif new is View.WIDGET and old is View.PLAIN and self._plain and events:
+            self._plain.draw(Notice("The rest of this turn is shown above."))
 
     def _finish(self) -> None:
-        self._over = True
+        view, self._view = self._view, View.OVER
         self._cancel_timer()
         self._feed.flush()
         try:
-            self._leave_static_output()
-            if self._where == "widget" and not self._outputs.channel:
-                self._leave_withheld()
+            self._leave_static_output(view, self._feed.transcript.snapshot())
         finally:
-            self._release_widget()
+            if self._widget and self._viewers - {self._client}:
+                # Without our extension, a reloaded page ignores this cell's outputs and has only the widget.
+                _kept.append(self._widget)
+                if len(_kept) > MOST_KEPT:
+                    _kept.popleft().close()
+            else:
+                self._close_widget()
 
-    def _leave_static_output(self) -> None:
-        events = self._history.events
-        if not self._shown and _draws_widgets.get(self._client, True):
-            self._outputs.show_finished(events)
+    def _leave_static_output(self, view: View, events: list[Event]) -> None:
+        outputs, has_slot = self._outputs, view is not View.NOWHERE
+        open_box = self._plain.printer if self._plain and self._plain.is_asking else None
+        if not has_slot and _draws_widgets.get(self._client, True):
+            outputs.show_finished(events)
             return
-        if self._owns_cell and not has_content(events) and not self._box_open:
+        if self._owns_cell and not has_content(events) and not open_box:
             # An output cannot be taken back singly, and an empty one would stay above the error.
-            self._outputs.publisher.clear_output()
+            outputs.publisher.clear_output()
             return
-        if self._where is None:
-            (self._use_widget if self._shown and self._in_notebook else self._use_plain)()
-        if self._where == "plain":
-            if self._shown:
-                self._outputs.replace(NOTHING, {})
-        elif self._box_open:
+        if view in (View.NOWHERE, View.UNDECIDED):
+            old, view = view, View.WIDGET if has_slot and self._in_notebook else View.PLAIN
+            self._catch_up(old, view)
+        if view is View.PLAIN:
+            if has_slot:
+                outputs.replace(NOTHING, {})
+            return
+        if open_box:
             # JupyterLab runs no cell until the box is answered, so it must not be cleared away.
-            self._outputs.replace_with_finished(events)
-            self._plain.printer.line("If the input box is still open, press Enter in it. Nothing will run.")
-        elif self._printed and self._owns_cell:
-            self._outputs.publisher.clear_output()
-            self._outputs.show_finished(events)
+            outputs.replace_with_finished(events)
+            open_box.line("If the input box is still open, press Enter in it. Nothing will run.")
+        elif self._plain and self._owns_cell:
+            outputs.publisher.clear_output()
+            outputs.show_finished(events)
         else:
-            self._outputs.replace_with_finished(events)
+            outputs.replace_with_finished(events)
+        if not outputs.channel and (results := unsaved_results(events)):
+            outputs.show_widget(_withheld_widget(results))
 
-    def _leave_withheld(self) -> None:
-        """Static output cannot ask the kernel for anything, so without our extension a widget does."""
-        results = [replace(each, unsent=()) for each in unsaved_results(self._history.events)]
-        if not results:
-            return
-        events: list[Event] = [*results, End("done", Usage(), 0)]
-        state = {"type": "state", "seq": 0, "events": sendable([to_json(event) for event in events])}
-
-        def receive(message: dict[str, Any], _: str) -> None:
-            if message.get("type") in ("hello", "sync", "withheld"):
-                widget.send(_withheld(message) if message["type"] == "withheld" else state)
-
-        widget = TurnWidget(receive, lambda: None)
-        _lasting.add(widget.model_id)
-        self._outputs.show_widget(widget)
-
-    def _release_widget(self) -> None:
-        if self._widget and self._reloaded and not self._lost:
-            # Without our extension, a reloaded page ignores this cell's outputs and has only the widget.
-            _kept.append(self._widget)
-            if len(_kept) > MOST_KEPT:
-                _kept.popleft().close()
-        elif self._widget:
+    def _close_widget(self) -> None:
+        if self._widget:
             self._widget.close()
             self._widget = None
+
+
+def _withheld_widget(results: list[ToolFinished]) -> TurnWidget:
+    """Static output cannot ask the kernel for anything, so without our extension a widget does."""
+    events: list[Event] = [*(replace(each, unsent=()) for each in results), End("done", Usage(), 0)]
+    state = {"type": "state", "seq": 0, "events": sendable([to_json(event) for event in events])}
+
+    def receive(message: dict[str, Any], _: str) -> None:
+        if message.get("type") in ("hello", "sync", "withheld"):
+            widget.send(_withheld(message) if message["type"] == "withheld" else state)
+
+    widget = TurnWidget(receive, lambda: None)
+    _lasting.add(widget.model_id)
+    return widget
+
+
+def is_built() -> bool:
+    return all((STATIC / name).is_file() for name in ("loader.js", "widget.js"))
+
+
+@functools.cache
+def _built() -> tuple[str, str, str]:
+    loader, source = ((STATIC / name).read_text(encoding="utf-8") for name in ("loader.js", "widget.js"))
+    return loader, source, hashlib.sha256(source.encode()).hexdigest()[:16]
+
+
+class TurnWidget(AnyWidget):
+    """It carries messages, and no state that matters. `on_message` gets each, with its client's id."""
+
+    _esm = Unicode().tag(sync=True)
+    bundle_hash = Unicode().tag(sync=True)
+    comm_id = Unicode().tag(sync=True)
+
+    def __init__(
+        self, on_message: Callable[[dict[str, Any], str], None], on_lost: Callable[[], None]
+    ) -> None:
+        loader, _, digest = _built()
+        # js/src/lab/orphans.ts knows a turn's widget by this.
+        name = f"codeagent-turn-{secrets.token_hex(16)}"
+        super().__init__(_esm=loader, bundle_hash=digest, model_id=name, comm_id=name)
+        self._on_message = on_message
+        # Replaces ipywidgets' handler, which would let the browser set traits.
+        self.comm.on_msg(self._receive)
+        self.comm.on_close(lambda _: on_lost())
+
+    def close(self) -> None:
+        if self.comm is not None:
+            self.layout.close()
+        super().close()
+
+    def _receive(self, message: dict[str, Any]) -> None:
+        match message["content"].get("data"):
+            case {"method": "request_state"}:
+                self.send_state()
+            case {"method": "custom", "content": dict(content)}:
+                if content.get("type") == "need-bundle":
+                    _, source, digest = _built()
+                    self.send({"type": "bundle", "hash": digest, "source": source})
+                self._on_message(content, str(message["header"].get("session")))

@@ -2,16 +2,58 @@
 
 from __future__ import annotations
 
+import keyword
 import re
-from typing import Any
+import shlex
+import unicodedata
+from typing import Any, NamedTuple
 
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 
 from ..config.kernel import attach
+from ..core.errors import UsageError
 from ..core.settings import MODES
 from ..system.keyboard import note_typed_passwords
-from .flags import FLAGS
-from .sidebar.channel import Channel, Page, channel_of
+from .comms import Channel, Page, channel_of
+
+FLAGS = ("--mode", "--model", "--out")
+USAGE = "Usage: %%agent [--mode MODE] [--model MODEL] [--out VARIABLE], with the prompt on the lines below."
+
+
+class Flags(NamedTuple):
+    mode: str | None = None
+    model: str | None = None
+    out: str | None = None
+
+
+def _misuse(problem: str) -> UsageError:
+    return UsageError(f"{problem} {USAGE}")
+
+
+def parse_flags(line: str) -> Flags:
+    words = shlex.shlex(line, posix=True)
+    # A backslash is part of a Windows path, and `#` may be part of a name.
+    words.whitespace_split, words.escape, words.commenters = True, "", ""
+    given: dict[str, str] = {}
+    try:
+        for word in words:
+            flag, equals, value = word.partition("=")
+            if flag not in FLAGS:
+                raise _misuse(f"{word[:40]!r} is not a flag.")
+            if flag in given:
+                raise _misuse(f"{flag} is given twice.")
+            given[flag] = value if equals else next(words, "")
+            if not given[flag].strip() or given[flag].startswith("--"):
+                raise _misuse(f"{flag} needs a value.")
+    except ValueError:
+        raise _misuse("A quote on the first line is not closed.") from None
+    mode, model, out = (given.get(flag) for flag in FLAGS)
+    if mode and mode not in MODES:
+        raise _misuse(f"There is no mode {mode[:40]!r}. The modes: {', '.join(MODES)}.")
+    if out and (not out.isidentifier() or keyword.iskeyword(out)):
+        raise _misuse(f"{out[:40]!r} cannot be the name of a variable.")
+    # Python looks names up in this form.
+    return Flags(mode, model, out and unicodedata.normalize("NFKC", out))
 
 
 @magics_class
@@ -27,17 +69,23 @@ class AgentMagics(Magics):
         `@name` attaches a variable or a file. The flags hold for this turn only, and `--out` keeps its
         result in a variable. `%agent help` lists the commands.
         """
-        from .cell import run_turn
+        from .cell import failing_briefly, run_turn
 
-        run_turn(self.shell, line, cell)
+        def work() -> None:
+            flags = parse_flags(line)
+            if not cell.strip():
+                raise _misuse("The prompt is empty.")
+            run_turn(self.shell, cell.rstrip("\r\n"), *flags)
+
+        failing_briefly(work)
 
     @line_magic("agent")  # type: ignore[arg-type]
     @no_var_expand
     def command(self, line: str) -> None:
         """Run one of the agent's commands, such as `%agent status`. `%agent help` lists them."""
-        from .cell import run_command
+        from .cell import failing_briefly, run_command
 
-        run_command(self.shell, line)
+        failing_briefly(lambda: run_command(self.shell, line))
 
 
 class _AsTyped:

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
-from ..core.events import Event, Notice, Reasoning, Text, ToolFinished, ToolPreview
-from ..plaintext.characters import harmless
-from .saved import MIME_TYPE, bundle
-from .sidebar.channel import channel_of
+from ..core.events import (
+    End,
+    Event,
+    Notice,
+    Question,
+    Reasoning,
+    Text,
+    ToolFinished,
+    ToolPreview,
+)
+from ..core.transcript import Transcript
+from ..render.characters import harmless
+from .comms import channel_of
 
 NOTHING = {"text/plain": ""}
 
@@ -44,6 +54,8 @@ class Outputs:
 
     def show_widget(self, widget: Any) -> None:
         """Add a widget for a page that lacks our extension, which draws an empty turn in its place."""
+        from ..render.saved import MIME_TYPE
+
         data, _ = widget._repr_mimebundle_()
         self._publish(data | NOTHING | {MIME_TYPE: {"version": 1}}, {MIME_TYPE: {"events": "[]"}})
 
@@ -68,6 +80,9 @@ class Outputs:
 
     def _bundle(self, events: Sequence[Event]) -> tuple[dict[str, Any], dict[str, Any]]:
         if not unsaved_results(events):
+            # Here, so that the widget does not wait for Markdown and Pygments.
+            from ..render.saved import bundle
+
             return bundle(events)
         from .withheld import TurnOutput
 
@@ -94,3 +109,28 @@ def has_content(events: Sequence[Event]) -> bool:
         isinstance(event, Text | Reasoning | Notice | ToolPreview) or getattr(event, "message", "")
         for event in events
     )
+
+
+class HeadlessHost:
+    """For nbclient, papermill and nbval. It displays only the finished turn, since nbval ignores updates."""
+
+    interactive = False
+
+    def __init__(self, outputs: Outputs) -> None:
+        self._outputs = outputs
+        self._transcript = Transcript()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._outputs.show_finished(self._transcript.snapshot())
+
+    def emit(self, event: Event) -> None:
+        if isinstance(event, ToolFinished | End):
+            # With no times in it, a run that repeats itself passes strict nbval.
+            event = replace(event, seconds=0.0)
+        self._transcript.add(event)
+
+    async def answer(self, question: Question) -> None:
+        return None

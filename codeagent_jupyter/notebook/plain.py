@@ -5,13 +5,12 @@ from __future__ import annotations
 import getpass
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 
 from ..core.events import Emit, Event, Option, Question, Status, ToolFinished
 from ..core.host import Answer
-from ..plaintext.asking import typed_answer
-from ..plaintext.characters import one_line
-from ..plaintext.printing import Printer
+from ..render.asking import typed_answer
+from ..render.characters import one_line
+from ..render.printing import Printer
 from ..system.loop import on_caller
 
 STATUS_CHARACTERS = 76
@@ -34,10 +33,8 @@ class PlainHost:
         self.interactive = interactive
         self._write, self._show, self._is_saved = write, show, is_saved
         self._status = ""
-
-    @cached_property
-    def printer(self) -> Printer:
-        return Printer(self._write)
+        self.is_asking = False
+        self.printer = Printer(write)
 
     def emit(self, event: Event) -> None:
         self.draw(event)
@@ -63,7 +60,10 @@ class PlainHost:
         return replace(event, withheld=f"{event.withheld} {'Saved here.' if event.saved == 'all' else keep}")
 
     async def answer(self, question: Question) -> Answer | None:
-        return await on_caller(lambda: typed_answer(question, self))
+        self.is_asking = True
+        answer = await on_caller(lambda: typed_answer(question, self))
+        self.is_asking = False  # Not after Stop, which leaves Jupyter's input box open.
+        return answer
 
     def say(self, text: str) -> None:
         self.printer.line(text)

@@ -14,9 +14,9 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from ..core.events import Event, ToolFinished
+from ..render.saved import bundle
 from ..shield.kernel import KERNEL
 from ..shield.withheld import WITHHELD_RESULTS, WithheldResult
-from .saved import bundle
 
 Output: TypeAlias = dict[str, Any]
 Display: TypeAlias = Mapping[str, Any]

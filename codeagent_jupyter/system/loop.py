@@ -40,6 +40,15 @@ def worker_loop() -> asyncio.AbstractEventLoop:
         return _loop_of(os.getpid())
 
 
+def on_loop(function: Callable[[], T]) -> T:
+    """Call `function` on the worker's loop, from another thread, and wait for it."""
+
+    async def call() -> T:
+        return function()
+
+    return asyncio.run_coroutine_threadsafe(call(), worker_loop()).result()
+
+
 def on_worker() -> bool:
     """Whether this is the loop's own thread, where waiting for a turn would block it for good."""
     return threading.current_thread().name == _THREAD_NAME

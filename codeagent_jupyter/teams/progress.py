@@ -5,7 +5,7 @@ from __future__ import annotations
 from html import escape
 
 from ..core.text import brief
-from ..plaintext.characters import harmless
+from ..render.characters import harmless
 from .run import TeamRun
 from .tasks import TaskResult
 

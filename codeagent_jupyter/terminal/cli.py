@@ -10,7 +10,7 @@ from importlib.metadata import version
 
 from ..core.errors import AgentError
 from ..core.settings import MODES
-from ..plaintext.characters import harmless
+from ..render.characters import harmless
 from . import exits
 from .demo import open_demo
 from .wording import for_terminal

@@ -16,8 +16,8 @@ from rich.text import Text
 
 from ..core import events as ev
 from ..core.artifacts import Artifact
-from ..plaintext.characters import harmless, one_line
-from ..plaintext.printing import CODE, OUTPUT, REASONING, Printer
+from ..render.characters import harmless, one_line
+from ..render.printing import CODE, OUTPUT, REASONING, Printer
 from .markdown import THEME, MarkdownView, settled
 
 _STYLES = {OUTPUT: "dim", REASONING: "dim italic"}

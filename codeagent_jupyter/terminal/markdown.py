@@ -12,7 +12,7 @@ from rich.segment import Segment
 from rich.syntax import Syntax
 from rich.table import Table
 
-from ..plaintext.characters import exact, harmless
+from ..render.characters import exact, harmless
 
 # The terminal's own colours, which suit a light background too.
 THEME = "ansi_dark"

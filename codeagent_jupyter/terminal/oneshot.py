@@ -11,8 +11,8 @@ from functools import partial
 from typing import TextIO
 
 from ..core import events as ev
-from ..plaintext.characters import harmless
-from ..plaintext.printing import Printer
+from ..render.characters import harmless
+from ..render.printing import Printer
 from . import exits
 from .driver import CommandLine, Driver, own_copy
 from .piped import Piped

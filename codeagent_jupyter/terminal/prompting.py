@@ -21,7 +21,7 @@ from ..commands.policy import MEANINGS
 from ..commands.table import COMMANDS
 from ..core.errors import AgentError
 from ..core.events import Option
-from ..plaintext.characters import one_line
+from ..render.characters import one_line
 from .driver import Driver
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from ..commands.markdown import bullets
 from ..commands.table import listing
 from ..core.events import Event, Question
 from ..core.host import Answer
-from ..plaintext.asking import typed_answer
-from ..plaintext.characters import one_line
+from ..render.asking import typed_answer
+from ..render.characters import one_line
 from ..system.loop import on_caller
 from . import exits
 from .display import Display

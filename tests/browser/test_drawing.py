@@ -6,7 +6,7 @@ import nbformat
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
-from codeagent_jupyter.notebook.saved import MIME_TYPE
+from codeagent_jupyter.render.saved import MIME_TYPE
 from tests.support.model_server import calls, says
 
 SHOW_EVERY_KIND = """

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from codeagent_jupyter.core import events as e
 from codeagent_jupyter.core.artifacts import artifact
 from codeagent_jupyter.core.events import Usage
-from codeagent_jupyter.notebook.saved import bundle
+from codeagent_jupyter.render.saved import bundle
 
 MOUNT = """async (source) => {
   const { render } = await import(URL.createObjectURL(new Blob([source], { type: "text/javascript" })));

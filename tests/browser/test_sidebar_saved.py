@@ -12,7 +12,7 @@ from codeagent_jupyter.core import events as e
 from codeagent_jupyter.core.artifacts import artifact
 from codeagent_jupyter.core.events import Usage
 from codeagent_jupyter.core.notes import Note
-from codeagent_jupyter.notebook.saved import MIME_TYPE, bundle
+from codeagent_jupyter.render.saved import MIME_TYPE, bundle
 from tests.support.sidebar import serious_faults
 
 ATTACK = '"><img src="/planted" onerror="window.ran = 1">'

@@ -7,7 +7,7 @@ import pytest
 
 from codeagent_jupyter import Agent
 from codeagent_jupyter.core.events import Cited, Status, Text, ToolFinished
-from codeagent_jupyter.notebook.saved import bundle
+from codeagent_jupyter.render.saved import bundle
 from tests.support.citing import citing, markers
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import calls, says

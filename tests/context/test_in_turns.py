@@ -8,7 +8,7 @@ import pytest
 
 from codeagent_jupyter import Agent, AgentError, Block, Context, tool
 from codeagent_jupyter.core.events import End, Notice, Text
-from codeagent_jupyter.notebook.saved import bundle
+from codeagent_jupyter.render.saved import bundle
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import Fails, calls, delta, says
 from tests.support.turns import assert_paired, take, write_settings

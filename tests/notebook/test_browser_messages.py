@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from codeagent_jupyter.notebook.sidebar.channel import COMM_ID
+from codeagent_jupyter.notebook.comms import COMM_ID
 from codeagent_jupyter.notebook.sidebar.uploads import FOLDER, Uploads
 from tests.support.model_server import calls, says
 from tests.support.panel_page import Page

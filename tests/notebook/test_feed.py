@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 from codeagent_jupyter.core import events as ev
 from codeagent_jupyter.core.host import Answer
-from codeagent_jupyter.notebook import feed
-from codeagent_jupyter.notebook.feed import LIVE_CHARACTERS, Feed, History
+from codeagent_jupyter.core.transcript import LIVE_CHARACTERS
+from codeagent_jupyter.notebook import comms
+from codeagent_jupyter.notebook.comms import Feed
 
 QUESTION = ev.Question(
     "Allow?", (ev.Option("allow", "Allow"), ev.Option("deny", "Deny", input="line")), id="call", token="token"
@@ -46,7 +47,7 @@ def test_an_answer_with_a_field_missing_does_nothing():
 
 
 def test_a_view_that_missed_the_question_is_shown_a_gap(monkeypatch):
-    monkeypatch.setattr(feed, "HEARTBEAT_SECONDS", 0.001)
+    monkeypatch.setattr(comms, "HEARTBEAT_SECONDS", 0.001)
 
     async def run():
         sent = asyncio.Queue()
@@ -61,10 +62,20 @@ def test_a_view_that_missed_the_question_is_shown_a_gap(monkeypatch):
 
 
 def test_a_noisy_tool_takes_bounded_memory():
-    history = History()
+    sent = []
+    feed = Feed(sent.append)
     for number in range(1000):
-        history.add(ev.ToolOutput("1", f"{number:>1000}"))
-    [output] = history.events
+        feed.add(ev.ToolOutput("1", f"{number:>1000}"))
+    [output] = feed.transcript.snapshot()
     assert (len(output.text), output.text[-3:]) == (LIVE_CHARACTERS, "999")
-    history.add(result := ev.ToolFinished("1", "Tool", "ok", ""))
-    assert history.events == [result]
+    feed.add(ev.ToolFinished("1", "Tool", "ok", ""))
+    feed.send_state()
+    assert [event["type"] for event in sent[0]["events"]] == ["tool_result"]
+
+
+def test_a_question_that_is_put_elsewhere_never_reaches_a_view():
+    sent = []
+    feed = Feed(sent.append)
+    feed.add(QUESTION)
+    feed.send_state()
+    assert sent[0]["events"] == []

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from codeagent_jupyter.notebook.saved import MIME_TYPE
+from codeagent_jupyter.render.saved import MIME_TYPE
 from tests.support.kernel import WIDGET_VIEW
 from tests.support.model_server import call, calls, says
 
@@ -125,7 +125,7 @@ def test_displays_are_ordinary_outputs_of_their_own_cell(page, model):
 def test_finished_widgets_are_closed_and_freed(page, model):
     model.script(says("One."), says("Two."), says("Three."))
     page.run("%%agent\nHi")
-    page.run("import gc; from codeagent_jupyter.notebook.widget import TurnWidget")
+    page.run("import gc; from codeagent_jupyter.notebook.live import TurnWidget")
     counts = (
         "gc.collect() * 0, len(get_ipython().kernel.comm_manager.comms), "
         "sum(issubclass(type(each), TurnWidget) for each in gc.get_objects())"

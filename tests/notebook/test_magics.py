@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from codeagent_jupyter.core.errors import UsageError
 from codeagent_jupyter.core.settings import MODES
-from codeagent_jupyter.notebook.flags import FLAGS, USAGE, Flags, parse_flags
+from codeagent_jupyter.notebook.magics import FLAGS, USAGE, Flags, parse_flags
 from tests.support.model_server import Fails, calls, says
 
 

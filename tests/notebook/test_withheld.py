@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from codeagent_jupyter.notebook.saved import MIME_TYPE
+from codeagent_jupyter.render.saved import MIME_TYPE
 from tests.support.kernel import WIDGET_VIEW, Kernel, kernel_environ
 from tests.support.model_server import ModelServer, calls, says
 

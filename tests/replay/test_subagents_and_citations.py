@@ -5,7 +5,7 @@ import json
 import pytest
 
 from codeagent_jupyter.core.events import Cited, Delegated, ToolFinished, ToolPreview
-from codeagent_jupyter.notebook.saved import bundle
+from codeagent_jupyter.render.saved import bundle
 from codeagent_jupyter.sessions.reading import events
 from tests.support.citing import citing
 from tests.support.model_server import Fails, calls, says

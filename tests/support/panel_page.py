@@ -2,7 +2,7 @@
 
 import secrets
 
-from codeagent_jupyter.notebook.sidebar.channel import COMM_ID
+from codeagent_jupyter.notebook.comms import COMM_ID
 from tests.support.kernel import Cell
 
 RUN = "__import__('importlib').import_module('codeagent_jupyter.notebook.sidebar.running').run()"

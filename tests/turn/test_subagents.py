@@ -9,8 +9,8 @@ import pytest
 
 from codeagent_jupyter import Agent, Block, tool
 from codeagent_jupyter.core.events import Answered, Question, Text, ToolFinished, ToolPreview, ToolStarted
-from codeagent_jupyter.notebook.saved import bundle
-from codeagent_jupyter.plaintext.printing import Printer
+from codeagent_jupyter.render.printing import Printer
+from codeagent_jupyter.render.saved import bundle
 from tests.support.citing import citing
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import Fails, calls, delta, says

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...core.errors import ToolError
-from .channel import Channel, Page
+from ..comms import Channel, Page
 
 CALL_AGAIN_SECONDS = 2.0
 PATIENCE_SECONDS = 20.0

@@ -10,17 +10,14 @@ from typing import Any
 
 from ...agent import Agent, current_agent
 from ...core.events import Event
-from ...system.loop import worker_loop
-from ..crossing import on_loop
-from ..origin import origin_of
+from ...system.loop import on_loop, worker_loop
+from ..comms import Channel, Page, origin_of
 from . import facts
-from .channel import Channel, Page
 from .document import Requests
-from .host import PanelHost
+from .entries import Entries, Entry, PanelHost
 from .mentions import suggestions
 from .stored import StoredSessions
 from .tools import NotebookTools
-from .transcript import Entry, Transcript
 from .uploads import Uploads
 
 
@@ -31,7 +28,7 @@ class Panel:
         self.channel = channel
         self.uploads = Uploads()
         self._requests = Requests(channel)
-        self._transcript = Transcript()
+        self._entries = Entries()
         self._made: Agent | None = None
         self._tools: NotebookTools | None = None
         self._host: PanelHost | None = None
@@ -72,12 +69,12 @@ class Panel:
                 on_loop(self._send_state)
 
     def begin(self, key: str, prompt: str, stop: Callable[[], None], *, interactive: bool) -> PanelHost:
-        self._transcript.follow(self._agent.conversation.session)
+        self._entries.follow(self._agent.conversation.session)
         self._turns_before = len(self._agent.conversation.session.tree.nodes)
         self._agent.guard.refresh()
         entry = Entry(key, self._agent.guard.redact(prompt))
         self._host, self._stop = (
-            PanelHost(self.channel, entry, self._transcript, interactive=interactive),
+            PanelHost(self.channel, entry, self._entries, interactive=interactive),
             stop,
         )
         self._send_state()
@@ -88,11 +85,10 @@ class Panel:
         host, self._host, self._stop = self._host, None, None
         if host:
             host.feed.flush()
-            self._transcript.add(host.entry, self._agent.conversation.session, self._turns_before)
+            self._entries.add(
+                host.entry, host.feed.transcript, self._agent.conversation.session, self._turns_before
+            )
         self._send_state()
-
-    def is_skill(self, name: str) -> bool:
-        return name in self._agent.skills()
 
     @property
     def _agent(self) -> Agent:
@@ -117,7 +113,7 @@ class Panel:
             case {"type": "answer"} if self._host:
                 self._host.feed.take_answer(message)
             case {"type": "fetch", "keys": list(keys)}:
-                self.channel.send("turns", turns=self._transcript.finished(keys))
+                self.channel.send("turns", turns=self._entries.finished(keys))
             case {"type": "sessions"}:
                 self.channel.send("sessions", sessions=self._stored.listed())
             case {"type": "mentions", "prefix": str(prefix)}:
@@ -133,14 +129,14 @@ class Panel:
         agent = self._agent
         if not (self._in_turn or self._host):
             # A turn that is under way is in the session already, with half of its events.
-            self._transcript.follow(agent.conversation.session)
+            self._entries.follow(agent.conversation.session)
         # Not after `/new`, which is a choice to leave that conversation.
         self._offers_resume &= not agent.conversation.session.tree.nodes
         self.channel.send(
             "state",
             facts=facts.header(agent),
             commands=facts.commands(agent),
-            keys=self._transcript.keys(),
+            keys=self._entries.keys(),
             running=self._host.entry.key if self._host else None,
             resumable=self._stored.resumable() if self._offers_resume else None,
         )

@@ -16,9 +16,8 @@ from ...system.loop import on_caller
 from ...tools.decorator import Signature
 from ...tools.python.interpreter import NO_OUTPUT
 from ...tools.results.accessors import is_artifact
-from ..saved.table import grid, size
+from ..comms import Channel
 from .cells import SeenCells
-from .channel import Channel
 from .reading import Ask
 
 _STOPPED = {"output_type": "error", "ename": "KeyboardInterrupt", "evalue": "", "traceback": ["Stopped."]}
@@ -124,6 +123,8 @@ def _output(item: Artifact) -> dict[str, Any] | None:
             data = {payload["media_type"]: payload["data"], "text/plain": payload["alt"]}
             metadata = {payload["media_type"]: {"width": payload["width"]}} if payload.get("width") else {}
         case "table":
+            from ...render.cards import grid, size
+
             rows = [[column["name"] for column in payload["columns"]], *payload["rows"]]
             plain = "\n".join("\t".join(map(str, row)) for row in rows)
             data = {"text/html": f"{grid(payload)}<p>{size(payload)}</p>", "text/plain": plain}

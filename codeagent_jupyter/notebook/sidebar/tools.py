@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from ...core.errors import ToolError
 from ...core.tools import Tool
 from ...workspace.variables import CHANGED_SINCE, Undone
+from ..comms import Page
 from .cells import SeenCells
-from .channel import Page
 from .document import Refusal, Requests
 from .editing import Change, edit_tool
 from .exposure import Exposure

@@ -4,7 +4,7 @@ import pytest
 
 from codeagent_jupyter.core.events import Option, Question
 from codeagent_jupyter.core.host import Answer
-from codeagent_jupyter.plaintext.asking import typed_answer
+from codeagent_jupyter.render.asking import typed_answer
 
 APPROVAL = Question(
     "Run it?", (Option("allow", "Allow"), Option("deny", "Deny", input="line")), approval=True

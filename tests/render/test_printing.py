@@ -3,7 +3,7 @@ import pytest
 from codeagent_jupyter.core import events as ev
 from codeagent_jupyter.core.artifacts import artifact
 from codeagent_jupyter.core.events import Usage
-from codeagent_jupyter.plaintext.printing import Printer
+from codeagent_jupyter.render.printing import Printer
 
 
 def printed(event):

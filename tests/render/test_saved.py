@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from codeagent_jupyter.core import events as e
 from codeagent_jupyter.core.artifacts import artifact
 from codeagent_jupyter.core.events import Usage
-from codeagent_jupyter.notebook.saved import MIME_TYPE, bundle
-from codeagent_jupyter.plaintext.characters import visible
+from codeagent_jupyter.render.characters import visible
+from codeagent_jupyter.render.saved import MIME_TYPE, bundle
 
 START = e.Started("some-model", "default")
 END = e.End("done", Usage(1200, 34, 1000, 0.0123), 2.5)

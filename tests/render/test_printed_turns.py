@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from codeagent_jupyter.core import events as ev
 from codeagent_jupyter.core.artifacts import artifact
 from codeagent_jupyter.core.events import Usage
-from codeagent_jupyter.plaintext.printing import LIVE_CHARACTERS, Printer
+from codeagent_jupyter.render.printing import LIVE_CHARACTERS, Printer
 
 
 def printed(*events):

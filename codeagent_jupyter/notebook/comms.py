@@ -1,0 +1,313 @@
+"""Messages between the kernel and a browser: Lab's channel, a turn's feed, and their delivery mid-cell.
+
+Every use of ipykernel's and pyzmq's private names is in this module.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import json
+import os
+import re
+import secrets
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from typing import Any, TypeAlias
+
+from ..core.events import Event, Question, Reasoning, Text, to_json
+from ..core.host import Answer, Origin
+from ..core.transcript import Transcript
+
+
+def origin_of(shell: Any) -> Origin:
+    """Which notebook and cell the running code came from. Headless runners tell neither."""
+    request = shell.get_parent() if getattr(shell, "kernel", None) else {}
+    cell = (request.get("metadata") or {}).get("cellId")
+    name = os.environ.get("JPY_SESSION_NAME", "")
+    return Origin(
+        notebook=name if name.endswith(".ipynb") else "",
+        cell=cell if isinstance(cell, str) else "",
+        run=request.get("header", {}).get("msg_id", ""),
+    )
+
+
+def sendable(value: object) -> Any:
+    """A model can write NaN and half a surrogate pair, and Jupyter can send neither."""
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return json.loads(re.sub("[\ud800-\udfff]", "\ufffd", text), parse_constant=str)
+
+
+# Both ends know the id, because a reloaded page cannot open a comm while a turn has the kernel.
+COMM_ID = "codeagent-sidebar"
+
+
+@dataclass(frozen=True)
+class Page:
+    """One connection from Lab. `notebook` is the id of Jupyter's session, or empty if it has no document."""
+
+    client: str
+    notebook: str
+
+
+class Channel:
+    """Lab's comm. Nothing is sent until a page has said hello, so other front ends never hear of it."""
+
+    def __init__(self, shell: Any) -> None:
+        from ipykernel.comm.comm import BaseComm
+
+        self.shell = shell
+        self.watched = False
+        self.listener: Callable[[Channel, dict[str, Any], Page], None] | None = None
+        self._pages: dict[str, Page] = {}
+        self._comm = BaseComm(target_name=COMM_ID, comm_id=COMM_ID, primary=False)
+        self._comm.on_msg(self._receive)
+        shell.kernel.comm_manager.register_comm(self._comm)
+
+    def page(self, request: Mapping[str, Any]) -> Page | None:
+        """The page that sent a request, if Lab did."""
+        return self._pages.get(str(request.get("header", {}).get("session")))
+
+    def latest(self, page: Page) -> Page:
+        """The page that has this notebook now, which after a reload is another."""
+        return next((each for each in reversed(self._pages.values()) if each.notebook == page.notebook), page)
+
+    def send(self, kind: str, **fields: Any) -> None:
+        self._comm.send(sendable({**fields, "type": kind}))
+
+    def send_withheld(self, keys: Iterable[str]) -> None:
+        """Ahead of the output that has these keys, since the next cell may keep a request waiting."""
+        from .withheld import shown
+
+        for key in keys:
+            self._comm.send(sendable(shown(key)))
+
+    def _receive(self, message: Mapping[str, Any]) -> None:
+        data, client = message["content"].get("data"), str(message["header"].get("session"))
+        match data:
+            case {"type": "withheld" | "keep"}:
+                from .withheld import reply_to
+
+                if reply := reply_to(data):
+                    self._comm.send(sendable(reply))
+                return
+            case {"type": "hello", "notebook": str(notebook)}:
+                pages = {key: page for key, page in self._pages.items() if key != client}
+                self._pages = pages | {client: Page(client, notebook)}
+                if data.get("watch") is not True:
+                    return
+                self.watched = True
+        if self.listener and isinstance(data, dict) and (page := self._pages.get(client)):
+            self.listener(self, data, page)
+
+
+@functools.cache
+def channel_of(shell: Any) -> Channel | None:
+    """The shell's one channel, or None where there is no kernel."""
+    return Channel(shell) if hasattr(getattr(shell, "kernel", None), "comm_manager") else None
+
+
+BATCH_SECONDS = 0.05
+HEARTBEAT_SECONDS = 2.0
+
+
+class Feed:
+    """Numbered batches, because Jupyter's server drops messages that come too fast. Use on one loop."""
+
+    def __init__(self, send: Callable[[dict[str, Any]], None]) -> None:
+        self._send = send
+        self.transcript = Transcript()
+        self._asked: list[Question] = []
+        self._waiting: list[Event] = []
+        self._seq = 0
+        self._watched = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._open: dict[str, tuple[Question, asyncio.Future[Answer | None]]] = {}
+
+    def add(self, event: Event) -> None:
+        """A question is held back until `ask`, since it may be put somewhere else."""
+        self.transcript.add(event)
+        if not isinstance(event, Question):
+            self._queue(event)
+
+    @property
+    def is_asking(self) -> bool:
+        return bool(self._open)
+
+    def _queue(self, event: Event) -> None:
+        if self._watched:
+            self._waiting.append(event)
+            self._timer = self._timer or asyncio.get_running_loop().call_later(BATCH_SECONDS, self.flush)
+
+    def flush(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if self._waiting:
+            self._send_batch()
+
+    def send_state(self) -> None:
+        """Send everything so far. Nothing at all is sent until a view has asked for this."""
+        self.flush()
+        self._watched = True
+        events = (e for e in self.transcript.snapshot() if not isinstance(e, Question) or e in self._asked)
+        self._send({"type": "state", "seq": self._seq, "events": _for_the_wire(events)})
+
+    async def ask(self, question: Question) -> Answer | None:
+        answer: asyncio.Future[Answer | None] = asyncio.get_running_loop().create_future()
+        self._open[question.id] = (question, answer)
+        try:
+            self._asked.append(question)
+            self._queue(question)
+            self.flush()
+            while not (await asyncio.wait([answer], timeout=HEARTBEAT_SECONDS))[0]:
+                # A view that missed the question only sees the gap when another batch comes.
+                self._send_batch()
+            return answer.result()
+        finally:
+            self._open.pop(question.id, None)
+
+    def take_answer(self, message: Mapping[str, Any]) -> None:
+        """Settle an open question, if this has its id, its token and one of its choices."""
+        asked, token, choice = (message.get(name) for name in ("id", "token", "choice"))
+        text = message.get("text", "")
+        if not (isinstance(asked, str) and isinstance(token, str) and isinstance(text, str)):
+            return
+        if asked not in self._open or not token.isascii():
+            return
+        question, answer = self._open[asked]
+        option = next((option for option in question.options if option.id == choice), None)
+        if option and secrets.compare_digest(token, question.token):
+            del self._open[asked]
+            answer.set_result(Answer(option.id, text if option.input else ""))
+
+    def abandon(self) -> None:
+        """No view can answer any more."""
+        while self._open:
+            self._open.popitem()[1][1].set_result(None)
+
+    def _send_batch(self) -> None:
+        events, self._waiting = self._waiting, []
+        self._seq += 1
+        self._send({"type": "events", "seq": self._seq, "events": _for_the_wire(events)})
+
+
+def _for_the_wire(events: Iterable[Event]) -> Any:
+    joined: list[Event] = []
+    for kind, run in groupby(events, type):
+        if kind is Text or kind is Reasoning:
+            joined.append(kind("".join(event.text for event in run if isinstance(event, Text | Reasoning))))
+        else:
+            joined.extend(run)
+    return sendable([to_json(event) for event in joined])
+
+
+Delivery: TypeAlias = Callable[[Collection[str]], AbstractContextManager[None]]
+
+# A reloaded page asks here for the state of all widgets, before it draws any.
+_WIDGET_CONTROL = "jupyter.widget.control"
+_POLL_MILLISECONDS = 10
+
+
+def delivery_for(kernel: Any) -> Delivery | None:
+    """Delivers the messages of chosen comms, on another thread, while a cell blocks the kernel.
+
+    Left alone, a click would wait behind the very cell that is waiting for it. All other messages stay
+    queued, in order. None if no way works in this kernel and on this thread.
+    """
+    stream = getattr(kernel, "shell_stream", None)
+    if stream is None or not getattr(stream, "_recv_callback", None) or not hasattr(kernel, "comm_manager"):
+        return None
+    if getattr(kernel, "shell_channel_thread", None):
+        return partial(_tap, kernel)
+    blocks_the_stream = asyncio._get_running_loop() is getattr(stream.io_loop, "asyncio_loop", stream)
+    if blocks_the_stream and hasattr(getattr(kernel, "msg_queue", None), "_queue"):
+        return partial(_pump, kernel)
+    return None
+
+
+@contextmanager
+def _tap(kernel: Any, comm_ids: Collection[str]) -> Iterator[None]:
+    """ipykernel 7 reads the socket on a thread of its own, so filter what that thread reads."""
+    stream = kernel.shell_stream
+    forward = stream._recv_callback
+
+    def receive(frames: list[Any]) -> Any:
+        return None if _deliver(kernel, comm_ids, frames) else forward(frames)
+
+    # One assignment, which the reading thread sees whole. `on_recv` would touch its socket.
+    stream._recv_callback = receive
+    try:
+        yield
+    finally:
+        stream._recv_callback = forward
+
+
+@contextmanager
+def _pump(kernel: Any, comm_ids: Collection[str]) -> Iterator[None]:
+    """ipykernel 6 reads the socket on the thread that the cell blocks, so lend it to another.
+
+    The blocked thread cannot do the reading itself: Stop has to arrive while it runs the model's code.
+    """
+    stream, queued = kernel.shell_stream, kernel.msg_queue._queue
+    socket, forward = stream.socket, stream._recv_callback
+    held: list[list[Any]] = []
+    over = threading.Event()
+
+    def read() -> None:
+        while not over.is_set():
+            if socket.poll(_POLL_MILLISECONDS):
+                frames = socket.recv_multipart(copy=False)
+                if not _deliver(kernel, comm_ids, frames):
+                    held.append(frames)
+
+    for item in list(queued):
+        if item[2] and _deliver(kernel, comm_ids, item[2][0]):
+            queued.remove(item)
+    # Code that re-enters the kernel's loop, as nest_asyncio does, must not become a second reader.
+    stream.stop_on_recv()
+    stream.io_loop.remove_handler(socket)
+    reader = threading.Thread(target=read, name="codeagent-midcell", daemon=True)
+    try:
+        reader.start()
+        yield
+    finally:
+        over.set()
+        if reader.ident:
+            reader.join()
+        for frames in held:
+            forward(frames)
+        stream.io_loop.add_handler(socket, stream._handle_events, stream.io_loop.READ)
+        stream.on_recv(forward, copy=False)
+
+
+def _deliver(kernel: Any, comm_ids: Collection[str], frames: list[Any]) -> bool:
+    """Handle a message now if it is one of ours, and say whether it was."""
+    session, comms = kernel.session, kernel.comm_manager.comms
+    try:
+        # Only a look: a message can be verified once, and the kernel has to do that for its own.
+        identities, parts = session.feed_identities(frames, copy=False)
+        kind = session.unpack(parts[1].bytes)["msg_type"]
+        if kind not in ("comm_open", "comm_msg", "comm_close"):
+            return False
+        content = session.unpack(parts[4].bytes)
+        comm = comms.get(content["comm_id"])
+        target = content["target_name"] if kind == "comm_open" else comm.target_name
+        if target != _WIDGET_CONTROL and (kind == "comm_open" or comm.comm_id not in comm_ids):
+            return False
+    except Exception:
+        return False
+    try:
+        message = session.deserialize(parts, content=True, copy=False)
+        if kind == "comm_msg":
+            # Not `handle_msg`, which fires IPython's events, and those flush the user's figures.
+            comm._msg_callback(message)
+        else:
+            getattr(kernel.comm_manager, kind)(None, identities, message)
+    except Exception:
+        kernel.log.exception("Could not handle a %s while a cell was running", kind)
+    return True

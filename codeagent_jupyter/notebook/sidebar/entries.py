@@ -1,0 +1,105 @@
+"""What the panel lists: the session's turns from every host, its own commands, and the turn that it runs."""
+
+from __future__ import annotations
+
+import secrets
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...core.events import Event, Question, ToolFinished
+from ...core.host import Answer
+from ...core.transcript import Transcript
+from ...sessions.session import Node, Session, to_record
+from ..comms import Channel, Feed
+
+KEPT_DISPLAYS = 50
+
+
+@dataclass(eq=False)
+class Entry:
+    """With no `node`, it is a command or a turn that got no answer, and has its own `events`."""
+
+    key: str
+    prompt: str
+    node: Node | None = None
+    events: list[Any] = field(default_factory=list)
+
+
+class Entries:
+    """`displays` are the latest outputs that only Jupyter can draw, by key. No session stores them."""
+
+    def __init__(self) -> None:
+        self.displays: deque[tuple[str, dict[str, Any]]] = deque(maxlen=KEPT_DISPLAYS)
+        self._listed: list[Entry] = []
+        self._session: Session | None = None
+
+    def keys(self) -> list[str]:
+        return [entry.key for entry in self._listed]
+
+    def add(self, entry: Entry, transcript: Transcript, session: Session, turns_before: int) -> None:
+        """Add what the panel has just run. It is the session's latest turn, if the session gained one."""
+        node = session.tree.head
+        if session is self._session and node and node.id > turns_before:
+            entry.node = node
+        else:
+            entry.events = list(map(to_record, transcript.settled))
+        self.follow(session, entry)
+
+    def follow(self, session: Session, latest: Entry | None = None) -> None:
+        """Catch up with what cells and commands did to the session."""
+        if session is not self._session:
+            self._session, self._listed = session, []
+            self.displays.clear()
+        branch = session.tree.branch
+        on_branch = set(branch)
+        self._listed = [entry for entry in self._listed if entry.node is None or entry.node in on_branch]
+        listed = {entry.node for entry in [*self._listed, latest] if entry}
+        self._listed += [
+            Entry(secrets.token_hex(8), node.prompt, node) for node in branch if node not in listed
+        ]
+        self._listed += [latest] if latest else []
+
+    def framing(self, entry: Entry) -> dict[str, Any]:
+        """What is drawn around a turn's events."""
+        return {
+            "key": entry.key,
+            "prompt": entry.prompt,
+            "from_cell": bool(entry.node and entry.node.cell),
+            "displays": [output for key, output in self.displays if key == entry.key],
+        }
+
+    def finished(self, keys: list[Any]) -> list[dict[str, Any]]:
+        return [
+            self.framing(entry) | {"events": entry.node.events if entry.node else entry.events}
+            for entry in reversed(self._listed)
+            if entry.key in keys
+        ]
+
+
+class PanelHost:
+    """It never uses `input()`, which would keep Lab from running cells. Use on the turn's loop."""
+
+    def __init__(self, channel: Channel, entry: Entry, entries: Entries, *, interactive: bool) -> None:
+        self.entry = entry
+        self.interactive = interactive
+        self.feed = Feed(self._send)
+        self._channel, self._entries = channel, entries
+
+    def emit(self, event: Event) -> None:
+        self.feed.add(event)
+        if isinstance(event, ToolFinished) and event.held:
+            from ..withheld import mark_widgets
+
+            mark_widgets(event)
+        for display in event.displays if isinstance(event, ToolFinished) else ():
+            output = {"output_type": "display_data", "metadata": {}, **display}
+            self._entries.displays.append((self.entry.key, output))
+            self._channel.send("display", key=self.entry.key, output=output)
+
+    async def answer(self, question: Question) -> Answer | None:
+        return await self.feed.ask(question)
+
+    def _send(self, batch: dict[str, Any]) -> None:
+        whole = self._entries.framing(self.entry) if batch["type"] == "state" else {"key": self.entry.key}
+        self._channel.send("live", **whole, batch=batch)

@@ -1,1 +1,0 @@
-"""A turn as lines of text, for the terminal and for notebooks without widgets."""
