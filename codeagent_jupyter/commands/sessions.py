@@ -15,7 +15,6 @@ from ..core.text import brief as shortened
 from ..core.text import counted
 from ..sessions import catalog, reading
 from ..sessions.session import Session
-from ..shield.kernel import KERNEL
 from ..turn.conversation import Conversation, stamp_of
 from ..turn.reporter import Reporter
 from ..turn.requests import described
@@ -111,9 +110,7 @@ async def _go_on_with(session: Session, path: Path, agent: Agent, reporter: Repo
     if unknown := sum(not node.messages for node in branch):
         lines.append(f"The model does not know {unknown:,} of the turns: only what was shown was stored.")
     if session.shield:
-        lines.append(
-            f"It was shielded, so the Shield is on.\n\n{bullets(shield.status_lines(KERNEL.shield))}"
-        )
+        lines.append(f"It was shielded, so the Shield is on.\n\n{bullets(shield.status_lines())}")
     return "\n\n".join(lines)
 
 

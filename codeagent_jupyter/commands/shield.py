@@ -164,7 +164,7 @@ async def _turn_off(words: list[str], agent: Agent, reporter: Reporter) -> str:
     if not some or set(some) & set(shield.policy.protect):
         return f"Your commands are undone, but the Shield stays on, from {_sources(shield)}."
     await on_caller(shield.refresh)
-    return f"The Shield no longer protects {named}.\n\n{bullets(status_lines(shield))}"
+    return f"The Shield no longer protects {named}.\n\n{bullets(status_lines())}"
 
 
 def _protected(word: str, protected: Sequence[str]) -> str:
@@ -180,7 +180,7 @@ def _report(shield: Shield, targets: list[str]) -> str:
         for held in shield.holdings.latest.values()
         if held.target and held.target in (targets or [held.target])
     ]
-    sections = [bullets(status_lines(shield)), *map(_classes, tables[:_MOST_TABLES])]
+    sections = [bullets(status_lines()), *map(_classes, tables[:_MOST_TABLES])]
     if len(tables) > _MOST_TABLES:
         sections.append(f"And {len(tables) - _MOST_TABLES:,} more.")
     if any(held.columns for held in tables):
@@ -206,7 +206,8 @@ def _classes(held: Held) -> str:
     return f"{code(held.name)}, {held.rows:,} rows{whose}:\n\n{bullets(lines)}"
 
 
-def status_lines(shield: Shield | None) -> Iterator[str]:
+def status_lines() -> Iterator[str]:
+    shield = KERNEL.shield
     if KERNEL.failure:
         yield f"**Shield:** nothing is sent, because protecting your data failed: {plain(KERNEL.failure)}"
     if shield is None:

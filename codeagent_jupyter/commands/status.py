@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from ..core.settings import AgentSettings
 from ..core.text import counted
 from ..permissions.gate import Gate
-from ..shield.kernel import KERNEL
 from ..turn.conversation import Conversation
 from ..turn.reporter import Reporter
 from ..wiring import build_guard, gather_tools
@@ -37,7 +36,7 @@ async def status(_: str, agent: Agent, reporter: Reporter) -> str:
         f"**Project:** {code(project.root) if project.root else 'none, so every read asks'}{waiting}",
         f"**Tools:** {', '.join(usable) or 'none'}",
         f"**Conversation:** {_conversation(agent.conversation)}",
-        *map(agent.guard.scrub, status_lines(KERNEL.shield)),
+        *map(agent.guard.scrub, status_lines()),
         *_policy(settings),
         *(f"**Allow** {code(rule)}, from your “Always”" for rule in agent.conversation.remembered),
     ]

@@ -82,7 +82,7 @@ async def run_command(line: str, agent: Agent, reporter: Reporter) -> None:
         guess = "".join(f" Did you mean `{close}`?" for close in difflib.get_close_matches(name, COMMANDS, 1))
         raise UsageError(
             f"There is no command `{name}`.{guess} `%agent help` lists them. "
-            "To ask a question, start the cell with `%%agent`."
+            f"To ask a question, {agent.origin.how_to_ask}."
         )
     command = COMMANDS[name]
     if (argument and not command.usage) or (not argument and command.usage[:1] not in ("", "[")):

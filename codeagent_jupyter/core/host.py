@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -26,6 +27,8 @@ class Origin:
     notebook: str = ""
     cell: str = ""
     run: str = ""
+    how_to_ask: str = "start the cell with `%%agent`"
+    """Ends the sentence "To ask a question, ...", for someone who typed one as a command."""
 
 
 NOWHERE = Origin()
@@ -44,6 +47,24 @@ class Host(Protocol):
     async def answer(self, question: Question) -> Answer | None:
         """Wait for the answer to a question that was just emitted. Stop cancels the wait."""
         ...
+
+
+@dataclass(frozen=True)
+class AmendedHost:
+    """A host whose events go through `amend` first."""
+
+    host: Host
+    amend: Callable[[Event], Event]
+
+    @property
+    def interactive(self) -> bool:
+        return self.host.interactive
+
+    def emit(self, event: Event) -> None:
+        self.host.emit(self.amend(event))
+
+    async def answer(self, question: Question) -> Answer | None:
+        return await self.host.answer(question)
 
 
 async def ask(host: Host, question: Question) -> Answer | None:

@@ -7,15 +7,15 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from IPython.core.displaypub import CapturingDisplayPublisher
 
 from ..core.errors import AgentError
-from ..core.events import End, Event, Question, ToolFinished, Usage
-from ..core.host import Answer, Host, Origin
+from ..core.events import End, Event, ToolFinished, Usage
+from ..core.host import AmendedHost, Host, Origin
 from ..core.result import TurnResult
 from ..render.characters import harmless
 from ..system.loop import on_loop
@@ -80,7 +80,7 @@ class Run:
             on_loop(lambda: host.emit(End("interrupted", Usage(), 0.0, "Stopped.")))
             return TurnResult("", "interrupted")
         with _attending(self._shell) as amend:
-            self._running = start(agent, _AmendedHost(host, amend), origin_of(self._shell))
+            self._running = start(agent, AmendedHost(host, amend), origin_of(self._shell))
             if self.stopped:
                 self._running.stop()
             return self._running.wait()
@@ -108,7 +108,7 @@ def failing_briefly(work: Callable[[], None]) -> None:
 def _in_a_cell(shell: Any, start: Start, *, is_turn: bool, out: str | None = None) -> None:
     run = Run(shell)
     with run.alone(), _host(shell, run.stop, is_turn=is_turn) as host:
-        result = run.wait(start, _AmendedHost(host, _for_a_cell))
+        result = run.wait(start, AmendedHost(host, _for_a_cell))
     if out:
         shell.user_ns[out] = result
     if run.stopped or result.stop_reason == "interrupted":
@@ -150,24 +150,6 @@ def _for_a_cell(event: Event) -> Event:
 
         return as_settings_have_it(event)
     return event
-
-
-@dataclass(frozen=True)
-class _AmendedHost:
-    """A host whose events go through `amend` first."""
-
-    host: Host
-    amend: Callable[[Event], Event]
-
-    @property
-    def interactive(self) -> bool:
-        return self.host.interactive
-
-    def emit(self, event: Event) -> None:
-        self.host.emit(self.amend(event))
-
-    async def answer(self, question: Question) -> Answer | None:
-        return await self.host.answer(question)
 
 
 def _attending(shell: Any) -> AbstractContextManager[Callable[[Event], Event]]:

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
 
+from ..agent import current_agent
 from ..core.events import Event, ToolFinished
 from ..render.saved import bundle
-from ..shield.kernel import KERNEL
 from ..shield.withheld import WITHHELD_RESULTS, WithheldResult
 
 Output: TypeAlias = dict[str, Any]
@@ -126,7 +126,7 @@ def reply_to(message: Mapping[str, Any]) -> dict[str, Any] | None:
             if not (offer and held and token.isascii() and secrets.compare_digest(token, offer.token)):
                 return shown(key)
             offer.token = secrets.token_hex(16)
-            KERNEL.audit.note("egress", "kept by you", f"result of {held.tool}")
+            current_agent().guard.note_kept(held.tool)
             for widget in _widgets(held):
                 widget.remove_class(_UNSAVED_CLASS)
             return {"type": "kept", "key": key, "outputs": offer.keep(held, unsaved)}

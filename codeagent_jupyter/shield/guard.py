@@ -111,6 +111,19 @@ class Guard:
         """Whether the model's code has run under Strict, and so could have put rows into any file."""
         return KERNEL.shield is not None and KERNEL.shield.code_ran_at is not None
 
+    @staticmethod
+    def is_armed() -> bool:
+        """Whether this process has a Shield, or has failed to make one."""
+        return bool(KERNEL.shield or KERNEL.failure)
+
+    def passes_whole(self, result: str) -> bool:
+        """Whether the Shield's scan takes nothing out of a tool's result."""
+        return KERNEL.shield is None or not KERNEL.shield.scan(result, "result").findings
+
+    def note_kept(self, tool: str) -> None:
+        """For the audit: the user has saved a withheld result of this tool."""
+        KERNEL.audit.note("egress", "kept by you", f"result of {tool}")
+
     def protects(self, path: Path) -> bool:
         if KERNEL.shield is None:
             return False

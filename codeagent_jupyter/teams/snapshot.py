@@ -20,7 +20,7 @@ from ..permissions.locations import working_folder
 from ..providers.remote import RemoteModel
 from ..providers.table import LOCAL
 from ..python_host import PythonHost, log_warnings
-from ..shield.kernel import KERNEL
+from ..shield.guard import Guard
 from ..system.loop import worker_loop
 from ..tools.mcp.config import parse
 
@@ -58,8 +58,8 @@ class WorkerSecrets:
     secrets: frozenset[str] = field(repr=False)
 
 
-def check_no_shield() -> None:
-    if KERNEL.shield or KERNEL.failure:
+def check_no_shield(next_level: str = "off") -> None:
+    if next_level != "off" or Guard.is_armed():
         raise AgentError(
             "A team cannot run while the Data Shield is on: the Shield follows the data in this process, and "
             "cannot go with it to a worker. Subagents share the Shield, so ask the agent to use those."
@@ -71,8 +71,7 @@ def freeze(
 ) -> tuple[PolicySnapshot, WorkerSecrets]:
     """Raises AgentError if a worker would be held to less than this agent is."""
     settings, project = agent.settings(own), agent.configuration.project
-    KERNEL.adopt(settings, project)
-    check_no_shield()
+    check_no_shield(agent.guard.next_level(settings))
     if agent.workspace is None:
         raise AgentError(
             "A team cannot start from an agent with `builtin_tools=False`, because workers have the built-in "

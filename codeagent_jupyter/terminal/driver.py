@@ -6,12 +6,12 @@ import os
 import re
 import signal
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TextIO
 
 from ..agent import current_agent
 from ..commands.table import COMMANDS
-from ..core.events import Event, Question
-from ..core.host import Answer, Host
+from ..core.host import AmendedHost, Host, Origin
 from ..core.result import TurnResult
 from .wording import for_terminal, reworded
 
@@ -53,9 +53,12 @@ class Driver:
 
     def run(self, line: str, host: Host) -> TurnResult:
         if not self.is_command(line):
-            return self.agent.start(line, _Reworded(host, ours=False, once=self._once)).wait()
+            return self.agent.start(
+                line, AmendedHost(host, partial(reworded, ours=False, once=self._once))
+            ).wait()
         ours = line.split()[0] not in _QUOTING
-        result = self.agent.start_command(line[1:], _Reworded(host, ours, once=False)).wait()
+        host = AmendedHost(host, partial(reworded, ours=ours, once=False))
+        result = self.agent.start_command(line[1:], host, Origin(how_to_ask="leave out the slash")).wait()
         return replace(result, text=for_terminal(result.text)) if ours else result
 
     def _terminate(self, *_: object) -> None:
@@ -67,20 +70,3 @@ def own_copy(descriptor: int, like: TextIO) -> TextIO:
     """The standard streams are redirected while the model's Python runs, which can lose a write to them."""
     like.flush()
     return os.fdopen(os.dup(descriptor), "w", encoding=like.encoding, errors="backslashreplace")
-
-
-@dataclass(frozen=True)
-class _Reworded:
-    host: Host
-    ours: bool
-    once: bool
-
-    @property
-    def interactive(self) -> bool:
-        return self.host.interactive
-
-    def emit(self, event: Event) -> None:
-        self.host.emit(reworded(event, ours=self.ours, once=self.once))
-
-    async def answer(self, question: Question) -> Answer | None:
-        return await self.host.answer(question)

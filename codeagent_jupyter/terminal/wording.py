@@ -7,7 +7,6 @@ from dataclasses import replace
 from ..core.events import End, Event, Notice, Question, Text
 
 _PHRASES = {
-    "start the cell with `%%agent`": "leave out the slash",
     "%agent ": "/",
     "until the kernel restarts": "until you leave",
     " It is still in your cell.": "",

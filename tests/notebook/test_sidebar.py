@@ -37,6 +37,7 @@ def test_a_slash_starts_a_command_or_a_skill_and_a_path_is_a_prompt(kernel, mode
     skill.unlink()
     assert {"text": "/weigh", "detail": "Weighs birds."} in page.received("state")[-1]["commands"]
     assert [end["stop_reason"] for end in page.events("end")] == ["done", "error", "done"]
+    assert page.events("end")[1]["message"].endswith("leave out the slash.")
     assert "Put the gull on the scales." in json.dumps(model.requests[0])
     assert "wiegh" not in json.dumps(model.requests[1])
 

@@ -13,6 +13,7 @@ from codeagent_jupyter import current_agent
 from codeagent_jupyter.shield.kernel import KERNEL
 from codeagent_jupyter.terminal import oneshot, piped
 from codeagent_jupyter.terminal.cli import main
+from codeagent_jupyter.terminal.piped import Piped
 from tests.support.model_server import Fails, call, calls, says
 from tests.support.terminal import COMMAND
 from tests.support.turns import write_settings
@@ -157,14 +158,15 @@ def pipe(monkeypatch):
 
 
 def once_it_waits(monkeypatch, action):
-    log = oneshot._log
+    def watched(say, **options):
+        def said(text):
+            say(text)
+            if "Waiting for stdin" in text:
+                action()
 
-    def watched(stream, text):
-        log(stream, text)
-        if "Waiting for stdin" in text:
-            action()
+        return Piped(said, **options)
 
-    monkeypatch.setattr(oneshot, "_log", watched)
+    monkeypatch.setattr(oneshot, "Piped", watched)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from ...core.events import Option, Question
 from ...core.host import ask
 from ...core.tools import Shown, ToolContext
-from ...shield.kernel import KERNEL
 from ...tools.files.notebooks import NOT_LOADED
 
 _OPTIONS = (
@@ -40,11 +39,6 @@ class Exposure:
                     return "outline", "[The cells' contents are withheld, as they may hold protected data.]"
                 self._released = True
         return "everything", ""
-
-
-def passes_whole(source: str) -> bool:
-    """A cell that the model saw only part of must not be written over with that part."""
-    return KERNEL.shield is None or not KERNEL.shield.scan(source, "result").findings
 
 
 def _question() -> Question:

@@ -11,11 +11,12 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ...core.errors import ToolError
 from ...core.tools import Shown, Tool, ToolContext
+from ...shield.guard import Guard
 from ...tools.decorator import tool
-from ...tools.files.notebooks import without_base64
+from ...tools.files.notebooks import cell_lines, without_base64
 from ...tools.python.transcript import as_on_screen
 from .cells import Cell, SeenCells, bare
-from .exposure import Exposure, passes_whole
+from .exposure import Exposure
 
 PAGE_CHARACTERS = 14_000
 SOURCE_CHARACTERS = 4_000
@@ -48,7 +49,9 @@ class _Window(BaseModel):
     cells: list[_Cell]
 
 
-def read_tool(ask: Ask, seen: SeenCells, exposure: Exposure, scrub: Callable[[str], str]) -> Tool:
+def read_tool(ask: Ask, seen: SeenCells, exposure: Exposure, guard: Guard) -> Tool:
+    scrub = guard.redact
+
     @tool(name="ReadNotebook", capability="read", group="notebook")
     async def read_notebook(
         context: ToolContext, cell_id: str = "", offset: Annotated[int, Field(ge=1)] = 1
@@ -75,7 +78,8 @@ def read_tool(ask: Ask, seen: SeenCells, exposure: Exposure, scrub: Callable[[st
                 break
             lines.append(text)
             size, last = size + len(text) + 1, cell.number
-            if shown != "outline" and len(scrub(cell.source)) <= most and passes_whole(cell.source):
+            # A cell that the model saw only part of must not be written over with that part.
+            if shown != "outline" and len(scrub(cell.source)) <= most and guard.passes_whole(cell.source):
                 seen.note(Cell(cell.id, cell.name, cell.type, cell.source))
         if last < window.total and not cell_id:
             lines.append(f"[More follows. Continue with offset={last + 1}.]")
@@ -87,24 +91,18 @@ def read_tool(ask: Ask, seen: SeenCells, exposure: Exposure, scrub: Callable[[st
 def _describe(
     cell: _Cell, shown: Shown, scrub: Callable[[str], str], most: int, *, whole: bool
 ) -> Iterator[str]:
-    yield f"--- cell {cell.number}, id {cell.name} ({cell.type}) ---"
-    if shown == "outline":
-        return
     # Secrets go before the cut, which could leave half of one.
     source = scrub(cell.source)
-    yield without_base64(source[:most])
-    if len(source) > most:
-        yield "[Too long to show or change]" if whole else "[Cut. Pass its cell_id to read all of it.]"
+    rest = "\n[Too long to show or change]" if whole else "\n[Cut. Pass its cell_id to read all of it.]"
+    source = without_base64(source[:most]) + (rest if len(source) > most else "")
+    errors_first = sorted(cell.outputs, key=lambda output: output.kind != "error")
+    outputs = [scrub("\n".join(map(_output, errors_first)))] if cell.outputs else []
+    limit = WHOLE_OUTPUT_CHARACTERS if whole else OUTPUT_CHARACTERS
+    yield from cell_lines(f"{cell.number}, id {cell.name} ({cell.type})", source, outputs, shown, limit)
     if shown == "sources":
         errors = [output.text.partition(":")[0] for output in cell.outputs if output.kind == "error"]
         # A class can have any name, and only Python's own say nothing of the data.
         yield from (f"--- failed: {name if hasattr(builtins, name) else 'an error'} ---" for name in errors)
-    elif cell.outputs:
-        limit = WHOLE_OUTPUT_CHARACTERS if whole else OUTPUT_CHARACTERS
-        errors_first = sorted(cell.outputs, key=lambda output: output.kind != "error")
-        text = without_base64(scrub("\n".join(map(_output, errors_first))))
-        yield "--- output ---"
-        yield text if len(text) <= limit else f"{text[:limit]} [output cut]"
 
 
 def _output(output: _Output) -> str:

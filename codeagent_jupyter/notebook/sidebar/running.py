@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -77,5 +78,5 @@ def _prompt(message: _Submission, panel: Panel) -> tuple[str, str]:
 def _start(prompt: str, agent: Agent, host: Host, origin: Origin) -> RunningTurn:
     command = _COMMAND.fullmatch(prompt)
     if command and (command[2] in COMMANDS or command[2] not in agent.skills()):
-        return agent.start_command(command[1], host, origin)
+        return agent.start_command(command[1], host, replace(origin, how_to_ask="leave out the slash"))
     return agent.start(prompt, host, origin=origin)

@@ -33,7 +33,7 @@ class NotebookTools:
         self._ask, self._seen = partial(requests.ask, page), SeenCells()
         exposure = Exposure(stored.any_shielded)
         self.tools: list[Tool] = [
-            read_tool(self._ask, self._seen, exposure, agent.guard.redact),
+            read_tool(self._ask, self._seen, exposure, agent.guard),
             edit_tool(self._ask, self._seen, self._changed),
         ]
         self.run_cells = RunCells(partial(requests.tell, page), requests.channel)

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -54,14 +54,21 @@ def without_base64(text: str) -> str:
     return _BASE64.sub(BASE64_LEFT_OUT, text)
 
 
-def _cell(number: int, cell: Mapping[str, Any], shown: Shown) -> Iterator[str]:
-    yield f"--- cell {number} ({cell['cell_type']}) ---"
+def cell_lines(heading: str, source: str, outputs: Iterable[str], shown: Shown, most: int) -> Iterator[str]:
+    """A cell as the model reads it, from a file or from the open page. Each output is cut to `most`."""
+    yield f"--- cell {heading} ---"
     if shown != "outline":
-        yield "".join(cell["source"]).removesuffix("\n")
-    for output in cell.get("outputs", ()) if shown == "everything" else ():
-        text = without_escapes(_output(output)).rstrip()
+        yield source
+    for output in outputs if shown == "everything" else ():
+        text = without_base64(output).rstrip()
         yield "--- output ---"
-        yield text if len(text) <= MAX_OUTPUT_CHARS else text[:MAX_OUTPUT_CHARS] + " [output cut]"
+        yield text if len(text) <= most else f"{text[:most]} [output cut]"
+
+
+def _cell(number: int, cell: Mapping[str, Any], shown: Shown) -> Iterator[str]:
+    source = "".join(cell["source"]).removesuffix("\n")
+    outputs = (without_escapes(_output(output)) for output in cell.get("outputs", ()))
+    return cell_lines(f"{number} ({cell['cell_type']})", source, outputs, shown, MAX_OUTPUT_CHARS)
 
 
 def _output(output: Mapping[str, Any]) -> str:
