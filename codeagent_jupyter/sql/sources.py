@@ -65,7 +65,7 @@ def named_source(name: str, variables: Mapping[str, Any]) -> Source:
 
         def reads() -> tuple[DataRead, ...]:
             with engine_errors():
-                concern = _concern(value, dialect)
+                concern = _concern(value)
             return (DataRead("variable", name, concern and f"`{name}` {concern}."),)
 
         return Source(dialect, opener, reads, bound_to_caller=dialect == "sqlite")
@@ -155,7 +155,7 @@ def _connection(value: Any) -> tuple[str, Opener]:
     return dialect, _opener("ibis", "on_backend", value, dialect)
 
 
-def _concern(value: Any, dialect: str) -> str:
+def _concern(value: Any) -> str:
     """Why the user must agree to queries on a connection, if they must."""
     match _library(value):
         case "duckdb":
@@ -166,7 +166,11 @@ def _concern(value: Any, dialect: str) -> str:
             return "is a Spark session, which may use a cluster and run your code"
         case "ibis":
             return "is an Ibis back end, which may be a server"
-    return "" if dialect == "sqlite" else "is a database server"
+        case "sqlite3":
+            return ""
+        case "sqlalchemy" if value.dialect.driver == "pysqlite":
+            return ""
+    return "is a database server"
 
 
 def _opener(module: str, function: str, *arguments: Any) -> Opener:

@@ -1,5 +1,6 @@
 """Query with a source: the answer, and the state in which the user's connection is left."""
 
+import asyncio
 import os
 import signal
 import sqlite3
@@ -14,6 +15,7 @@ from psycopg.rows import dict_row
 
 from codeagent_jupyter.sql import engine, stopping
 from codeagent_jupyter.sql.engines import duck
+from codeagent_jupyter.sql.querying import plan
 from codeagent_jupyter.sql.results import MAX_ROWS
 from tests.support.databases import fill
 
@@ -204,6 +206,17 @@ def test_a_postgres_connection_keeps_its_transaction_and_settings(analyst, postg
         connection.execute("insert into orders values (5, 1, 1)")
         connection.rollback()
         assert connection.execute(COUNT).fetchone()["count"] == 3 + (state == "autocommit")
+
+
+def test_queries_in_one_open_engine_share_a_snapshot(postgres):
+    with psycopg.connect(postgres) as connection, psycopg.connect(postgres, autocommit=True) as other:
+
+        def count_twice(query):
+            first = query.run(1).rows
+            other.execute("delete from orders")
+            return first, query.engine.run(query.tree.where("cost > 1.5"), 1).rows
+
+        assert asyncio.run(plan(COUNT, "db", {"db": connection}).checked(count_twice)) == ([(3,)], [(2,)])
 
 
 def test_a_closed_connection_or_a_file_that_is_no_database_says_so(analyst, project):

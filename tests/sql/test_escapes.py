@@ -104,6 +104,14 @@ def test_the_users_duckdb_macros_functions_and_sequences_are_not_called(analyst,
     assert connection.sql("select nextval('ids')").fetchall() == [(1,)]
 
 
+def test_the_users_duckdb_is_not_made_to_fetch_an_extension(analyst, tmp_path):
+    places = dict.fromkeys(["custom_extension_repository", "autoinstall_extension_repository"], str(tmp_path))
+    asking = analyst({"lake": duckdb.connect(config=places)})
+    for told in asking.queries(["select stem('a', 'english')", "select ['::1']::inet[]"], "lake"):
+        assert "does not call" in told.text
+    assert asking.query("select coalesce(null, '1')::decimal(4, 1)::int", "lake").rows == [[1]]
+
+
 def test_the_users_sqlite_functions_are_not_called_even_by_a_view_or_an_operator(analyst):
     ran, connection = [], sqlite3.connect(":memory:")
     for name, count in (("noted", 1), ("regexp", 2), ("upper", 1)):

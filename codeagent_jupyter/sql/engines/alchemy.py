@@ -113,7 +113,7 @@ class Alchemy(Engine):
 
 @contextmanager
 def on_connectable(value: Any, dialect: str) -> Iterator[Engine]:
-    if dialect == "sqlite":
+    if value.dialect.driver == "pysqlite":
         with _driver(value) as driver, sqlite.on_connection(driver, ("regexp", "floor")) as engine:
             yield engine
     elif dialect == "postgres" and value.dialect.driver in ("psycopg", "psycopg2"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -95,7 +95,11 @@ class DuckDB(Engine):
         names = {name.lstrip(".") for name in called(generate(tree, self.dialect), self.dialect)}
         stock = _stock_functions()
         here = stock if self.is_stock else _functions_of(self.connection)
-        return {
+        # The user's connection would download and load an extension to get a function or type that it lacks.
+        probes = {name: f"{self.quoted(name)}()" for name in names - here.keys()}
+        probes |= {(kind := each.sql(self.dialect)): f"NULL::{kind}" for each in tree.find_all(exp.DataType)}
+        absent = set() if self.is_stock else _needing_extensions(probes)
+        return absent | {
             name
             for name in names & (here.keys() | _REVEALING) - {"unnest"}
             # The user's macro or Python function adds to the count of a name that DuckDB has too.
@@ -212,9 +216,28 @@ def _functions_of(connection: Any) -> dict[str, _Function]:
 
 
 @functools.cache
+def _stock_database() -> Any:
+    off = ("autoinstall_known_extensions", "autoload_known_extensions", "enable_external_access")
+    return duckdb.connect(config=dict.fromkeys(off, False))
+
+
+@functools.cache
 def _stock_functions() -> dict[str, _Function]:
-    with closing(duckdb.connect()) as fresh:
-        return _functions_of(fresh)
+    with closing(_stock_database().cursor()) as cursor:
+        return _functions_of(cursor)
+
+
+def _needing_extensions(probes: Mapping[str, str]) -> set[str]:
+    """The names whose expression DuckDB can bind only with an extension that is not built in."""
+    names = set()
+    with closing(_stock_database().cursor()) as cursor:
+        for name, expression in probes.items():
+            try:
+                cursor.sql(f"SELECT {expression}")
+            except duckdb.Error as error:
+                if "is not in the catalog" in str(error):
+                    names.add(name)
+    return names
 
 
 def _is_safe(name: str, function: _Function) -> bool:
