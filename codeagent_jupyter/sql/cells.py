@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _SAMPLE_CELLS = 100_000
+_MOST_EXPRESSIONS = 40
 _SPACES = " \t\u00a0\u202f\u3000\0"
 _NOT_AVAILABLE = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "\\N"})
 _MISSING = _NOT_AVAILABLE | {"", "na", "None", ".", "-", "–", "—", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!"}  # noqa: RUF001
@@ -35,7 +37,16 @@ class Reading:
     note: str = ""
 
     def fits(self, cell: str) -> bool:
-        return re.fullmatch(self.pattern, cell, re.ASCII) is not None
+        return self._compiled.fullmatch(cell) is not None
+
+    @cached_property
+    def _compiled(self) -> re.Pattern[str]:
+        return re.compile(self.pattern, re.ASCII)
+
+    def misfit(self, cell: str) -> str:
+        """The cell if it is neither read nor missing, and otherwise NULL."""
+        fits = f"regexp_full_match({cell}, {quoted(self.pattern)}) AND {self.value(cell)} IS NOT NULL"
+        return f"CASE WHEN {fits} THEN NULL WHEN {cell} NOT IN ({_MISSING_SQL}) THEN {cell} END"
 
     def value(self, cell: str) -> str:
         return f"TRY_CAST({self.sql.replace('{}', cell)} AS {self.type})"
@@ -109,6 +120,8 @@ _READINGS = (
         ["%d-%b-%y", "%d-%b-%Y", "%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"],
     ),
 )
+_PHONE = re.compile(r"\+[\d ]{10,}")
+_SHORT_YEAR = re.compile(r"\d\d?[-/. ]\w+[-/. ]\d\d(?: .*)?")
 _ANY_NUMBER = re.compile("|".join(reading.pattern for reading in _NUMBERS), re.ASCII)
 _ANY_VALUE = re.compile("|".join(reading.pattern for reading in _READINGS), re.ASCII)
 
@@ -145,6 +158,8 @@ class _Column:
         self.values = [cell for cell in (each.strip(_SPACES) for each in self.seen) if cell not in _MISSING]
         distinct = set(self.values)
         self.readings = [reading for reading in _READINGS if all(map(reading.fits, distinct))]
+        if any(map(_PHONE.fullmatch, distinct)):
+            self.readings = []
         self.is_padded = False
         self.checked: set[Reading] = set()
         self.trim_if(self.seen)
@@ -173,11 +188,6 @@ class _Column:
             return f"CASE WHEN {self.cell} NOT IN ({_MISSING_SQL}) THEN {value} END"
         return value
 
-    def misfit(self, reading: Reading) -> str:
-        pattern = quoted(reading.pattern)
-        fits = f"regexp_full_match({self.cell}, {pattern}) AND {reading.value(self.cell)} IS NOT NULL"
-        return f"CASE WHEN {fits} THEN NULL WHEN {self.cell} NOT IN ({_MISSING_SQL}) THEN {self.cell} END"
-
     def refute(self, reading: Reading, cell: str) -> None:
         if not self.trim_if([cell]):
             self.values.append(cell)
@@ -187,7 +197,8 @@ class _Column:
         """The readings of a column of numbers with a few remarks among them."""
         numbers = [cell for cell in self.values if is_number(cell)]
         if 10 * len(numbers) < 8 * len(self.values) or any(
-            cell.isdigit() and cell.isascii() and not is_number(cell) for cell in self.values
+            _PHONE.fullmatch(cell) or (cell.isdigit() and cell.isascii() and not is_number(cell))
+            for cell in self.values
         ):
             return []
         return [reading for reading in _NUMBERS if numbers and all(map(reading.fits, set(numbers)))]
@@ -217,8 +228,7 @@ def typed(
         for column in columns:
             column.checked |= set(_NUMBERS if column.values else _READINGS)
     while checks := [(c, reading) for c in columns for reading in c.rivals() if reading not in c.checked]:
-        searches = ", ".join(f"max({column.misfit(reading)})" for column, reading in checks)
-        misfits = connection.execute(f"SELECT {searches} FROM ({source})").fetchall()[0]
+        misfits = _misfits(connection, source, checks)
         trimmed = {column: column.is_padded for column in columns}
         for (column, reading), misfit in zip(checks, misfits, strict=True):
             if misfit is None:
@@ -226,6 +236,24 @@ def typed(
             elif trimmed[column] == column.is_padded:
                 column.refute(reading, misfit)
     return _decided(columns, decimal_comma, lenient)
+
+
+def _misfits(
+    connection: DuckDBPyConnection, source: str, checks: Sequence[tuple[_Column, Reading]]
+) -> Sequence[str | None]:
+    """For each check, a cell that refutes it, if there is one."""
+    if len(checks) <= _MOST_EXPRESSIONS:
+        searches = ", ".join(f"max({reading.misfit(column.cell)})" for column, reading in checks)
+        return connection.execute(f"SELECT {searches} FROM ({source})").fetchall()[0]
+    # DuckDB is slow to plan thousands of patterns, so a wide table's columns are stacked.
+    found: dict[int, str | None] = {}
+    for reading in {reading for _, reading in checks}:
+        places = [at for at, (_, each) in enumerate(checks) if each == reading]
+        cells = ", ".join(checks[at][0].cell for at in places)
+        stacked = f"SELECT unnest({places}) AS place, unnest([{cells}]) AS cell FROM ({source})"
+        search = f"SELECT place, max({reading.misfit('cell')}) FROM ({stacked}) GROUP BY place"
+        found |= dict(connection.execute(search).fetchall())
+    return [found.get(at) for at in range(len(checks))]
 
 
 def _decided(columns: Sequence[_Column], decimal_comma: bool | None, lenient: bool) -> Typed:
@@ -249,12 +277,18 @@ def _decided(columns: Sequence[_Column], decimal_comma: bool | None, lenient: bo
             expressions[column.name] = _text(column, marks)
             note = note or "text, since not all of their cells are numbers (use TRY_CAST)" * bool(usual)
         elif usual:
-            strays.append(misfit := column.misfit(reading))
+            strays.append(misfit := reading.misfit(column.cell))
             expressions[column.name] = f"CASE WHEN {misfit} IS NULL THEN {column.value(reading)} END"
         else:
             expressions[column.name] = column.value(reading)
         if reading in _NUMBERS and any("%" in cell for cell in column.values):
             notes.setdefault("percentages, from 0 to 100", []).append(column.name)
+        if (
+            reading
+            and reading.type in ("DATE", "TIMESTAMP")
+            and any(map(_SHORT_YEAR.fullmatch, column.values))
+        ):
+            notes.setdefault("years from 1969 to 2068, since they have two digits", []).append(column.name)
         if note:
             notes.setdefault(note, []).append(column.name)
     return Typed(expressions, tuple(strays), tuple(_said(notes)))
@@ -274,7 +308,7 @@ def _settled(
             return _COMMA, _COMMAS
         if decimal_comma is None and rivals[0] == _POINT:
             return None, "text, since 1,234 may be a thousand and more, or one and a fraction"
-        return rivals[0], ""
+        return rivals[0], "decimals, though 1.234 may also be a thousand and more" * (decimal_comma is None)
     day_first, month_first = (any(each in sure for each in order) for order in (_DAY_FIRST, _MONTH_FIRST))
     if day_first == month_first:
         return None, "text, since their dates may have the day or the month first (use strptime)"

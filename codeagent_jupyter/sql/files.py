@@ -272,6 +272,8 @@ class _Reader:
         count = sum(1 for _ in grid.rows())
         if is_declared or grid.notes or count != len(head) - 1 or len(grid.names) != len(grid.header):
             return None
+        if not compression(path) and grid.may_be_total(_last_line(path).split(separator)):
+            return None
         source = _read_csv(path, separator, len(grid.header), grid.names, header=True)
         cells = [f"nullif({identifier(name)}, '')" for name in grid.names.values()]
         # A total, a blank row or a footnote, wherever it is.
@@ -370,7 +372,12 @@ class _Reader:
             ) from None
         types = dict(zip(relation.columns, map(str, relation.types), strict=True))
         lists = [name for name, kind in types.items() if kind.startswith("STRUCT") and kind.endswith(")[]")]
-        if len(relation.limit(2).select("1").fetchall()) == 1 and len(lists) == 1:
+        is_one = len(relation.limit(2).select("1").fetchall()) == 1
+        if is_one and len(lists) != 1 and any(kind.endswith((")", "]")) for kind in types.values()):
+            notes.append(
+                "The file is one JSON object, so it is one row. unnest() opens its lists and objects."
+            )
+        elif is_one and lists:
             source = f"SELECT unnest({identifier(lists[0])}, max_depth := 2) FROM ({source})"
             notes.append(f"Read the records under the key {lists[0]}.")
             relation = self.connection.sql(source)
@@ -417,6 +424,12 @@ def _size(path: Path) -> int:
     if not (size := path.stat().st_size):
         raise Unreadable(EMPTY)
     return size
+
+
+def _last_line(path: Path) -> str:
+    with path.open("rb") as file:
+        file.seek(-_SMALL_BYTES, os.SEEK_END)
+        return file.read().decode(errors="replace").rstrip("\r\n").rpartition("\n")[2]
 
 
 def _encoding_note(encoding: str) -> list[str]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
 import statistics
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, pairwise
+from itertools import chain, dropwhile, islice, pairwise
 
 from .cells import is_missing, is_number, is_value
 
@@ -38,10 +39,13 @@ class Grid:
         self.notes: list[str] = []
         self.left_out: list[Row] = []
         self.count = 0
+        self._sum = 0.0
         filled = [row for row in head if _filled(row)]
         self._usual = statistics.median_high(map(_filled, filled)) if filled else 0
         self._numeric = _numeric_columns([row for row in filled if 2 * _filled(row) >= self._usual])
         self.header, self.start = self._top(head)
+        self._summed = max(self._numeric, default=0)
+        self._is_labelled = all(row[0].strip() for row in head[self.start : -1] if _filled(row) > 1)
         self._body = chain(head[self.start :], rows)
         self._used = {at for at, name in enumerate(self.header) if name.strip()}
 
@@ -67,6 +71,8 @@ class Grid:
             if not "".join(row).strip():
                 after_gap = True
                 continue
+            if row == self.header and self._numeric:  # Where exports were joined end to end.
+                continue
             foot.append((row, after_gap))
             after_gap = False
             if len(foot) > _FOOT_ROWS:
@@ -81,13 +87,30 @@ class Grid:
 
     def _taken(self, row: Row) -> Row:
         self.count += 1
+        self._sum += self._summand(row)
         if len(row) > len(self._used) or len(self._used) < len(self.header):
             self._used.update(at for at, cell in enumerate(row) if at not in self._used and cell.strip())
         return row
 
+    def _summand(self, row: Row) -> float:
+        try:
+            return float(row[self._summed])
+        except (ValueError, IndexError):
+            return 0.0
+
+    def may_be_total(self, row: Row) -> bool:
+        """Whether the row has numbers, and either no label or one that starts as a total's does."""
+        if not any(map(is_number, row)) or sum(not (is_missing(c) or is_number(c)) for c in row[1:]):
+            return False
+        label = row[0].split()
+        return bool(re.fullmatch(TOTAL, label[0])) if label else self._is_labelled
+
     def _top(self, head: Sequence[Row]) -> tuple[Row, int]:
         """The heading row, if there is one, and where the data starts."""
         top = [at for at, row in enumerate(head[:_TITLE_ROWS]) if _filled(row)]
+        # Comments, unless the last of them is the only heading, as numpy writes it.
+        plain = list(dropwhile(lambda at: head[at][0].startswith("#"), top))
+        top = plain if plain and self._numeric and not self._is_data(head[plain[0]]) else top
         if not top:
             return [], 0
         # A table's corner is often empty.
@@ -136,7 +159,7 @@ class Grid:
         if not over_numbers or any(map(is_value, cells.values())):
             return False
         others = [cell for at, cell in cells.items() if at not in self._numeric]
-        return len(over_numbers) > 1 or all(map(_BRACKETED.fullmatch, others))
+        return len(over_numbers) > 2 or all(map(_BRACKETED.fullmatch, others))
 
     def _above_foot(self, foot: list[tuple[Row, bool]], subtotals: int) -> list[Row]:
         rows = [row for row, _ in foot]
@@ -145,7 +168,13 @@ class Grid:
             end -= 1
         totals = [at for at, row in enumerate(rows[:end]) if _says_total(row)]
         # Where earlier rows say Total too, that is one of a column's labels.
-        if totals == [end - 1] and not subtotals and self._is_total(rows[end - 1]) and self.count + end > 1:
+        is_total = totals == [end - 1] and not subtotals and self._is_total(rows[end - 1])
+        if end and not totals and self.count + end > 2 and self.may_be_total(rows[end - 1]):
+            *above, last = map(self._summand, rows[:end])
+            is_total = last != 0 and math.isclose(self._sum + sum(above), last, rel_tol=1e-6)
+            if not is_total:
+                self.notes.append("The last row may be a total. It was kept.")
+        if is_total and self.count + end > 1:
             self._leave([rows[end - 1]], "of totals")
             self._leave(rows[end:], "of remarks under the table")
             return rows[: end - 1]

@@ -94,6 +94,10 @@ SAVED = {
     "group headings": f"Patient,,Stay,,Body\n{CSV}",
     "units": f"{HEADER}\n,,,EUR,kg\n{BODY}",
     "total and footnote": f"{CSV}\nTotal,,,15687.5,\nSource: the ward's books\n",
+    "sums with no label": f"{CSV},,,15687.5,216.825\n",
+    "a longer label for the total": f"{CSV}Total (4 stays),,,15687.5,216.825\n",
+    "comments": f"# ward, stays, all, in, EUR\n# exported\n{CSV}",
+    "joined exports": CSV.replace("1003", f"{HEADER}\n1003"),
     "blank rows and columns": "," + CSV.replace("\n", ",\n,,,,,,\n  \n,"),
     "padding": CSV.replace("Søren Kjær", " Søren\u00a0Kjær ").replace(",22.25", ", 22.25 "),
     "combining accents": CSV.replace("é", "e\u0301"),
@@ -164,6 +168,7 @@ def test_a_workbook_with_a_cover_titles_units_and_totals(read, tmp_path):
         ("k,x\n" + "a,1\n" * 9 + "b,about 7\n", "TRY_CAST"),
         ("k,x\na,02134\nb,10001\n", ""),
         ("k,x\na,12345678901234567890\nb,1\n", ""),
+        ("k,x\na,+4915112345678\nb,+14155550123\n", ""),
         ("k,x\na,NA\nb,FR\n", ""),
     ],
 )
@@ -191,6 +196,8 @@ def test_other_columns_settle_what_one_leaves_open(read):
         ("kg, net;m, gross\n70,5;1,8\n80,1;1,7\n", ["kg, net", "m, gross"], 2),
         ("x\n1,5\n2,5\n3\n", ["x"], 3),
         ("name,age\nAnn,unknown\nBob,3\nCy,4\nDee,\n", ["name", "age"], 4),
+        ("name,a,b\nAnn,unknown,absent\nBob,3,4\nCy,5,6\n", ["name", "a", "b"], 3),
+        ("test,value\nAlbumin,4\nUrea,5\nTotal protein,7\n", ["test", "value"], 3),
         ("firm,country,sales\nShell,UK,3\nTotal,France,3\n", ["firm", "country", "sales"], 2),
         ("sex,n\nF,1\nTotal,1\nF,2\nTotal,2\n", ["sex", "n"], 4),
         ('a\tb\n"Big" top\t1\n"5 inch\t2\n', ["a", "b"], 2),
@@ -221,12 +228,30 @@ def test_a_large_clean_file_is_read_where_it_lies_and_typed_by_all_of_it(read, t
 
 
 @pytest.mark.parametrize(
-    ("end", "extra"), [(b"Total,,,78000\n", 0), (b"(26000 rows)\n", 0), ("1,Réa,,1\r\n".encode("cp1252"), 1)]
+    ("end", "extra"),
+    [
+        (b"Total,,,78000\n", 0),
+        (b"(26000 rows)\n", 0),
+        (b",,,77995\n", 0),
+        ("1,Réa,,1\r\n".encode("cp1252"), 1),
+    ],
 )
 def test_a_flaw_at_the_end_of_a_large_file(read, end, extra):
     table = read(LARGE.encode() + end)
     assert table.column("ward") == ["ICU"] * 26_000 + ["Réa"] * extra
     assert not os.path.exists(table.paths[0])
+
+
+def test_a_wide_file_is_typed_by_all_of_it(read):
+    rows = [[f"g{at}" for at in range(60)], *[["1"] * 60] * 2_000, ["1"] * 58 + ["1.5", "x"]]
+    assert read("\n".join(map(",".join, rows))).rows[-1][-3:] == (1, 1.5, "x")
+
+
+def test_a_guess_that_could_be_wrong_is_named(read):
+    assert "1969 to 2068" in read("born,x\n25/03/55,1\n").notes
+    assert "thousand" in read("a;b\n1.234;x\n").notes
+    assert "may be a total" in read("k,x\na,1\nb,2\n,7\n").notes
+    assert "one row" in read(FRAME.astype(str).to_json(), "t.json").notes
 
 
 def test_a_glob_joins_files_by_column_name(read, tmp_path):
