@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from .numbers import END, NUMBER, START, Evidence
-from .spans import Span
+from .spans import MarkdownSpan
 
 _LOOK_BACK = 40
 _LABEL_BEFORE = re.compile(
@@ -68,7 +68,7 @@ def may_use_decimal_commas(text: str) -> bool:
     return bool(_CONTINENTAL.search(text) or not _ENGLISH.search(text))
 
 
-def claims(spans: Sequence[Span]) -> list[Claim]:
+def claims(spans: Sequence[MarkdownSpan]) -> list[Claim]:
     found: list[Claim] = []
     starts_line = True
     for index, span in enumerate(spans):
@@ -78,7 +78,7 @@ def claims(spans: Sequence[Span]) -> list[Claim]:
     return [claim for claim in found if claim not in counting and not _is_threshold(claim.number)]
 
 
-def _in_span(index: int, span: Span, *, starts_line: bool) -> Iterator[Claim]:
+def _in_span(index: int, span: MarkdownSpan, *, starts_line: bool) -> Iterator[Claim]:
     text = span.text
     if span.kind == "code" and (number := NUMBER.fullmatch(text.strip("` "))):
         yield Claim(index, number, len(text))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from ..core.notes import MARK, NOT_COMPUTED, UNKNOWN_SOURCE, mark, unmarked
 from .claims import claims, may_use_decimal_commas
 from .numbers import Evidence, values
-from .spans import Span, spans
+from .spans import MarkdownSpan, spans
 
 # As it is asked for, and as models bend it.
 _MARKER = re.compile(r"\\?[\[(【]\^?cite ?:([\w ,;:-]{0,200})\\?[\])】]", re.IGNORECASE)
@@ -38,21 +38,21 @@ def supported_values(text: str) -> Iterator[float]:
             yield from values([claim.number])
 
 
-def _resolved(span: Span, number_of: Callable[[str], int | None]) -> Iterator[Span]:
+def _resolved(span: MarkdownSpan, number_of: Callable[[str], int | None]) -> Iterator[MarkdownSpan]:
     if span.kind != "prose":
         yield span
         return
     for position, part in enumerate(_MARKER.split(span.text)):
         if position % 2 == 0:
             # A footnote of the model's own making must not look like one that was checked.
-            yield Span("prose", _FOOTNOTE.sub(r"(\1)", part))
+            yield MarkdownSpan("prose", _FOOTNOTE.sub(r"(\1)", part))
         else:
             ids = re.findall(r"[\w-]+", re.sub(r"cite ?:", " ", part.lower())) or [""]
             numbers = dict.fromkeys(map(number_of, ids))
-            yield Span("other", "".join(mark(number or UNKNOWN_SOURCE) for number in numbers))
+            yield MarkdownSpan("other", "".join(mark(number or UNKNOWN_SOURCE) for number in numbers))
 
 
-def _flagged(span: Span, flags: dict[int, list[str]]) -> str:
+def _flagged(span: MarkdownSpan, flags: dict[int, list[str]]) -> str:
     drawn, done = [], 0
     for end, numbers in flags.items():
         # After a formula, the mark has to say which of its numbers is meant.

@@ -17,7 +17,7 @@ _OPENER = re.compile(r"`+|\$|\\.|https?://[^\s<>`\[\]|)]+", re.DOTALL)
 _BACKTICKS = re.compile("`+")
 
 
-class Span(NamedTuple):
+class MarkdownSpan(NamedTuple):
     """`code` is a span within a line. A block of code is `other`, like a URL."""
 
     kind: Literal["prose", "code", "math", "other"]
@@ -31,7 +31,7 @@ def _blocks() -> MarkdownIt:
     return MarkdownIt("js-default", {"html": False}).disable(["inline", "text_join"])
 
 
-def spans(text: str) -> Iterator[Span]:
+def spans(text: str) -> Iterator[MarkdownSpan]:
     """In order. Together they are the text, with `\\n` for each line end."""
     text = re.sub("\r\n?", "\n", text)
     starts = [0, *itertools.accumulate(len(line) + 1 for line in text.split("\n"))]
@@ -41,27 +41,27 @@ def spans(text: str) -> Iterator[Span]:
         is_bare = token.type == "list_item_open" and following.type == "list_item_close"
         if (is_bare or token.type == "inline") and token.map and starts[token.map[0]] >= done:
             start, end = (starts[line] for line in token.map)
-            yield Span("other", text[done:start])
+            yield MarkdownSpan("other", text[done:start])
             yield from _inline(text[start:end])
             done = end
-    yield Span("other", text[done:])
+    yield MarkdownSpan("other", text[done:])
 
 
-def _inline(text: str) -> Iterator[Span]:
+def _inline(text: str) -> Iterator[MarkdownSpan]:
     last_run = {len(run[0]): run.start() for run in _BACKTICKS.finditer(text)}
     done = position = 0
     while opener := _OPENER.search(text, position):
         start, position = opener.span()
         if opener[0].startswith("http"):
-            span = Span("other", opener[0])
+            span = MarkdownSpan("other", opener[0])
         elif opener[0].startswith("`") and last_run.get(len(opener[0]), 0) > start:
             closer = next(run for run in _BACKTICKS.finditer(text, position) if run[0] == opener[0])
-            span = Span("code", text[start : closer.end()])
+            span = MarkdownSpan("code", text[start : closer.end()])
         elif formula := formula_at(text, start):
-            span = Span("math", formula[0])
+            span = MarkdownSpan("math", formula[0])
         else:
             continue
-        yield Span("prose", text[done:start])
+        yield MarkdownSpan("prose", text[done:start])
         yield span
         done = position = start + len(span.text)
-    yield Span("prose", text[done:])
+    yield MarkdownSpan("prose", text[done:])

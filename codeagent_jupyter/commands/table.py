@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Command:
+class AgentCommand:
     """`run` gets the rest of the line, and returns Markdown. With no `usage` it takes no argument."""
 
     usage: str
@@ -39,39 +39,39 @@ async def _help(_: str, agent: Agent, reporter: Reporter) -> str:
 
 
 COMMANDS = {
-    "help": Command("", "List the commands.", _help),
-    "status": Command(
+    "help": AgentCommand("", "List the commands.", _help),
+    "status": AgentCommand(
         "", "Show the model, mode, rules, Shield and tools, with their sources.", status.status
     ),
-    "model": Command("[MODEL]", "Show or switch the model.", models.model),
-    "mode": Command("[MODE]", "Show or set what runs without asking.", policy.mode),
-    "allow": Command("RULE", "Run matching calls without asking.", partial(policy.add_rule, "allow")),
-    "ask": Command("RULE", "Always ask about matching calls.", partial(policy.add_rule, "ask")),
-    "deny": Command("RULE", "Never run matching calls.", partial(policy.add_rule, "deny")),
-    "trust": Command("[revoke]", "Review and trust this project's settings.", policy.trust),
-    "protect": Command(
+    "model": AgentCommand("[MODEL]", "Show or switch the model.", models.model),
+    "mode": AgentCommand("[MODE]", "Show or set what runs without asking.", policy.mode),
+    "allow": AgentCommand("RULE", "Run matching calls without asking.", partial(policy.add_rule, "allow")),
+    "ask": AgentCommand("RULE", "Always ask about matching calls.", partial(policy.add_rule, "ask")),
+    "deny": AgentCommand("RULE", "Never run matching calls.", partial(policy.add_rule, "deny")),
+    "trust": AgentCommand("[revoke]", "Review and trust this project's settings.", policy.trust),
+    "protect": AgentCommand(
         shield.USAGE,
         "Keep rows and personal data from the model.",
         replay.minding_the_recording(shield.protect),
     ),
-    "audit": Command("[all]", "List the Shield's decisions.", shield.audit),
-    "show": Command(
+    "audit": AgentCommand("[all]", "List the Shield's decisions.", shield.audit),
+    "show": AgentCommand(
         "[TURN or ID] [--keep]", "Show a turn again, or a result that the Shield withheld.", sessions.show
     ),
-    "skills": Command("", "List the skills, and any that could not be read.", skills.skills),
-    "mcp": Command("", "Connect to the MCP servers and list their tools.", status.mcp),
-    "compact": Command(
+    "skills": AgentCommand("", "List the skills, and any that could not be read.", skills.skills),
+    "mcp": AgentCommand("", "Connect to the MCP servers and list their tools.", status.mcp),
+    "compact": AgentCommand(
         "[FOCUS]",
         "Summarize the conversation, to free the context.",
         replay.unless_replaying(sessions.compact),
     ),
-    "undo": Command("", "Take back the last turn, with its variables and files.", undo.undo),
-    "keep": Command("", "Put the last turn's code in a plain cell.", undo.keep),
-    "record": Command("FILE|off", "Save the model's side of each turn.", replay.record),
-    "replay": Command("FILE|off", "Answer from a recording, with no model.", replay.replay),
-    "new": Command("", "Start a new conversation.", sessions.new),
-    "sessions": Command("", "List this project's stored sessions.", sessions.sessions),
-    "resume": Command("[ID]", "Go on with a stored session, by default the newest.", sessions.resume),
+    "undo": AgentCommand("", "Take back the last turn, with its variables and files.", undo.undo),
+    "keep": AgentCommand("", "Put the last turn's code in a plain cell.", undo.keep),
+    "record": AgentCommand("FILE|off", "Save the model's side of each turn.", replay.record),
+    "replay": AgentCommand("FILE|off", "Answer from a recording, with no model.", replay.replay),
+    "new": AgentCommand("", "Start a new conversation.", sessions.new),
+    "sessions": AgentCommand("", "List this project's stored sessions.", sessions.sessions),
+    "resume": AgentCommand("[ID]", "Go on with a stored session, by default the newest.", sessions.resume),
 }
 
 

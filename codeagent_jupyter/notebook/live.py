@@ -48,7 +48,7 @@ def _withheld(message: Mapping[str, Any]) -> dict[str, Any]:
     return dict(sendable(shown(str(message.get("key")))))
 
 
-class View(Enum):
+class LiveView(Enum):
     """Where a turn is drawn."""
 
     NOWHERE = auto()  # It has needed no widget so far.
@@ -80,7 +80,7 @@ class LiveHost:
         self._outputs, self._new_plain, self._delivery, self._stop = outputs, plain, delivery, stop
         self._show_at_once = show_at_once
         self._loop, self._context = worker_loop(), copy_context()
-        self._view = View.NOWHERE
+        self._view = LiveView.NOWHERE
         self._widget: TurnWidget | None = None
         self._plain: PlainHost | None = None  # Once anything has been printed.
         self._viewers: set[str] = set()
@@ -104,17 +104,17 @@ class LiveHost:
 
     def emit(self, event: Event) -> None:
         # A command that only has something to say needs no widget.
-        if self._view is View.NOWHERE and not isinstance(event, Text | Notice | End):
+        if self._view is LiveView.NOWHERE and not isinstance(event, Text | Notice | End):
             self._show()
         self._feed.add(event)
-        if self._plain and self._view is View.PLAIN:
+        if self._plain and self._view is LiveView.PLAIN:
             self._plain.emit(event)
-        elif self._view in (View.WIDGET, View.DESERTED):
+        elif self._view in (LiveView.WIDGET, LiveView.DESERTED):
             self._outputs.show(event)
 
     async def answer(self, question: Question) -> Answer | None:
         await self._decided.wait()
-        if self._view is not View.PLAIN:
+        if self._view is not LiveView.PLAIN:
             self._stop_if_deserted()
             try:
                 if answer := await self._feed.ask(question):
@@ -127,11 +127,11 @@ class LiveHost:
 
     def _stop_if_deserted(self) -> None:
         """With the output cleared or the cell deleted, a question would block the kernel for good."""
-        if self._view is View.DESERTED:
+        if self._view is LiveView.DESERTED:
             self._set_timer(DESERTED_SECONDS, self._stop)
 
     def _show(self) -> None:
-        self._view = View.UNDECIDED
+        self._view = LiveView.UNDECIDED
         self._widget = TurnWidget(self._receive, lambda: self._soon(self._lose))
         self._comm_ids.add(self._widget.model_id)
         self._outputs.reserve(self._widget)
@@ -139,7 +139,7 @@ class LiveHost:
             self._set_timer(PATIENCE_SECONDS["notebook" if self._in_notebook else "unknown"], self._give_up)
         else:
             # However long a widget takes: the cell may be out of view, or the tab in the background.
-            self._move_to(View.WIDGET if draws else View.PLAIN)
+            self._move_to(LiveView.WIDGET if draws else LiveView.PLAIN)
 
     def _send(self, message: dict[str, Any]) -> None:
         if self._widget:
@@ -152,21 +152,21 @@ class LiveHost:
         """Called on the thread that delivers messages. Stop does not wait for the turn's loop."""
         if message.get("type") != "stop":
             self._soon(self._handle, message, client)
-        elif self._view is not View.OVER:
+        elif self._view is not LiveView.OVER:
             self._stop()
 
     def _handle(self, message: dict[str, Any], client: str) -> None:
         match message.get("type"):
-            case "need-bundle" if self._view is View.UNDECIDED:
+            case "need-bundle" if self._view is LiveView.UNDECIDED:
                 self._set_timer(PATIENCE_SECONDS["loading"], self._give_up)
             case "hello":
                 _draws_widgets[client] = True
                 self._viewers.add(client)
                 self._feed.send_state()
-                self._move_to(View.WIDGET)
-            case "bye" if self._view in (View.WIDGET, View.DESERTED):
+                self._move_to(LiveView.WIDGET)
+            case "bye" if self._view in (LiveView.WIDGET, LiveView.DESERTED):
                 # Any other view of this turn answers with a hello.
-                self._view = View.DESERTED
+                self._view = LiveView.DESERTED
                 self._send({"type": "roll-call"})
                 if self._feed.is_asking:
                     self._stop_if_deserted()
@@ -188,26 +188,26 @@ class LiveHost:
 
     def _give_up(self) -> None:
         _draws_widgets.setdefault(self._client, False)
-        self._move_to(View.PLAIN)
+        self._move_to(LiveView.PLAIN)
 
     def _lose(self) -> None:
         """The front end closed the comm, as one without ipywidgets does at once."""
         self._close_widget()
-        if self._view is not View.OVER:
+        if self._view is not LiveView.OVER:
             self._give_up()
             self._feed.abandon()
 
-    def _move_to(self, view: View) -> None:
-        if self._view is not View.OVER:
+    def _move_to(self, view: LiveView) -> None:
+        if self._view is not LiveView.OVER:
             self._cancel_timer()
             self._catch_up(self._view, view)
             self._view = view
             self._decided.set()
 
-    def _catch_up(self, old: View, new: View) -> None:
+    def _catch_up(self, old: LiveView, new: LiveView) -> None:
         """Draw what the turn has done so far in its new place."""
-        events, unseen = self._feed.transcript.snapshot(), old in (View.NOWHERE, View.UNDECIDED)
-        if new is View.PLAIN and old is not View.PLAIN:
+        events, unseen = self._feed.transcript.snapshot(), old in (LiveView.NOWHERE, LiveView.UNDECIDED)
+        if new is LiveView.PLAIN and old is not LiveView.PLAIN:
             self._plain = self._plain or self._new_plain()
             for event in events:
                 # Under a widget, the displays are out already.
@@ -215,11 +215,11 @@ class LiveHost:
         elif unseen:
             for event in events:
                 self._outputs.show(event)
-        elif new is View.WIDGET and old is View.PLAIN and self._plain and events:
+        elif new is LiveView.WIDGET and old is LiveView.PLAIN and self._plain and events:
             self._plain.draw(Notice("The rest of this turn is shown above."))
 
     def _finish(self) -> None:
-        view, self._view = self._view, View.OVER
+        view, self._view = self._view, LiveView.OVER
         self._cancel_timer()
         self._feed.flush()
         try:
@@ -233,8 +233,8 @@ class LiveHost:
             else:
                 self._close_widget()
 
-    def _leave_static_output(self, view: View, events: list[Event]) -> None:
-        outputs, has_slot = self._outputs, view is not View.NOWHERE
+    def _leave_static_output(self, view: LiveView, events: list[Event]) -> None:
+        outputs, has_slot = self._outputs, view is not LiveView.NOWHERE
         open_box = self._plain.printer if self._plain and self._plain.is_asking else None
         if not has_slot and _draws_widgets.get(self._client, True):
             outputs.show_finished(events)
@@ -243,10 +243,10 @@ class LiveHost:
             # An output cannot be taken back singly, and an empty one would stay above the error.
             outputs.publisher.clear_output()
             return
-        if view in (View.NOWHERE, View.UNDECIDED):
-            old, view = view, View.WIDGET if has_slot and self._in_notebook else View.PLAIN
+        if view in (LiveView.NOWHERE, LiveView.UNDECIDED):
+            old, view = view, LiveView.WIDGET if has_slot and self._in_notebook else LiveView.PLAIN
             self._catch_up(old, view)
-        if view is View.PLAIN:
+        if view is LiveView.PLAIN:
             if has_slot:
                 outputs.replace(NOTHING, {})
             return

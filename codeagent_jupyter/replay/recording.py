@@ -17,11 +17,11 @@ MOST_BYTES = 10_000_000
 Ending = Literal["done", "round_limit", "output_limit", "cost_limit", "refused"]
 
 
-class _Entry(BaseModel):
+class _StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class RecordedCall(_Entry):
+class RecordedCall(_StrictModel):
     """A tool call and what it computed. docs/replay.md explains each field."""
 
     tool: str
@@ -36,12 +36,12 @@ class RecordedCall(_Entry):
     subagent: list[RecordedReply] = []
 
 
-class RecordedReply(_Entry):
+class RecordedReply(_StrictModel):
     text: str = ""
     calls: list[RecordedCall] = []
 
 
-class RecordedTurn(_Entry):
+class RecordedTurn(_StrictModel):
     """A prompt and its replies. `ending` is last, so that a file cut short is noticed."""
 
     prompt: str
@@ -65,7 +65,7 @@ def _calls(replies: list[RecordedReply]) -> list[RecordedCall]:
     return [each for reply in replies for call in reply.calls for each in (call, *_calls(call.subagent))]
 
 
-class _File(_Entry):
+class _RecordingFile(_StrictModel):
     format: str
     version: int
     turns: list[RecordedTurn]
@@ -123,7 +123,7 @@ def parse(data: bytes, name: str) -> list[RecordedTurn]:
             "Upgrade codeagent-jupyter."
         )
     try:
-        turns = _File.model_validate(document).turns
+        turns = _RecordingFile.model_validate(document).turns
     except ValidationError as error:
         first = error.errors()[0]
         where = ", ".join(str(part + 1) if isinstance(part, int) else part[:40] for part in first["loc"][:7])
@@ -132,7 +132,7 @@ def parse(data: bytes, name: str) -> list[RecordedTurn]:
 
 
 def to_bytes(turns: list[RecordedTurn]) -> bytes:
-    document = _File(format=FORMAT, version=VERSION, turns=turns).model_dump(exclude_defaults=True)
+    document = _RecordingFile(format=FORMAT, version=VERSION, turns=turns).model_dump(exclude_defaults=True)
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30).encode()
 
 

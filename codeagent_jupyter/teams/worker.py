@@ -31,7 +31,7 @@ You are one worker in a team, and have one task. Nobody can answer a question or
 Your variables end with the task, so put every finding that is needed into your final answer."""
 
 
-class _Reporter:
+class _WorkerHost:
     """The worker's host. It reports after each reply, so that a crash leaves the cost so far behind."""
 
     interactive = False
@@ -99,7 +99,7 @@ class _Reporter:
         write_atomically(self._path, json.dumps(report).encode())
 
 
-def _start(job: Assignment, reporter: _Reporter) -> RunningTurn:
+def _start(job: Assignment, reporter: _WorkerHost) -> RunningTurn:
     snapshot, worktree = job.snapshot, job.worktree
     folder = snapshot.folder
     if worktree:
@@ -149,7 +149,7 @@ def main(report: Path) -> None:
     lifeline = os.fdopen(os.dup(0), "rb")
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
-    reporter = _Reporter(report)
+    reporter = _WorkerHost(report)
     try:
         running = _start(pickle.load(lifeline), reporter)
     except AgentError as error:

@@ -39,7 +39,7 @@ class _Heading(Heading):
         yield self.text
 
 
-class _Table(TableElement):
+class _MarkdownTable(TableElement):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
             for column in table.columns if isinstance(table, Table) else ():
@@ -53,7 +53,7 @@ class _Markdown(Markdown):
         "fence": _Code,
         "code_block": _Code,
         "heading_open": _Heading,
-        "table_open": _Table,
+        "table_open": _MarkdownTable,
     }
 
     def __init__(self, text: str) -> None:

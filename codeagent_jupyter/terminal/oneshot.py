@@ -21,7 +21,7 @@ from .wording import for_terminal
 
 def run_once(prompt: str, flags: CommandLine, *, as_json: bool, expects_stdin: bool) -> int:
     driver = Driver(flags, once=True)
-    host = _Host(_take_stdout(), driver.agent.stop, as_json=as_json)
+    host = _OneShotHost(_take_stdout(), driver.agent.stop, as_json=as_json)
     stdin = Piped(partial(_log, sys.stderr), expected=expects_stdin)
     piped = "" if driver.is_command(prompt) else stdin.read()
     if flags.resume is not None:
@@ -44,7 +44,7 @@ def _take_stdout() -> TextIO:
     return ours
 
 
-class _Host:
+class _OneShotHost:
     interactive = False
 
     def __init__(self, out: TextIO, stop: Callable[[], None], *, as_json: bool) -> None:

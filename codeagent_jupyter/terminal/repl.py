@@ -29,7 +29,7 @@ _KEYS = (
 )
 
 
-class _Host:
+class _ReplHost:
     interactive = True
 
     def __init__(self, console: Console) -> None:
@@ -46,7 +46,9 @@ def converse(flags: CommandLine) -> int:
     driver = Driver(flags, once=False)
     console = Console(file=own_copy(1, sys.stdout), markup=False, emoji=False, highlight=False)
     _greet(driver, console)
-    if flags.resume is not None and (error := driver.run(f"/resume {flags.resume}", _Host(console)).error):
+    if flags.resume is not None and (
+        error := driver.run(f"/resume {flags.resume}", _ReplHost(console)).error
+    ):
         return exits.for_error(error)
     history = PromptHistory(driver.agent)
     session: PromptSession[str] = PromptSession(
@@ -65,7 +67,7 @@ def converse(flags: CommandLine) -> int:
             if line in ("/", "/help"):
                 console.print(MarkdownView(_help()))
             elif line:
-                driver.run(line, _Host(console))
+                driver.run(line, _ReplHost(console))
                 history.keep(line)
         except KeyboardInterrupt:
             continue

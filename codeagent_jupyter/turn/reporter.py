@@ -209,7 +209,7 @@ class SubagentReporter(Reporter):
 
 
 @dataclass(frozen=True)
-class Label:
+class EventLabel:
     """Says whose an event is, when it goes to another turn's host. `call_id` is the call that it runs in."""
 
     name: str
@@ -231,19 +231,19 @@ class EnclosingCall:
     """A running call, in which an agent in `bubble` mode may start a turn of its own."""
 
     host: Host
-    label: Label
+    label: EventLabel
     may_ask: bool
     running: bool = True
 
 
 # By task, so that a subagent can use its parent's very hooks and Guard, and not copies of them.
-SUBAGENT: ContextVar[Label | None] = ContextVar("codeagent_subagent", default=None)
+SUBAGENT: ContextVar[EventLabel | None] = ContextVar("codeagent_subagent", default=None)
 _ENCLOSING: ContextVar[EnclosingCall | None] = ContextVar("codeagent_enclosing", default=None)
 
 
 @contextmanager
 def enclosing(host: Host, call_id: str, tool: str, may_ask: bool) -> Iterator[None]:
-    call = EnclosingCall(host, Label(f"The agent in {tool}", call_id), may_ask)
+    call = EnclosingCall(host, EventLabel(f"The agent in {tool}", call_id), may_ask)
     token = _ENCLOSING.set(call)
     try:
         yield

@@ -11,7 +11,7 @@ from ..hooks.registry import outlasting_stop
 from ..tools.decorator import tool
 from .context import CallContext, Delegation, TurnContext
 from .prompt import subagent_prompt
-from .reporter import SUBAGENT, Label, SubagentReporter
+from .reporter import SUBAGENT, EventLabel, SubagentReporter
 from .service import run_rounds
 
 MOST_DEPTH = 2
@@ -43,7 +43,7 @@ async def delegate(context: CallContext, prompt: str, tools: list[str] | None = 
     lineage = (*turn.lineage, next(turn.subagent_numbers))
     name = f"Subagent {'.'.join(map(str, lineage))}"
     async with turn.subagent_slots:
-        token = SUBAGENT.set(Label(name, context.call_id))
+        token = SUBAGENT.set(EventLabel(name, context.call_id))
         try:
             return await _run(name, Delegation(turn, context.call_id, lineage, names), prompt)
         finally:

@@ -10,11 +10,11 @@ from typing import Any
 
 from ..core.settings import Project
 from . import source
-from .files import Files
+from .files import FileBackups
 from .inspection import attributes
 from .kinds import is_users
 from .restoring import MISSING, Change, Changes
-from .snapshot import TOO_LARGE, Block, Budget, Reader, Snapshot, take
+from .snapshot import TOO_LARGE, DataBlock, Snapshot, SnapshotBudget, ValueReader, take
 from .variables import ABSENT, ChangeSet, Effect, Undone, user_variables
 
 # What is read, to tell later whether it has changed. What the code assigns has a budget of its own.
@@ -41,7 +41,7 @@ class Checkpoint:
     """Call `before_python` before each piece of code and `files.after_call` after it, then `close` once."""
 
     def __init__(self, namespace: MutableMapping[str, Any], project: Project) -> None:
-        self.files = Files(project)
+        self.files = FileBackups(project)
         self.variables = Changes(namespace, {}, {})
         self._namespace = namespace
         self._saver: _Saver | None = None
@@ -100,17 +100,21 @@ class _Saver:
 
     def __init__(self, namespace: MutableMapping[str, Any]) -> None:
         self._namespace = namespace
-        self._reader = Reader(namespace)
+        self._reader = ValueReader(namespace)
         self._variables = {
             n: _Variable(value) for n, value in user_variables(namespace, private=True).items()
         }
         self._snapshots: dict[int, Snapshot] = {}
         self._statements: dict[str, dict[str, None]] = {}
-        self._budgets = [Budget(0, OTHER_ITEMS), Budget(0, NAMED_ITEMS), Budget.most()]
+        self._budgets = [
+            SnapshotBudget(0, OTHER_ITEMS),
+            SnapshotBudget(0, NAMED_ITEMS),
+            SnapshotBudget.most(),
+        ]
         self._may_read = READ_BYTES
         self._may_copy = {False: OTHER_BYTES, True: NAMED_BYTES}
         # What was first read after some of the code had run, which may have changed it.
-        self._late: set[Block | Snapshot] = set()
+        self._late: set[DataBlock | Snapshot] = set()
         self._has_run = False
 
     def save(self, code: str | None) -> None:
@@ -136,8 +140,8 @@ class _Saver:
         """The changes, the variables that may hide one, and the effects."""
         now, reader, budget = (
             user_variables(self._namespace, private=True),
-            Reader(self._namespace),
-            Budget.most(),
+            ValueReader(self._namespace),
+            SnapshotBudget.most(),
         )
         changes: dict[str, Change] = {}
         unknown: dict[str, str] = {}
@@ -188,7 +192,7 @@ class _Saver:
         if level != _ASSIGNED:
             self._may_read = budget.bytes
 
-    def _copy(self, block: Block, *, named: bool, bypasses: bool) -> None:
+    def _copy(self, block: DataBlock, *, named: bool, bypasses: bool) -> None:
         if block.saved is not None and not block.shared:
             return
         size = block.size + block.cells * 8

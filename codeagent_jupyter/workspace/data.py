@@ -22,7 +22,7 @@ _POLARS_COST = 4
 COMPILED_LIBRARIES = ("numpy", "random", "_random", "scipy", "sklearn")
 
 
-class Data:
+class DataAdapter:
     """How to read, save and restore one kind of value. By itself, it can only be read."""
 
     def parts(self, value: Any) -> Iterator[Any]:
@@ -55,7 +55,7 @@ class Data:
         raise NotImplementedError
 
 
-class Array(Data):
+class Array(DataAdapter):
     def parts(self, value: Any) -> Iterator[Any]:
         array = _plain(value)
         yield [str(array.dtype), *array.shape]
@@ -77,7 +77,7 @@ class Array(Data):
             np.copyto(_plain(value), saved)
 
 
-class Bytes(Data):
+class Bytes(DataAdapter):
     def parts(self, value: Any) -> Iterator[Any]:
         yield memoryview(value)
 
@@ -88,7 +88,7 @@ class Bytes(Data):
         bytearray.__setitem__(value, slice(None), saved)
 
 
-class PandasFrame(Data):
+class PandasFrame(DataAdapter):
     """A frame or series, through its block manager, which no subclass overrides.
 
     It is restored by swapping the manager and not by writing, since later frames may share its memory.
@@ -126,7 +126,7 @@ class PandasFrame(Data):
         own.get("_item_cache", {}).clear()  # pandas 2 keeps the columns that were looked up.
 
 
-class PandasIndex(Data):
+class PandasIndex(DataAdapter):
     def parts(self, value: Any) -> Iterator[Any]:
         return _index(value)
 
@@ -137,7 +137,7 @@ class PandasIndex(Data):
         value.names = saved.names
 
 
-class PandasArray(Data):
+class PandasArray(DataAdapter):
     def parts(self, value: Any) -> Iterator[Any]:
         return _column(value)
 
@@ -148,7 +148,7 @@ class PandasArray(Data):
         value[:] = saved
 
 
-class Polars(Data):
+class PolarsFrame(DataAdapter):
     def parts(self, value: Any) -> Iterator[Any]:
         frame, lists = _split(value)
         yield from lists
@@ -170,7 +170,7 @@ class Polars(Data):
         attributes(value).update(attributes(saved))
 
 
-class Compiled(Data):
+class Compiled(DataAdapter):
     """An object of a compiled class, such as a fitted tree, read as its own library would pickle it."""
 
     def parts(self, value: Any) -> Iterator[Any]:

@@ -17,7 +17,7 @@ import xxhash
 from ..core.settings import Project
 from ..system.files import write_atomically
 from .variables import CHANGED_SINCE, Undone
-from .writes import MOST_LISTED, Audit, Listing, Stamp, is_users_folder, stamp_of
+from .writes import MOST_LISTED, Listing, Stamp, WriteWatcher, is_users_folder, stamp_of
 
 MOST_BYTES = 256_000_000
 _MOST_HASHED_BYTES = 1_000_000_000
@@ -32,7 +32,7 @@ _ONLY_COPY = "it may hold the only copy of a file that could not be restored"
 
 
 @dataclass
-class _File:
+class _Backup:
     """`before` is None for a new file. `obstacle` says why it cannot go back, if it cannot.
 
     `folders` are those above it that did not exist.
@@ -49,10 +49,10 @@ class _File:
     folders: list[Path] = field(default_factory=list)
 
 
-class Files:
+class FileBackups:
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._files: dict[Path, _File] = {}
+        self._files: dict[Path, _Backup] = {}
         self._folders: set[Path] = set()
         self._all_listed = True
         # Now, since the first `gettempdir` opens a file while it holds a lock, and the hook hears of that.
@@ -64,7 +64,7 @@ class Files:
         self._expected: dict[Path, bool] = {}
         self._scratch: set[Path] = set()
         self._listing: Listing | None = None
-        self._audit: Audit | None = None
+        self._audit: WriteWatcher | None = None
         self._began = 0
 
     @property
@@ -92,7 +92,7 @@ class Files:
             Listing([*roots, self._project.folder], self._project.home),
             time.time_ns(),
         )
-        self._audit = Audit(self._heard) if in_python else None
+        self._audit = WriteWatcher(self._heard) if in_python else None
 
     def after_call(self) -> None:
         if self._audit:
@@ -107,7 +107,7 @@ class Files:
                 # Jupyter saves the open notebooks by itself.
                 if path not in expected and path not in self._files and path.suffix != ".ipynb":
                     obstacle = _UNSEEN if before else _APPEARED
-                    self._files[path] = _File(before, obstacle=obstacle, after=stamp_of(path))
+                    self._files[path] = _Backup(before, obstacle=obstacle, after=stamp_of(path))
             self._all_listed &= listing.whole
 
     def release(self, reason: str) -> None:
@@ -184,14 +184,14 @@ class Files:
                 self._files[path].interrupted = known is not None
         self._expected[path] = certain or self._expected.get(path, False)
 
-    def _save(self, path: Path) -> _File:
+    def _save(self, path: Path) -> _Backup:
         stamp, listing = stamp_of(path), self._listing
         if listing and listing.knows(path) and (listed := listing.stamp(path)) != stamp and not path.is_dir():
-            return _File(listed, obstacle=_UNSEEN if listed else "")
+            return _Backup(listed, obstacle=_UNSEEN if listed else "")
         if path.name.lower().endswith(_DATABASES):
-            return _File(stamp, obstacle="it is a database, which may be in use")
+            return _Backup(stamp, obstacle="it is a database, which may be in use")
         if stamp is None:
-            return _File(None, folders=[each for each in path.parents if not each.exists()])
+            return _Backup(None, folders=[each for each in path.parents if not each.exists()])
         try:
             status = path.lstat()
             if not stat.S_ISREG(status.st_mode):
@@ -202,9 +202,9 @@ class Files:
                 )
             content = path.read_bytes()
         except OSError as error:
-            return _File(stamp, obstacle=_reason(error))
+            return _Backup(stamp, obstacle=_reason(error))
         self.held += len(content)
-        return _File(stamp, content, stat.S_IMODE(status.st_mode), status.st_ino)
+        return _Backup(stamp, content, stat.S_IMODE(status.st_mode), status.st_ino)
 
     def _settle(self, path: Path, certain: bool, inodes: set[int]) -> None:
         file = self._files[path]
@@ -245,19 +245,19 @@ def _digest(path: Path) -> bytes | None:
     return None
 
 
-def _is_as_before(path: Path, file: _File) -> bool:
+def _is_as_before(path: Path, file: _Backup) -> bool:
     stamp = stamp_of(path)
     if stamp is None or file.content is None:
         return stamp == file.before
     return stamp[0] == len(file.content) and _digest(path) == xxhash.xxh3_128_digest(file.content)
 
 
-def _later_work(path: Path, file: _File) -> str:
+def _later_work(path: Path, file: _Backup) -> str:
     same = _digest(path) == file.digest if file.digest else stamp_of(path) == file.after
     return "" if same and os.path.realpath(path) == str(path) else CHANGED_SINCE
 
 
-def _may_be_copy(file: _File, lost: _File) -> bool:
+def _may_be_copy(file: _Backup, lost: _Backup) -> bool:
     """Whether the code may have moved, copied or converted what `lost` held into `file`."""
     if not (file.after and lost.before and lost.before[0]):
         return False
@@ -265,7 +265,7 @@ def _may_be_copy(file: _File, lost: _File) -> bool:
     return file.after[0] == lost.before[0] or (is_gone and not file.before)
 
 
-def _put_back(path: Path, file: _File) -> None:
+def _put_back(path: Path, file: _Backup) -> None:
     if file.content is None:
         path.unlink()
     else:

@@ -33,7 +33,7 @@ class Container:
 
 # A fixed object has no state of the user's. An opaque one may have, but restoring that of a connection, a
 # figure or a lock would break it.
-Kind: TypeAlias = tuple[Container | data.Data, ...] | Literal["fixed", "opaque"]
+Kind: TypeAlias = tuple[Container | data.DataAdapter, ...] | Literal["fixed", "opaque"]
 
 _FIXED = {
     "builtins": "NoneType int float complex str bytes range slice ellipsis code builtin_function_or_method "
@@ -113,7 +113,7 @@ def is_users(module: object) -> bool:
 
 def _data(cls: type, names: set[tuple[str, str]]) -> Kind | None:
     if _library(cls) == "polars" and class_name(cls) in ("DataFrame", "Series"):
-        return (data.Polars(),)
+        return (data.PolarsFrame(),)
     if ("pandas", "NDFrame") in names:
         return (data.PandasFrame(),)
     if _library(cls) == "pandas" and ("pandas", "Index") in names:

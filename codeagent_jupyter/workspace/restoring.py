@@ -8,7 +8,7 @@ from typing import Any
 
 from .data import owner
 from .memory import memory
-from .snapshot import TOO_LARGE, Block, Budget, Group, Reader, Snapshot, take
+from .snapshot import TOO_LARGE, ContainerGroup, DataBlock, Snapshot, SnapshotBudget, ValueReader, take
 from .variables import ABSENT, CHANGED_SINCE, Undone
 
 MISSING: Any = object()
@@ -24,7 +24,13 @@ class Change:
     """
 
     def __init__(
-        self, before: Any, snapshot: Snapshot | None, doubt: str, after: Any, reader: Reader, budget: Budget
+        self,
+        before: Any,
+        snapshot: Snapshot | None,
+        doubt: str,
+        after: Any,
+        reader: ValueReader,
+        budget: SnapshotBudget,
     ) -> None:
         self.before, self.snapshot, self.doubt, self.after = before, snapshot, doubt, id(after)
         self.is_rebound = after is not before
@@ -47,7 +53,9 @@ class Change:
         """The objects that restoring it writes to."""
         return [*(member for member, _ in self.rows), *(block.value for block in self.blocks)]
 
-    def marks(self, value: Any, reader: Reader, budget: Budget) -> tuple[bytes | None, bytes | None, str]:
+    def marks(
+        self, value: Any, reader: ValueReader, budget: SnapshotBudget
+    ) -> tuple[bytes | None, bytes | None, str]:
         """Digests of the value, and of that with all that would be written to. Then any doubt about them."""
         snapshot = take([] if value is MISSING else [value], reader, budget)
         if snapshot is None or (digest := snapshot.digest(reader)) is None:
@@ -57,7 +65,7 @@ class Change:
         doubt = snapshot.doubt or (rest.doubt if rest else TOO_LARGE)
         return ABSENT if value is MISSING else digest, more and digest + more, doubt
 
-    def is_as_before(self, reader: Reader) -> bool:
+    def is_as_before(self, reader: ValueReader) -> bool:
         """As far as the old value is known."""
         if self.snapshot is None:
             return True
@@ -81,7 +89,7 @@ class Changes:
         namespace: MutableMapping[str, Any],
         by_name: dict[str, Change],
         unknown: dict[str, str],
-        reader: Reader | None = None,
+        reader: ValueReader | None = None,
     ) -> None:
         self.by_name = by_name
         self._namespace = namespace
@@ -120,14 +128,14 @@ class Changes:
     def restore(self, undone: Undone, *, sees_cells: bool) -> None:
         self._leave_later_work(may_have_run=self._user_ran or not sees_cells)
         saved = {change for change in self.by_name.values() if change.is_saved}
-        parts: set[Group | Block] = {block for change in saved for block in change.blocks}
+        parts: set[ContainerGroup | DataBlock] = {block for change in saved for block in change.blocks}
         for change in saved:
             parts.update(change.snapshot.groups if change.snapshot and change.written else ())
         # Where two overlap, the one that was saved first is written last.
         for part in sorted(parts, key=lambda part: -part.order):
             with suppress(Exception):  # The check below tells.
                 part.restore()
-        reader = Reader(self._namespace)
+        reader = ValueReader(self._namespace)
         verdicts = {change: change.is_as_before(reader) for change in set(self.by_name.values())}
         for name, change in self.by_name.items():
             if change.before is MISSING:
@@ -150,7 +158,7 @@ class Changes:
         undone.unknown |= {name: why for name, why in self._unknown.items() if name in self._namespace}
 
     def _leave_later_work(self, *, may_have_run: bool) -> None:
-        reader, spared = Reader(self._namespace), set[int]()
+        reader, spared = ValueReader(self._namespace), set[int]()
         reasons: dict[Change, str] = {}
         for name, change in list(self.by_name.items()):
             if id(value := self._now(name)) != change.after:
@@ -178,9 +186,9 @@ class Changes:
             self._pinned, self.held = [], {}
 
 
-def _later_work(change: Change, value: Any, reader: Reader, may_have_run: bool) -> str:
+def _later_work(change: Change, value: Any, reader: ValueReader, may_have_run: bool) -> str:
     """Why the value cannot be shown to be as the code left it, if it cannot."""
-    if change.mark and change.marks(value, reader, Budget.most())[1] != change.mark:
+    if change.mark and change.marks(value, reader, SnapshotBudget.most())[1] != change.mark:
         return CHANGED_SINCE
     if not (change.later_doubt and may_have_run):
         return ""
@@ -193,14 +201,14 @@ def _memory_of(change: Change) -> set[int]:
     return {id(owner(each)) for each in change.written}
 
 
-def _changed_rows(group: Group) -> list[tuple[Any, list[Any]]]:
+def _changed_rows(group: ContainerGroup) -> list[tuple[Any, list[Any]]]:
     try:
         return group.changed()
     except Exception:
         return list(group.rows())
 
 
-def _differs(block: Block, reader: Reader) -> bool:
+def _differs(block: DataBlock, reader: ValueReader) -> bool:
     if block.digest:
         return not reader.matches(block)
     try:

@@ -13,7 +13,7 @@ from typing import Any
 
 import xxhash
 
-from .data import Data, buffers, holds_objects
+from .data import DataAdapter, buffers, holds_objects
 from .inspection import attributes, is_a, library, type_name
 from .kinds import Container, Kind, kind_of
 from .variables import ABSENT
@@ -37,14 +37,14 @@ class OverBudget(Exception):
 
 
 @dataclass
-class Budget:
+class SnapshotBudget:
     """How many more `bytes` of arrays and frames, and `items` of Python's containers, may be read."""
 
     bytes: int
     items: int
 
     @classmethod
-    def most(cls) -> Budget:
+    def most(cls) -> SnapshotBudget:
         return cls(MOST_BYTES, MOST_ITEMS)
 
     def take(self, size: int, items: int) -> None:
@@ -55,7 +55,7 @@ class Budget:
 
 
 @dataclass(eq=False)
-class Group:
+class ContainerGroup:
     """Containers of one class, at one depth of a value, with all that they held, end to end."""
 
     kind: Container
@@ -65,7 +65,7 @@ class Group:
     order: int = field(default_factory=_order.__next__)
 
     @classmethod
-    def of(cls, kind: Container, members: list[Any]) -> Group:
+    def of(cls, kind: Container, members: list[Any]) -> ContainerGroup:
         rows = list(map(tuple, map(kind.read, members)))
         return cls(kind, members, list(map(len, rows)), list(chain.from_iterable(rows)))
 
@@ -77,7 +77,7 @@ class Group:
 
     def changed(self) -> list[tuple[Any, list[Any]]]:
         """Each member that now holds other objects, with those that it held."""
-        now = Group.of(self.kind, self.members)
+        now = ContainerGroup.of(self.kind, self.members)
         if now.lengths == self.lengths and all(map(operator.is_, now.items, self.items)):
             return []
         return [
@@ -92,13 +92,13 @@ class Group:
 
 
 @dataclass(eq=False)
-class Block:
+class DataBlock:
     """An array, a frame or the like. `inner` has the objects in it that can change by themselves.
 
     `digest` is None if it was not read. `saved` is what puts it back, and may be `shared` with its memory.
     """
 
-    kind: Data
+    kind: DataAdapter
     value: Any
     size: int
     cells: int
@@ -112,7 +112,7 @@ class Block:
         self.kind.restore(self.value, self.saved)
 
 
-class Reader:
+class ValueReader:
     """Reads values at one moment, each array and frame once. It keeps alive all that it has read."""
 
     def __init__(self, namespace: Mapping[str, Any]) -> None:
@@ -126,21 +126,21 @@ class Reader:
         # Digests hold their addresses, which must not go to other objects.
         self.pinned: dict[int, Any] = {}
         self._kinds: dict[int, tuple[type, Kind]] = {}
-        self._blocks: dict[int, Block] = {}
+        self._blocks: dict[int, DataBlock] = {}
 
     def kind(self, cls: type) -> Kind:
         if id(cls) not in self._kinds:
             self._kinds[id(cls)] = cls, kind_of(cls)
         return self._kinds[id(cls)][1]
 
-    def block(self, kind: Data, value: Any, budget: Budget | None = None) -> Block:
+    def block(self, kind: DataAdapter, value: Any, budget: SnapshotBudget | None = None) -> DataBlock:
         """Read if the budget has room, or if there is no budget."""
-        block = self._blocks.get(id(value)) or Block(kind, value, *kind.size(value))
+        block = self._blocks.get(id(value)) or DataBlock(kind, value, *kind.size(value))
         self._blocks[id(value)] = block
         self.read(block, budget)
         return block
 
-    def read(self, block: Block, budget: Budget | None) -> None:
+    def read(self, block: DataBlock, budget: SnapshotBudget | None) -> None:
         with suppress(OverBudget):
             if block.digest is None:
                 if budget:
@@ -148,7 +148,7 @@ class Reader:
                 source = block.saved if block.shared else block.value
                 block.digest, block.inner = self.contents(block.kind, source)
 
-    def contents(self, kind: Data, value: Any) -> tuple[bytes, list[Any]]:
+    def contents(self, kind: DataAdapter, value: Any) -> tuple[bytes, list[Any]]:
         digest, objects = xxhash.xxh3_128(), list[Any]()
         for part in kind.parts(value):
             if holds_objects(part):
@@ -159,7 +159,7 @@ class Reader:
         self.encode(objects, digest)
         return digest.digest(), self.changeable(objects)
 
-    def matches(self, block: Block, source: Any = None) -> bool:
+    def matches(self, block: DataBlock, source: Any = None) -> bool:
         """Whether a block that was read is the same now, or else whether `source` is the same as it was."""
         try:
             if source is None:
@@ -202,10 +202,10 @@ class Snapshot:
     `opaque` has the objects that cannot be looked into.
     """
 
-    def __init__(self, roots: Sequence[Any], reader: Reader, budget: Budget) -> None:
+    def __init__(self, roots: Sequence[Any], reader: ValueReader, budget: SnapshotBudget) -> None:
         self.roots = list(roots)
-        self.groups: list[Group] = []
-        self.blocks: list[Block] = []
+        self.groups: list[ContainerGroup] = []
+        self.blocks: list[DataBlock] = []
         self.opaque: list[Any] = []
         self.seen = set(reader.ignored)
         waiting = reader.changeable(self.roots)
@@ -229,14 +229,14 @@ class Snapshot:
         """Why a change inside might not be seen, if it might not."""
         return TOO_LARGE if not self.is_read else type_name(self.opaque[0]) if self.opaque else ""
 
-    def digest(self, reader: Reader) -> bytes | None:
+    def digest(self, reader: ValueReader) -> bytes | None:
         """Equal for equal contents, wherever they are in memory. None if some were not read."""
         try:
             return self._digest(reader) if self.is_read else None
         except Exception:
             return None
 
-    def _digest(self, reader: Reader) -> bytes:
+    def _digest(self, reader: ValueReader) -> bytes:
         digest, held = xxhash.xxh3_128(), reader.changeable(self.roots)
         reader.encode(self.roots, digest)
         for group in self.groups:
@@ -253,7 +253,7 @@ class Snapshot:
         digest.update(marshal.dumps([list(map(numbers.get, addresses)), list(map(id, self.opaque))], 2))
         return digest.digest()
 
-    def _open(self, members: list[Any], reader: Reader, budget: Budget) -> list[Any]:
+    def _open(self, members: list[Any], reader: ValueReader, budget: SnapshotBudget) -> list[Any]:
         """Note what these objects of one class hold, and return what of it can change."""
         kinds, inner = reader.kind(type(members[0])), []
         if isinstance(kinds, str):
@@ -263,7 +263,7 @@ class Snapshot:
             if isinstance(kind, Container):
                 expected = sum(map(kind.length, members))
                 budget.take(0, expected + _GROUP_ITEMS)
-                self.groups.append(group := Group.of(kind, members))
+                self.groups.append(group := ContainerGroup.of(kind, members))
                 budget.items -= max(0, len(group.items) - expected)
                 inner += reader.changeable(group.items)
                 continue
@@ -276,7 +276,7 @@ class Snapshot:
         return inner
 
 
-def take(roots: Sequence[Any], reader: Reader, budget: Budget) -> Snapshot | None:
+def take(roots: Sequence[Any], reader: ValueReader, budget: SnapshotBudget) -> Snapshot | None:
     """None if it is too large, or cannot be read, as while another thread changes it."""
     try:
         return Snapshot(roots, reader, budget)
@@ -287,8 +287,8 @@ def take(roots: Sequence[Any], reader: Reader, budget: Budget) -> Snapshot | Non
 def digest_of(namespace: Mapping[str, Any], name: str) -> bytes | None:
     if name not in namespace:
         return ABSENT
-    reader = Reader(namespace)
-    snapshot = take([namespace[name]], reader, Budget.most())
+    reader = ValueReader(namespace)
+    snapshot = take([namespace[name]], reader, SnapshotBudget.most())
     return snapshot.digest(reader) if snapshot else None
 
 

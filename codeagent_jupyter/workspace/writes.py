@@ -31,11 +31,11 @@ _Entries: TypeAlias = dict[str, Stamp | None]
 # Takes the event and its paths.
 Listener: TypeAlias = Callable[[str, list[Path]], None]
 
-_audits: list[Audit] = []
+_audits: list[WriteWatcher] = []
 _installed = False
 
 
-class Audit:
+class WriteWatcher:
     """Until `stop`, tells the listener of what this thread, and any that starts later, is about to write."""
 
     def __init__(self, listener: Listener) -> None:

@@ -7,7 +7,7 @@ from codeagent_jupyter import Agent, tool
 from codeagent_jupyter.core.errors import AgentError
 from codeagent_jupyter.core.host import Origin
 from codeagent_jupyter.workspace import checkpoint, history
-from codeagent_jupyter.workspace.snapshot import Reader
+from codeagent_jupyter.workspace.snapshot import ValueReader
 from tests.support.hosts import RecordingHost
 from tests.support.kernel import Kernel, kernel_environ
 from tests.support.model_server import Fails, calls, says
@@ -121,7 +121,9 @@ def test_after_a_resume_only_the_conversation_goes_back(agent, server, names):
 
 def test_nothing_is_saved_for_reads_or_denied_code(agent, server, monkeypatch):
     taken = []
-    monkeypatch.setattr(checkpoint, "Reader", lambda namespace: taken.append(1) or Reader(namespace))
+    monkeypatch.setattr(
+        checkpoint, "ValueReader", lambda namespace: taken.append(1) or ValueReader(namespace)
+    )
     agent.command("deny RunPython(log*)")
     turn(agent, server, "Go", calls("DescribeData", name="df"), calls("RunPython", code="log"), says("Ok."))
     assert taken == []

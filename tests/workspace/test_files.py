@@ -6,13 +6,13 @@ import pytest
 from codeagent_jupyter.core.settings import Project
 from codeagent_jupyter.system.files import write_atomically
 from codeagent_jupyter.workspace import files, writes
-from codeagent_jupyter.workspace.files import Files
+from codeagent_jupyter.workspace.files import FileBackups
 from codeagent_jupyter.workspace.variables import Undone
 
 
 @pytest.fixture
 def step(project):
-    return Files(Project(project, project, project / "home"))
+    return FileBackups(Project(project, project, project / "home"))
 
 
 def restore(step):

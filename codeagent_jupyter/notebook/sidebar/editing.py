@@ -14,33 +14,32 @@ from ...system.loop import uninterrupted
 from ...tools.decorator import tool
 from ...tools.files.diffs import unified_diff
 from ...tools.files.notebooks import BASE64_LEFT_OUT
-from .cells import Cell, SeenCells
 from .document import CALL_AGAIN_SECONDS
-from .reading import WHOLE_SOURCE_CHARACTERS, Ask
+from .reading import WHOLE_SOURCE_CHARACTERS, Ask, NotebookCell, SeenCells
 
 TOP = "top"
 
 
 @dataclass(frozen=True)
-class Change:
+class CellChange:
     """`before` is None for a new cell, and `after` for a deleted one.
 
     `place` is the id of the cell above: empty at the top, and None at the end.
     """
 
-    before: Cell | None
-    after: Cell | None
+    before: NotebookCell | None
+    after: NotebookCell | None
     place: str | None = None
 
     @property
-    def inverse(self) -> Change:
-        return Change(self.after, self.before, self.place)
+    def inverse(self) -> CellChange:
+        return CellChange(self.after, self.before, self.place)
 
     @property
     def name(self) -> str:
         return next(cell.name for cell in (self.before, self.after) if cell)
 
-    async def apply(self, ask: Ask, seen: SeenCells) -> Change:
+    async def apply(self, ask: Ask, seen: SeenCells) -> CellChange:
         """Make the change in the page. What it returns knows where a deleted cell was."""
         before, after, done = self.before, self.after, self
         if before and after:
@@ -58,9 +57,9 @@ class Change:
         return done
 
 
-def edit_tool(ask: Ask, seen: SeenCells, changed: Callable[[Change], None]) -> Tool:
+def edit_tool(ask: Ask, seen: SeenCells, changed: Callable[[CellChange], None]) -> Tool:
     # By call, so that what is applied is the very diff that was shown.
-    proposed: dict[str, tuple[Change, Artifact]] = {}
+    proposed: dict[str, tuple[CellChange, Artifact]] = {}
 
     def view(arguments: Arguments, context: ToolContext) -> Artifact:
         proposed[context.call_id] = _plan(arguments, seen)
@@ -93,7 +92,7 @@ def edit_tool(ask: Ask, seen: SeenCells, changed: Callable[[Change], None]) -> T
     return edit_notebook
 
 
-def _plan(arguments: Arguments, seen: SeenCells) -> tuple[Change, Artifact]:
+def _plan(arguments: Arguments, seen: SeenCells) -> tuple[CellChange, Artifact]:
     action, name = arguments["action"], arguments.get("cell_id", "")
     source = arguments.get("source", "").replace("\r\n", "\n")
     if (action == "delete") == bool(source.strip()):
@@ -106,14 +105,14 @@ def _plan(arguments: Arguments, seen: SeenCells) -> tuple[Change, Artifact]:
         above = None if name in ("", TOP) else seen.require(name)
         identifier, kind = str(uuid.uuid4()), arguments.get("cell_type", "code")
         place = above.id if above else "" if name == TOP else None
-        change = Change(None, Cell(identifier, identifier[:8], kind, source), place)
+        change = CellChange(None, NotebookCell(identifier, identifier[:8], kind, source), place)
         where = f"after cell {above.name}" if above else "at the top" if name == TOP else "at the end"
         title = f"New {kind} cell {where}"
     else:
         cell = seen.require(name)
         if source == cell.source and action == "replace":
             raise ToolError("The cell has that source already.")
-        change = Change(cell, replace(cell, source=source) if action == "replace" else None)
+        change = CellChange(cell, replace(cell, source=source) if action == "replace" else None)
         title = f"Cell {cell.name}" if change.after else f"Delete cell {cell.name}"
     before, after = (f"{cell.source}\n" if cell else "" for cell in (change.before, change.after))
     return change, artifact("diff", {"path": title, "diff": unified_diff(before, after, title)})

@@ -17,7 +17,7 @@ KEPT_DISPLAYS = 50
 
 
 @dataclass(eq=False)
-class Entry:
+class PanelEntry:
     """With no `node`, it is a command or a turn that got no answer, and has its own `events`."""
 
     key: str
@@ -31,13 +31,13 @@ class Entries:
 
     def __init__(self) -> None:
         self.displays: deque[tuple[str, dict[str, Any]]] = deque(maxlen=KEPT_DISPLAYS)
-        self._listed: list[Entry] = []
+        self._listed: list[PanelEntry] = []
         self._session: Session | None = None
 
     def keys(self) -> list[str]:
         return [entry.key for entry in self._listed]
 
-    def add(self, entry: Entry, transcript: Transcript, session: Session, turns_before: int) -> None:
+    def add(self, entry: PanelEntry, transcript: Transcript, session: Session, turns_before: int) -> None:
         """Add what the panel has just run. It is the session's latest turn, if the session gained one."""
         node = session.tree.head
         if session is self._session and node and node.id > turns_before:
@@ -46,7 +46,7 @@ class Entries:
             entry.events = list(map(to_record, transcript.settled))
         self.follow(session, entry)
 
-    def follow(self, session: Session, latest: Entry | None = None) -> None:
+    def follow(self, session: Session, latest: PanelEntry | None = None) -> None:
         """Catch up with what cells and commands did to the session."""
         if session is not self._session:
             self._session, self._listed = session, []
@@ -56,11 +56,11 @@ class Entries:
         self._listed = [entry for entry in self._listed if entry.node is None or entry.node in on_branch]
         listed = {entry.node for entry in [*self._listed, latest] if entry}
         self._listed += [
-            Entry(secrets.token_hex(8), node.prompt, node) for node in branch if node not in listed
+            PanelEntry(secrets.token_hex(8), node.prompt, node) for node in branch if node not in listed
         ]
         self._listed += [latest] if latest else []
 
-    def framing(self, entry: Entry) -> dict[str, Any]:
+    def framing(self, entry: PanelEntry) -> dict[str, Any]:
         """What is drawn around a turn's events."""
         return {
             "key": entry.key,
@@ -80,7 +80,7 @@ class Entries:
 class PanelHost:
     """It never uses `input()`, which would keep Lab from running cells. Use on the turn's loop."""
 
-    def __init__(self, channel: Channel, entry: Entry, entries: Entries, *, interactive: bool) -> None:
+    def __init__(self, channel: Channel, entry: PanelEntry, entries: Entries, *, interactive: bool) -> None:
         self.entry = entry
         self.interactive = interactive
         self.feed = Feed(self._send)

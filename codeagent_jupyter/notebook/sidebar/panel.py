@@ -14,7 +14,7 @@ from ...system.loop import on_loop, worker_loop
 from ..comms import Channel, Page, origin_of
 from . import facts
 from .document import Requests
-from .entries import Entries, Entry, PanelHost
+from .entries import Entries, PanelEntry, PanelHost
 from .mentions import suggestions
 from .stored import StoredSessions
 from .tools import NotebookTools
@@ -72,7 +72,7 @@ class Panel:
         self._entries.follow(self._agent.conversation.session)
         self._turns_before = len(self._agent.conversation.session.tree.nodes)
         self._agent.guard.refresh()
-        entry = Entry(key, self._agent.guard.redact(prompt))
+        entry = PanelEntry(key, self._agent.guard.redact(prompt))
         self._host, self._stop = (
             PanelHost(self.channel, entry, self._entries, interactive=interactive),
             stop,

@@ -17,8 +17,7 @@ from ...tools.decorator import Signature
 from ...tools.python.interpreter import NO_OUTPUT
 from ...tools.results.accessors import is_artifact
 from ..comms import Channel
-from .cells import SeenCells
-from .reading import Ask
+from .reading import Ask, SeenCells
 
 _STOPPED = {"output_type": "error", "ename": "KeyboardInterrupt", "evalue": "", "traceback": ["Stopped."]}
 

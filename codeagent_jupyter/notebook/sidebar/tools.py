@@ -11,11 +11,9 @@ from ...core.errors import ToolError
 from ...core.tools import Tool
 from ...workspace.variables import CHANGED_SINCE, Undone
 from ..comms import Page
-from .cells import SeenCells
 from .document import Refusal, Requests
-from .editing import Change, edit_tool
-from .exposure import Exposure
-from .reading import read_tool
+from .editing import CellChange, edit_tool
+from .reading import Exposure, SeenCells, read_tool
 from .running_cells import RunCells, run_tool
 from .stored import StoredSessions
 
@@ -44,7 +42,7 @@ class NotebookTools:
     def is_for(self, page: Page) -> bool:
         return page.notebook == self._page.notebook and self._conversation is self._agent.conversation
 
-    def _changed(self, change: Change) -> None:
+    def _changed(self, change: CellChange) -> None:
         async def put_back() -> None:
             try:
                 await change.inverse.apply(self._ask, self._seen)

@@ -14,9 +14,9 @@ from ...core.tools import ToolResult
 from ...workspace.inspection import is_a, library
 from ..results.images import figure_of, image_result
 from ..results.values import drawn_result, text_result
+from .output import without_colour
 from .patches import patched
 from .streams import Capture
-from .transcript import without_colour
 
 SOURCE_TEXT = 8_000
 

@@ -13,8 +13,8 @@ from ...core.text import cut_middle
 from ...core.tools import MayTell, ToolResult
 from ...workspace.inspection import by_str, shorten, type_name
 from .hints import hint
+from .output import without_colour
 from .program import FILE_PREFIX
-from .transcript import without_colour
 
 MAX_FRAMES = 6
 MAX_MESSAGE = 2_000

@@ -16,7 +16,7 @@ def open_figures() -> list[Any]:
     return [manager.canvas.figure for manager in registry.Gcf.get_all_fig_managers()] if registry else []
 
 
-class Figures:
+class FigureWatcher:
     def __init__(self) -> None:
         self._before = open_figures()
         self.left_open = False

@@ -23,16 +23,16 @@ from .awaiting import PrivateLoop
 from .commands import Commands
 from .displays import Displays
 from .failures import failure_result
-from .figures import Figures
+from .figures import FigureWatcher
 from .interrupts import Interrupts
 from .kept import show_figures, what_ran
 from .labels import TRY_A_LABEL, noting_guesses
+from .output import Transcript
 from .patches import patched
 from .printing import WidePrinting
 from .private_shell import PrivateShell
 from .program import Program, compile_program, is_async
 from .streams import Capture
-from .transcript import Transcript
 
 NO_OUTPUT = "The code ran and printed nothing."
 
@@ -78,7 +78,7 @@ class Interpreter:
                 # `display` and `get_ipython` look here.
                 stack.enter_context(patched(InteractiveShell, "_instance", self._shell))
             screen = InteractiveShell.instance()
-            displays, figures = Displays(screen, capture), Figures()
+            displays, figures = Displays(screen, capture), FigureWatcher()
             stack.enter_context(capture.active())
             stack.enter_context(displays.active())
             stack.enter_context(figures.active(in_kernel=hasattr(screen, "kernel")))

@@ -17,8 +17,8 @@ from contextvars import ContextVar
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from .output import Ends, Transcript, without_colour
 from .patches import patched
-from .transcript import Ends, Transcript, without_colour
 
 LIVE_SECONDS = 0.05
 LIVE_TEXT = 8_000
@@ -77,7 +77,7 @@ class Capture:
             stack.enter_context(self._noting_workers())
             for name, descriptor in (("stdout", 1), ("stderr", 2)):
                 _divert(getattr(sys, name))
-                stack.enter_context(patched(sys, name, Stream(getattr(sys, name), descriptor)))
+                stack.enter_context(patched(sys, name, CapturedStream(getattr(sys, name), descriptor)))
             stack.callback(_CALL.reset, _CALL.set(self))
             _open.append(self)
             stack.callback(_open.remove, self)
@@ -167,7 +167,7 @@ class _Diversion:
         return len(text)
 
 
-class Stream(io.TextIOBase):
+class CapturedStream(io.TextIOBase):
     """Stands in for stdout or stderr. Whoever keeps it can write to it after the call, and in later ones."""
 
     encoding = "utf-8"
@@ -176,7 +176,7 @@ class Stream(io.TextIOBase):
     def __init__(self, original: Any, descriptor: int) -> None:
         self._original = original
         self._descriptor = descriptor
-        self.buffer = _Bytes(self)
+        self.buffer = _CapturedBuffer(self)
 
     def write(self, text: str) -> int:
         if not isinstance(text, str):
@@ -217,8 +217,8 @@ class Stream(io.TextIOBase):
         return getattr(self._original, name)
 
 
-class _Bytes(io.RawIOBase):
-    def __init__(self, stream: Stream) -> None:
+class _CapturedBuffer(io.RawIOBase):
+    def __init__(self, stream: CapturedStream) -> None:
         self._stream = stream
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 

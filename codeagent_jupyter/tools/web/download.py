@@ -25,20 +25,20 @@ _HEADERS = {
 
 
 @dataclass(frozen=True)
-class Page:
+class WebPage:
     url: str
     media_type: str
     charset: str | None
     body: bytes
 
 
-async def download(origin: str, access: Access) -> Page:
+async def download(origin: str, access: Access) -> WebPage:
     url = origin
     try:
         async with asyncio.timeout(SECONDS):
             for _ in range(MAX_REDIRECTS + 1):
                 got = await _hop(url, access)
-                if isinstance(got, Page):
+                if isinstance(got, WebPage):
                     return got
                 url = _redirected(url, got)
                 if not access.may_redirect(url, origin=origin):
@@ -57,7 +57,7 @@ def _redirected(url: str, location: str) -> str:
         raise ToolError(f"{url} redirects to a URL that cannot be fetched: {error}.") from None
 
 
-async def _hop(url: str, access: Access) -> Page | str:
+async def _hop(url: str, access: Access) -> WebPage | str:
     host = urlsplit(url).hostname or ""
     *others, last = [host] if access.names_host(host) else await public_addresses(host)
     for address in others:
@@ -66,7 +66,7 @@ async def _hop(url: str, access: Access) -> Page | str:
     return await _get(url, last)
 
 
-async def _get(url: str, address: str) -> Page | str:
+async def _get(url: str, address: str) -> WebPage | str:
     """The page, or where it redirects to. The name goes only into the Host header and the TLS check."""
     named = httpx2.URL(url)
     request = httpx2.Request(
@@ -84,7 +84,7 @@ async def _get(url: str, address: str) -> Page | str:
             if not response.is_success:
                 raise ToolError(f"{url} answered {response.status_code} {response.reason_phrase}.")
             media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-            return Page(url, media_type, response.charset_encoding, await _body(url, response))
+            return WebPage(url, media_type, response.charset_encoding, await _body(url, response))
         finally:
             await response.aclose()
 

@@ -18,7 +18,7 @@ from . import to_markdown
 from .addresses import plain_url
 
 if TYPE_CHECKING:
-    from .download import Page
+    from .download import WebPage
 
 PAGE_CHARS = 14_000
 CONVERT_SECONDS = 15.0
@@ -53,7 +53,7 @@ async def web_fetch(
     return ToolResult("\n".join(lines))
 
 
-def _markdown(page: Page, environ: Mapping[str, str]) -> str:
+def _markdown(page: WebPage, environ: Mapping[str, str]) -> str:
     command = [sys.executable, "-P", to_markdown.__file__, page.url, page.charset or ""]
     try:
         done = run(command, stdin=page.body, env=environ, timeout=CONVERT_SECONDS)
@@ -65,7 +65,7 @@ def _markdown(page: Page, environ: Mapping[str, str]) -> str:
     return done.stdout.decode()
 
 
-def _text(page: Page) -> str:
+def _text(page: WebPage) -> str:
     charset = page.charset or "utf-8"
     try:
         text = page.body.decode(charset)
