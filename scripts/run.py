@@ -21,7 +21,9 @@ PYTHON = BIN / "python"
 PATH = os.pathsep.join([str(BIN), os.environ["PATH"]])
 BUILD_INPUTS = ["pyproject.toml", "scripts/hatch_build.py", "js/*.*", "js/src/**/*", "notebooks/*"]
 PYTEST = ["pytest", "--numprocesses=2", "--dist=worksteal"]
+# ipykernel 6 differs in how it reads messages mid-cell, in interrupts, and in its streams and displays.
 KERNEL_TESTS = ["tests/notebook", "tests/tools/python"]
+SAME_ON_EITHER = ["feed", "headless", "labels", "magics", "plain", "saved", "variables"]
 
 
 def run(*command: str | Path, **environ: str) -> None:
@@ -76,7 +78,8 @@ def test(options: list[str]) -> None:
         if not older.exists():
             pip_install("--no-deps", "--target", older, "ipykernel<7", "nest-asyncio")
         print("The kernel tests again, on ipykernel 6:", flush=True)
-        run(*PYTEST, *KERNEL_TESTS, PYTHONPATH=str(older))
+        ignored = [f"--ignore-glob=*/test_{name}.py" for name in SAME_ON_EITHER]
+        run(*PYTEST, *KERNEL_TESTS, *ignored, PYTHONPATH=str(older))
 
 
 def check(_: list[str]) -> None:

@@ -1,6 +1,8 @@
+import gc
 import os
 import signal
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +11,18 @@ from tests.support.home import stand_in_home
 from tests.support.model_server import ModelServer
 
 PROVIDER_PREFIXES = ("CODEAGENT_", "OPENAI_", "ANTHROPIC_", "AZURE_OPENAI_", "OLLAMA_")
+
+
+def pytest_configure():
+    gc.set_threshold(50_000)
+    # What a test starts gets support/startup/sitecustomize.py.
+    paths = [str(Path(__file__).parent / "support/startup"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
+def pytest_collection_finish():
+    """What collection imported stays to the end, and each full search of it for garbage takes a second."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -33,7 +47,8 @@ def home(tmp_path_factory, monkeypatch):
         ours = name.startswith("CODEAGENT_TEST_")
         if not ours and (name.startswith(PROVIDER_PREFIXES) or name.endswith("_API_KEY")):
             monkeypatch.delenv(name)
-    path = tmp_path_factory.mktemp("home")
+    # Not `mktemp`, which lists every earlier test's folder to number the next.
+    path = Path(tempfile.mkdtemp(prefix="home", dir=tmp_path_factory.getbasetemp()))
     monkeypatch.setenv("CODEAGENT_HOME", str(path))
     return path
 

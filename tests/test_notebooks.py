@@ -34,11 +34,18 @@ def test_a_notebook_replays_to_its_stored_outputs(notebook):
         scratch = copy.parents[1]
         (scratch / "conftest.py").write_text(CONFTEST)
         (scratch / "sanitize.cfg").write_text(SANITIZE)
-        options = ["--nbval", "--nbval-current-env", "--nbval-sanitize-with=sanitize.cfg"]
+        options = [
+            "-p",
+            "nbval.plugin",
+            "--nbval",
+            "--nbval-current-env",
+            "--nbval-sanitize-with=sanitize.cfg",
+        ]
         done = subprocess.run(
             [sys.executable, "-m", "pytest", "-q", f"--confcutdir={scratch}", *options, copy],
             cwd=scratch,
-            env=environ | {"CODEAGENT_REPLAY": str(recording_of(notebook))},
+            env=environ
+            | {"CODEAGENT_REPLAY": str(recording_of(notebook)), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
             capture_output=True,
             text=True,
         )

@@ -1,12 +1,12 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from benchmarks.quality.grading import Expected, is_right
 from benchmarks.quality.tasks import HELD_OUT, TASKS
+from tests.support.kernel import importing_from_the_clone
 from tests.support.model_server import calls, says
 
 HEAVIEST = Expected(5076.016, "Gentoo", ("Adelie", "Chinstrap", "Gentoo"))
@@ -47,7 +47,7 @@ def test_each_contender_runs_the_models_code_and_only_the_shield_withholds_rows(
 
     server.script(asks, answers, asks, answers, asks, says("12"))
     command = [sys.executable, "-m", "benchmarks.quality", "--tasks", "missing"]
-    environ = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    environ = os.environ | importing_from_the_clone()
     done = subprocess.run(command, env=environ, capture_output=True, text=True)
     assert done.stdout.splitlines()[-3:] == [
         "| The agent | 1 of 1 | 2.0 | 200 | 20 |",

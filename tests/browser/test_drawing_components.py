@@ -114,8 +114,21 @@ def table(*cells, numeric=True):
     return artifact("table", {"columns": columns, "rows": rows, "total_rows": 1000, "total_columns": 3})
 
 
+@pytest.fixture(scope="module")
+def blank_page(running_lab):
+    with running_lab.new_page() as page:
+        yield page
+
+
 @pytest.fixture
-def view(lab):
+def view(lab, blank_page):
+    blank_page.reload()
+    return View(blank_page)
+
+
+@pytest.fixture
+def own_view(lab):
+    """For a test that changes the page for good."""
     with lab.new_page() as page:
         yield View(page)
 
@@ -245,7 +258,8 @@ def test_a_secret_is_masked_and_leaves_no_trace(view):
     expect(view.turn.locator("input")).to_have_count(0)
 
 
-def test_status_progress_countdown_and_stopping(view):
+def test_status_progress_countdown_and_stopping(own_view):
+    view = own_view
     view.emit(e.Status("Downloading", fraction=0.42))
     expect(view.turn).to_contain_text("Downloading (42%)")
     expect(view.turn.get_by_role("progressbar")).to_be_visible()

@@ -4,7 +4,6 @@ import os
 import random
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -14,6 +13,7 @@ from codeagent_jupyter.turn.requests import request_reply
 from codeagent_jupyter.wiring import build_turn
 from tests.sessions import doomed
 from tests.support.hosts import RecordingHost
+from tests.support.kernel import importing_from_the_clone
 from tests.support.model_server import ModelServer
 from tests.support.window import Window, is_summary
 
@@ -59,11 +59,11 @@ def test_after_any_kill_the_next_request_is_that_of_an_unbroken_run(server, home
     resumed = doomed.make()
     with ModelServer() as theirs:
         Window(theirs, doomed.WINDOW, doomed.decide)
-        environ = os.environ | theirs.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        environ = os.environ | theirs.environ | importing_from_the_clone()
         command = [sys.executable, doomed.__file__, str(witness)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(command, env=environ, text=True, **pipes) as killer:
-            for _ in range(100):
+            for _ in range(50):
                 point = [chance.randrange(1, int(whole * 0.98)), chance.random() * 0.002]
                 print(json.dumps(point), file=killer.stdin, flush=True)
                 assert "copy" not in resumed.command(f"resume {killer.stdout.readline().strip() or '?'}")

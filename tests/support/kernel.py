@@ -12,6 +12,7 @@ import sys
 import time
 import uuid
 from contextlib import suppress
+from pathlib import Path
 
 import zmq
 from jupyter_client import KernelManager
@@ -33,6 +34,11 @@ def kernel_environ(home, model):
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     own = {"CODEAGENT_HOME": str(home), "IPYTHONDIR": str(home / "ipython"), "PATH": path}
     return kept | own | model.environ
+
+
+def importing_from_the_clone():
+    """The variable that lets another interpreter import `tests` and `benchmarks`."""
+    return {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), os.environ["PYTHONPATH"]])}
 
 
 class Kernel:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from mcp.client import stdio
 
 from codeagent_jupyter.core.errors import SettingsError, ToolError
 from codeagent_jupyter.core.events import Notice, Status
@@ -122,6 +123,14 @@ def test_broken_servers_cost_only_their_own_tools_and_are_named_once(turns, monk
     assert turns.host.events == []
 
 
+@pytest.fixture
+def impatient(monkeypatch):
+    """The SDK gives a server two seconds to exit, and two more after SIGTERM."""
+    monkeypatch.setattr(stdio, "PROCESS_TERMINATION_TIMEOUT", 0.1)
+    monkeypatch.setattr(stdio, "FORCE_KILL_TIMEOUT", 0.1)
+
+
+@pytest.mark.usefixtures("impatient")
 def test_a_server_that_hangs_is_waited_for_once(turns, monkeypatch, tmp_path):
     monkeypatch.setattr(servers, "START_WAIT_SECONDS", 0.2)
     config = {"command": "/bin/sh", "args": ["-c", "echo $$ > new; /bin/mv new pid; exec /bin/sleep 60"]}
@@ -142,6 +151,7 @@ def test_an_only_turn_waits_until_a_server_has_started(turns, monkeypatch):
     assert (len(turns.tools), turns.notices) == (2, [])
 
 
+@pytest.mark.usefixtures("impatient")
 def test_a_server_that_stops_answering_is_replaced(turns, monkeypatch):
     turns.begin(s=STDIO)
     frozen = int(turns.call("s__pid").value)
