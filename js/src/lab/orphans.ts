@@ -4,7 +4,7 @@ import type { IOutput } from "@jupyterlab/nbformat";
 import type { NotebookPanel } from "@jupyterlab/notebook";
 import { isCode } from "./document";
 
-// How the id of a turn's widget starts: see notebook/widget.py. Its output has the same id.
+// How the id of a turn's widget starts: see notebook/live.py. Its output has the same id.
 const TURN = "codeagent-turn-";
 const WIDGET = "application/vnd.jupyter.widget-view+json";
 

@@ -1,5 +1,5 @@
 /**
- * Bold and italics in scripts that put no space after them. notebook/saved/emphasis.py does the same.
+ * Bold and italics in scripts that put no space after them. render/markup.py does the same.
  * CommonMark ends `**Note:**` only before a space, so in Chinese its asterisks would show.
  */
 import type { MarkdownIt } from "markdown-it";

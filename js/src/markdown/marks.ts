@@ -1,4 +1,4 @@
-/** Draws the kernel's ⟦marks⟧ in a checked reply. notebook/saved/notes.py makes the same markup. */
+/** Draws the kernel's ⟦marks⟧ in a checked reply. render/markup.py makes the same markup. */
 import type { Note } from "../events";
 import { escapeHtml, markUnseen } from "../text";
 
