@@ -170,6 +170,13 @@ def test_a_query_replays_until_its_rows_differ(start, server):
     assert '+"Neuro", 2899.0' in start(REPLAY, **dearer()).ask("Go").error
 
 
+def test_a_statistical_test_replays_until_its_figures_differ(start, server):
+    server.script(calls("Stats", sql="select cost from visits", method="ttest_1samp"), says("Not zero."))
+    start(RECORD, **variables()).ask("Go")
+    assert start(REPLAY, **variables()).ask("Go").text == "Not zero."
+    assert '+"mean"' in start(REPLAY, **dearer()).ask("Go").error
+
+
 @pytest.mark.parametrize("code", ["plt.plot(sales.total);", "draw()", "totals = sales.total\ntotals.plot();"])
 def test_an_answer_from_a_plot_falls_with_the_data(start, server, code):
     def ask(command, totals, **others):

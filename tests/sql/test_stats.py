@@ -17,7 +17,7 @@ from codeagent_jupyter.core.events import ToolFinished
 from codeagent_jupyter.sql.engine import Column, Result
 from codeagent_jupyter.sql.stats import methods
 from codeagent_jupyter.sql.stats.designs import Data
-from tests.support.model_server import says
+from tests.support.model_server import calls, says
 
 
 def trial(n=240):
@@ -290,6 +290,15 @@ def test_a_model_fits_a_frame_a_file_and_a_database_with_no_approval(analyst, pr
     assert not a.questions
     assert not [each for each in recwarn if "statsmodels" in f"{each.filename}{each.category}"]
     connection.close()
+
+
+def test_its_figures_can_be_cited(analyst, server):
+    call = calls("Stats", sql="SELECT cost, age FROM trial", method="pearsonr")
+    r = D.cost.corr(D.age)
+    server.script(call, says(f"The correlation is {r:.2f} in 240 people, and not 0.9137."))
+    text = analyst({"trial": D}, citations=True).agent.run("Go").text
+    assert text.count("not computed") == 1
+    assert "0.9137 ⟦not computed⟧" in text
 
 
 def test_it_is_refused_whatever_query_would_be(analyst, tmp_path):

@@ -52,7 +52,7 @@ def report(title: str, design: Design, findings: Findings, notes: Sequence[str] 
     heading = f"{title}: {design.subject}. {size}."
     steps = [_steps(findings.curves)] if findings.curves else []
     lines = [*notes, heading]
-    artifacts = [artifact("text", {"text": heading}, title="Stats")]
+    artifacts = [artifact("text", {"text": "\n".join(lines)}, title="Stats")]
     for table in (*findings.tables, *steps):
         rows = [[_figure(value) for value in row] for row in table.rows]
         lines += ["", f"{table.title}:", " | ".join(table.columns)]
