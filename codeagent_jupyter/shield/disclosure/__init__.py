@@ -1,0 +1,1 @@
+"""Disclosure control for SQL: which figures about protected tables the model may have."""

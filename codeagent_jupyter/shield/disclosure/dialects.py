@@ -1,0 +1,109 @@
+"""What differs between the engines that can run the checks: types, hashes and literals."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from sqlglot import exp
+
+from ...sql.engine import Engine
+
+DIALECTS = ("duckdb", "sqlite", "postgres")
+PRIME = 2**31 - 1
+
+TypeKind: TypeAlias = Literal["number", "boolean", "interval", "date", "text"]
+
+_TYPES: dict[TypeKind, str] = {
+    "number": r"u?(tiny|small|big|huge)?int(eger|\d)?|float\d?|double( precision)?|real|(decimal|numeric).*|",
+    "boolean": "bool(ean)?",
+    "interval": "interval",
+    "date": "date|time.*",
+}
+_SQLITE_ENDS = 12
+
+
+def type_kind(name: str) -> TypeKind:
+    """SQLite names no type for an expression, and computes with any value as a number."""
+    return next((kind for kind, form in _TYPES.items() if re.fullmatch(form, name.lower())), "text")
+
+
+def raw(sql: str) -> exp.Expr:
+    """SQL of our own, which is written out as it is."""
+    return exp.Var(this=sql)
+
+
+def select(columns: Sequence[str], source: exp.Expr, *, by: Sequence[str] = ()) -> exp.Select:
+    query = exp.Select(expressions=list(map(raw, columns)), from_=exp.From(this=aliased(source, "t")))
+    query.set("group", exp.Group(expressions=list(map(raw, by))) if by else None)
+    return query
+
+
+def aliased(query: exp.Expr, name: str) -> exp.Subquery:
+    return exp.Subquery(this=query, alias=exp.TableAlias(this=exp.to_identifier(name, quoted=True)))
+
+
+def types_of(query: exp.Select, engine: Engine) -> list[str]:
+    """The type of each column, whose names are plain words. No row is read."""
+    names = query.named_selects
+    if engine.dialect == "sqlite" or not names:
+        return [""] * len(names)
+    empty = select(names, query.copy()).limit(0, copy=False)
+    if engine.dialect == "duckdb":
+        return [column.type for column in engine.run(empty, 0).columns]
+    typed = select([f"CAST(pg_typeof({name}) AS TEXT)" for name in names], exp.select("1"))
+    typed.append("joins", exp.Join(this=aliased(empty, "e"), side="LEFT", on=exp.true()))
+    return list(engine.run(typed, 1).rows[0])
+
+
+def as_text(sql: str, dialect: str) -> str:
+    """A value as text from which `literal` makes it again exactly."""
+    return f"quote({sql})" if dialect == "sqlite" else f"CAST({sql} AS TEXT)"
+
+
+def literal(text: str | None, type_name: str, engine: Engine) -> str:
+    if engine.dialect == "sqlite":
+        return {None: "NULL", "Inf": "9e999", "-Inf": "-9e999"}.get(text, str(text))
+    # Without its length, PostgreSQL's `character` holds one.
+    name = "bpchar" if type_name == "character" else type_name
+    return f"CAST({'NULL' if text is None else engine.literal(text)} AS {name})"
+
+
+def as_number(sql: str, kind: TypeKind) -> str:
+    forms = {"boolean": "CAST({} AS INTEGER)", "interval": "EXTRACT(EPOCH FROM {})"}
+    return forms.get(kind, "{}").format(sql)
+
+
+def hashed(columns: Sequence[tuple[str, str]], dialect: str) -> str:
+    """A number under 2**31 from columns and their types. It is the same for 7 and 7.0."""
+    if dialect == "duckdb":
+        casts = {"number": "DOUBLE", "text": "TEXT"}
+        values = [
+            f"CAST({name} AS {cast})" if (cast := casts.get(type_kind(kind))) else name
+            for name, kind in columns
+        ]
+        return f"CAST(hash({', '.join(values)}) >> 33 AS INTEGER)"
+    if dialect == "postgres":
+        return f"(hashtext(concat_ws('|', {', '.join(name for name, _ in columns)})) & {PRIME})"
+    terms = (f"{_sqlite_hash(name)} * {_factor(at)} % {PRIME}" for at, (name, _) in enumerate(columns))
+    return f"(({' + '.join(terms)}) % {PRIME})"
+
+
+def joined(sql: str, dialect: str) -> str:
+    return f"{'group_concat' if dialect == 'sqlite' else 'string_agg'}({sql}, ' ')"
+
+
+def _sqlite_hash(name: str) -> str:
+    """SQLite has no hash function, and one of ours would stay on the user's connection."""
+    places = [*range(1, _SQLITE_ENDS + 1), *range(-_SQLITE_ENDS, 0)]
+    letters = (f"coalesce(unicode(substr({name}, {at}, 1)), 0) * {_factor(at + 99)}" for at in places)
+    number = f"abs(CAST({name} * 1009 AS INTEGER) % {PRIME})"
+    return (
+        f"(CASE WHEN typeof({name}) IN ('integer', 'real') THEN {number} * ({number} + 12345) "
+        f"ELSE {' + '.join(letters)} END % {PRIME})"
+    )
+
+
+def _factor(position: int) -> int:
+    return pow(48271, position + 7, PRIME)

@@ -1,0 +1,156 @@
+"""The SQL that the checker understands. Whatever is not listed here is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from sqlglot import exp
+
+from ...core.errors import ToolError
+
+OURS = "codeagent_"
+
+Kind: TypeAlias = Literal["count", "distinct", "mean", "min", "max", "quantile"]
+
+# By sqlglot's class. Each gives the same value every time, from its arguments alone.
+_SCALARS = """
+    Add Sub Mul Div IntDiv Mod Neg Pow Paren And Or Not Xor EQ NEQ GT GTE LT LTE Is In Between Like ILike
+    Escape SimilarTo Glob NullSafeEQ NullSafeNEQ Exists Case If Coalesce Nullif Greatest Least Cast TryCast
+    Try Literal Null Boolean Interval Tuple Array Bracket Var DataType DataTypeParam Column Identifier
+    Abs Ceil Floor Round Trunc Sign Sqrt Cbrt Exp Ln Log Pi Sin Cos Tan Asin Acos Atan Atan2 Radians Degrees
+    IsNan IsInf WidthBucket DPipe Concat ConcatWs Lower Upper Initcap Trim Length Left Right Substring Pad
+    Replace Translate Reverse SplitPart Split StrPosition Contains StartsWith EndsWith Format RegexpLike
+    RegexpILike RegexpFullMatch RegexpReplace RegexpExtract Extract Year Quarter Month Week WeekOfYear Day
+    DayOfWeek DayOfWeekIso DayOfMonth DayOfYear Dayname Monthname Hour Minute Second LastDay Date Time
+    Datetime DateTrunc TimestampTrunc DateBin DateDiff DateAdd DateSub DateFromParts TimestampFromParts
+    TimeToStr ToChar StrToTime StrToDate TimeToUnix UnixToTime TsOrDsToDate TsOrDsToTimestamp AtTimeZone
+    CurrentDate CurrentTimestamp JSONExtract JSONExtractScalar JSONPath JSONPathRoot JSONPathKey ArraySize
+"""
+_CLAUSES = """
+    Select Subquery Union Intersect Except From Join Where Group Having Qualify Order Ordered Limit Offset
+    Fetch LimitOptions Distinct Alias Star Table TableAlias With CTE Values Window WindowSpec Filter
+    WithinGroup IgnoreNulls RowNumber Rank DenseRank PercentRank CumeDist Ntile Rollup Cube GroupingSets
+    GenerateSeries ExplodingGenerateSeries Unnest Any All
+"""
+_CLASSES = frozenset((_SCALARS + _CLAUSES).split())
+# Functions for which sqlglot has no class.
+_NAMED = """
+    date_part datepart date_sub datesub age julianday unixepoch datetime time strftime try_strptime isodow
+    isoyear weekday yearweek decade century epoch_ms to_days to_years time_bucket make_date printf isfinite
+    round_even log2 log10 log1p even fdiv fmod ltrim rtrim btrim strip_accents
+"""
+_FUNCTIONS = frozenset(_NAMED.split())
+_MEANS = """
+    sum total fsum avg mean favg stddev stddevpop stddevsamp variance variancepop sem skewness kurtosis
+    kurtosis_pop geomean geometric_mean weighted_avg corr covarpop covarsamp regrslope regrintercept regrr2
+    regravgx regravgy regrcount regrsxx regrsxy regrsyy logicalor logicaland every
+"""
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(_MEANS.split(), "mean"),
+    **dict.fromkeys(("median", "quantile", "approxquantile", "percentilecont", "percentiledisc"), "quantile"),
+    **{"count": "count", "countif": "count", "approxdistinct": "distinct", "min": "min", "max": "max"},
+}
+RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
+_WRAPPERS = (exp.Filter, exp.WithinGroup, exp.IgnoreNulls)
+_INSTEAD = {
+    "pivot": "Group by both columns, or use one FILTER for each column.",
+    "summarize": "DescribeData summarises a table.",
+    "describe": "DescribeData lists the columns.",
+    "tablesample": "Ask of the whole table.",
+    "rand": "Ask of the whole table.",
+    "columns": "Name each column.",
+    "tablecolumn": "Name each column.",
+    "lateral": "Join on the person key.",
+    "grouping": "A total's label is NULL.",
+    "typeof": "DescribeData gives the types.",
+}
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """One listed aggregate. `condition` is its FILTER, and `arguments` is empty for count(*)."""
+
+    kind: Kind
+    arguments: tuple[exp.Expr, ...]
+    condition: exp.Expr | None
+
+
+def check_language(tree: exp.Expr) -> None:
+    for node in tree.walk():
+        name = _name(node)
+        is_listed = name in _FUNCTIONS if isinstance(node, exp.Anonymous) else type(node).__name__ in _CLASSES
+        if not (is_listed or _is_aggregate(node)):
+            written = node.sql_name().lower() if isinstance(node, exp.Func) and name == node.key else name
+            instead = _INSTEAD.get(name, "Use plainer SQL, or make the column in Python and query that frame.")
+            raise ToolError(f"The Shield cannot check {written:.60} on protected data. {instead}")
+        if isinstance(node, exp.Column | exp.Alias) and node.output_name.lower().startswith(OURS):
+            raise ToolError(f"Names that begin with {OURS} are the Shield's. Choose another.")
+
+
+def own_nodes(node: exp.Expr) -> Iterator[exp.Expr]:
+    """`node` and what is under it, down to and including each query inside."""
+    return node.walk(bfs=False, prune=lambda each: each is not node and isinstance(each, exp.Query))
+
+
+def aggregates_in(node: exp.Expr) -> list[exp.Expr]:
+    """The calls that reduce a group to a value, each with its FILTER. A window's function is not one."""
+    calls = [_wrapped(each) for each in own_nodes(node) if _is_aggregate(each)]
+    return [call for call in calls if not (isinstance(call.parent, exp.Window) and call.arg_key == "this")]
+
+
+def function_of(call: exp.Expr) -> exp.Expr:
+    while isinstance(call, _WRAPPERS):
+        call = call.this
+    return call
+
+
+def read_aggregate(call: exp.Expr) -> Aggregate:
+    """Raises ToolError for one that could give a single person's value."""
+    function = function_of(call)
+    name = _name(function)
+    kind = _KINDS.get(name)
+    if kind is None:
+        instead = "GROUP BY the column, and order by count(*)." if name == "mode" else ""
+        raise ToolError(
+            f"{function.sql().partition('(')[0].lower():.60} can give one person's value. "
+            + (instead or "Use count, sum, avg, stddev, corr, median, a quantile, min or max.")
+        )
+    condition = call.expression.this if isinstance(call, exp.Filter) else None
+    ordered = call.this if isinstance(call, exp.Filter) else call
+    arguments = [each for each in function.iter_expressions() if not isinstance(each, exp.Star)]
+    if kind == "quantile":
+        if isinstance(ordered, exp.WithinGroup):
+            arguments = [ordered.expression.expressions[0].this, *arguments]
+        arguments, fractions = arguments[:1], arguments[1:]
+        if not all(each.is_number for each in fractions):
+            raise ToolError("Give each quantile a column of its own, with a plain number as its fraction.")
+    if arguments and isinstance(arguments[0], exp.Distinct):
+        if kind != "count":
+            raise ToolError("On protected data, only count takes DISTINCT.")
+        kind, arguments = "distinct", arguments[0].expressions
+    if (kind in ("min", "max") and len(arguments) != 1) or any(
+        isinstance(each, exp.Order | exp.Tuple) or (each.is_star and not isinstance(each, exp.Query))
+        for each in arguments
+    ):
+        raise ToolError(f"On protected data, give {name} one plain value.")
+    if name == "countif":
+        return Aggregate("count", (), exp.and_(arguments[0], *filter(None, [condition])))
+    return Aggregate(kind, tuple(arguments), condition)
+
+
+def _name(node: exp.Expr) -> str:
+    return node.name.lower() if isinstance(node, exp.Anonymous) else node.key
+
+
+def _is_aggregate(node: exp.Expr) -> bool:
+    return (isinstance(node, exp.AggFunc) and not isinstance(node, exp.Grouping)) or (
+        isinstance(node, exp.Anonymous) and _name(node) in (*_KINDS, "mad", "entropy", "histogram", "product")
+    )
+
+
+def _wrapped(call: exp.Expr) -> exp.Expr:
+    while isinstance(call.parent, _WRAPPERS) and call.arg_key == "this":
+        call = call.parent
+    return call

@@ -1,0 +1,149 @@
+"""The sets of people behind the figures released so far, so that no two differ by just a few.
+
+People fall into buckets by a hash. A set is kept as each bucket's count and sum of hashes. Such sketches add
+up, name nobody, and give a lower bound on the people by whom two sets differ: an error only holds back more.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+BUCKETS = 128
+PEOPLE = "(people)"
+ANY_COLUMN = "(made by code)"
+
+Sketch: TypeAlias = NDArray[np.int64]
+Topic: TypeAlias = tuple[str, str]
+"""A column, or what is counted, and whether the set has `all` values or only those that are `nonzero`."""
+
+
+@dataclass(frozen=True)
+class Population:
+    """What makes sets comparable."""
+
+    origins: frozenset[str]
+    """The registered tables."""
+    hashing: str
+    """How a person was hashed. Sets that were hashed differently can be compared only by size."""
+    has_key: bool
+    row_hashing: str = ""
+    """How a row was hashed, where a person has many and none is repeated."""
+    is_exact: bool = True
+    """Whether `PersonSet.people` has each person once, and not once for each row."""
+
+
+@dataclass(frozen=True)
+class PersonSet:
+    """Each sketch is a row of counts and a row of sums."""
+
+    population: Population
+    people: Sketch
+    rows: Sketch
+
+    def __add__(self, other: PersonSet) -> PersonSet:
+        return replace(self, people=self.people + other.people, rows=self.rows + other.rows)
+
+    def __sub__(self, other: PersonSet) -> PersonSet:
+        return replace(self, people=self.people - other.people, rows=self.rows - other.rows)
+
+    def without_rows(self) -> PersonSet:
+        """To be compared by its people alone."""
+        return replace(self, population=replace(self.population, row_hashing=""))
+
+    @property
+    def row_count(self) -> int:
+        return int(self.rows[0].sum())
+
+    @property
+    def fewest_people(self) -> int:
+        """A bound that holds for a sum of sets too, which may share people."""
+        return int(np.count_nonzero(self.people[0]))
+
+
+class _Shelf:
+    """The sets of one topic and population, as arrays that are compared at once."""
+
+    def __init__(self) -> None:
+        self.sets: list[PersonSet] = []
+        self.released: set[int] = set()
+        self._known: set[int] = set()
+        self._digests = np.zeros((16, 2, BUCKETS), np.uint8)
+        self._sizes = np.zeros(16, np.int64)
+
+    def add(self, new: PersonSet, *, is_released: bool) -> None:
+        if is_released:
+            self.released.add(_identity(new))
+        if _identity(new) in self._known:
+            return
+        self._known.add(_identity(new))
+        if (at := len(self.sets)) == len(self._sizes):
+            self._digests = np.concatenate([self._digests, self._digests])
+            self._sizes = np.concatenate([self._sizes, self._sizes])
+        self._digests[at], self._sizes[at] = (new.people[1] >> 7, new.rows[1] >> 7), new.people[0].sum()
+        self.sets.append(new)
+
+    def near(self, new: PersonSet, k: int) -> Iterator[PersonSet]:
+        ours, theirs, count = new.population, self.sets[0].population, len(self.sets)
+        is_related = bool(ours.origins & theirs.origins)
+        if ours.hashing != theirs.hashing:
+            gaps = abs(self._sizes[:count] - new.people[0].sum())
+            yield from (self.sets[at] for at in np.flatnonzero((gaps > 0) & (gaps < k)) if is_related)
+        elif is_related or ours.has_key:
+            by_rows = bool(ours.row_hashing) and ours.row_hashing == theirs.row_hashing
+            digest = ((new.rows if by_rows else new.people)[1] >> 7).astype(np.uint8)
+            differing = np.count_nonzero(self._digests[:count, int(by_rows)] != digest, axis=1)
+            for at in np.flatnonzero(differing < k):
+                if 0 < _distance(new, self.sets[at], by_rows=by_rows) < k:
+                    yield self.sets[at]
+
+
+class Ledger:
+    """Hold `lock` from the first question about a result until its sets are added."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._shelves: dict[Topic, dict[Population, _Shelf]] = defaultdict(dict)
+
+    def add(self, topic: Topic, new: PersonSet, *, is_released: bool = True) -> None:
+        """A set that is not released is one whose figure may follow from those that are."""
+        if new.row_count:
+            self._shelves[topic].setdefault(new.population, _Shelf()).add(new, is_released=is_released)
+
+    def near(self, topic: Topic, new: PersonSet, k: int) -> PersonSet | None:
+        """A known set that differs from this one by 1 to k-1 people, unless this one is itself released."""
+        if not new.row_count or self.has(topic, new):
+            return None
+        return next((found for shelf in self._related(topic) for found in shelf.near(new, k)), None)
+
+    def has(self, topic: Topic, new: PersonSet) -> bool:
+        own = self._shelves.get(topic, {}).get(new.population)
+        return own is not None and _identity(new) in own.released
+
+    def _related(self, topic: Topic) -> Iterable[_Shelf]:
+        """A column that code made may be a copy of any other."""
+        for (name, part), shelves in self._shelves.items():
+            columns = [each for each in (name, topic[0]) if not each.startswith(("(people", "(rows"))]
+            is_open = len(columns) == 2 and any(each.startswith(ANY_COLUMN) for each in columns)
+            if part == topic[1] and (name == topic[0] or is_open):
+                yield from shelves.values()
+
+
+def _identity(each: PersonSet) -> int:
+    return hash((each.people.tobytes(), each.rows.tobytes()))
+
+
+def _distance(one: PersonSet, other: PersonSet, *, by_rows: bool) -> int:
+    if by_rows:
+        return int(np.count_nonzero((one.rows != other.rows).any(axis=0)))
+    counts, sums = abs(one.people - other.people)
+    if one.population.is_exact and other.population.is_exact:
+        # With equal counts and unequal sums, one person left the bucket and another came.
+        return int(np.where(counts > 0, counts, 2 * (sums > 0)).sum())
+    return int(np.count_nonzero(counts | sums))

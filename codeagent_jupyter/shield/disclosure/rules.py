@@ -1,0 +1,314 @@
+"""Decides, from the evidence, which of a grouping's labels and figures are released."""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+from .evidence import Evidence, Facts, Group, Value
+from .ledger import PEOPLE, Ledger, PersonSet, Topic
+from .relations import Person
+
+DOMINANT_SHARE = 0.9
+
+REASONS = {
+    "few": "it rests on fewer than {k} people, perhaps none. Widen the filter or merge groups",
+    "flag": "fewer than {k} people differ from the rest, in it or in a part of it. Merge groups",
+    "dominated": "one or two people make up most of it. Try the median, or merge groups",
+    "rank": "an extreme or quantile needs {k} people on each side. Try avg, or merge groups",
+    "near": "its people differ by fewer than {k} from those of a figure that you have or could work out. "
+    "Use the same filter as before, or one that differs by more",
+    "made": "code repeated a value that fewer than {k} people may have. Compute it in SQL from the source",
+    "secondary": "with a total, it would give away another that is held back. Merge the small groups",
+}
+
+
+@dataclass
+class Verdicts:
+    """`rows` has the labels and figures of each group that may be named. A held figure is an empty Value."""
+
+    rows: list[list[Value]] = field(default_factory=list)
+    hidden: set[str] = field(default_factory=set)
+    """Why groups were left out."""
+    held: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """Why, by figure."""
+    replaced: set[int] = field(default_factory=set)
+
+
+@dataclass
+class _Cell:
+    group: Group
+    value: Value
+    reason: str
+    sets: dict[tuple[int, int, Topic], PersonSet]
+    """By person, series and topic."""
+
+
+class Rules:
+    """`rare(column, values)` gives the values that few people hold in a registered table.
+
+    `sizes` are the row counts of the tables read, which the model is told with their names.
+    """
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        k: int,
+        ledger: Ledger,
+        rare: Callable[[str, Collection[Any]], Collection[Any]],
+        sizes: Collection[int],
+    ) -> None:
+        self._evidence, self._k, self._ledger, self._rare, self._sizes = evidence, k, ledger, rare, sizes
+        self._figures = evidence.grouping.figures
+
+    def apply(self) -> Verdicts:
+        groups = sorted(self._evidence.groups(), key=lambda group: (group.rows, str(group.key)))
+        self._evidence.gather([each for each in groups if self._is_in_doubt(each)], exact=True, only=True)
+        hidden = {id(group): "few" for group in groups if self._is_small(group)}
+        named = [group for group in groups if id(group) not in hidden]
+        for series, term in (each for made in self._evidence.made for each in made):
+            hidden |= {id(group): "made" for group in self._repeating(named, series, term.column, steps=True)}
+        verdicts = Verdicts(hidden=set(hidden.values()) if groups else {"few"})
+        columns = [self._cells(at, groups, hidden) for at in range(len(self._figures))]
+        with self._ledger.lock:
+            # Plain counts first, since a query's other counts are more easily spared.
+            for at in sorted(range(len(columns)), key=lambda at: self._evidence.own[at] != [0]):
+                self._subtract(at, columns[at])
+        for position, group in enumerate(groups):
+            if id(group) in hidden and group.labels:
+                continue
+            cells = [column[position] for column in columns]
+            verdicts.rows.append([*group.labels, *(Value() if each.reason else each.value for each in cells)])
+            for at, cell in enumerate(cells):
+                if cell.reason:
+                    verdicts.held[at].add(cell.reason)
+                elif cell.value is not group.figures[at]:
+                    verdicts.replaced.add(at)
+        if not self._evidence.grouping.labels:
+            verdicts.hidden.clear()
+        # In the order of their sizes, the rows would tell of counts that are held back.
+        width = len(self._evidence.grouping.labels)
+        verdicts.rows.sort(key=lambda row: [_sortable(label) for label in row[:width]])
+        return verdicts
+
+    def _is_small(self, group: Group) -> bool:
+        return any(facts[0].units < self._k for facts in group.facts)
+
+    def _is_in_doubt(self, group: Group) -> bool:
+        if group.is_exact or group.rows < self._k:
+            return False
+        judged = (self._judge(at, group) for at in range(len(self._figures)))
+        return self._is_small(group) or any(
+            reason or value is not own for (value, reason), own in zip(judged, group.figures, strict=True)
+        )
+
+    def _cells(self, at: int, groups: list[Group], hidden: dict[int, str]) -> list[_Cell]:
+        cells = []
+        for group in groups:
+            value, reason = (Value(), hidden[id(group)]) if id(group) in hidden else self._judge(at, group)
+            cells.append(_Cell(group, value, reason, dict(self._sets(at, group))))
+        for series, term in self._evidence.terms[at]:
+            if term.role == "made" and self._figures[at].aggregate.kind != "count":
+                passed = [cell.group for cell in cells if not cell.reason]
+                repeating = set(map(id, self._repeating(passed, series, term.column)))
+                for cell in cells:
+                    cell.reason = "made" if id(cell.group) in repeating else cell.reason
+        return cells
+
+    def _judge(self, at: int, group: Group) -> tuple[Value, str]:
+        """The figure or what takes its place, and why it is held back if it is."""
+        k, kind, value = self._k, self._figures[at].aggregate.kind, group.figures[at]
+        for facts in group.facts:
+            for own in (facts[series] for series in self._evidence.own[at]):
+                if own.units < k or (kind in ("count", "distinct", "mean") and 0 < own.nonzero < k):
+                    return value, "few"
+                is_flag = kind == "count" or (kind == "mean" and (own.low, own.high) == (0, 1))
+                if (is_flag and 0 < own.zero < k) or (kind == "mean" and self._is_lopsided(own, group)):
+                    return value, "flag"
+                if kind in ("count", "mean") and _is_dominated(own):
+                    return value, "dominated"
+                if kind in ("min", "max", "quantile"):
+                    if not self._is_ordered(own, self._evidence.own[at][0]):
+                        return value, "rank"
+                    value = _within(value, own, kind)
+            for series, term in self._evidence.terms[at]:
+                part = facts[series]
+                if term.role == "made":
+                    continue
+                if 0 < part.units < k or self._is_lopsided(part, group):
+                    return value, "flag"
+                if term.role == "flag" and (0 < part.nonzero < k or 0 < part.zero < k):
+                    return value, "flag"
+                if term.role == "operand" and kind == "mean" and _is_dominated(part):
+                    return value, "dominated"
+        return value, ""
+
+    def _is_ordered(self, facts: Facts, series: int) -> bool:
+        """Among under 2k-1 people, the k-th from one end is an outer value of the other."""
+        low, high = facts.kth_low, facts.kth_high
+        if low.plain is None or high.plain is None:
+            return False
+        return facts.units >= 2 * self._k - 1 or low.text == high.text
+
+    def _is_lopsided(self, facts: Facts, group: Group) -> bool:
+        """The rule for a flag, for any value: where most people share one, the others are none or many."""
+        is_common = 2 * facts.alike >= facts.units or not group.is_exact
+        return bool(facts.low != facts.high and facts.units - facts.alike < self._k and is_common)
+
+    def _repeating(self, groups: list[Group], series: int, column: str, *, steps: bool = False) -> list[Group]:
+        """The groups down which a column that code made has one value, which few people really have."""
+        facts = [(group, group.facts[0][series]) for group in groups]
+        constant = [(group, each.low) for group, each in facts if each.units and each.low == each.high]
+        values = {value for _, value in constant} - {0, 1}
+        if not values or (steps and _is_scale({value for _, value in constant})):
+            return []
+        rare = self._rare(column, values)
+        return [group for group, value in constant if value in rare]
+
+    def _sets(self, at: int, group: Group) -> Iterator[tuple[tuple[int, int, Topic], PersonSet]]:
+        figure = self._figures[at]
+        kind, trace = figure.aggregate.kind, figure.trace
+        for position, (person, facts) in enumerate(zip(self._evidence.grouping.people, group.facts, strict=True)):
+            for series in self._evidence.own[at]:
+                own = facts[series]
+                if not own.sets:
+                    continue
+                every = own.sets["all"]
+                some = own.sets.get("nonzero", every)
+                counted = _counted(person)
+                found: dict[Topic, PersonSet] = {}
+                if kind == "count" or (kind == "distinct" and trace.is_key):
+                    found[PEOPLE if kind == "distinct" else counted, "all"] = some
+                else:
+                    for column in trace.values or trace.tested:
+                        found[column, "all"] = some if kind == "distinct" else every
+                    if kind == "mean":
+                        found |= {(column, "nonzero"): some for column in trace.values}
+                        if not trace.values or {own.low, own.high} <= {0, 1}:
+                            found[counted, "all"] = some
+                # Sums of different rows do not subtract, but counts of people and repeated values do.
+                by_rows = kind != "distinct" and trace.tables <= {person.row_table}
+                for topic, each in found.items():
+                    yield (position, series, topic), each if by_rows else each.without_rows()
+
+    def _subtract(self, at: int, cells: list[_Cell]) -> None:
+        """Hold back what would give a few people's figure by subtraction, and note the rest as released."""
+        ledger, k = self._ledger, self._k
+        # The groups of a query can overlap only if it repeats rows.
+        overlap = not all(each.is_unique or each.row for each in self._evidence.grouping.people)
+        siblings = Ledger()
+        for cell in reversed(cells):
+            if not cell.reason and any(
+                self._is_near(topic, each) or (not ledger.has(topic, each) and siblings.near(topic, each, k))
+                for (_, _, topic), each in cell.sets.items()
+            ):
+                cell.reason = "near"
+            for (_, _, topic), each in cell.sets.items() if overlap and not cell.reason else ():
+                siblings.add(topic, each)
+        implied: list[tuple[Topic, PersonSet]] = []
+        if self._figures[at].aggregate.kind in ("count", "distinct", "mean") and len(cells) > 1:
+            lines = list(_lines(cells))
+            while any([self._protect(line, implied) for line in lines]):  # noqa: C419
+                pass
+            for line in lines:
+                for is_held in (True, False):
+                    pooled = _pooled([cell for cell in line if bool(cell.reason) == is_held])
+                    if any(not cell.reason for cell in line):
+                        implied += [(topic, each) for (_, _, topic), each in pooled.items()]
+        for cell in cells:
+            for (_, _, topic), each in () if cell.reason else cell.sets.items():
+                ledger.add(topic, each)
+        for topic, each in implied:
+            ledger.add(topic, each, is_released=False)
+
+    def _is_near(self, topic: Topic, new: PersonSet) -> bool:
+        is_count = topic[0].startswith(("(people", "(rows"))
+        if is_count and any(0 < size - new.row_count < self._k for size in self._sizes):
+            return True
+        return self._ledger.near(topic, new, self._k) is not None
+
+    def _protect(self, line: list[_Cell], implied: list[tuple[Topic, PersonSet]]) -> bool:
+        """Hold back one more of the cells that add up to a total, if that total would give a few away."""
+        held, shown = [cell for cell in line if cell.reason], [cell for cell in line if not cell.reason]
+        if not shown:
+            return False
+        people = self._evidence.grouping.people
+        lacking = [
+            key
+            for key, each in _pooled(held).items()
+            if 0 < (each.row_count if people[key[0]].is_unique else each.fewest_people) < self._k
+        ]
+        is_exposed = len(held) == 1 or bool(lacking)
+        for (_, _, topic), each in _pooled(shown).items() if len(shown) > 1 else ():
+            if self._is_near(topic, each) and not self._are_released(shown):
+                is_exposed = True
+                known = self._ledger.near(topic, each, self._k)
+                if known is not None and known.population == each.population:
+                    rest = _pooled(shown[1:])
+                    implied += [(topic, known - part) for key, part in rest.items() if key[2] == topic]
+        if not is_exposed:
+            return False
+        useful = (cell for cell in shown if all(key in cell.sets and cell.sets[key].row_count for key in lacking))
+        next(useful, shown[0]).reason = "secondary"
+        return True
+
+    def _are_released(self, cells: list[_Cell]) -> bool:
+        return all(self._ledger.has(key[2], each) for cell in cells for key, each in cell.sets.items())
+
+
+def _counted(person: Person) -> str:
+    return f"(rows of {', '.join(sorted(person.many))})" if person.many else PEOPLE
+
+
+def _is_dominated(facts: Facts) -> bool:
+    # With NaN or infinity the comparison is false, and so is the figure.
+    return facts.total > 0 and facts.top_two >= DOMINANT_SHARE * facts.total
+
+
+def _within(value: Value, facts: Facts, kind: str) -> Value:
+    low, high = facts.kth_low, facts.kth_high
+    if kind != "quantile":
+        bound = low if kind == "min" else high
+        return value if value.plain == bound.plain else bound
+    if isinstance(value.plain, str):
+        # The median of dates is a timestamp.
+        return low if value.plain < low.plain else high if value.plain > f"{high.plain} 00:00:00" else value
+    return value if low.plain <= value.plain <= high.plain else low if value.plain < low.plain else high
+
+
+def _is_scale(values: set[Any]) -> bool:
+    """Whole numbers in even steps, such as months, decades or clusters, are no one's own values."""
+    if not all(isinstance(each, int | float) and each % 1 == 0 for each in values):
+        return False
+    steps = {after - before for before, after in pairwise(sorted(values))}
+    return values == {1, 2} or (len(values) > 2 and len(steps) == 1)
+
+
+def _lines(cells: list[_Cell]) -> Iterator[list[_Cell]]:
+    """The cells that add up to each total: those that share all labels but one, and then all of them."""
+    width = len(cells[0].group.labels)
+    for left_out in range(width if width > 1 else 0):
+        lines = defaultdict(list)
+        for cell in cells:
+            lines[cell.group.key[:left_out] + cell.group.key[left_out + 1 :]].append(cell)
+        yield from (line for line in lines.values() if len(line) > 1)
+    yield cells
+
+
+def _pooled(cells: list[_Cell]) -> dict[tuple[int, int, Topic], PersonSet]:
+    found = defaultdict(list)
+    for cell in cells:
+        for key, each in cell.sets.items():
+            found[key].append(each)
+    return {key: reduce(operator.add, sets) for key, sets in found.items()}
+
+
+def _sortable(label: Value) -> tuple[int, Any]:
+    if isinstance(label.plain, int | float):
+        return 0, label.plain
+    return (2, "") if label.plain is None else (1, label.text)
