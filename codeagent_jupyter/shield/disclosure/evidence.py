@@ -254,7 +254,9 @@ class _Query:
         labels = self._labels
         bucket = f"{'min(h)' if self._exact else 'h'} & {BUCKETS - 1}"
         measures = [f"{sql} AS {name}" for sql, name in self._unit.items()]
-        units = select([*labels, f"{bucket} AS b", *measures], rows, by=[*labels, "p" if self._exact else "b"])
+        units = select(
+            [*labels, f"{bucket} AS b", *measures], rows, by=[*labels, "p" if self._exact else "b"]
+        )
         units.set("where", exp.Where(this=raw(where)) if where else None)
         ranked = select([*labels, "b", *self._unit.values(), *self._ranks], units)
         buckets = select([*labels, "b", *self._bucket], ranked, by=[*labels, "b"])
@@ -304,7 +306,9 @@ class _Query:
 
 
 def _read(cells: dict[str, Any], at: int, sets: dict[str, PersonSet]) -> Facts:
-    units, nonzero, zero, alike = (int(cells.get(f"{x}{at}") or 0) for x in ("units", "nonzero", "zero", "alike"))
+    units, nonzero, zero, alike = (
+        int(cells.get(f"{x}{at}") or 0) for x in ("units", "nonzero", "zero", "alike")
+    )
     total, top_two = (float(cells.get(f"{name}{at}") or 0) for name in ("total", "top_two"))
     low, high = (Value(cells.get(f"text_{end}{at}"), cells.get(f"{end}{at}")) for end in ("min", "max"))
     extent = cells.get(f"low{at}"), cells.get(f"high{at}")

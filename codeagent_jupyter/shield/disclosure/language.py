@@ -50,7 +50,7 @@ _MEANS = """
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(_MEANS.split(), "mean"),
     **dict.fromkeys(("median", "quantile", "approxquantile", "percentilecont", "percentiledisc"), "quantile"),
-    **{"count": "count", "countif": "count", "approxdistinct": "distinct", "min": "min", "max": "max"},
+    "count": "count", "countif": "count", "approxdistinct": "distinct", "min": "min", "max": "max",
 }
 RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
 _WRAPPERS = (exp.Filter, exp.WithinGroup, exp.IgnoreNulls)
@@ -83,7 +83,9 @@ def check_language(tree: exp.Expr) -> None:
         is_listed = name in _FUNCTIONS if isinstance(node, exp.Anonymous) else type(node).__name__ in _CLASSES
         if not (is_listed or _is_aggregate(node)):
             written = node.sql_name().lower() if isinstance(node, exp.Func) and name == node.key else name
-            instead = _INSTEAD.get(name, "Use plainer SQL, or make the column in Python and query that frame.")
+            instead = _INSTEAD.get(
+                name, "Use plainer SQL, or make the column in Python and query that frame."
+            )
             raise ToolError(f"The Shield cannot check {written:.60} on protected data. {instead}")
         if isinstance(node, exp.Column | exp.Alias) and node.output_name.lower().startswith(OURS):
             raise ToolError(f"Names that begin with {OURS} are the Shield's. Choose another.")

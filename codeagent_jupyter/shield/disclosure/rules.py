@@ -52,7 +52,7 @@ class _Cell:
 class Rules:
     """`rare(column, values)` gives the values that few people hold in a registered table.
 
-    `sizes` are the row counts of the tables read, which the model is told with their names.
+    `sizes` gives the row counts of the tables read, which the model is told with their names.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class Rules:
         k: int,
         ledger: Ledger,
         rare: Callable[[str, Collection[Any]], Collection[Any]],
-        sizes: Collection[int],
+        sizes: Callable[[], Collection[int]],
     ) -> None:
         self._evidence, self._k, self._ledger, self._rare, self._sizes = evidence, k, ledger, rare, sizes
         self._figures = evidence.grouping.figures
@@ -160,7 +160,9 @@ class Rules:
         is_common = 2 * facts.alike >= facts.units or not group.is_exact
         return bool(facts.low != facts.high and facts.units - facts.alike < self._k and is_common)
 
-    def _repeating(self, groups: list[Group], series: int, column: str, *, steps: bool = False) -> list[Group]:
+    def _repeating(
+        self, groups: list[Group], series: int, column: str, *, steps: bool = False
+    ) -> list[Group]:
         """The groups down which a column that code made has one value, which few people really have."""
         facts = [(group, group.facts[0][series]) for group in groups]
         constant = [(group, each.low) for group, each in facts if each.units and each.low == each.high]
@@ -173,7 +175,9 @@ class Rules:
     def _sets(self, at: int, group: Group) -> Iterator[tuple[tuple[int, int, Topic], PersonSet]]:
         figure = self._figures[at]
         kind, trace = figure.aggregate.kind, figure.trace
-        for position, (person, facts) in enumerate(zip(self._evidence.grouping.people, group.facts, strict=True)):
+        for position, (person, facts) in enumerate(
+            zip(self._evidence.grouping.people, group.facts, strict=True)
+        ):
             for series in self._evidence.own[at]:
                 own = facts[series]
                 if not own.sets:
@@ -228,7 +232,7 @@ class Rules:
 
     def _is_near(self, topic: Topic, new: PersonSet) -> bool:
         is_count = topic[0].startswith(("(people", "(rows"))
-        if is_count and any(0 < size - new.row_count < self._k for size in self._sizes):
+        if is_count and any(0 < size - new.row_count < self._k for size in self._sizes()):
             return True
         return self._ledger.near(topic, new, self._k) is not None
 
@@ -253,7 +257,9 @@ class Rules:
                     implied += [(topic, known - part) for key, part in rest.items() if key[2] == topic]
         if not is_exposed:
             return False
-        useful = (cell for cell in shown if all(key in cell.sets and cell.sets[key].row_count for key in lacking))
+        useful = (
+            cell for cell in shown if all(key in cell.sets and cell.sets[key].row_count for key in lacking)
+        )
         next(useful, shown[0]).reason = "secondary"
         return True
 

@@ -1,0 +1,328 @@
+"""Runs a query on protected tables, for the figures that the rules release."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from sqlglot import exp
+
+from ...core.errors import ToolError
+from ...sql.checking import CheckedQuery, listed
+from ...sql.engine import Column, EngineError, Result, Table
+from ...sql.engines.local import DataFiles
+from ...sql.kinds import is_database, kind_of
+from ...sql.parsing import limited
+from ...sql.querying import plan
+from ...workspace.variables import Workspace, user_variables
+from ..tables import ProtectedTable
+from .dialects import DIALECTS, aliased, literal, raw, select
+from .evidence import Evidence
+from .language import OURS, check_language
+from .ledger import Ledger
+from .registered import rare_values
+from .relations import Grouping, Relation, Trace
+from .release import Release, compared
+from .rewriting import ROWS, Released, Rewriter
+from .rules import REASONS, Rules, Verdicts
+from .tables import resolved
+
+if TYPE_CHECKING:
+    from ...tools.query import QueryPlanner
+    from ..state import Shield
+
+T = TypeVar("T")
+
+_LEDGERS: WeakKeyDictionary[Shield, Ledger] = WeakKeyDictionary()
+_LISTED_VALUES = re.compile(r"\b(ENUM|STRUCT|UNION)\(.*\)", re.IGNORECASE | re.DOTALL)
+_FAILED = (
+    "The query failed on a value in the data, and the Shield withholds the engine's message. Check its casts "
+    "(TRY_CAST), divisors (NULLIF) and logarithms. DescribeData shows the patterns of a text column."
+)
+
+
+@dataclass(frozen=True)
+class PersonRows:
+    """For a computation inside the kernel, and never for the model."""
+
+    result: Result
+    people: tuple[tuple[Any, ...], ...]
+    """Whose each row is. There are several such lists after a join that is not on the person key."""
+    identifiers: frozenset[str]
+    """The columns of the result that are made from identifiers."""
+    notes: tuple[str, ...] = ()
+
+
+class Checker:
+    """One query, with its engine open. `protected` has those of its tables that are, by `Table.parts`."""
+
+    def __init__(self, shield: Shield, query: CheckedQuery, protected: dict[tuple[str, ...], ProtectedTable]):
+        self.engine, self.tree, self.protected = query.engine, query.tree, protected
+        self._shield, self._query, self._k = shield, query, shield.policy.k
+        self._ledger = _LEDGERS.setdefault(shield, Ledger())
+        self._sizes: list[int] | None = None
+        self._notes: list[str] = []
+        self._reasons: set[str] = set()
+        self._released: dict[str, tuple[Evidence, Verdicts]] = {}
+
+    @property
+    def is_protected(self) -> bool:
+        return bool(self.protected)
+
+    def release(self, limit: int, tree: exp.Expr | None = None) -> Release:
+        """Of the query, or of another `tree` over its tables. Raises ToolError for what cannot be checked."""
+        query = self._query if tree is None else replace(self._query, tree=tree)
+        if not self.protected:
+            result = query.run(limit)
+            return Release(result, result)
+        rewritten, relation, columns = self._rewritten(query)
+        if relation.people:
+            raise ToolError(ROWS)
+        notes = tuple(dict.fromkeys(self._notes))
+        with _masked():
+            told = replace(self.engine.run(rewritten, limit), columns=columns)
+        if not notes:
+            return Release(told, told)
+        traces = list(relation.columns.values())
+        try:
+            true = query.run(limit)
+        except EngineError:
+            # Its failing could only be due to what was held back.
+            true = told
+        return Release(
+            told,
+            true,
+            compared(told, true, traces),
+            notes,
+            frozenset(at for at, trace in enumerate(traces) if trace.is_held),
+            {
+                "held": "; ".join(_FOR_USER[each] for each in sorted(self._reasons)).format(k=self._k)
+                or "it rests on what was held back",
+                "replaced": f"the model got a figure without the {self._k - 1} most extreme people, or other groups",
+            },
+        )
+
+    def rows(self, limit: int) -> PersonRows:
+        rewritten, relation, columns = self._rewritten(self._query)
+        if not relation.people:
+            raise ToolError("Select the rows themselves, with no aggregate over people.")
+        names = [exp.column(name, quoted=True) for name in relation.columns]
+        wanted = exp.select(*names, *(person.id for person in relation.people)).from_(aliased(rewritten, "t"))
+        with _masked():
+            result = self.engine.run(wanted, limit)
+        width, traces = len(columns), relation.columns.values()
+        return PersonRows(
+            replace(result, columns=columns, rows=[row[:width] for row in result.rows]),
+            tuple(tuple(row[width + at] for row in result.rows) for at in range(len(relation.people))),
+            frozenset(each.name for each, trace in zip(columns, traces, strict=True) if trace.identifiers),
+            tuple(dict.fromkeys(self._notes)),
+        )
+
+    def _rewritten(self, query: CheckedQuery) -> tuple[exp.Expr, Relation, tuple[Column, ...]]:
+        check_language(query.tree)
+        tree = resolved(query.tree, query, self.protected)
+        columns = self._columns(query)
+        self._notes, self._reasons = [], set()
+        rewriter = Rewriter(query, self.protected, self._judged)
+        with _masked():
+            relation = rewriter.relation(tree)
+        if len(relation.columns) != len(columns):
+            raise ToolError("The Shield could not follow that query's columns. Name each one, without *.")
+        self._notes += rewriter.notes
+        return tree, relation, columns
+
+    def _columns(self, query: CheckedQuery) -> tuple[Column, ...]:
+        """No row is read, so an error is about the query alone. Only a type may list values."""
+        try:
+            columns = self.engine.run(limited(query.tree.copy(), 0), 0).columns
+        except EngineError as error:
+            message = re.split(r"\n\s*(?:Candidate|Did you mean|HINT)", str(error))[0]
+            for name in (name for table in self.protected.values() for name in table.hidden):
+                message = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "…", message)
+            raise ToolError(_LISTED_VALUES.sub(r"\1", message)) from None
+        return tuple(replace(each, type=_LISTED_VALUES.sub(r"\1", each.type)) for each in columns)
+
+    def _judged(self, grouping: Grouping) -> Released:
+        evidence = Evidence(grouping, self.engine, self._k)
+        verdicts = Rules(evidence, self._k, self._ledger, self._rare, self._row_counts).apply()
+        self._note(grouping, verdicts)
+        width = len(grouping.labels)
+        traces = [Trace(is_replaced=trace.is_replaced) for _, trace in grouping.labels] + [
+            Trace(is_figure=True, is_held=at in verdicts.held, is_replaced=at in verdicts.replaced)
+            for at in range(len(grouping.figures))
+        ]
+        names = [f"{OURS}c{at}" for at in range(len(traces))]
+        types = evidence.types[: len(names)]
+        rows = [[each.text for each in row] for row in verdicts.rows] or [[None] * len(names)]
+        written = (
+            ", ".join(
+                [*(literal(text, kind, self.engine) for text, kind in zip(row, types, strict=True)), "0"]
+            )
+            for row in rows
+        )
+        first = "col{}" if self.engine.dialect == "duckdb" else "column{}"
+        start = int(self.engine.dialect != "duckdb")
+        columns = [f"{first.format(at + start)} AS {name}" for at, name in enumerate(names)]
+        table = select(columns or ["0"], raw(f"VALUES ({'), ('.join(written)})"))
+        table.set("where", None if verdicts.rows else exp.Where(this=raw("1 = 0")))
+        source = aliased(table, f"{OURS}released")
+        source.meta["is_one_row"] = not width
+        return Released(
+            source, Relation(dict(zip(names, traces, strict=True)), is_partial=bool(verdicts.hidden))
+        )
+
+    def _note(self, grouping: Grouping, verdicts: Verdicts) -> None:
+        k, by_reason = self._k, dict[str, list[str]]()
+        if "few" in verdicts.hidden:
+            self._notes.append(f"Groups of fewer than {k} people are left out. Merge them to include them.")
+        if "made" in verdicts.hidden:
+            self._notes.append(f"A group is left out, because {REASONS['made'].format(k=k)}.")
+        for at, reasons in sorted(verdicts.held.items()):
+            for reason in sorted(reasons):
+                by_reason.setdefault(reason, []).append(grouping.figures[at].name)
+        for reason, names in by_reason.items():
+            self._notes.append(
+                f"Held back in {listed(list(dict.fromkeys(names)))}: {REASONS[reason].format(k=k)}."
+            )
+        if names := [grouping.figures[at].name for at in sorted(verdicts.replaced)]:
+            self._notes.append(
+                f"In {listed(list(dict.fromkeys(names)))}, a value with fewer than {k} people at or beyond it "
+                f"is replaced by that of person number {k} from that end. The true one is further out."
+            )
+        self._reasons |= verdicts.hidden | by_reason.keys()
+
+    def _rare(self, column: str, values: Collection[Any]) -> Collection[Any]:
+        origins = {each.name: each for table in self.protected.values() for each in table.origins}
+        # Code can also join a name to other text.
+        found = {each for each in values if isinstance(each, str) and self._shield.scan(each).findings}
+        return found | rare_values(column, values, origins.values(), self._k)
+
+    def _row_counts(self) -> list[int]:
+        if self._sizes is None:
+            self._sizes = [
+                self._count(self._query.tables[parts])
+                if table.data is None or table.rows is None
+                else table.rows
+                for parts, table in self.protected.items()
+            ]
+        return self._sizes
+
+    def _count(self, table: Table) -> int:
+        name = exp.table_(*reversed(table.parts), quoted=True)
+        return int(self.engine.run(exp.select(raw("count(*)")).from_(name), 1).rows[0][0])
+
+
+_FOR_USER = {
+    "few": "fewer than {k} people",
+    "flag": "fewer than {k} people differ from the rest",
+    "dominated": "one or two people dominate it",
+    "rank": "too few people for a quantile or extreme",
+    "near": "too close to a figure that the model has",
+    "made": "a rare value, repeated by code",
+    "secondary": "a total would give a small group away",
+}
+
+
+async def with_checker(
+    shield: Shield,
+    workspace: Workspace,
+    sql: str,
+    source: str | None,
+    use: Callable[[Checker], T],
+    planner: QueryPlanner | None = None,
+) -> T:
+    """Call `use` on the engine's thread. With `planner`, the query must read what the gate last judged."""
+    variables = dict(user_variables(workspace.namespace))
+    if shield.policy.strict:
+        variables = _registered(shield, variables)
+    planned = plan(sql, source, variables)
+    if planner and not shield.policy.strict:
+        planned = planner.judged(sql, source)
+    database = source if source and is_database(source, variables) else None
+
+    def checked(query: CheckedQuery) -> T:
+        found = {
+            parts: _protection(shield, table, database, variables) for parts, table in query.tables.items()
+        }
+        protected = {parts: table for parts, table in found.items() if table is not None}
+        for table in protected.values():
+            if table.counting in ("lost", "none"):
+                raise ToolError(table.refusal)
+        if protected and query.engine.dialect not in DIALECTS:
+            raise ToolError(
+                f"The Shield cannot run its checks in {planned.source.title}, only in DuckDB, SQLite and "
+                "PostgreSQL. Load the rows into a dataframe, and query that."
+            )
+        opened.append(protected)
+        return use(Checker(shield, query, protected))
+
+    opened: list[object] = []
+    try:
+        return await planned.checked(checked)
+    except EngineError:
+        if opened == [{}]:
+            raise
+        raise ToolError(
+            _FAILED if opened else "The data could not be opened. Ask the user to check it."
+        ) from None
+
+
+def _registered(shield: Shield, variables: dict[str, Any]) -> dict[str, Any]:
+    """Under Strict, each protected frame is its registered copy."""
+    chosen = {}
+    for name, value in variables.items():
+        table = shield.protected(name) if (kind := kind_of(value)) and kind.role == "frame" else None
+        chosen[name] = value if table is None or table.data is None else table.data
+    return chosen
+
+
+def _protection(
+    shield: Shield, table: Table, database: str | None, variables: dict[str, Any]
+) -> ProtectedTable | None:
+    if database:
+        return shield.protected(database, table)
+    names = (
+        [table.label]
+        if table.label in variables
+        else [n for n in variables if n.lower() == table.label.lower()]
+    )
+    if frames := [
+        name for name in names if (kind := kind_of(variables[name])) and kind.role in ("frame", "lazy")
+    ]:
+        return shield.protected(frames[0])
+    paths: list[Path] = list(DataFiles.named(table.label).paths)
+    files = [each for path in paths if (each := shield.protected(path, table))]
+    if len(paths) == 1 or not files:
+        return files[0] if files else None
+    if unusable := [each for each in files if each.counting in ("lost", "none")]:
+        return unusable[0]
+    if len({each.person for each in files}) > 1:
+        raise ToolError(f"The files of {table.label} have different person keys. Query them one at a time.")
+    # One person may have a row in each file.
+    columns = {
+        name: "identifier" if any(each.class_of(name) == "identifier" for each in files) else cls
+        for name, cls in files[0].columns.items()
+    }
+    return replace(
+        files[0],
+        columns=columns,  # type: ignore[arg-type]
+        counting="key" if files[0].person else "rows",
+        derived=any(each.derived for each in files),
+        origins=tuple(origin for each in files for origin in each.origins),
+        hidden=frozenset().union(*(each.hidden for each in files)),
+        exempt=frozenset.intersection(*(each.exempt for each in files)),
+        rows=None,
+    )
+
+
+@contextmanager
+def _masked() -> Iterator[None]:
+    try:
+        yield
+    except EngineError:
+        raise ToolError(_FAILED) from None

@@ -1,0 +1,472 @@
+"""Rewrites a query so that nothing but released figures can come out of it.
+
+Each SELECT either keeps one person to a row, or groups people. One that groups them is run and judged by
+itself, and the table of what was released takes its place. So HAVING, ORDER BY, LIMIT, windows and outer
+queries never see what was held back. A query whose result still has a person to a row is refused.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from ...core.errors import ToolError
+from ...sql.checking import CheckedQuery, listed
+from .language import OURS, RANKS, aggregates_in, function_of, own_nodes, read_aggregate
+from .relations import Figure, Grouping, Person, Relation, Term, Trace, is_present, only_if
+from .tables import Protected, base_relation
+from .tracing import Scope
+
+ROWS = (
+    "The Shield gives figures about groups of people, never rows. Use count, sum, avg, median, min or max, "
+    "with GROUP BY for labels. To show the user rows, display them in Python."
+)
+_JOIN_INSTEAD = "Compute the figure with GROUP BY in a CTE, and join that."
+_FILLS_NULL = (exp.Coalesce, exp.Case, exp.If, exp.Greatest, exp.Least, exp.Concat, exp.ConcatWs, exp.Is)
+_AFTER_GROUPING = ("expressions", "having", "qualify", "order", "windows", "distinct")
+
+
+@dataclass(frozen=True)
+class Released:
+    """A grouping's released table. Its columns are the labels, then the figures."""
+
+    source: exp.Subquery
+    relation: Relation
+
+
+class Rewriter:
+    """Works in place on a tree from `resolved`. `notes` gathers what the model must know of the result."""
+
+    def __init__(
+        self, query: CheckedQuery, protected: Protected, release: Callable[[Grouping], Released]
+    ) -> None:
+        self._query, self._protected, self._release = query, protected, release
+        self._numbers = itertools.count()
+        self._released: dict[int, Relation] = {}
+        self.notes: list[str] = []
+
+    def relation(self, node: exp.Expr, outer: Scope | None = None) -> Relation:
+        """Its people, and its columns' terms, are extra columns of the query, which it gets here."""
+        if id(node) in self._released:
+            return self._released[id(node)]
+        if isinstance(node, exp.Subquery):
+            if any(node.args.get(key) for key in ("joins", "limit", "order", "offset")):
+                raise ToolError("Write the query without those outer parentheses.")
+            return self.relation(node.this, outer)
+        if isinstance(node, exp.SetOperation):
+            return self._combined(node, outer)
+        if isinstance(node, exp.Select):
+            return self._select(node, Scope(outer))
+        if node.find(exp.Column, exp.Select):
+            raise ToolError(
+                "On protected data, FROM takes tables, subqueries, and VALUES or series of constants."
+            )
+        return Relation({})
+
+    def _select(self, select: exp.Select, scope: Scope) -> Relation:
+        if parts := select.meta.get("table"):
+            table, dialect = self._query.tables[parts], self._query.engine.dialect
+            return self._exported(select, base_relation(select, table, self._protected.get(parts), dialect))
+        self._from(select, scope)
+        labels = _labels(select)
+        if scope.people and labels is not None and not scope.is_linked:
+            if not any(scope.is_key(label) for label in labels):
+                self._group(select, scope, labels)
+                return self._select(select, Scope(scope.outer))
+            if len(scope.people) > 1:
+                raise ToolError("To group by person, join each protected table on the person key.")
+        is_partial = any(source.is_partial for source in scope.sources.values())
+        for clause in _after_grouping(select):
+            self._subqueries(clause, scope)
+        self._subqueries(select.args.get("group"), scope)
+        if scope.people:
+            self._check_windows(select, scope)
+        else:
+            self._hold_incomplete(select, scope, is_partial)
+        columns = {each.alias_or_name: scope.trace(each) for each in select.selects}
+        if len(columns) < len(select.selects) and scope.people:
+            raise ToolError("Two columns of a subquery have one name. Name each column, without *.")
+        if not scope.people or scope.is_linked:
+            if len(columns) < len(select.selects):
+                columns = {str(at): scope.trace(each) for at, each in enumerate(select.selects)}
+            return Relation(columns, is_partial=is_partial and labels != [])
+        if labels is not None:
+            return self._by_person(select, scope, labels, columns)
+        if select.args.get("limit") or select.args.get("offset") or select.args.get("distinct"):
+            # The figures and their evidence must come from the same rows, even where the order has ties.
+            select.order_by(*(person.id.copy() for person in scope.people), copy=False)
+        return self._exported(select, Relation(columns, scope.people))
+
+    def _from(self, select: exp.Select, scope: Scope) -> None:
+        first, where = select.args.get("from_"), select.args.get("where")
+        for clause in [first, *select.args.get("joins", ())] if first else ():
+            name = clause.this.alias_or_name
+            if name in scope.sources:
+                raise ToolError(f"Two tables are called {name:.80}. Give each an alias.")
+            scope.sources[name] = relation = self.relation(clause.this)
+            people = [_seen_as(person, name) for person in relation.people]
+            if clause is first:
+                scope.people = people
+                continue
+            self._subqueries(clause.args.get("on"), scope)
+            tests = [*_conjuncts(clause.args.get("on")), *_conjuncts(where and where.this)]
+            is_keyed = any(_links(test, scope, name, set(scope.sources) - {name}) for test in tests)
+            if clause.kind in ("SEMI", "ANTI"):
+                if people and not (is_keyed and len(people) == len(scope.people) == 1):
+                    raise ToolError("A semi or anti join of protected tables must be on the person key.")
+            elif is_keyed and len(people) == len(scope.people) == 1:
+                scope.people = [_same(scope.people[0], people[0], clause.side)]
+            elif _is_one_row(clause.this) and not people and not clause.side:
+                continue
+            else:
+                scope.people = [person.repeated() for person in (*scope.people, *people)]
+        if scope.people and any(each.is_partial or _has_held(each) for each in scope.sources.values()):
+            self.notes.append(
+                "The rows were joined to released figures only, so some found no match or NULL."
+            )
+        self._subqueries(where, scope)
+        outer = scope.outer
+        if outer and len(outer.people) == len(scope.people) == 1:
+            others = set(outer.sources) - set(scope.sources)
+            tests = _conjuncts(where and where.this)
+            scope.is_linked = any(
+                _links(test, scope, name, others) for test in tests for name in scope.sources
+            )
+
+    def _subqueries(self, clause: exp.Expr | None, scope: Scope) -> None:
+        """Those in expressions. Each may use released figures, open data, and the rows of the same person."""
+        for node in list(own_nodes(exp.Tuple() if clause is None else clause)):
+            if not isinstance(node, exp.Query) or id(node) in scope.nested:
+                continue
+            relation = self.relation(node, scope)
+            free = _free_columns(node)
+            if any(set(map(id, call.find_all(exp.Column))) & set(map(id, free)) for call in _calls(node)):
+                raise ToolError("In a subquery, aggregate only its own columns.")
+            if relation.people:
+                first, test = next(iter(relation.columns.values())), node.parent
+                is_keyed = isinstance(test, exp.In) and scope.is_key(test.this) and first.is_key
+                if not (is_keyed and len(relation.people) == len(scope.people) == 1 and not free):
+                    raise ToolError(
+                        "A subquery on protected data must give an aggregate, or be tied to the outer row by "
+                        "the person key, as in `key IN (SELECT key ...)`."
+                    )
+                for each in (each for each in node.walk() if isinstance(each, exp.Select)):
+                    if each.parent_select is node.parent_select:
+                        each.set("expressions", each.expressions[:1])
+            trace = Trace.of(
+                [*relation.columns.values(), *(scope.trace(column).as_test() for column in free)]
+            )
+            if scope.people and (trace.is_held or relation.is_partial):
+                raise ToolError("A figure in a subquery was held back, so rows cannot be compared with it.")
+            scope.nested[id(node)] = replace(trace, terms=())
+
+    def _check_windows(self, select: exp.Select, scope: Scope) -> None:
+        for window in (each for part in _after_grouping(select) for each in own_nodes(part)):
+            if not isinstance(window, exp.Window):
+                continue
+            if len(scope.people) == 1 and any(map(scope.is_key, window.args.get("partition_by") or ())):
+                continue
+            if not isinstance(window.this, RANKS):
+                raise ToolError(
+                    "On people's rows, a window must be a rank, or have the person key in its own PARTITION "
+                    f"BY. {_JOIN_INSTEAD}"
+                )
+            if isinstance(window.this, exp.RowNumber | exp.Ntile) and not window.args.get("alias"):
+                order = window.args.get("order") or exp.Order(expressions=[])
+                for person in scope.people:
+                    order.append("expressions", exp.Ordered(this=person.id.copy()))
+                window.set("order", order)
+                scope.nested[id(window)] = Trace(tables=frozenset().union(*(p.tables for p in scope.people)))
+
+    def _hold_incomplete(self, select: exp.Select, scope: Scope, is_partial: bool) -> None:
+        """What is computed from a figure that was held back is held back too, and never a wrong number."""
+        calls = [each for part in _after_grouping(select) for each in aggregates_in(part)]
+        windows = [
+            each
+            for part in _after_grouping(select)
+            for each in own_nodes(part)
+            if isinstance(each, exp.Window) and each.this and not isinstance(each.this, RANKS)
+        ]
+        for node in (*calls, *windows):
+            if is_partial or scope.trace(node).is_held:
+                blank = node.replace(exp.Case(ifs=[exp.If(this=exp.false(), true=node.copy())]))
+                scope.nested[id(blank)] = Trace(is_figure=True, is_held=True)
+                self.notes.append(
+                    "A figure over several groups is held back, because one of them is. For a total, use a "
+                    "subquery on the table itself, such as (SELECT count(*) FROM ...)."
+                )
+        for projection in (each for each in select.selects if isinstance(each, exp.Alias)):
+            used = [
+                each
+                for each in projection.walk(prune=lambda each: id(each) in scope.nested)
+                if (isinstance(each, exp.Column) or id(each) in scope.nested) and scope.trace(each).is_held
+            ]
+            if used and (projection.find(*_FILLS_NULL, *RANKS) is not None) and used != [projection.this]:
+                scope.nested[id(projection)] = scope.trace(projection)
+                projection.set("this", only_if(exp.and_(*map(is_present, used)), projection.this))
+
+    def _by_person(
+        self, select: exp.Select, scope: Scope, labels: list[exp.Expr], columns: dict[str, Trace]
+    ) -> Relation:
+        """A grouping by the person key, which leaves each row one person's."""
+        [person] = scope.people
+        if select.args.get("group") is None and aggregates_in(select):
+            raise ToolError(ROWS)
+        if _grouping_sets(select):
+            raise ToolError("ROLLUP and CUBE cannot take the person key.")
+        select.set(
+            "group", exp.Group(expressions=[each.copy() for each in (*labels, person.id, person.hash)])
+        )
+        if select.args.get("limit") or select.args.get("offset"):
+            select.order_by(person.id.copy(), copy=False)
+        is_unique = person.is_unique or all(map(scope.is_key, labels))
+        person = replace(
+            person.repeated(), is_unique=is_unique, many=frozenset() if is_unique else person.many
+        )
+        for name, trace in columns.items():
+            # A term of the rows becomes one of the person. PostgreSQL has no max of some types.
+            terms = [
+                term if aggregates_in(term.node) else replace(term, node=exp.Max(this=term.node.copy()))
+                for term in trace.terms
+                if term.role == "flag" or self._query.engine.dialect != "postgres"
+            ]
+            columns[name] = replace(
+                trace, terms=tuple(term for term in terms if not term.node.find(exp.Window))
+            )
+        return self._exported(select, Relation(columns, [person]))
+
+    def _group(self, select: exp.Select, scope: Scope, labels: list[exp.Expr]) -> None:
+        """Have the grouping judged, and make `select` read what was released."""
+        if _free_columns(select):
+            raise ToolError(f"That subquery would give each row a figure of its own. {_JOIN_INSTEAD}")
+        if _grouping_sets(select):
+            raise ToolError("The Shield does not check ROLLUP or CUBE. Ask for the totals with UNION ALL.")
+        calls = [call for part in _after_grouping(select) for call in aggregates_in(part)]
+        for node in (*labels, *calls):
+            if any(isinstance(each, exp.Window) for each in own_nodes(node)):
+                raise ToolError("Put the window in a subquery, and group its result.")
+            self._subqueries(node, scope)
+        traces = [scope.trace(label) for label in labels]
+        if identifiers := sorted(Trace.of(traces).identifiers):
+            raise ToolError(
+                f"A label cannot be made from an identifier, as {listed(identifiers)} is. "
+                "Group by another column, or count the distinct values."
+            )
+        figures = [self._figure(call, scope) for call in dict.fromkeys(calls)]
+        rows = exp.Select(**{key: select.args.pop(key, None) for key in ("from_", "joins", "where")})
+        released = self._release(
+            Grouping(rows, scope.people, list(zip(labels, traces, strict=True)), figures)
+        )
+        self._released[id(released.source)] = released.relation
+        nodes = [each.copy() for each in (*labels, *(figure.call for figure in figures))]
+        names = dict(zip(nodes, released.relation.columns, strict=True))
+        for part in _after_grouping(select):
+            _substitute(part, names, released.source.alias)
+        for column in (each for part in _after_grouping(select) for each in part.find_all(exp.Column)):
+            if column.table in scope.sources and any(column is each for each in _free_columns(select)):
+                raise ToolError(f"{column.name:.80} must be in GROUP BY, or inside an aggregate.")
+        having = select.args.pop("having", None)
+        select.set("group", None)
+        select.set("from_", exp.From(this=released.source))
+        select.set("where", having and exp.Where(this=having.this))
+
+    def _figure(self, call: exp.Expr, scope: Scope) -> Figure:
+        aggregate = read_aggregate(call)
+        traces = [scope.trace_argument(each) for each in aggregate.arguments]
+        trace = traces[0] if len(traces) == 1 else Trace.of(traces)
+        if aggregate.kind == "count":
+            trace = Trace(tables=trace.tables)
+        elif aggregate.kind != "distinct" and trace.identifiers:
+            raise ToolError(
+                f"{listed(sorted(trace.identifiers))} is an identifier, so it can only be counted."
+            )
+        if isinstance(call.parent, exp.Query) or not (alias := call.find_ancestor(exp.Alias, exp.Query)):
+            alias = None
+        is_named = isinstance(alias, exp.Alias) and not alias.alias.startswith("_col_")
+        name = alias.alias if alias and is_named else function_of(call).sql(identify=False).partition("(")[0]
+        return Figure(call, aggregate, trace, name.lower() if not is_named else name)
+
+    def _combined(self, node: exp.SetOperation, outer: Scope | None) -> Relation:
+        left, right = (self.relation(side, outer) for side in (node.this, node.expression))
+        if node.args.get("by_name") or len(left.columns) != len(right.columns):
+            raise ToolError("Give each side of the union the same columns, in the same order.")
+        pairs = dict(
+            zip(left.columns, zip(left.columns.values(), right.columns.values(), strict=True), strict=True)
+        )
+        columns = {
+            name: replace(Trace.of(pair), is_key=all(t.is_key for t in pair)) for name, pair in pairs.items()
+        }
+        if not left.people and not right.people:
+            if any(trace.is_personal for trace in columns.values()):
+                raise ToolError("Put the union in a CTE, and join that on the person key.")
+            is_partial = left.is_partial or right.is_partial
+            if is_partial and not isinstance(node, exp.Union):
+                raise ToolError("Groups were held back, so the Shield cannot compare those two lists.")
+            return Relation(columns, is_partial=is_partial)
+        if (
+            len(left.people) != 1
+            or len(right.people) != 1
+            or node.args.get("limit")
+            or node.args.get("offset")
+        ):
+            raise ToolError("A union of people's rows needs one protected table on each side, and no LIMIT.")
+        [one], [other] = left.people, right.people
+        is_all = isinstance(node, exp.Union) and not node.args.get("distinct")
+        if one.population.hashing != other.population.hashing or not (
+            is_all or any(trace.is_key for trace in columns.values())
+        ):
+            raise ToolError("Use UNION ALL on tables with the same person key, or aggregate each side first.")
+        # Without a key, the same person may have another row number in another table.
+        by_hash = not one.population.has_key and one.tables != other.tables
+        terms = [term for trace in columns.values() for term in trace.terms] if is_all else []
+        wanted = [(one.hash, other.hash) if by_hash else (one.id, other.id), (one.hash, other.hash)]
+        names = [self._name(), self._name(), *(term.node.name for term in dict.fromkeys(terms))]
+        for side, key in enumerate(("this", "expression")):
+            inner, relation = node.args[key], (left, right)[side]
+            has = {term.node.name for trace in relation.columns.values() for term in trace.terms}
+            extra = [pair[side] for pair in wanted] + [_own(n) if n in has else exp.Null() for n in names[2:]]
+            shown = [_own(name) for name in relation.columns]
+            wrapper = exp.select(*shown, *(exp.alias_(each, n) for each, n in zip(extra, names, strict=True)))
+            node.set(key, wrapper.from_(exp.Subquery(this=inner.unnest(), alias="side"), copy=False))
+        person = replace(_same(one, other, ""), id=_own(names[0]), hash=_own(names[1])).repeated()
+        kept = {name: trace if is_all else replace(trace, terms=()) for name, trace in columns.items()}
+        return Relation(kept, [person])
+
+    def _exported(self, select: exp.Select, relation: Relation) -> Relation:
+        made: dict[exp.Expr, exp.Expr] = {}
+
+        def column(node: exp.Expr) -> exp.Expr:
+            if node not in made:
+                made[node] = _own(name := self._name())
+                select.append("expressions", exp.alias_(node.copy(), name))
+            return made[node]
+
+        people = [
+            replace(each, id=column(each.id), hash=column(each.hash), row=each.row and column(each.row))
+            for each in relation.people
+        ]
+        columns = {
+            name: replace(trace, terms=tuple(Term(column(t.node), t.role, t.column) for t in trace.terms))
+            for name, trace in relation.columns.items()
+        }
+        return Relation(columns, people)
+
+    def _name(self) -> str:
+        return f"{OURS}{next(self._numbers)}"
+
+
+def _labels(select: exp.Select) -> list[exp.Expr] | None:
+    """What it groups by, which is nothing for a plain aggregate. None if it does not group."""
+    group, distinct = select.args.get("group"), select.args.get("distinct")
+    plain = [each.unalias() for each in select.selects if not aggregates_in(each)]
+    if group is not None:
+        labels = [each for each in plain if not each.find(exp.Window)] if group.args.get("all") else []
+        return list(dict.fromkeys(each.unnest() for each in (*labels, *group.expressions)))
+    if any(aggregates_in(part) for part in _after_grouping(select)) or select.args.get("having"):
+        return []
+    return list(dict.fromkeys(plain)) if distinct and not distinct.args.get("on") else None
+
+
+def _grouping_sets(select: exp.Select) -> bool:
+    group = select.args.get("group")
+    return bool(group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets))
+
+
+def _after_grouping(select: exp.Select) -> list[exp.Expr]:
+    return [child for child in select.iter_expressions() if child.arg_key in _AFTER_GROUPING]
+
+
+def _substitute(node: exp.Expr, names: dict[exp.Expr, str], table: str) -> None:
+    is_windowed = isinstance(node.parent, exp.Window) and node.arg_key == "this"
+    if node in names and not is_windowed and not isinstance(node, exp.Literal | exp.Null | exp.Boolean):
+        node.replace(exp.column(names[node], table, quoted=True))
+    elif not isinstance(node, exp.Query):
+        for child in list(node.iter_expressions()):
+            _substitute(child, names, table)
+
+
+def _free_columns(query: exp.Expr) -> list[exp.Column]:
+    """Those that come from outside it."""
+    free = []
+    for column in query.find_all(exp.Column):
+        node: exp.Expr | None = column
+        while node is not None and column.table and column.table not in _source_names(node):
+            if node is query:
+                free.append(column)
+                break
+            node = node.parent
+    return free
+
+
+def _source_names(node: exp.Expr) -> list[str]:
+    clauses = (
+        [node.args.get("from_"), *(node.args.get("joins") or ())] if isinstance(node, exp.Select) else []
+    )
+    return [clause.this.alias_or_name for clause in clauses if clause]
+
+
+def _calls(query: exp.Expr) -> Iterable[exp.Expr]:
+    return (call for select in query.find_all(exp.Select) for call in aggregates_in(select))
+
+
+def _conjuncts(test: exp.Expr | None) -> list[exp.Expr]:
+    if test is not None and isinstance(test := test.unnest(), exp.And):
+        return [*_conjuncts(test.this), *_conjuncts(test.expression)]
+    return [] if test is None else [test]
+
+
+def _links(test: exp.Expr, scope: Scope, name: str, others: set[str]) -> bool:
+    """Whether it says that the person of the source `name` is that of one of the `others`."""
+    if not isinstance(test, exp.EQ):
+        return False
+    sides = [{column.table for column in side.find_all(exp.Column)} for side in (test.this, test.expression)]
+    is_between = any(one == {name} and other and other <= others for one, other in (sides, sides[::-1]))
+    return is_between and all(scope.is_key(side) for side in (test.this, test.expression))
+
+
+def _same(one: Person, other: Person, side: str) -> Person:
+    """The person of rows that were joined on the key."""
+
+    def either(first: exp.Expr, second: exp.Expr) -> exp.Expr:
+        if side == "FULL":
+            return exp.Coalesce(this=first.copy(), expressions=[second.copy()])
+        return second if side == "RIGHT" else first
+
+    rows = other if one.is_unique else one
+    is_whole = (one.is_unique or other.is_unique) and side in ("", "LEFT" if rows is one else "RIGHT")
+    return Person(
+        either(one.id, other.id),
+        either(one.hash, other.hash),
+        replace(rows.population, origins=one.population.origins | other.population.origins),
+        one.tables | other.tables,
+        one.is_unique and other.is_unique,
+        one.many | other.many,
+        rows.row if is_whole else None,
+        rows.row_table if is_whole else "",
+    )
+
+
+def _seen_as(person: Person, table: str) -> Person:
+    def column(node: exp.Expr) -> exp.Expr:
+        return exp.column(node.name, table, quoted=True)
+
+    return replace(
+        person, id=column(person.id), hash=column(person.hash), row=person.row and column(person.row)
+    )
+
+
+def _own(name: str) -> exp.Expr:
+    return exp.column(name, quoted=True)
+
+
+def _has_held(relation: Relation) -> bool:
+    return any(trace.is_held for trace in relation.columns.values())
+
+
+def _is_one_row(source: exp.Expr) -> bool:
+    """Whether it is a plain SELECT from the one row of a grouping that has no labels."""
+    first = source.this.args.get("from_") if isinstance(source.this, exp.Select) else None
+    return bool(first and first.this.meta.get("is_one_row") and not source.this.args.get("joins"))
