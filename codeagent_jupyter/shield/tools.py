@@ -11,6 +11,7 @@ from ..tools.python.describe import describe
 from ..workspace.inspection import listing
 from ..workspace.variables import Workspace, frame_outlines
 from . import summaries
+from .disclosure.tool import checked_query
 from .egress import filtered
 from .frames import is_frame
 from .lineage import Columns
@@ -62,4 +63,4 @@ def shield_tools(shield: Shield, workspace: Workspace) -> list[Tool]:
         """
         return summaries.aggregate(*find(name), shield.policy.k, column, by or ())
 
-    return [describe_data, aggregate]
+    return [describe_data, aggregate, checked_query(shield, workspace)]

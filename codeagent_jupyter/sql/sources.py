@@ -89,7 +89,7 @@ def local_source(names: Iterable[str], variables: Mapping[str, Any]) -> Source:
     tables: dict[str, Any] = {}
     reads: list[DataRead] = []
     for name in dict.fromkeys(names):
-        if variable := _frame_named(name, variables):
+        if variable := frame_named(name, variables):
             tables[name] = value = variables[variable]
             kind = kind_of(value)
             is_lazy = kind is not None and kind.role == "lazy"
@@ -217,7 +217,7 @@ def _having(variables: Mapping[str, Any], *roles: str) -> list[str]:
     return [name for name, value in variables.items() if (kind := kind_of(value)) and kind.role in roles]
 
 
-def _frame_named(name: str, variables: Mapping[str, Any]) -> str | None:
+def frame_named(name: str, variables: Mapping[str, Any]) -> str | None:
     """SQL ignores case, so `DF` finds `df` where that is the only frame that it could mean."""
     alike = {each: value for each, value in variables.items() if each.lower() == name.lower()}
     frames = _having(alike, "frame", "lazy")

@@ -19,6 +19,7 @@ from ...sql.engines.local import DataFiles
 from ...sql.kinds import is_database, kind_of
 from ...sql.parsing import limited
 from ...sql.querying import plan
+from ...sql.sources import frame_named
 from ...workspace.variables import Workspace, user_variables
 from ..tables import ProtectedTable
 from .dialects import DIALECTS, aliased, literal, raw, select
@@ -103,7 +104,7 @@ class Checker:
             {
                 "held": "; ".join(_FOR_USER[each] for each in sorted(self._reasons)).format(k=self._k)
                 or "it rests on what was held back",
-                "replaced": f"the model got a figure without the {self._k - 1} most extreme people, or other groups",
+                "replaced": f"the model got the value of person {self._k} from that end, or one made from it",
             },
         )
 
@@ -186,12 +187,10 @@ class Checker:
             for reason in sorted(reasons):
                 by_reason.setdefault(reason, []).append(grouping.figures[at].name)
         for reason, names in by_reason.items():
-            self._notes.append(
-                f"Held back in {listed(list(dict.fromkeys(names)))}: {REASONS[reason].format(k=k)}."
-            )
+            self._notes.append(f"Held back in {_listed(names)}: {REASONS[reason].format(k=k)}.")
         if names := [grouping.figures[at].name for at in sorted(verdicts.replaced)]:
             self._notes.append(
-                f"In {listed(list(dict.fromkeys(names)))}, a value with fewer than {k} people at or beyond it "
+                f"In {_listed(names)}, a value with fewer than {k} people at or beyond it "
                 f"is replaced by that of person number {k} from that end. The true one is further out."
             )
         self._reasons |= verdicts.hidden | by_reason.keys()
@@ -272,6 +271,10 @@ async def with_checker(
         ) from None
 
 
+def _listed(names: list[str]) -> str:
+    return listed(list(dict.fromkeys(names)), 8)
+
+
 def _registered(shield: Shield, variables: dict[str, Any]) -> dict[str, Any]:
     """Under Strict, each protected frame is its registered copy."""
     chosen = {}
@@ -286,15 +289,8 @@ def _protection(
 ) -> ProtectedTable | None:
     if database:
         return shield.protected(database, table)
-    names = (
-        [table.label]
-        if table.label in variables
-        else [n for n in variables if n.lower() == table.label.lower()]
-    )
-    if frames := [
-        name for name in names if (kind := kind_of(variables[name])) and kind.role in ("frame", "lazy")
-    ]:
-        return shield.protected(frames[0])
+    if frame := frame_named(table.label, variables):
+        return shield.protected(frame)
     paths: list[Path] = list(DataFiles.named(table.label).paths)
     files = [each for path in paths if (each := shield.protected(path, table))]
     if len(paths) == 1 or not files:

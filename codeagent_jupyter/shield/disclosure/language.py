@@ -50,7 +50,11 @@ _MEANS = """
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(_MEANS.split(), "mean"),
     **dict.fromkeys(("median", "quantile", "approxquantile", "percentilecont", "percentiledisc"), "quantile"),
-    "count": "count", "countif": "count", "approxdistinct": "distinct", "min": "min", "max": "max",
+    "count": "count",
+    "countif": "count",
+    "approxdistinct": "distinct",
+    "min": "min",
+    "max": "max",
 }
 RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
 _WRAPPERS = (exp.Filter, exp.WithinGroup, exp.IgnoreNulls)
