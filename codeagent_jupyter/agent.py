@@ -204,6 +204,14 @@ class Agent:
         """Run a command, such as `new` or `deny Bash`, and return what it says, as Markdown."""
         return _checked(self.start_command(line, PythonHost(log_warnings, self._on_question)).wait()).text
 
+    def fill(self, reply: str) -> str:
+        """A reply with each `{{name}}` replaced by that variable's present value. It is for people only."""
+        from .turn.values import filled, names_in, read_values
+
+        self.guard.require_human()
+        values = read_values(names_in(reply), self.workspace.namespace if self.workspace else {}, self.guard)
+        return filled(reply, lambda name: values[name].value if name in values else None)
+
     def stop(self) -> None:
         """Stop the running turn, from any thread."""
         if self._running and not self._running.result.done():

@@ -1,4 +1,4 @@
-"""`%agent protect` and `%agent audit`."""
+"""`%agent protect`."""
 
 from __future__ import annotations
 
@@ -32,7 +32,6 @@ _SWITCHES = ("strict", "images", "off")
 _VALUED = (*CLASSES, "raw", "reason", "k")
 _MOST_TABLES = 20
 _MOST_COLUMNS = 60
-_AUDIT_LINES = 50
 
 
 async def protect(line: str, agent: Agent, reporter: Reporter) -> str:
@@ -245,18 +244,3 @@ def _sources(shield: Shield) -> str:
     if not set(merged([remembered]).protect) <= set(said):
         sources.append(label)
     return plain(" and ".join(dict.fromkeys(sources)))
-
-
-async def audit(argument: str, agent: Agent, reporter: Reporter) -> str:
-    if argument not in ("", "all"):
-        raise UsageError("Usage: %agent audit [all]")
-    decisions = list(KERNEL.audit.decisions)[0 if argument else -_AUDIT_LINES :]
-    if not decisions:
-        return "The Shield has made no decisions in this kernel."
-    lines = [
-        f"{each.time:%H:%M:%S} **{each.boundary}** {each.action}: "
-        + plain(f"{each.subject}: {each.detail}" if each.detail else each.subject)
-        for each in decisions
-    ]
-    earlier = KERNEL.audit.total - len(decisions)
-    return bullets(lines) + (f"\n\n{earlier:,} earlier ones are not listed." if earlier else "")

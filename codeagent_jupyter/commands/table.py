@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ..core.errors import UsageError
 from ..core.events import Text
 from ..turn.reporter import Reporter
-from . import models, policy, replay, sessions, shield, skills, status, undo
+from . import audit, models, policy, release, replay, sessions, shield, skills, status, undo
 from .markdown import bullets, code
 
 if TYPE_CHECKING:
@@ -54,7 +54,10 @@ COMMANDS = {
         "Keep rows and personal data from the model.",
         replay.minding_the_recording(shield.protect),
     ),
-    "audit": AgentCommand("[all]", "List the Shield's decisions.", shield.audit),
+    "audit": AgentCommand(audit.USAGE, "List the Shield's decisions, or write its report.", audit.audit),
+    "release": AgentCommand(
+        "[ID|off]", "Give the model one result that the Shield withheld.", release.release
+    ),
     "show": AgentCommand(
         "[TURN or ID] [--keep]", "Show a turn again, or a result that the Shield withheld.", sessions.show
     ),

@@ -26,7 +26,8 @@ def artifact(
       to draw it at, in CSS pixels
     - table: `columns` (each `name`, `type`, `numeric`, and `index`, true for row labels), `rows` (lists of
       null, boolean, finite number or string; inf, decimals and big integers are strings in a numeric
-      column), `total_rows` (null if unknown), `total_columns` (row labels not counted)
+      column), `total_rows` (null if unknown), `total_columns` (row labels not counted); optionally `marks`,
+      each `[row, column, "held" or "replaced", reason]`, for the cells that the Shield kept from the model
     """
     return {
         "schema": SCHEMA,

@@ -189,6 +189,9 @@ class ToolFinished:
     `value` is exactly what the model received. Where the Shield kept something from it, `withheld` says
     what, and `unsent` holds the result in full: to be drawn, and never stored. `held` is the key
     under which the kernel holds it. `saved` is set by a notebook, where the user chose to save some of it.
+
+    With `fills`, it is no call's result. It has the values of these variables, for the `{{name}}` in the Text
+    that comes next: one artifact for each, with the name as its title.
     """
 
     type: ClassVar[str] = "tool_result"
@@ -203,6 +206,7 @@ class ToolFinished:
     unsent: tuple[Artifact, ...] = ()
     held: str = ""
     saved: Literal["none", "pictures", "all"] = "none"
+    fills: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

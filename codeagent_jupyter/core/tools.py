@@ -203,6 +203,8 @@ class FinishedCall:
     """A hook's version of the arguments."""
     unsent: tuple[Artifact, ...] = ()
     """If the Shield withheld any of the result, all that it showed. Nothing of this may be stored."""
+    released: bool = False
+    """Whether the user or the Shield's policy let it pass unfiltered."""
 
 
 class TurnObserver:

@@ -83,7 +83,10 @@ class Run:
             self._running = start(agent, AmendedHost(host, amend), origin_of(self._shell))
             if self.stopped:
                 self._running.stop()
-            return self._running.wait()
+            result = self._running.wait()
+        if channel := channel_of(self._shell):
+            channel.update_withheld()
+        return result
 
 
 def run_turn(shell: Any, prompt: str, mode: str | None, model: str | None, out: str | None) -> None:

@@ -63,6 +63,7 @@ class Channel:
         self.shell = shell
         self.watched = False
         self.listener: Callable[[Channel, dict[str, Any], Page], None] | None = None
+        self._has_withheld = False
         self._pages: dict[str, Page] = {}
         self._comm = BaseComm(target_name=COMM_ID, comm_id=COMM_ID, primary=False)
         self._comm.on_msg(self._receive)
@@ -83,17 +84,27 @@ class Channel:
         """Ahead of the output that has these keys, since the next cell may keep a request waiting."""
         from .withheld import shown
 
+        self._has_withheld = True
         for key in keys:
             self._comm.send(sendable(shown(key)))
+
+    def update_withheld(self) -> None:
+        """Tell each card whose result has been released or taken back, here or elsewhere."""
+        if self._has_withheld:
+            from .withheld import outdated_keys
+
+            self.send_withheld(outdated_keys())
 
     def _receive(self, message: Mapping[str, Any]) -> None:
         data, client = message["content"].get("data"), str(message["header"].get("session"))
         match data:
-            case {"type": "withheld" | "keep"}:
+            case {"type": "withheld" | "keep" | "release"}:
                 from .withheld import reply_to
 
+                self._has_withheld = True
                 if reply := reply_to(data):
                     self._comm.send(sendable(reply))
+                self.update_withheld()
                 return
             case {"type": "hello", "notebook": str(notebook)}:
                 pages = {key: page for key, page in self._pages.items() if key != client}

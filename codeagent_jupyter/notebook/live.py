@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import hashlib
+import itertools
 import secrets
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -43,9 +44,9 @@ _lasting: set[str] = set()
 
 
 def _withheld(message: Mapping[str, Any]) -> dict[str, Any]:
-    from .withheld import shown
+    from .withheld import reply_to, shown
 
-    return dict(sendable(shown(str(message.get("key")))))
+    return dict(sendable(reply_to(message) or shown(str(message.get("key")))))
 
 
 class LiveView(Enum):
@@ -174,7 +175,7 @@ class LiveHost:
                 self._feed.send_state()
             case "answer":
                 self._feed.take_answer(message)
-            case "withheld":
+            case "withheld" | "release":
                 self._send(_withheld(message))
 
     def _set_timer(self, seconds: float, then: Callable[[], None]) -> None:
@@ -260,7 +261,7 @@ class LiveHost:
         else:
             outputs.replace_with_finished(events)
         if not outputs.channel and (results := unsaved_results(events)):
-            outputs.show_widget(_withheld_widget(results))
+            outputs.show_widget(_withheld_widget(results, events))
 
     def _close_widget(self) -> None:
         if self._widget:
@@ -268,14 +269,21 @@ class LiveHost:
             self._widget = None
 
 
-def _withheld_widget(results: list[ToolFinished]) -> TurnWidget:
+def _withheld_widget(results: list[ToolFinished], turn: list[Event]) -> TurnWidget:
     """Static output cannot ask the kernel for anything, so without our extension a widget does."""
-    events: list[Event] = [*(replace(each, unsent=()) for each in results), End("done", Usage(), 0)]
+    events: list[Event] = []
+    for event, following in itertools.pairwise([*turn, None]):
+        if isinstance(event, ToolFinished) and event in results:
+            events.append(replace(event, unsent=()))
+            events += [following] if event.fills and isinstance(following, Text) else []
+    events.append(End("done", Usage(), 0))
     state = {"type": "state", "seq": 0, "events": sendable([to_json(event) for event in events])}
 
     def receive(message: dict[str, Any], _: str) -> None:
-        if message.get("type") in ("hello", "sync", "withheld"):
-            widget.send(_withheld(message) if message["type"] == "withheld" else state)
+        if message.get("type") in ("hello", "sync"):
+            widget.send(state)
+        elif message.get("type") in ("withheld", "release"):
+            widget.send(_withheld(message))
 
     widget = TurnWidget(receive, lambda: None)
     _lasting.add(widget.model_id)

@@ -6,7 +6,7 @@ import getpass
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..core.events import Emit, Event, Option, Question, Status, ToolFinished
+from ..core.events import Emit, Event, Option, Question, Status, Text, ToolFinished
 from ..core.host import Answer
 from ..render.asking import typed_answer
 from ..render.characters import one_line
@@ -33,6 +33,7 @@ class PlainHost:
         self.interactive = interactive
         self._write, self._show, self._is_saved = write, show, is_saved
         self._status = ""
+        self._values: ToolFinished | None = None
         self.is_asking = False
         self.printer = Printer(write)
 
@@ -50,7 +51,15 @@ class PlainHost:
             self._status = status
         if isinstance(event, ToolFinished) and event.held:
             event = self._withheld(event)
-        if not isinstance(event, Status):
+        if isinstance(event, ToolFinished) and event.fills:
+            self._values = event
+        elif isinstance(event, Text) and (values := self._values):
+            from ..turn.values import as_text
+
+            self._values = None
+            for each in as_text(event.text, values, markdown=False):
+                self.printer.draw(each)
+        elif not isinstance(event, Status):
             self.printer.draw(event)
 
     def _withheld(self, event: ToolFinished) -> ToolFinished:

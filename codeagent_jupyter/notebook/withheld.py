@@ -14,8 +14,10 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from ..agent import current_agent
+from ..core.errors import AgentError
 from ..core.events import Event, ToolFinished
 from ..render.saved import bundle
+from ..shield.releases import RELEASES, is_releasable, text_of
 from ..shield.withheld import WITHHELD_RESULTS, WithheldResult
 
 Output: TypeAlias = dict[str, Any]
@@ -40,6 +42,8 @@ class _Offer:
 
 
 _offers: dict[str, _Offer] = {}
+# What a page was last told of each result's release, by the key that it knows.
+_told: dict[str, str] = {}
 
 
 def as_settings_have_it(event: ToolFinished) -> ToolFinished:
@@ -105,20 +109,38 @@ def cell_output(event: ToolFinished, outputs: Callable[[ToolFinished], list[Outp
     return key, as_output({"data": data, "metadata": metadata})
 
 
-def shown(key: str) -> dict[str, Any]:
+def shown(key: str, problem: str = "") -> dict[str, Any]:
     """The message with all that a key stands for. Only the key of an output comes with a token to keep it."""
     offer = _offers.get(key)
-    if (held := WITHHELD_RESULTS.get(offer.held if offer else key)) is None:
+    if (held := WITHHELD_RESULTS.get(_held(key))) is None:
+        _told.pop(key, None)
         return {"type": "withheld", "key": key, "result": None}
     displays = offer.displays(held) if offer else _not_passed(held)
     artifacts = held.whole.artifacts if held.whole.displays else held.artifacts
     result = {"artifacts": artifacts, "displays": displays, "token": offer.token if offer else ""}
-    return {"type": "withheld", "key": key, "result": result}
+    release = None
+    if is_releasable(held):
+        state = _told[key] = _release_state(key)
+        text = text_of(held) if state == "waiting" else ""
+        release = {"state": state, "token": RELEASES.token(_held(key)), "text": text, "problem": problem}
+    return {"type": "withheld", "key": key, "result": result | {"release": release}}
+
+
+def outdated_keys() -> list[str]:
+    """Those whose cards no longer say rightly whether the model gets the result."""
+    return [key for key, state in list(_told.items()) if state != _release_state(key)]
 
 
 def reply_to(message: Mapping[str, Any]) -> dict[str, Any] | None:
     match message:
         case {"type": "withheld", "key": str(key)}:
+            return shown(key)
+        case {"type": "release", "key": str(key), "token": str(token), "send": bool(send)}:
+            if key in _told and RELEASES.spend(_held(key), token):
+                try:
+                    RELEASES.choose(_held(key), current_agent().conversation.id, send=send)
+                except AgentError as error:
+                    return shown(key, str(error))
             return shown(key)
         case {"type": "keep", "key": str(key), "token": str(token), "unsaved": list(unsaved)}:
             offer = _offers.get(key)
@@ -135,6 +157,14 @@ def reply_to(message: Mapping[str, Any]) -> dict[str, Any] | None:
 
 def as_output(display: Display) -> Output:
     return {"output_type": "display_data", "metadata": {}, **display}
+
+
+def _held(key: str) -> str:
+    return _offers[key].held if key in _offers else key
+
+
+def _release_state(key: str) -> str:
+    return RELEASES.state(_held(key), current_agent().conversation.id)
 
 
 def _kept(event: ToolFinished, held: WithheldResult) -> ToolFinished:

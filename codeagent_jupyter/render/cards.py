@@ -14,6 +14,7 @@ from ..core.text import counted
 from ..core.transcript import CallCard
 from ..tools.results.accessors import is_artifact
 from ..workspace.inspection import Cell
+from .marks import Mark, legend, marks_of
 from .markup import OWN_KEYS, code_block, diff_lines, duration, escaped, marked, render, with_code_spans
 
 _SAVED = {
@@ -153,13 +154,21 @@ def _diff(payload: Payload) -> str:
     return f'<div class="ca-diff">{caption(marked(payload["path"]))}{diff_lines(payload["diff"])}</div>'
 
 
+def _table(payload: Payload) -> str:
+    signs = "".join(
+        caption(f'<b class="ca-sign ca-{mark.kind}">{mark.sign}</b> {escaped(mark.meaning)}')
+        for mark in legend(marks_of(payload))
+    )
+    return f'<div class="ca-table">{grid(payload)}{signs}{caption(size(payload))}</div>'
+
+
 _KINDS: dict[str, Callable[[Payload], str]] = {
     "text": lambda payload: output(payload["text"].removesuffix("\n")),
     "code": lambda payload: code_block(payload["code"], payload["language"]),
     "diff": _diff,
     "error": _error,
     "image": _image,
-    "table": lambda payload: f'<div class="ca-table">{grid(payload)}{caption(size(payload))}</div>',
+    "table": _table,
 }
 
 
@@ -170,7 +179,10 @@ def grid(table: dict[str, Any]) -> str:
     columns, rows = table["columns"], table["rows"]
     places = [_decimals(row[i] for row in rows) for i in range(len(columns))]
     headings = "".join(map(_heading, columns))
-    body = "".join(f"<tr>{''.join(map(_cell, row, columns, places))}</tr>" for row in rows)
+    marks, body = marks_of(table), ""
+    for at, row in enumerate(rows):
+        signs = [marks.get((at, column)) for column in range(len(columns))]
+        body += f"<tr>{''.join(map(_cell, row, columns, places, signs))}</tr>"
     return (
         '<div class="ca-grid" style="max-height:320px;overflow:auto">'
         f"<table><thead><tr>{headings}</tr></thead><tbody>{body}</tbody></table></div>"
@@ -195,12 +207,17 @@ def _heading(column: dict[str, Any]) -> str:
     return f"<th{side}><span {_SORTER}>{label}</span></th>"
 
 
-def _cell(value: Cell, column: dict[str, Any], places: int) -> str:
+def _cell(value: Cell, column: dict[str, Any], places: int, mark: Mark | None) -> str:
     missing = value is None or (value == "NaN" and column["numeric"])
-    classes = " ".join(["ca-left"] * (not column["numeric"]) + ["ca-missing"] * missing)
+    classes = ["ca-left"] * (not column["numeric"]) + ["ca-missing"] * missing
     tag = "th" if column.get("index") else "td"
-    attribute = f' class="{classes}"' if classes else ""
-    return f"<{tag}{attribute}>{escaped(_spell(value, places))}</{tag}>"
+    title = sign = ""
+    if mark:
+        classes.append(f"ca-{mark.kind}")
+        title = f' title="{escape(mark.meaning)}"'
+        sign = f'<sup role="img" aria-label="{escape(mark.meaning)}">{mark.sign}</sup>'
+    attribute = f' class="{" ".join(classes)}"' if classes else ""
+    return f"<{tag}{attribute}{title}>{escaped(_spell(value, places))}{sign}</{tag}>"
 
 
 def _scientific(value: float) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 from ..core import events as ev
 from ..core.artifacts import SCHEMA, VERSION, Artifact
 from .characters import exact, harmless, one_line
+from .marks import Mark, legend, marks_of
 
 RESULT_LINES = 24
 LINE_CHARACTERS = 400
@@ -205,18 +206,22 @@ def _as_text(artifact: Artifact) -> str | None:
         case "image", {"alt": str(alt)}:
             return f"[Image: {alt}]" if alt else "[Image]"
         case "table", {"columns": list(columns), "rows": list(rows), "total_rows": int() | None as total}:
-            return _table(columns, rows, total)
+            return _table(columns, rows, total, marks_of(artifact["payload"]))
     return None
 
 
-def _table(columns: list[Any], rows: list[Any], total: int | None) -> str:
+def _table(columns: list[Any], rows: list[Any], total: int | None, marks: dict[tuple[int, int], Mark]) -> str:
     from rich.cells import cell_len  # A Chinese character takes two columns.
 
-    shown = rows[: RESULT_LINES - 2]
+    signs = [f"({mark.sign}) {one_line(mark.meaning)}" for mark in legend(marks)]
+    shown = rows[: max(1, RESULT_LINES - 2 - len(signs))]
     grid = [
         [_cut(one_line("" if cell is None else str(cell)), CELL_CHARACTERS) for cell in row]
         for row in [[column["name"] for column in columns], *shown]
     ]
+    for column in {column for _, column in marks if column < len(columns)}:
+        for at, row in enumerate(grid, -1):
+            row[column] += f" ({mark.sign})" if (mark := marks.get((at, column))) else "    "
     widths = [max(map(cell_len, column)) for column in zip(*grid, strict=False)]
 
     def aligned(cell: str, width: int, column: dict[str, Any]) -> str:
@@ -226,4 +231,4 @@ def _table(columns: list[Any], rows: list[Any], total: int | None) -> str:
     lines = ["  ".join(map(aligned, row, widths, columns)).rstrip() for row in grid]
     if total != len(shown):
         lines.append(f"[The first {len(shown)} {'' if total is None else f'of {total:,} '}rows]")
-    return "\n".join(lines)
+    return "\n".join([*lines, *signs])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import copy
 import json
+import os
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -19,7 +20,7 @@ from ..core.host import Host
 from ..core.messages import AssistantMessage, Message, ToolMessage, UserMessage, is_paired
 from ..core.model import Model, ModelInfo, Reply, Request, ToolSchema
 from ..core.settings import AgentSettings, Layer, Project
-from ..core.tools import Access, Arguments, CheckedResult, Shown, Tool, ToolContext, ToolResult
+from ..core.tools import Access, Arguments, CheckedResult, Shown, Tool, ToolContext, ToolResult, TurnObserver
 from ..system.loop import on_caller
 from ..workspace.variables import Workspace
 from .kernel import KERNEL
@@ -120,6 +121,11 @@ class Guard:
         """Whether the Shield's scan takes nothing out of a tool's result."""
         return KERNEL.shield is None or not KERNEL.shield.scan(result, "result").findings
 
+    def require_human(self) -> None:
+        """Raise AgentError while a shielded tool call is running, since the caller may be its code."""
+        if KERNEL.shield:
+            KERNEL.shield.require_human()
+
     def note_kept(self, tool: str) -> None:
         """For the audit: the user has saved a withheld result of this tool."""
         KERNEL.audit.note("egress", "kept by you", f"result of {tool}")
@@ -177,6 +183,21 @@ class Guard:
     def revision(self) -> int:
         """Changes with the Shield's policy."""
         return self._shield.revision if self._shield else 0
+
+    @property
+    def save_withheld(self) -> str:
+        return self._shield.shield.policy.save_withheld if self._shield else "none"
+
+    async def auditors(self, notebook: str) -> list[TurnObserver]:
+        """What logs a shielded turn. Making it notes what is protected now."""
+        if self._shield is None:
+            return []
+        from .auditor import Auditor
+
+        log = KERNEL.audit.log_of(self._project)
+        auditor = Auditor(self._shield.shield, log, notebook, self._emit, self.showable)
+        await auditor.note_scope()
+        return [auditor]
 
     def check(self) -> None:
         """Raise AgentError if no request may leave."""
@@ -303,6 +324,27 @@ class Guard:
         if self._shield:
             self._shield.release(text)
 
+    def take_released(self, conversation: str, fit: Callable[[str, int], str]) -> dict[str, str]:
+        """The withheld results that the user has released, by key, for a prompt. The exit lets them pass.
+
+        `fit` cuts a text, given how many there are.
+        """
+        if KERNEL.audit.log is None:  # No Shield has been on.
+            return {}
+        from .releases import RELEASES
+
+        texts = RELEASES.take(conversation, lambda text, among: fit(self.redact(text), among))
+        for text in texts.values():
+            self.release(text)
+        return texts
+
+    def release_again(self, keys: Collection[str], conversation: str) -> None:
+        """Their prompt got no answer, so they wait for the next."""
+        if keys:
+            from .releases import RELEASES
+
+            RELEASES.put_back(keys, conversation)
+
     # The output gate, and the exit.
 
     async def reply(self, message: AssistantMessage) -> AssistantMessage:
@@ -325,6 +367,10 @@ class Guard:
         self.refresh()
         self.check()
         return self._secrets.version, self._shield and self._shield.state()
+
+    def _note_request(self, model: ModelInfo) -> None:
+        if self._shield or os.path.lexists(self._project.home / "audit"):
+            KERNEL.audit.log_of(self._project).request(model, self.level)
 
     def _redacted(self, result: ToolResult) -> ToolResult:
         self.refresh()
@@ -365,6 +411,7 @@ class GuardedModel:
         checked = replace(
             request, system=self._check_text(request.system), messages=self._last[1], tools=self._tools[1]
         )
+        self._guard._note_request(self.info)
         return await self._model.complete(checked, emit)
 
     def checked(self, messages: Sequence[Message]) -> list[Message]:

@@ -74,6 +74,8 @@ class Kernel:
 
             self.shield = Shield(self.namespaces, self.audit)
         self.shield.store = _store(self._project) if self._project else None
+        if self._project:
+            self.audit.log_of(self._project)
         return self.shield
 
     def turn_off(self, targets: Collection[str] = ()) -> None:

@@ -30,11 +30,20 @@ class Display(Printer):
         self._console = console
         self._style = ""
         self._unsettled = ""
+        self._values: ev.ToolFinished | None = None
         self._transient: Live | None = None
         self._moving: RenderableType = ""
 
     def draw(self, event: ev.Event) -> None:
         match event:
+            case ev.ToolFinished(fills=fills) if fills:
+                self._values = replace(event, artifacts=event.unsent)
+            case ev.Text() if values := self._values:
+                from ..turn.values import as_text
+
+                self._values = None
+                for each in as_text(event.text, values, markdown=True):
+                    self.draw(replace(each, fills=()) if isinstance(each, ev.ToolFinished) else each)
             case ev.Text():
                 self._prose(event.text)
             case ev.Status():
@@ -117,7 +126,8 @@ class Display(Printer):
     def _result(self, event: ev.ToolFinished) -> None:
         # Only the user reads a terminal, so it shows what the Shield kept from the model.
         shown = event.unsent or tuple(map(_filed, event.artifacts))
-        super()._result(replace(event, artifacts=shown))
+        how = f" `/release {event.call_id}` sends it to the model." if event.held else ""
+        super()._result(replace(event, artifacts=shown, withheld=event.withheld + how))
         self.line("")
 
 

@@ -33,7 +33,9 @@ def run_once(prompt: str, flags: CommandLine, *, as_json: bool, expects_stdin: b
         stdin.check_nothing_was_missed()
     # Before a failure or a limit, the last text is a remark on the way, which a script must not take for it.
     if not as_json and result.text.strip() and result.stop_reason in ("done", "output_limit"):
-        host.write(harmless(result.text).strip("\n"))
+        # A pipe gets saved, or read by another program, so only a screen has the values.
+        text = driver.agent.fill(result.text) if host.has_values and host.is_a_screen else result.text
+        host.write(harmless(text).strip("\n"))
     return exits.READER_LEFT if host.reader_left else exits.for_result(result, denied=host.denied)
 
 
@@ -48,7 +50,8 @@ class _OneShotHost:
     interactive = False
 
     def __init__(self, out: TextIO, stop: Callable[[], None], *, as_json: bool) -> None:
-        self.denied = self.reader_left = False
+        self.denied = self.reader_left = self.has_values = False
+        self.is_a_screen = out.isatty()
         self._out = out
         self._stop = stop
         self._as_json = as_json
@@ -60,6 +63,8 @@ class _OneShotHost:
             self._shielded = event.shield != "off"
         elif isinstance(event, ev.ToolFinished) and event.status == "denied":
             self.denied = True
+        elif isinstance(event, ev.ToolFinished) and event.fills:
+            self.has_values = True
         if not self._as_json:
             if not isinstance(event, ev.Text | ev.Reasoning | ev.Retracted):
                 self._log.draw(event)

@@ -17,6 +17,7 @@ from ..core.settings import AgentSettings
 from ..core.text import counted
 from ..hooks.registry import TurnHooks
 from ..shield.guard import GuardedModel
+from ..system.loop import on_caller
 from .context import TurnContext
 from .conversation import Conversation
 from .reporter import Reporter
@@ -47,11 +48,23 @@ async def output_gate(turn: TurnContext, message: AssistantMessage) -> Assistant
         message, notes = await turn.citations.check(message)
     if message.reasoning:
         turn.reporter.emit(Reasoning(message.reasoning))
+    if "{{" in message.text:
+        await _show_values(turn, message.text)
     if message.text:
         turn.reporter.emit(Text(message.text))
     if notes is not None and message.text.strip():
         turn.reporter.emit(Cited(notes))
     return message
+
+
+async def _show_values(turn: TurnContext, reply: str) -> None:
+    """A subagent's reply is for a model, which may pass a `{{name}}` on."""
+    if turn.guard.level != "off" and turn.workspace and not turn.lineage:
+        from .values import value_events
+
+        namespace = turn.workspace.namespace
+        for event in await on_caller(lambda: value_events(reply, namespace, turn.guard)):
+            turn.reporter.emit(event)
 
 
 def _is_checked(turn: TurnContext) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from ..core.errors import AgentError, MalformedToolCall, PromptTooLong
 from ..core.events import Notice, Started, Usage
@@ -31,8 +31,9 @@ async def run_turn(turn: TurnContext, prompt: str) -> None:
     turn.reporter.emit(Started(turn.model.info.name, turn.settings.mode, turn.guard.level))
     latest, node = tree.head, None
     attached: list[tuple[str, str]] = []
+    released: list[str] = []
     try:
-        message = await admit_prompt(turn, prompt, attached)
+        message = _with_released(turn, await admit_prompt(turn, prompt, attached), released)
         # A cell that runs again takes the place of its earlier turn.
         redone = conversation.history.redone(tree.branch, turn.origin)
         parent = redone[0].parent if redone else latest
@@ -45,6 +46,7 @@ async def run_turn(turn: TurnContext, prompt: str) -> None:
             _salvage(turn, node, latest)
         if not (isinstance(error, PromptTooLong) or (node and node.answered)):
             turn.attached.extendleft(reversed(attached))  # No model has read them.
+            turn.guard.release_again(released, conversation.id)
     await _tear_down(turn, node)
 
 
@@ -69,6 +71,21 @@ async def run_rounds(turn: TurnContext) -> None:
             return reporter.conclude("round_limit", _STUCK)
     limit = f"the limit of {counted(settings.max_rounds, 'round')}, from {settings.source('max_rounds')}"
     return reporter.conclude("round_limit", f"Stopped at {limit}. Ask to continue, or raise `max_rounds`.")
+
+
+def _with_released(turn: TurnContext, message: UserMessage, keys: list[str]) -> UserMessage:
+    """Add the withheld results that the user has released. Their keys go into `keys`."""
+
+    def fit(text: str, among: int) -> str:
+        if not (fitted := turn.fitter.within(text, turn.fitter.spare(message) // (2 * among))):
+            raise AgentError("The released results do not fit beside this prompt. Run `%agent release off`.")
+        return fitted
+
+    if not (texts := turn.guard.take_released(turn.conversation.id, fit)):
+        return message
+    keys += texts
+    turn.reporter.emit(Notice(f"This prompt takes along {counted(len(texts), 'result')} that you released."))
+    return replace(message, text="\n\n".join([message.text, *texts.values()]))
 
 
 def _announce(turn: TurnContext, node: Node, set_aside: int) -> None:

@@ -19,7 +19,11 @@ function sort(heading: HTMLTableCellElement): void {
   const entries = [...body.rows].map((row: Row, i) => {
     row.place ??= i;
     const cell = row.cells[heading.cellIndex];
-    return { row, place: row.place, text: cell?.textContent ?? "", missing: +!!cell?.matches(".ca-missing") };
+    // Less the sign of a cell that the Shield held back.
+    const text = [...(cell?.childNodes ?? [])]
+      .map((n) => (n.nodeName === "SUP" ? "" : n.textContent))
+      .join("");
+    return { row, place: row.place, text, missing: +!!cell?.matches(".ca-missing") };
   });
   const compare = heading.matches(".ca-left") ? collate.compare : compareNumbers.bind(null, collate);
   entries.sort((a, b) => {

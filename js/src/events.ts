@@ -133,6 +133,7 @@ export interface ToolFinished {
   unsent: Artifact[];
   held: string;
   saved: "none" | "pictures" | "all";
+  fills: string[];
 }
 
 export interface UsageUpdate {

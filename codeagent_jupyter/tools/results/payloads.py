@@ -5,13 +5,25 @@ from __future__ import annotations
 import base64
 import json
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    Strict,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from ...core.artifacts import SCHEMA, VERSION
 
 Pixels = Annotated[float, Field(gt=0)]
+# Not strict, since in JSON it is a list.
+CellMark = Annotated[tuple[NonNegativeInt, NonNegativeInt, Literal["held", "replaced"], str], Strict(False)]
 
 
 class _Strict(BaseModel):
@@ -79,12 +91,20 @@ class ColumnPayload(_Strict):
 
 
 class TablePayload(_Strict):
-    """The first rows and columns. `total_rows` is null if unknown; `total_columns` omits row labels."""
+    """The first rows and columns. `total_rows` is null if unknown; `total_columns` omits row labels.
+
+    `marks` has the row, the column, what the Shield did and why, for each cell that the model did not get.
+    """
 
     columns: list[ColumnPayload]
     rows: list[list[bool | int | float | str | None]]
     total_rows: NonNegativeInt | None
     total_columns: NonNegativeInt
+    marks: list[CellMark] = []
+
+    @model_serializer(mode="wrap")
+    def _as_given(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        return {name: value for name, value in dump(self).items() if name != "marks" or value}
 
     @model_validator(mode="after")
     def _rectangular(self) -> Self:

@@ -8,6 +8,34 @@ interface Table {
   rows: Cell[][];
   total_rows: number | null;
   total_columns: number;
+  marks?: [row: number, column: number, kind: keyof typeof MEANINGS, reason: string][];
+}
+
+interface Mark {
+  kind: string;
+  sign: string;
+  meaning: string;
+}
+
+const MEANINGS = { held: "Held back from the model", replaced: "Replaced for the model" };
+
+/** The cells that the Shield held back or replaced, by `row,column`. render/marks.py has the same. */
+function marksOf({ marks = [] }: Table): Map<string, Mark> {
+  const reasons = new Map<string, Mark>();
+  const cells = new Map<string, Mark>();
+  for (const [row, column, kind, reason] of marks) {
+    if (!Object.hasOwn(MEANINGS, kind)) throw new TypeError("Unknown.");
+    const meaning = reason ? `${MEANINGS[kind]}: ${reason}` : MEANINGS[kind];
+    const sign = String.fromCharCode(97 + (reasons.size % 26)).repeat(Math.floor(reasons.size / 26) + 1);
+    const mark = reasons.get(meaning) ?? { kind, sign, meaning };
+    reasons.set(meaning, mark);
+    cells.set(`${row},${column}`, mark);
+  }
+  return cells;
+}
+
+function legend({ kind, sign, meaning }: Mark): HTMLElement {
+  return h("div", "ca-caption", h("b", `ca-sign ca-${kind}`, sign), " ", meaning);
 }
 
 const scientific = (value: number) => value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e16);
@@ -45,14 +73,22 @@ export function table(payload: Table): Node {
   const headings = columns.map(({ name, type, numeric }) =>
     h("th", numeric ? "" : "ca-left", h("span", sorter, name, h("br"), h("small", "", type))),
   );
-  const body = rows.map((row) => {
+  const marks = marksOf(payload);
+  const body = rows.map((row, r) => {
     const cells = row.map((cell, i) => {
       const missing = cell === null || (cell === "NaN" && columns[i]?.numeric);
-      const classes = `${columns[i]?.numeric ? "" : "ca-left"} ${missing ? "ca-missing" : ""}`.trim();
-      return h(columns[i]?.index ? "th" : "td", classes, spell(cell, places[i] ?? 0));
+      const mark = marks.get(`${r},${i}`);
+      const classes = [!columns[i]?.numeric && "ca-left", missing && "ca-missing", mark && `ca-${mark.kind}`];
+      return h(
+        columns[i]?.index ? "th" : "td",
+        { class: classes.filter(Boolean).join(" "), title: mark?.meaning ?? "" },
+        spell(cell, places[i] ?? 0),
+        mark && h("sup", { role: "img", "aria-label": mark.meaning }, mark.sign),
+      );
     });
     return h("tr", "", ...cells);
   });
   const grid = h("table", "", h("thead", "", h("tr", "", ...headings)), h("tbody", "", ...body));
-  return h("div", "ca-table", h("div", "ca-grid", grid), h("div", "ca-caption", size(payload)));
+  const captions = [...[...new Set(marks.values())].map(legend), h("div", "ca-caption", size(payload))];
+  return h("div", "ca-table", h("div", "ca-grid", grid), ...captions);
 }

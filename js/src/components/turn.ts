@@ -5,11 +5,12 @@ import { installStyles } from "../styles";
 import { withCodeSpans } from "../text";
 import { Activity } from "./activity";
 import { disclosure } from "./artifact";
-import { cited } from "./cited";
+import { cited, wholeProse } from "./cited";
 import { footer } from "./footer";
 import { Prose } from "./prose";
 import { type Answer, QuestionForm } from "./question";
 import { ToolCard } from "./tool-card";
+import { Values } from "./values";
 import type { WithheldHost } from "./withheld";
 
 /** All that a turn's view asks of whoever shows it. */
@@ -31,6 +32,9 @@ export class Turn {
   private started: Started | undefined;
   private streaming: { type: string; prose: Prose; text: string } | undefined;
   private retractable: Element[] = [];
+  private readonly values: Values[] = [];
+  /** The values for the reply that comes next, and then that reply. */
+  private filling: { values: Values; text: string; prose?: HTMLElement } | undefined;
 
   constructor(private readonly host: TurnHost) {
     installStyles();
@@ -59,7 +63,7 @@ export class Turn {
 
   dispose(): void {
     this.activity.dispose();
-    for (const card of this.cards.values()) card.dispose();
+    for (const each of [...this.cards.values(), ...this.values]) each.dispose();
   }
 
   private draw(event: TurnEvent): void {
@@ -70,7 +74,8 @@ export class Turn {
         break;
       case "text":
       case "reasoning":
-        this.stream(event.type, event.text);
+        if (event.type === "text" && this.filling && !this.filling.prose) this.fill(event.text);
+        else this.stream(event.type, event.text);
         break;
       case "cited":
         this.cite(event.notes);
@@ -105,7 +110,8 @@ export class Turn {
         this.cards.get(event.call_id)?.print(event.text, (this.started?.shield ?? "off") !== "off");
         break;
       case "tool_result":
-        this.card(event).finish(event, this.host);
+        if (event.fills?.length) this.expect(new Values(event, this.host));
+        else this.card(event).finish(event, this.host);
         break;
       case "stopping":
         this.activity.stillStopping();
@@ -121,7 +127,7 @@ export class Turn {
   }
 
   private add(element: HTMLElement): void {
-    this.streaming = undefined;
+    this.streaming = this.filling = undefined;
     this.body.append(element);
   }
 
@@ -138,7 +144,28 @@ export class Turn {
     this.streaming.prose.append(text);
   }
 
+  private expect(values: Values): void {
+    this.values.push(values);
+    this.add(values.element);
+    this.filling = { values, text: "" };
+  }
+
+  /** Under the Shield a reply arrives whole. */
+  private fill(text: string): void {
+    if (!this.filling) return;
+    const prose = wholeProse(text);
+    this.filling.values.placeIn(prose);
+    this.filling.values.element.before(prose);
+    Object.assign(this.filling, { text, prose });
+  }
+
   private cite(notes: Note[]): void {
+    if (this.filling?.prose) {
+      const elements = cited(this.filling.text, notes);
+      if (elements[0]) this.filling.values.placeIn(elements[0]);
+      this.filling.prose.replaceWith(...elements);
+      this.filling = undefined;
+    }
     if (!this.streaming) return;
     const elements = cited(this.streaming.text, notes);
     this.streaming.prose.element.replaceWith(...elements);
@@ -147,7 +174,7 @@ export class Turn {
   }
 
   private endReply(): void {
-    this.streaming = undefined;
+    this.streaming = this.filling = undefined;
     this.retractable = [];
   }
 

@@ -11,11 +11,27 @@ interface Display {
   metadata?: Record<string, never>;
 }
 
-/** With no `token`, there is no output to keep it in. */
+/** `text` is what will be sent, while it waits. `problem` is why the last choice was refused. */
+interface Release {
+  state: "withheld" | "waiting" | "sent";
+  token: string;
+  text: string;
+  problem: string;
+}
+
+export interface ReleaseChoice {
+  type: "release";
+  key: string;
+  token: string;
+  send: boolean;
+}
+
+/** With no `token`, there is no output to keep it in. With no `release`, it has no text that the model lacks. */
 interface Whole {
   artifacts: Artifact[];
   displays: Display[];
   token: string;
+  release?: Release | null;
 }
 
 /** `result` is null if this kernel does not hold it. */
@@ -33,7 +49,7 @@ export class WithheldResults {
   private readonly watchers = new Map<Watcher, string>();
 
   constructor(
-    private readonly ask: (key: string) => void,
+    readonly send: (message: { type: "withheld"; key: string } | ReleaseChoice) => void,
     readonly rendermime: IRenderMimeRegistry | undefined,
     readonly keep?: (key: string, token: string, card: HTMLElement) => void,
   ) {}
@@ -43,6 +59,10 @@ export class WithheldResults {
     if (this.known.has(key)) watcher(this.known.get(key) ?? null);
     else this.ask(key);
     return () => this.watchers.delete(watcher);
+  }
+
+  private ask(key: string): void {
+    this.send({ type: "withheld", key });
   }
 
   take({ key, result }: WithheldMessage): void {
@@ -72,9 +92,21 @@ export interface WithheldHost {
   inPanel?: boolean;
 }
 
-export function unsentLabel(...detail: (Node | string)[]): HTMLElement {
-  return h("div", "ca-withheld", h("span", "", h("b", "", "Not sent to the model."), " ", ...detail));
+const SENT = {
+  withheld: "Not sent to the model.",
+  waiting: "Its text goes to the model with your next prompt.",
+  sent: "You released its text to the model.",
+};
+
+function label(headline: string, ...detail: (Node | string)[]): HTMLElement {
+  return h("div", "ca-withheld", h("span", "", h("b", "", headline), " ", ...detail));
 }
+
+export function unsentLabel(detail: string): HTMLElement {
+  return label(SENT.withheld, detail);
+}
+
+const WAITING = "Waiting for the kernel…";
 
 const SAVED = {
   none: "Not saved in the notebook.",
@@ -88,13 +120,14 @@ export class WithheldView {
   private readonly unwatch: (() => void) | undefined;
   private cleanups: (() => void)[] = [];
 
+  /** `place` is given the artifacts, and returns those that it has no place for. */
   constructor(
     private readonly event: ToolFinished,
     private readonly host: WithheldHost,
+    private readonly place?: (artifacts: Artifact[]) => Artifact[],
   ) {
     this.draw(event.unsent?.length ? { artifacts: event.unsent, displays: [], token: "" } : null);
-    if (event.held && event.saved !== "all")
-      this.unwatch = host.withheld?.watch(event.held, this.draw.bind(this));
+    if (event.held) this.unwatch = host.withheld?.watch(event.held, this.draw.bind(this));
   }
 
   dispose(): void {
@@ -109,30 +142,63 @@ export class WithheldView {
   private draw(whole: Whole | null): void {
     const { withheld, held = "", saved, artifacts, value } = this.event;
     this.clear();
-    const label = unsentLabel(...withCodeSpans(withheld));
+    const release = whole?.release;
+    // Only its kernel knows whether it was released later.
+    const headline =
+      whole || !held ? SENT[release?.state ?? "withheld"] : "Not sent to the model in this turn.";
+    const line = label(headline, ...withCodeSpans(withheld));
     // The panel cannot tell what a cell has kept of the same result.
     const where = this.host.inPanel ? "The panel is not saved." : SAVED[saved ?? "none"];
     // An earlier release saved pictures, and no word of that.
-    if (held) label.firstElementChild?.append(" ", h("b", "", where));
-    const inFull = whole || saved === "all";
-    if (held && !inFull) label.firstElementChild?.append(" Only the kernel that made it can show all of it.");
-    const keep = this.host.withheld?.keep;
-    if (whole?.token && keep) {
-      const control = button("Keep in notebook", () => {
-        control.disabled = true;
-        control.textContent = "Waiting for the kernel…";
-        keep(held, whole.token, this.element);
-      });
-      control.title = "Anyone who gets the notebook file will see this.";
-      label.append(control);
-    }
-    const drawn = drawArtifacts(whole?.artifacts ?? artifacts);
+    if (held) line.firstElementChild?.append(" ", h("b", "", where));
+    const isKept = saved === "all";
+    if (held && !whole && !isKept)
+      line.firstElementChild?.append(" Only the kernel that made it can show all of it.");
+    const controls = [
+      ...(whole?.token && !isKept ? this.keeper(held, whole.token) : []),
+      ...(release && release.state !== "sent" ? [this.releaser(held, release)] : []),
+    ];
+    if (controls.length) line.append(h("span", "ca-choices", ...controls));
+    const shown = (!isKept && whole?.artifacts) || artifacts;
+    const displays = (!isKept && whole?.displays) || [];
+    const drawn = this.place ? (drawArtifacts(this.place(shown)) ?? []) : drawArtifacts(shown);
+    const hadFocus = this.element.querySelector(".ca-release") === document.activeElement;
     this.element.replaceChildren(
-      label,
-      ...(drawn ?? (whole?.displays.length ? [] : [output(value)])),
-      ...(whole?.displays ?? []).map((display) => this.display(display)),
-      ...(drawn || whole?.displays.length ? [disclosure("What the model received", output(value))] : []),
+      line,
+      ...(release?.problem ? [h("div", { class: "ca-caption", role: "alert" }, release.problem)] : []),
+      ...(release?.text ? [disclosure("What the model will get", output(release.text))] : []),
+      ...(drawn ?? (displays.length ? [] : [output(value)])),
+      ...displays.map((display) => this.display(display)),
     );
+    if (!this.place && (drawn || displays.length))
+      this.element.append(disclosure("What the model received", output(value)));
+    if (hadFocus) this.element.querySelector<HTMLElement>(".ca-release")?.focus();
+  }
+
+  private keeper(key: string, token: string): HTMLElement[] {
+    const keep = this.host.withheld?.keep;
+    if (!keep) return [];
+    const control = button("Keep in notebook", () => {
+      control.disabled = true;
+      control.textContent = WAITING;
+      keep(key, token, this.element);
+    });
+    control.title = "Anyone who gets the notebook file will see this.";
+    return [control];
+  }
+
+  private releaser(key: string, { state, token }: Release): HTMLElement {
+    const send = state === "withheld";
+    const choose = () => {
+      control.textContent = WAITING;
+      this.host.withheld?.send({ type: "release", key, token, send });
+    };
+    const control = button(send ? "Release to the model" : "Take back", choose, "ca-release");
+    // A script in an output, which the model's code can display, could click it.
+    const onclick = control.onclick;
+    control.onclick = (event) => event.isTrusted && onclick?.call(control, event);
+    if (send) control.title = "Its text goes with your next prompt, unchecked, and is noted in the audit.";
+    return control;
   }
 
   /** Approved code made it, so it is trusted as a cell's output is. */

@@ -6,10 +6,7 @@ import type { Message, View } from "./model";
 const ASK_AGAIN_MS = 1000;
 
 export function render({ model, el }: View): () => void {
-  const withheld = new WithheldResults(
-    (key) => model.send({ type: "withheld", key }),
-    model.widget_manager?.rendermime,
-  );
+  const withheld = new WithheldResults((message) => model.send(message), model.widget_manager?.rendermime);
   const host: TurnHost = {
     withheld,
     answer: (answer) => model.send({ type: "answer", ...answer }),

@@ -1,7 +1,7 @@
 /** What crosses the comm. The other end is codeagent_jupyter/notebook/sidebar/. */
 import type { IOutput } from "@jupyterlab/nbformat";
 import type { Answer } from "../components/question";
-import type { WithheldMessage } from "../components/withheld";
+import type { ReleaseChoice, WithheldMessage } from "../components/withheld";
 import type { Started, TurnEvent } from "../events";
 
 export interface Facts {
@@ -81,6 +81,7 @@ export type ToKernel =
   | { type: "hello"; notebook: string; watch: boolean }
   | { type: "sync" | "stop" | "sessions" }
   | { type: "withheld"; key: string }
+  | ReleaseChoice
   | { type: "keep"; key: string; token: string; unsaved: string[] }
   | { type: "fetch"; keys: string[] }
   | { type: "mentions"; prefix: string }

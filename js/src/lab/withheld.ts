@@ -72,11 +72,7 @@ function connect({ context, content }: NotebookPanel): WithheldResults {
     cell.outputs.fromJSON(outputs);
   }
 
-  const results = new WithheldResults(
-    (key) => link.send({ type: "withheld", key }),
-    content.rendermime,
-    keep,
-  );
+  const results = new WithheldResults((message) => link.send(message), content.rendermime, keep);
   const link: Link = new Link(session, (message) => {
     if (message.type === "withheld") results.take(message);
     if (message.type !== "kept") return;
