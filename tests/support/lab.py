@@ -172,10 +172,10 @@ class Lab:
         self._wait_for_page()
 
     def reload_empty(self):
-        """A fresh page with nothing open. Lab saves its layout late, so it may restore what was closed."""
+        """A fresh page with nothing open. A reload may restore, and so draw, what was just closed."""
         self.close_all()
-        self.reload()
-        self.close_all()
+        self.page.goto(f"{self.url}lab?reset")
+        self._wait_for_page()
 
     def close_all(self):
         """Close every document unsaved, and shut every kernel down."""
