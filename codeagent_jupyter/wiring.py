@@ -133,7 +133,7 @@ async def build_guard(
 
 
 def build_hooks(agent: Agent, settings: AgentSettings, reporter: Reporter, guard: Guard) -> TurnHooks:
-    return agent.hooks.bind(settings, guard.environ(), agent.conversation.id, reporter.emit, guard.relayed)
+    return agent.hooks.bind(settings, guard.environ(), agent.conversation.id, reporter.emit, guard.from_hook)
 
 
 async def gather_tools(

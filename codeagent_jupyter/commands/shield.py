@@ -7,13 +7,16 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import AgentError, UsageError
 from ..core.events import Option, Question
 from ..core.host import ask
-from ..core.shield_policy import BOUNDARIES, CLASSES, EVERYTHING, check_block, merged
+from ..core.shield_policy import BOUNDARIES, CLASSES, EVERYTHING, check_block, merged, split_target
 from ..shield.kernel import KERNEL
+from ..sql.kinds import is_database
 from ..system.loop import on_caller
 from ..turn.reporter import Reporter
 from .markdown import bullets, code, plain
@@ -24,12 +27,12 @@ if TYPE_CHECKING:
     from ..shield.state import Shield
 
 USAGE = (
-    "[NAME or PATH ...] [--strict] [--CLASS COLUMNS] [--raw COLUMNS --reason TEXT] [--k N] [--images] "
-    "[--off] [--clean]"
+    "[NAME or PATH ...] [--strict] [--person COLUMN] [--CLASS COLUMNS] [--raw COLUMNS --reason TEXT] "
+    "[--k N] [--images] [--off] [--clean]"
 )
 
 _SWITCHES = ("strict", "images", "off")
-_VALUED = (*CLASSES, "raw", "reason", "k")
+_VALUED = (*CLASSES, "raw", "reason", "k", "person")
 _MOST_TABLES = 20
 _MOST_COLUMNS = 60
 
@@ -84,6 +87,10 @@ def _change(line: str, is_on: bool) -> dict[str, Any]:
         if len(words) != 1 or targets == [EVERYTHING] or os.path.isdir(targets[0]):
             raise UsageError("Name the one table that has those columns: %agent protect NAME --open COLUMN.")
         change |= {"columns": {targets[0]: classes}, "raw": {targets[0]: raw}}
+    if "person" in options:
+        if not words or EVERYTHING in targets:
+            raise UsageError("Name the table that has that column: %agent protect NAME --person COLUMN.")
+        change["person"] = dict.fromkeys(targets, options["person"])
     check_block(change, "%agent protect")
     return change
 
@@ -115,17 +122,22 @@ def _columns(text: str) -> list[str]:
 
 
 def _target(word: str) -> str:
-    from ..shield.frames import frames_in, variables
+    from ..shield.frames import frames_in, is_connection, is_lazy, variables
 
     known = [pair for namespace in KERNEL.namespaces() for pair in variables(namespace)]
-    frames = [name for name, value in known if any(frames_in(name, value))]
+    connections = [name for name, value in known if is_connection(value)]
+    frames = [name for name, value in known if is_lazy(value) or any(frames_in(name, value))] + connections
     if word in frames or word == EVERYTHING:
         return word
-    if word and os.path.exists(path := os.path.expanduser(word)):
-        return os.path.realpath(path)
+    source, table = split_target(word)
+    if source and os.path.exists(path := os.path.expanduser(source)) and (not table or is_database(path, {})):
+        return os.path.realpath(path) + (table and f"#{table}")
+    if (parts := re.split("[.#]", word, maxsplit=1))[0] in connections:
+        return "#".join(parts)
     if kinds := [type(value).__name__ for name, value in known if name == word]:
-        advice = "Collect it first" if kinds[0] == "LazyFrame" else "Put its data in one"
-        raise UsageError(f"`{word}` is a {kinds[0]}, not a pandas, polars or pyarrow dataframe. {advice}.")
+        raise UsageError(
+            f"`{word}` is a {kinds[0]}, not a dataframe, a lazy frame or a connection. Put its data in one."
+        )
     guess = "".join(f" Did you mean `{close}`?" for close in difflib.get_close_matches(word, frames, 1))
     raise UsageError(f"There is no dataframe, file or folder named `{word}`.{guess}")
 
@@ -138,6 +150,8 @@ async def _turn_off(words: list[str], agent: Agent, reporter: Reporter) -> str:
     except AgentError:
         damaged = True
     protected = KERNEL.shield.policy.protect if KERNEL.shield else ()
+    if KERNEL.shield and words and not any(_spellings(word) & set(protected) for word in words):
+        return await _declare_open(words, KERNEL.shield, reporter)
     targets = [_protected(word, protected) for word in words]
     some = targets if set(protected) - set(targets) else []
     named = ", ".join(map(code, some))
@@ -166,43 +180,74 @@ async def _turn_off(words: list[str], agent: Agent, reporter: Reporter) -> str:
     return f"The Shield no longer protects {named}.\n\n{bullets(status_lines())}"
 
 
+async def _declare_open(words: list[str], shield: Shield, reporter: Reporter) -> str:
+    """For what is protected only because it could not be shown to be open."""
+    coverage = shield.coverage
+    names = [word if coverage.find(word) else os.path.realpath(os.path.expanduser(word)) for word in words]
+    for word, name in zip(words, names, strict=True):
+        if not (coverage.find(name) or os.path.isfile(name)):
+            _protected(word, shield.policy.protect)
+        if shield.policy.strict or coverage.registers(Path(name)):
+            raise UsageError(
+                f"`{word}` stays protected for as long as the Shield is strict, or its folder is."
+            )
+    if not reporter.interactive:
+        raise AgentError("Only a person can stop protecting something, and nobody could be asked.")
+    question = Question(
+        f"Let the model see {', '.join(words)}?",
+        (Option("keep", "Keep it protected"), Option("off", "It holds nothing protected")),
+        "The model will get its rows and values, until it changes or the kernel ends.",
+    )
+    if (answer := await ask(reporter, question)) is None or answer.choice != "off":
+        return "It stays protected."
+    lines = []
+    for word, name in zip(words, names, strict=True):
+        await on_caller(partial(shield.declare_open, name))
+        shield.audit.note("policy", "turned off", "%agent protect", shield.scan(word).text)
+        stays = await on_caller(partial(shield.outline, name))
+        said = "stays protected, since a change in it could not be seen" if stays else "is open to the model"
+        lines.append(f"{code(word)} {said}.")
+    return " ".join(lines)
+
+
+def _spellings(word: str) -> set[str]:
+    return {word, word.replace(".", "#", 1), os.path.realpath(os.path.expanduser(word))}
+
+
 def _protected(word: str, protected: Sequence[str]) -> str:
-    for target in (word, os.path.realpath(os.path.expanduser(word))):
-        if target in protected:
-            return target
+    for target in _spellings(word).intersection(protected):
+        return target
     raise UsageError(f"`{word}` is not protected. What is: {', '.join(protected) or 'nothing'}.")
 
 
 def _report(shield: Shield, targets: list[str]) -> str:
-    tables = [
-        held
-        for held in shield.holdings.latest.values()
-        if held.target and held.target in (targets or [held.target])
-    ]
+    tables = [held for held in shield.holdings.latest.values() if held.target in (targets or [held.target])]
     sections = [bullets(status_lines()), *map(_classes, tables[:_MOST_TABLES])]
     if len(tables) > _MOST_TABLES:
         sections.append(f"And {len(tables) - _MOST_TABLES:,} more.")
-    if any(held.columns for held in tables):
+    if any(held.table.columns for held in tables):
         sections.append(
             "To correct a class: `%agent protect NAME --identifier COLUMN`, "
-            "or `--quasi-identifier`, `--measure`, `--open`."
+            "or `--quasi-identifier`, `--measure`, `--open`. "
+            "To count people by another column: `--person COLUMN`."
         )
     return shield.scan("\n\n".join(sections)).text
 
 
 def _classes(held: Held) -> str:
-    if not held.columns:
-        return f"The text in {code(held.name)} is indexed."
+    table = held.table
+    if not table.columns:
+        return f"The text in {code(table.name)} is indexed."
     lines = []
     for cls in (*reversed(CLASSES), "exempt"):
-        names = [
-            name for name, column in held.columns.items() if ("exempt" if column.raw else column.cls) == cls
-        ]
+        names = [n for n, own in table.columns.items() if ("exempt" if n in table.exempt else own) == cls]
         more = f" and {len(names) - _MOST_COLUMNS:,} more" if len(names) > _MOST_COLUMNS else ""
         lines += [f"{cls}: {', '.join(map(code, names[:_MOST_COLUMNS]))}{more}"] if names else []
-    people = held.index and held.index.people
-    whose = f" of {people.count:,} people, told apart by {code(people.column)}" if people else ""
-    return f"{code(held.name)}, {held.rows:,} rows{whose}:\n\n{bullets(lines)}"
+    rows = "" if table.rows is None else f", {table.rows:,} rows"
+    if (people := held.index and held.index.people) and people.column == table.person:
+        rows += f" of {people.count:,} people"
+    whose = f"told apart by {code(table.person)}" if table.person else "each row counted as a person"
+    return f"{code(table.name)}{rows}, {whose}:\n\n{bullets(lines)}"
 
 
 def status_lines() -> Iterator[str]:
@@ -225,12 +270,9 @@ def status_lines() -> Iterator[str]:
     if lasting := shield.store and shield.store.read().targets:
         which = "" if set(lasting) >= set(policy.protect) else f" for {', '.join(map(code, lasting))}"
         yield f"**Lasts{which}:** in this project, through restarts, until `%agent protect --off`"
-    if derived := [h.name for h in shield.holdings.latest.values() if h.index and not h.target]:
-        yield f"**Also covered:** {', '.join(map(code, derived[:_MOST_COLUMNS]))}"
-    if EVERYTHING in policy.protect:
-        yield "**For you alone:** the output of code that reads rows into no dataframe variable"
+    yield "**For you alone:** the output of code that could reach it, and all that such code makes"
     rules = ", ".join(f"{name} `{getattr(policy, name)}`" for name in BOUNDARIES)
-    yield f"**Boundaries:** {rules}. Groups under {policy.k} rows are hidden"
+    yield f"**Boundaries:** {rules}. Figures rest on at least {policy.k} people"
     yield from (f"**Shield policy** for {code(name)}: {rule}" for name, rule in policy.tools.items())
     if policy.reviewer:
         yield f"**Shield reviewer:** {code(policy.reviewer)}"

@@ -7,8 +7,8 @@ from dataclasses import replace
 from ..core.errors import UsageError
 from ..core.events import Notice, ToolFinished, ToolPreview, ToolStatus
 from ..core.tools import plain_view
+from ..shield.cleaning import Cleaner, Json, without_pictures
 from ..shield.kernel import KERNEL
-from ..shield.stored import Cleaner, Json, without_pictures
 from ..shield.withheld import WITHHELD_RESULTS
 from ..turn.reporter import Reporter
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,10 @@ from typing import Any
 from .errors import SettingsError
 
 EVERYTHING = "*"
+# In place of a person key, for a table in which every row is another person.
+EACH_ROW = "-"
+# The keys that say something of each target.
+BY_TARGET = ("columns", "raw", "person")
 
 # Each scale runs from the loosest choice to the tightest. At `ask`, a human can let the data through.
 CLASSES = ("open", "measure", "quasi-identifier", "identifier")
@@ -31,13 +36,15 @@ _NEVER_EXEMPT = (
 
 @dataclass(frozen=True)
 class ShieldPolicy:
-    """`columns` gives classes and `raw` gives reasons, each by frame and then by column."""
+    """`columns` gives classes and `raw` gives reasons, each by frame and then by column. `person` gives
+    the column by which a frame's people are counted."""
 
     protect: tuple[str, ...] = ()
     strict: bool = False
     k: int = 5
     columns: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     raw: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    person: Mapping[str, str] = field(default_factory=dict)
     input: str = "redact"
     ingress: str = "ask"
     egress: str = "redact"
@@ -71,6 +78,7 @@ _FORMS: dict[str, tuple[Callable[[Any], bool], str]] = {
         f'like {{"FRAME": {{"COLUMN": "CLASS"}}}}, with a class from {", ".join(CLASSES)}',
     ),
     "raw": (_mapping_to(_mapping_to(_is_text)), 'like {"FRAME": {"COLUMN": "the reason"}}'),
+    "person": (_mapping_to(_is_text), 'like {"FRAME": "COLUMN"}'),
     **{name: (scale.__contains__, f"one of {', '.join(scale)}") for name, scale in BOUNDARIES.items()},
     "images": (lambda value: isinstance(value, bool), "true or false"),
     "save_withheld": (SAVE_WITHHELD.__contains__, f"one of {', '.join(SAVE_WITHHELD)}"),
@@ -125,6 +133,15 @@ def _only(choices: Mapping[str, str], wanted: str) -> dict[str, str]:
     return {name: choice for name, choice in choices.items() if choice == wanted}
 
 
+def split_target(target: str) -> tuple[str, str]:
+    """`con#visits` is one table of a database. For any other target, the table is empty."""
+    source, mark, table = target.rpartition("#")
+    is_table = mark and (source.isidentifier() or os.path.isfile(source) or "." in os.path.basename(source))
+    return (
+        (source, table) if is_table and os.sep not in table and not os.path.exists(target) else (target, "")
+    )
+
+
 def turns_on(block: Mapping[str, Any]) -> bool:
     """Whether the block asks for protection, and does not merely tune it."""
     return bool(block.get("protect") or block.get("strict") or block.get("columns"))
@@ -163,6 +180,7 @@ def merged(blocks: Iterable[Mapping[str, Any]]) -> ShieldPolicy:
         k=max(given("k"), default=ShieldPolicy.k),
         columns=columns,
         raw=raw,
+        person={frame: column for frames in given("person") for frame, column in frames.items()},
         images=min(given("images"), default=False) and not any(given("strict")),
         save_withheld=max(given("save_withheld"), key=SAVE_WITHHELD.index, default="none"),
         tools=tools,

@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -18,23 +18,18 @@ from ..core.messages import AssistantMessage, Message
 from ..core.shield_policy import EVERYTHING
 from ..core.tools import Access, Arguments, CheckedResult, Shown, Tool, ToolContext, ToolResult
 from ..system.loop import on_caller
-from . import egress, history, strict
-from .calls import (
-    Loading,
-    ShieldedAccess,
-    code_of,
-    is_ours,
-    path_concerns,
-    path_of,
-    reaches_unindexed,
-    read_call,
-)
-from .frames import is_frame
-from .report import UNNAMED, briefing, caveats, not_loaded
+from ..tools.python.failures import TRY_AGAIN
+from ..workspace.variables import Workspace
+from . import egress, history, outlines
+from .calls import ShieldedAccess, call_concerns, code_of, is_ours, path_concerns, path_of
+from .flow import Run
+from .holdings import Namespace
+from .report import briefing, caveats, not_loaded
 from .reviewer import Reviewer
 from .scan import TextKind
 from .state import Shield, scan_failure
 from .withheld import WITHHELD_RESULTS, WithheldResult
+from .written import is_older
 
 _OPTIONS = (
     Option("redact", "Leave it out", "Carry on with the rest"),
@@ -42,14 +37,18 @@ _OPTIONS = (
     Option("block", "Block all of it"),
 )
 # None can carry the output of code: a subagent is shielded too, and Strict reads no skill once code has run.
-_SAFE_TO_READ = ("DescribeData", "Aggregate", "AskUser", "Skill", "Agent")
+_SAFE_TO_READ = ("AskUser", "Skill", "Agent", "ReadResult")
+# The name under which hooks are given a policy, as a tool is.
+_HOOKS = "hooks"
 _DONE = {"redact": "redacted", "release": "released by you", "block": "blocked"}
 
 
 class Boundaries:
     """The Shield's side of each of the Guard's methods, which say what they are for."""
 
-    def __init__(self, shield: Shield, host: Host, home: Path, reviewer: Reviewer) -> None:
+    def __init__(
+        self, shield: Shield, host: Host, home: Path, reviewer: Reviewer, namespace: Namespace
+    ) -> None:
         self.level: Literal["on", "strict"] = "strict" if shield.policy.strict else "on"
         self.revision = shield.revision
         self.shield = shield
@@ -57,7 +56,10 @@ class Boundaries:
         self._home = home
         self._reviewer = reviewer
         self._stale: AgentError | None = None
-        self._loading: dict[str, Loading] = {}
+        self._namespace = shield.coverage.current = namespace
+        self.checked: list[Tool] = []
+        """The Shield's own tools, whose results it has checked."""
+        self._runs: dict[int, tuple[Run, bool]] = {}
 
     async def begin(self) -> None:
         self._host.emit(Status("The Shield is checking the protected data"))
@@ -72,7 +74,9 @@ class Boundaries:
         policy = self.shield.policy
         patterns = sorted({pattern for _, pattern in policy.patterns})
         scope = [sorted(policy.protect), policy.strict, policy.k, policy.columns, policy.raw, patterns]
-        written = json.dumps([*scope, len(policy.scanners)], sort_keys=True)
+        # Short of Strict, turns with a stamp that lacks this part could hold whatever code had printed.
+        later = [] if policy.strict and not policy.person else [policy.person]
+        written = json.dumps([*scope, len(policy.scanners), *later], sort_keys=True)
         return hashlib.sha256(written.encode()).hexdigest()[:16]
 
     def is_blind(self, indexed: Collection[str]) -> bool:
@@ -104,9 +108,13 @@ class Boundaries:
     async def instructions(self, text: str, what: str) -> str:
         return await self._admit(text, "prose", what) or ""
 
-    async def context(self, describe: Callable[[], str]) -> str:
+    async def context(self, workspace: Workspace) -> str:
         # Under Strict, names, cells and errors may all have been made by the model's code.
-        text = "" if self.level == "strict" or self.shield.holdings.unindexed else await on_caller(describe)
+        if self.level == "strict":
+            return ""
+        text = await on_caller(
+            lambda: workspace.changes(outlines.ShieldedView(self.shield.coverage, self._namespace))
+        )
         return await self._admit(text, "result", "context from your cells") or ""
 
     def briefing(self) -> str:
@@ -128,12 +136,23 @@ class Boundaries:
         closed = self.shield.sealed or self.shield.holdings.unindexed
         return history.WITHHELD if text and closed else self.shield.scan(text, "result").text
 
+    def from_hook(self, text: str) -> str:
+        """A hook is code that can reach anything, so the user must vouch for it."""
+        if self.shield.policy.tools.get(_HOOKS) in ("scan", "exempt"):
+            return self.relayed(text)
+        self.shield.audit.note("egress", "withheld", "a hook")
+        told = self.shield.scan(text, "result").text
+        how = f'To send what hooks say, set `"tools": {{"{_HOOKS}": "scan"}}` for the Shield.'
+        self._host.emit(Notice(f"The Shield withheld this from the model: {told:.300}\n\n{how}"))
+        return history.WITHHELD
+
+    def _is_checked(self, tool: Tool) -> bool:
+        return any(tool.run is each.run for each in self.checked)
+
     def offers(self, tool: Tool) -> bool:
         # SQL gives rows, and no scan of its result could tell which.
-        return tool.reads is None and self.shield.policy.tools.get(tool.name) != "deny"
-
-    def is_shared(self, column: str, label: str) -> bool:
-        return label in self.shield.holdings.scanner.shared_labels(column)
+        may_read = tool.reads is None or self._is_checked(tool)
+        return may_read and self.shield.policy.tools.get(tool.name) != "deny"
 
     def access(self, access: Access) -> Access:
         return ShieldedAccess(access, self.shield)
@@ -163,7 +182,7 @@ class Boundaries:
         try:
             if not self.offers(tool):
                 raise Denied(f"The Shield's policy denies {tool.name}.")
-            concerns = read_call(tool, arguments, shield).concerns
+            concerns = call_concerns(tool, arguments, shield)
             if path := path_of(tool, arguments, access):
                 concerns += path_concerns(tool, path, shield, self._home)
         except Denied:
@@ -178,19 +197,29 @@ class Boundaries:
         said, blocks = ", and ".join(concerns), shield.policy.ingress == "block"
         shield.audit.note("ingress", "blocked" if blocks else "asked", tool.name, f"it {said}")
         if blocks:
-            raise Denied(f"The Shield blocked it, because it {said}. Work with summaries instead.")
+            raise Denied(f"The Shield blocked it, because it {said}. Get figures from Query instead.")
         return f"The Shield asks, because this call {said}."
 
-    def running(self, tool: Tool, arguments: Arguments) -> AbstractContextManager[None]:
-        if code := code_of(tool, arguments):
-            self.shield.holdings.code.note(code, read_call(tool, arguments, self.shield).assigns)
-            self._loading[code] = Loading(code, self.shield)
-        return self.shield.running(seals=_acts(tool))
+    @contextmanager
+    def running(self, tool: Tool, arguments: Arguments) -> Iterator[None]:
+        coverage, namespace = self.shield.coverage, self._namespace
+        with self.shield.running(seals=_acts(tool)), ExitStack() as stack:
+            if (code := tool.python_in(arguments)) is not None:
+                # It may stop at any statement, so what it assigns may keep an old value.
+                follow = coverage.running(namespace, code, by_model=True, failed=lambda: True)
+                run = stack.enter_context(follow)
+                self._runs[id(arguments)] = run, coverage.reaches(namespace, run)
+            elif code_of(tool, arguments):
+                stack.enter_context(coverage.written.running())
+            yield
 
     async def egress(
         self, tool: Tool, arguments: Arguments, result: ToolResult, context: ToolContext, *, attached: bool
     ) -> CheckedResult:
         shield, policy, action = self.shield, self.shield.policy, ""
+        if self._is_checked(tool):
+            shield.audit.note("egress", "checked", tool.name)
+            return CheckedResult(result)
         try:
             if _acts(tool):
                 await self._follow()
@@ -199,31 +228,27 @@ class Boundaries:
                 return CheckedResult(
                     replace(result, images=result.images if policy.images else ()), released=True
                 )
-            if closure := self._closure(tool, arguments, result, context.access):
-                why, advice = closure
-                code = code_of(tool, arguments) if is_ours(tool, "RunPython") else ""
-                kept = egress.replaced(result, strict.outcome(result, code, advice), f"all output, as {why}")
-                shield.audit.note("egress", "withheld", tool.name, why)
+            boundary = "input" if attached else "egress"
+            if closed := await self._closed(tool, arguments, result, context):
+                kept = egress.replaced(result, *closed, images=policy.images)
             else:
-                ours = is_ours(tool, *_SAFE_TO_READ)
-                code, holdings = code_of(tool, arguments), shield.holdings
+                if is_ours(tool, "Write", "Edit") and (path := path_of(tool, arguments, context.access)):
+                    shield.coverage.written.clear(path)
+                kind: TextKind = "prose" if is_ours(tool, *_SAFE_TO_READ) else "result"
                 kept = egress.filtered(
-                    result,
-                    holdings.scanner,
-                    "prose" if ours else "result",
-                    images=policy.images,
-                    figures=bool(code) and not holdings.ranks(code),
+                    _without_hint(tool, result), shield.holdings.scanner, kind, images=policy.images
                 )
-                if kept.withheld:
-                    boundary = "input" if attached else "egress"
-                    rule = getattr(policy, boundary) if kept.in_text else "redact"
-                    if rule == "ask":
-                        context.output(f"\n{result.value}")
-                    action = await self._decide(boundary, rule, f"result of {tool.name}", kept.withheld)
-                    if action == "release":
-                        kept = egress.released(result, kept)
-                    if action == "block":
-                        kept = egress.replaced(result, f"{history.WITHHELD} {egress.ADVICE}", kept.withheld)
+            rule = getattr(policy, boundary) if kept.in_text else "redact"
+            if closed and (rule != "ask" or policy.strict):
+                shield.audit.note("egress", "withheld", tool.name, kept.withheld)
+            elif kept.withheld:
+                if rule == "ask":
+                    context.output(f"\n{result.value}")
+                action = await self._decide(boundary, rule, f"result of {tool.name}", kept.withheld)
+                if action == "release":
+                    kept = egress.released(result, kept)
+                if action == "block":
+                    kept = egress.replaced(result, f"{history.WITHHELD} {egress.ADVICE}", kept.withheld)
         except Exception as error:
             problem = error if isinstance(error, AgentError) else scan_failure(error)
             shield.audit.note("egress", "blocked", tool.name, "the check failed")
@@ -239,47 +264,54 @@ class Boundaries:
         return CheckedResult(kept.result, summary, egress.in_full(result), action == "release", key)
 
     async def _follow(self) -> None:
-        """A frame that this very call made must be indexed before its output is read."""
+        """This very call may have loaded what is protected."""
         try:
             await on_caller(self.shield.refresh)
         except AgentError as error:
             self._stale = error
             raise
 
-    def _closure(
-        self, tool: Tool, arguments: Arguments, result: ToolResult, access: Access
+    async def _closed(
+        self, tool: Tool, arguments: Arguments, result: ToolResult, context: ToolContext
     ) -> tuple[str, str] | None:
-        """If no scan can clear this result: why, for the user, and what the model is told."""
-        shield, holdings = self.shield, self.shield.holdings
-        loading = self._loading.get(code_of(tool, arguments))
-        is_indexed = loading is None or loading.settle(failed=result.is_error)
-        if self._is_sealed(tool, arguments, access):
-            return "it is strict", ""
-        # Any other variable is described by its first items.
-        name = (
-            str(arguments.get("name")) if is_ours(tool, "DescribeData") and not shield.policy.strict else ""
-        )
-        shows_items = bool(name) and not any(is_frame(each.get(name)) for each in shield.namespaces())
-        if holdings.unindexed and (shows_items or not _needs_no_index(tool, arguments)):
-            return "protected data is not loaded", not_loaded(shield)
-        if EVERYTHING in shield.policy.protect and (
-            not is_indexed
-            or (shows_items and reaches_unindexed(name, shield))
-            or (
-                not (is_ours(tool) or tool.name in shield.policy.tools)
-                and any(item.get("kind") == "table" for item in result.artifacts)
+        """If the result may hold protected data: what the model gets instead, and why, for the user."""
+        shield, namespace = self.shield, self._namespace
+        run, reached = self._runs.pop(id(arguments), (None, True))
+        if run and not reached:
+            # It may have made a protected table. Nor can it draw, so a picture is other code's.
+            reached = bool(result.images) or shield.coverage.reaches(namespace, run)
+        runs_code = bool(run) or (is_ours(tool) and bool(code_of(tool, arguments)))
+        if (runs_code and reached) or self._is_sealed(tool, arguments, context.access):
+            why = "the Shield is strict" if shield.policy.strict else "the code could reach protected data"
+            told = await on_caller(lambda: outlines.outcome(shield.coverage, result, run, namespace))
+            return told, f"all output, as {why}"
+        if shield.holdings.unindexed and not (run or _needs_no_index(tool, arguments)):
+            return f"{'It failed.' if result.is_error else 'Done.'} {not_loaded(shield)}", (
+                "all output, as protected data is not loaded"
             )
+        is_unknown = not (is_ours(tool) or tool.name in shield.policy.tools)
+        if (
+            is_unknown
+            and EVERYTHING in shield.policy.protect
+            and "table" in (a.get("kind") for a in result.artifacts)
         ):
-            return "it may hold rows that are in no dataframe", UNNAMED
+            return (
+                f"{history.WITHHELD} It gave a table, which the user saw.",
+                "a table, as every table is protected",
+            )
+        path = path_of(tool, arguments, context.access) if is_ours(tool, "Read", "Grep") else None
+        # Again, since code may have written the file after the call was admitted.
+        if path and shield.coverage.closes(path):
+            return history.WITHHELD, "all of a protected file"
         return None
 
     def _is_sealed(self, tool: Tool, arguments: Arguments, access: Access) -> bool:
         shield = self.shield
-        if shield.code_ran_at is None or is_ours(tool, *_SAFE_TO_READ, "ReadResult"):
+        if shield.code_ran_at is None or is_ours(tool, *_SAFE_TO_READ):
             return False
         if is_ours(tool, "Read") and (path := path_of(tool, arguments, access)):
             # Again, since a thread may have written the file after the call was admitted.
-            return not strict.is_older(path, shield.code_ran_at) or os.path.islink(arguments["file_path"])
+            return not is_older(path, shield.code_ran_at) or os.path.islink(arguments["file_path"])
         return is_ours(tool) or shield.policy.tools.get(tool.name) != "scan"
 
     async def reply(self, message: AssistantMessage) -> AssistantMessage:
@@ -327,7 +359,17 @@ def _needs_no_index(tool: Tool, arguments: Arguments) -> bool:
     """A notebook is given in outline, and a stored result has been checked before."""
     if is_ours(tool, "Read"):
         return str(arguments["file_path"]).endswith(".ipynb")
-    return is_ours(tool, *_SAFE_TO_READ, "ReadNotebook", "ReadResult")
+    return is_ours(tool, *_SAFE_TO_READ, "ReadNotebook")
+
+
+def _without_hint(tool: Tool, result: ToolResult) -> ToolResult:
+    """A hint draws on variables that the code did not name."""
+    before, hint, _ = result.value.partition("\nHint: ")
+    return (
+        replace(result, value=f"{before}\n{TRY_AGAIN}")
+        if hint and tool.python and result.is_error
+        else result
+    )
 
 
 def _acts(tool: Tool) -> bool:

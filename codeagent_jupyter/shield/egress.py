@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -11,15 +10,11 @@ from typing import Any
 from ..core.artifacts import VERSION, Artifact, artifact
 from ..core.text import counted
 from ..core.tools import ToolResult
-from .scan import Finding, Scan, Scanner, TextKind
+from .scan import Finding, Scanner, TextKind
 
-ADVICE = (
-    "The user saw it in full. Do not try to print it another way. "
-    "Print counts and statistics: up to 60 labelled groups, none of them small."
-)
+ADVICE = "The user saw it in full. Do not try to get it another way."
 _SAVED_TEXT = 20_000
 _TEXT = {"text/plain", "text/markdown", "text/latex"}
-_LAST_ROW = re.compile(r"\([\d,]+ more rows? not shown\)")
 _NOUNS = {"column": "run of values", "encoded": "encoded part", "pattern": "match", "scanner": "match"}
 _PLURALS = {"match": "matches", "run of values": "runs of values"}
 
@@ -48,23 +43,13 @@ def told(findings: Iterable[Finding]) -> str:
     )
 
 
-def filtered(
-    result: ToolResult, scanner: Scanner, kind: TextKind, *, images: bool, figures: bool = False
-) -> Filtered:
-    """As `prose`, the result's tables are taken to be aggregates, and only their values are checked.
-
-    `figures` says that none of its numbers has a reason to be one row's value.
-    """
+def filtered(result: ToolResult, scanner: Scanner, kind: TextKind, *, images: bool) -> Filtered:
+    """The second line, for a result that is not known to hold protected data."""
     passing = [_may_save(item, scanner, kind) for item in result.artifacts]
-    text, cut = _without_rows(result.value, zip(result.artifacts, passing, strict=True), scanner)
-    scan = scanner.scan(text, kind)
-    if figures and (lone := scanner.scan_figures(scan.text)).findings:
-        scan = Scan(lone.text, (*scan.findings, *lone.findings))
-    findings = [*scan.findings, *([Finding("table", count=cut)] if cut else [])]
-    # HTML and charts can hold rows in any form. Text that passes alone may still be part of a finding.
-    rich = [display for display in result.displays if not set(display["data"]) <= _TEXT]
+    scan = scanner.scan(result.value, kind)
+    findings = scan.findings
+    # Text that passes alone may still be part of a finding.
     displays = tuple(d for d in result.displays if not findings and _is_clean_text(d, scanner))
-    pictures = 0 if images else max(len(result.images), len(_pictures(result)))
 
     lines = [scan.text]
     if findings:
@@ -73,23 +58,24 @@ def filtered(
         lines.append(
             "[The Shield does not send pictures to you. Say only that it is drawn, not how it looks.]"
         )
-    counts = ((pictures, "picture"), (len(rich), "rich output"))
-    unread = ", ".join(counted(number, noun) for number, noun in counts if number)
+    unread = _unread(result, images)
     withheld = [told(findings), unread]
     if findings or not all(passing):
         artifacts = (*_as_text(scan.text), *(_pictures(result) if images else ()))
     else:
         artifacts = tuple(item for item in result.artifacts if images or item.get("kind") != "image")
-    if not findings and (not all(passing) or len(displays) + len(rich) < len(result.displays)):
+    if not findings and (not all(passing) or len(displays) + _rich(result) < len(result.displays)):
         withheld.append("what was shown to you alone")
     value = "\n".join(filter(None, lines))
     kept = ToolResult(value, result.images if images else (), artifacts, displays, result.is_error)
     return Filtered(kept, ", ".join(filter(None, withheld)), bool(findings), unread)
 
 
-def replaced(result: ToolResult, text: str, withheld: str) -> Filtered:
-    """Nothing of the result but whether it failed."""
-    return Filtered(ToolResult(text, artifacts=_as_text(text), is_error=result.is_error), withheld, True)
+def replaced(result: ToolResult, text: str, withheld: str, *, images: bool = False) -> Filtered:
+    """Nothing of the result but whether it failed, and its pictures if the user sends those."""
+    artifacts = (*_as_text(text), *(_pictures(result) if images else ()))
+    kept = ToolResult(text, result.images if images else (), artifacts, (), result.is_error)
+    return Filtered(kept, withheld, True, _unread(result, images))
 
 
 def released(result: ToolResult, kept: Filtered) -> Filtered:
@@ -113,6 +99,17 @@ def strings(value: Any) -> Iterator[str]:
         yield str(value)
 
 
+def _unread(result: ToolResult, images: bool) -> str:
+    pictures = 0 if images else max(len(result.images), len(_pictures(result)))
+    counts = ((pictures, "picture"), (_rich(result), "rich output"))
+    return ", ".join(counted(number, noun) for number, noun in counts if number)
+
+
+def _rich(result: ToolResult) -> int:
+    """HTML and charts can hold rows in any form."""
+    return sum(not set(display["data"]) <= _TEXT for display in result.displays)
+
+
 def _may_save(item: Artifact, scanner: Scanner, kind: TextKind) -> bool:
     payload, title = item.get("payload", {}), item.get("title", "")
     if item.get("version") != VERSION or scanner.scan(title, "prose").findings:
@@ -120,39 +117,12 @@ def _may_save(item: Artifact, scanner: Scanner, kind: TextKind) -> bool:
     match item.get("kind"):
         case "image":
             return not scanner.scan(payload["alt"], "prose").findings
-        case "table" if kind == "result":
-            return scanner.scan_table(payload)
         case "table":
             rows = [[column["name"] for column in payload["columns"]], *payload["rows"]]
             return not scanner.scan("\n".join(" | ".join(map(str, row)) for row in rows), kind).findings
         case "text" | "error" | "code" | "diff":
             return not any(scanner.scan(text, kind).findings for text in strings(list(payload.values())))
     return False
-
-
-def _without_rows(text: str, judged: Iterable[tuple[Artifact, bool]], scanner: Scanner) -> tuple[str, int]:
-    """Take out the text of each table that failed, unless the scan will remove just its failing rows."""
-    lines, at, cut = text.split("\n"), 0, 0
-    for item, passes in judged:
-        table = item.get("payload", {})
-        if item.get("kind") != "table" or not table.get("total_rows"):
-            continue
-        shape = re.compile(rf".*, {table['total_rows']:,} rows? x {table['total_columns']:,} columns?")
-        found = next((n for n in range(at, len(lines)) if shape.fullmatch(lines[n])), None)
-        if found is None:
-            continue
-        at = found + 1
-        # In describe(), a date or an id among the statistics goes by itself, and the rest can stay.
-        headings = [column["name"] for column in table["columns"]] + [row[0] for row in table["rows"][:4]]
-        if not passes and not ("count" in headings and "mean" in headings):
-            end = min(len(lines), at + 1 + len(table["rows"]))
-            last = (n + 1 for n in range(at, min(len(lines), end + 1)) if _LAST_ROW.fullmatch(lines[n]))
-            end = next(last, end)
-            findings = scanner.scan("\n".join(lines[found:end]), "result").findings
-            if not any(finding.kind == "table" for finding in findings):
-                lines[at:end] = ["[withheld: table]"]
-                cut += 1
-    return "\n".join(lines), cut
 
 
 def _as_text(text: str) -> tuple[Artifact, ...]:

@@ -1,22 +1,29 @@
-"""Finds the dataframes in a namespace, by their types alone."""
+"""Finds the dataframes in a namespace by their types alone, and copies and compares them."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from ..sql.kinds import kind_of
+from .scan.columns import read_columns
+
 _TABLES = {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
 _SERIES = {"pandas.Series", "polars.Series"}
 _MOST_ITEMS = 1_000
+_GLANCE_ROWS = 60
+_KINDS = {
+    "nested": r"struct|list|map|array|json|.*\[\d*\]$",
+    "boolean": "bool",
+    "date": "date|time",
+    "number": r"(?:u?(?:tiny|small|medium|big|huge)?int(?!erval)|float|double|real|dec|num|money|serial)",
+}
 
 
 def _classes(value: object) -> set[str]:
     return {f"{str(cls.__module__).partition('.')[0]}.{cls.__name__}" for cls in type(value).__mro__}
-
-
-def is_table(value: object) -> bool:
-    return bool(_classes(value) & _TABLES)
 
 
 def is_frame(value: object) -> bool:
@@ -46,8 +53,67 @@ def head(frame: Any, rows: int) -> Any:
     return frame.iloc[:rows] if _is_pandas(frame) else frame.slice(0, rows)
 
 
+def is_lazy(value: object) -> bool:
+    return (kind := kind_of(value)) is not None and kind.role in ("lazy", "remote")
+
+
+def is_connection(value: object) -> bool:
+    return (kind := kind_of(value)) is not None and kind.role == "connection"
+
+
+def kinds(frame: Any) -> dict[str, str]:
+    """Each column as `text`, `number`, `date`, `boolean` or `nested`. A type's own name can list values."""
+    if is_frame(frame):
+        return {column.name: column.kind for column in read_columns(head(frame, _GLANCE_ROWS))}
+    from ..sql.describing import lazy_columns
+
+    return {column.name: kind_of_type(column.type) for column in lazy_columns(frame) or ()}
+
+
+def kind_of_type(name: str) -> str:
+    """For the name of a type in a database or a lazy frame."""
+    return next((kind for kind, pattern in _KINDS.items() if re.match(pattern, name.lower())), "text")
+
+
+def shared(frame: Any) -> Any:
+    """A copy that shares the frame's memory until one of them is changed."""
+    return frame.copy(deep=False) if _is_pandas(frame) else frame.clone() if _is_polars(frame) else frame
+
+
+def is_same(frame: Any, copy: Any) -> bool:
+    """Whether the frame still holds what a `shared` or `frozen` copy of it does."""
+    if frame is copy or type(frame) is not type(copy) or not is_frame(frame):
+        return frame is copy
+    if not _is_pandas(frame) or frame.ndim == 1:
+        return bool(frame.equals(copy))
+    if not (frame.columns.equals(copy.columns) and frame.index.equals(copy.index)):
+        return False
+    pairs = zip(frame.items(), copy.items(), strict=True)
+    return all(_share_memory(one.array, other.array) or one.equals(other) for (_, one), (_, other) in pairs)
+
+
+def has_repeated_index(frame: Any) -> bool:
+    """As pandas leaves it where rows were repeated. A named index is a column, and may repeat."""
+    return _is_pandas(frame) and frame.index.names == [None] and not frame.index.is_unique
+
+
+def _share_memory(one: Any, other: Any) -> bool:
+    if one.dtype != other.dtype:
+        return False
+    if getattr(one.dtype, "storage", "") == "pyarrow":
+        return one.__arrow_array__() is other.__arrow_array__()
+    is_numpy = type(one).__name__ == "NumpyExtensionArray"
+    return is_numpy and one.__array__().__array_interface__ == other.__array__().__array_interface__
+
+
+def _is_polars(frame: object) -> bool:
+    return bool(_classes(frame) & {"polars.DataFrame", "polars.Series"})
+
+
 def frozen(frame: Any) -> Any:
     """A copy that later changes to the frame do not reach."""
+    if not is_frame(frame):
+        return frame
     if _is_pandas(frame):
         copy = frame.copy(deep=True)
         # Even a deep copy shares the labels' memory.

@@ -131,18 +131,13 @@ class Guard:
         KERNEL.audit.note("egress", "kept by you", f"result of {tool}")
 
     def protects(self, path: Path) -> bool:
-        if KERNEL.shield is None:
-            return False
-        from .calls import is_protected
-
-        return is_protected(path, KERNEL.shield)
+        return KERNEL.shield is not None and KERNEL.shield.coverage.closes(path)
 
     def description(self, earlier: Mapping[str, Any] | None) -> dict[str, Any] | None:
         """The Shield for a session to keep, with the names of the tables that it has had to know."""
         if KERNEL.shield is None:
             return None
-        held, computed = KERNEL.shield.holdings.latest, KERNEL.shield.holdings.computed
-        loaded = {name for name in held if held[name].target and name not in computed}
+        loaded = {name for name, held in KERNEL.shield.holdings.latest.items() if held.index}
         return KERNEL.shield.description() | {
             "indexed": sorted({*loaded, *(earlier or {}).get("indexed", ())})
         }
@@ -169,7 +164,8 @@ class Guard:
             async def guarded(layer: Layer) -> Model:
                 return guard.model(await connect(layer))
 
-            guard._shield = Boundaries(shield, host, self._project.home, Reviewer(guarded, host.emit, spent))
+            reviewer = Reviewer(guarded, host.emit, spent)
+            guard._shield = Boundaries(shield, host, self._project.home, reviewer, self._workspace.namespace)
             await guard._shield.begin()
         return guard
 
@@ -211,11 +207,12 @@ class Guard:
             return []
         from .tools import shield_tools
 
-        return shield_tools(self._shield.shield, self._workspace)
+        self._shield.checked = self._shield.checked or shield_tools(self._shield.shield, self._workspace)
+        return self._shield.checked
 
     def named_tools(self) -> Collection[str]:
         """Those that the Shield has a policy for."""
-        return self._shield.shield.policy.tools if self._shield else ()
+        return self._shield.shield.policy.tools.keys() - {"hooks"} if self._shield else ()
 
     def offers(self, tool: Tool) -> bool:
         return self._shield is None or self._shield.offers(tool)
@@ -244,12 +241,20 @@ class Guard:
         """AGENTS.md and the list of skills. Nothing is left of a text that is blocked."""
         return await self._shield.instructions(self.redact(text), what) if self._shield else self.redact(text)
 
-    async def context(self, describe: Callable[[], str]) -> str:
-        """What `describe` says of the user's variables, cells and errors."""
-        return self.redact(await (self._shield.context(describe) if self._shield else on_caller(describe)))
+    async def context(self, workspace: Workspace | None) -> str:
+        """What the model has yet to be told of the user's variables, cells and errors."""
+        if workspace is None:
+            return ""
+        return self.redact(
+            await (self._shield.context(workspace) if self._shield else on_caller(workspace.changes))
+        )
+
+    def from_hook(self, text: str) -> str:
+        """What a hook would tell the model."""
+        return self._shield.from_hook(self.redact(text)) if self._shield else self.redact(text)
 
     def relayed(self, text: str) -> str:
-        """Text from a hook or the file system that the model is about to be told."""
+        """Text from the gate or the file system that the model is about to be told."""
         return self._shield.relayed(self.redact(text)) if self._shield else self.redact(text)
 
     def briefing(self) -> str:
@@ -295,10 +300,6 @@ class Guard:
         # In a project that has used the Shield, a notebook file may hold rows even while it is off.
         suspect = tool.name in ("Read", "Grep") and await asyncio.to_thread(self._was_shielded)
         return "suspect" if suspect else "everything"
-
-    def is_shared(self, column: str, label: str) -> bool:
-        """Whether enough people have this label for it to be no secret."""
-        return self._shield is None or self._shield.is_shared(column, label)
 
     def running(self, tool: Tool, arguments: Arguments) -> AbstractContextManager[None]:
         return self._shield.running(tool, arguments) if self._shield else nullcontext()
@@ -474,11 +475,11 @@ class EarlierTurns:
             self._revised[id(message)] = (message, revised)
         return self._revised[id(message)][1]
 
-    def result(self, stamp: str, text: str) -> str:
-        """Whole, since a slice could split a value that has to go."""
+    def result(self, stamp: str, text: str, tool: str = "") -> str:
+        """Whole, since a slice could split a value that has to go. With no `tool`, it is a summary."""
         if not text or self._shield is None or stamp == self.stamp:
             return text
-        return UNTIL_INDEXED if self.blind else self._shield.revised(ToolMessage("", "", text)).text
+        return UNTIL_INDEXED if self.blind else self._shield.revised(ToolMessage("", tool, text)).text
 
 
 def _withheld(message: Message) -> Message:

@@ -14,24 +14,28 @@ from .state import Shield
 
 WITHHELD = "[withheld by the Shield]"
 
-_CONTEXT = re.compile(r"\A<context>\n.*?\n</context>\n\n", re.DOTALL)
+# The tools that check each figure before they give it.
+CHECKED = ("Query", "Stats", "Aggregate", "DescribeData")
+
+_CONTEXT = re.compile(r"\A(?:<context>\n.*?\n</context>\n\n){1,2}", re.DOTALL)
+_WORDS = ("", "Aggregate", "AskUser", "Skill", "Write")
 
 
 def revised(message: Message, shield: Shield) -> Message:
     """A message from before the present policy, as if it had passed the gates under it."""
-    strict = shield.policy.strict
     if isinstance(message, AssistantMessage):
         # Opaque reasoning cannot be read, and may repeat whatever the model had seen.
         return replace(message, opaque=None)
     if isinstance(message, UserMessage):
-        context = _CONTEXT.match(message.text)
-        if context is None:
-            return message
-        filtered = "" if strict else shield.scan(context[0], "result").text
-        return replace(message, text=filtered + message.text[context.end() :])
-    if message.name == "Aggregate":
-        return message
-    return replace(message, text=WITHHELD if strict else shield.scan(message.text, "result").text)
+        return replace(message, text=_CONTEXT.sub("", message.text))
+    # With no name it is a summary or a note. Nothing can show that any other result had no protected data.
+    if message.name not in _WORDS or (shield.policy.strict and message.name != "Aggregate"):
+        return replace(message, text=WITHHELD, images=())
+    return (
+        message
+        if message.name == "Aggregate"
+        else replace(message, text=shield.scan(message.text, "result").text)
+    )
 
 
 def outgoing(message: Message, shield: Shield) -> Message:
@@ -43,6 +47,8 @@ def outgoing(message: Message, shield: Shield) -> Message:
             tool_calls=tuple(_call(call, shield) for call in message.tool_calls),
         )
         return message if clean == message else replace(clean, opaque=None)
+    if isinstance(message, ToolMessage) and message.name in CHECKED and not message.images:
+        return message
     text = _around(message.text, [piece for piece in shield.released if piece in message.text], shield)
     kept = replace(message, text=text, images=message.images if shield.policy.images else ())
     return replace(kept, name=_name(kept.name, shield)) if isinstance(kept, ToolMessage) else kept

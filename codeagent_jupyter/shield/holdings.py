@@ -1,396 +1,377 @@
-"""What is protected right now, and an index of every version of it that there has been."""
+"""The tables that the user has registered, and the index by which the scan knows their values."""
 
 from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import weakref
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..core.errors import AgentError
-from ..core.shield_policy import EVERYTHING, ShieldPolicy
+from ..core.errors import AgentError, ToolError
+from ..core.shield_policy import EACH_ROW, EVERYTHING, ShieldPolicy, split_target
+from ..sql.kinds import is_database
 from .files import read_path, stamp
-from .frames import frames_in, frozen, head, is_table, variables
-from .lineage import (
-    Classed,
-    Columns,
-    classed,
-    corrected,
-    derives,
-    heritage,
-    is_numeric,
-    is_summary,
-    loosened,
-    own_names,
-    resembled,
-)
-from .provenance import Provenance
-from .scan import FrameIndex, Scanner, fingerprint, index_text
-from .scan.columns import read_columns
-from .sources import is_source
+from .flow import UNKNOWN, Origin
+from .frames import frames_in, frozen, is_connection, is_lazy, is_same, kind_of_type, kinds, shared, variables
+from .scan import FrameIndex, Scanner, classify, index_text
 from .store import Protection, Shape
-from .versions import covers, remainder, without
+from .tables import ProtectedTable, corrected, of_frame, of_schema
 
-Namespaces = Sequence[Mapping[str, Any]]
-# Each frame, after its variable and its own name.
-Found = Sequence[tuple[str, str, Any]]
+if TYPE_CHECKING:
+    from ..sql.engine import Table
 
-_DATABASES = (".db", ".db3", ".sqlite", ".sqlite3", ".duckdb", ".ddb")
+Namespace = Mapping[str, Any]
 
-
-@dataclass(frozen=True)
-class Terms:
-    """The part of the policy that a frame was classed and indexed under."""
-
-    k: int
-    strict: bool
-    target: str
-    corrections: str
+# A frame of up to this many rows that a query gave is taken for a result, not for a table of people.
+_RESULT_ROWS = 60
 
 
 @dataclass(frozen=True)
 class Held:
-    """One version of a frame or file. `index` is None for an aggregate, which its sources cover.
+    """A registered table, or a protected file's text. `target` is the entry of the policy that covers it."""
 
-    `target` is the entry of the policy that covers it, and is empty for a derived frame. `copy` is kept
-    under Strict, for the model's tools to read.
-    """
-
-    name: str
     target: str
-    rows: int
-    columns: Columns
-    index: FrameIndex | None
-    terms: Terms
-    copy: Any = None
-    is_whole: bool = True
+    table: ProtectedTable
+    index: FrameIndex | None = None
+    origin: Origin = Origin()  # noqa: RUF009
+    """Where its variable came from, as it was registered."""
+    terms: Hashable = None
+    """The part of the policy that it was classed under."""
+    value: Callable[[], Any] = lambda: None
+    """A weak reference to the user's own object."""
 
     @property
     def shape(self) -> Shape:
-        return Shape.of(self.rows, self.columns)
+        return Shape.of(self.table.rows or 0, self.table.columns)
 
 
 class Holdings:
-    """`uncovered` says why each target that can be read here has no index. `absent` has those whose table
-    is not in this kernel. `expected` is what the project remembers."""
+    """`uncovered` says why each target cannot be protected, and `unscanned` why one that is has no index.
+    `expected` is what the project remembers."""
 
-    def __init__(self) -> None:
+    def __init__(self, origin: Callable[[Namespace, str], Origin] = lambda *_: Origin()) -> None:
         self.latest: dict[str, Held] = {}
         self.uncovered: dict[str, str] = {}
+        self.unscanned: dict[str, str] = {}
         self.expected = Protection()
+        self.scanner = Scanner((), ShieldPolicy.k)
+        self._origin = origin
+        self._policy = ShieldPolicy()
         self._found: set[Shape] = set()
         self._aliases: dict[str, str] = {}
-        self.code = Provenance()
-        self.scanner = Scanner((), ShieldPolicy.k)
-        self._policy = ShieldPolicy()
-        self._versions: dict[tuple[str, Hashable], Held] = {}
-        self._paths: dict[str, tuple[Hashable, str]] = {}
-        self._unrelated: frozenset[frozenset[str]] = frozenset()
+        self._earlier: dict[str, list[FrameIndex]] = {}
+        self._stamps: dict[str, Hashable] = {}
+        self._catalogs: dict[str, frozenset[Shape]] = {}
         self._built_from: Hashable = None
 
     @property
-    def computed(self) -> set[str]:
-        return self.code.computed
+    def tables(self) -> list[ProtectedTable]:
+        return [held.table for held in self.latest.values() if held.table.columns]
 
     @property
     def column_names(self) -> set[str]:
-        return {column for held in self.latest.values() for column in held.columns}
-
-    @property
-    def indexed(self) -> set[str]:
-        """The variables and files that have an index."""
-        return {name.partition("#")[0] for name, held in self.latest.items() if held.index}
+        return {name for table in self.tables for name in table.columns if name not in table.hidden}
 
     @property
     def absent(self) -> dict[str, str]:
         """Why, by target. Under `*`, these are the tables that were there when it was asked for."""
-        taken, absent = {held.target for held in self._versions.values()}, {}
+        taken, absent = {held.target for held in self.latest.values()} | self._stamps.keys(), {}
         for target in self._policy.protect:
-            shapes = self.expected.shapes.get(target, frozenset())
+            shapes = {shape for shape in self.expected.shapes.get(target, ()) if not shape.is_in_a_database}
             if target in self.uncovered:
                 continue
             if missing := shapes - self._found:
                 rows, columns = max((shape.rows, len(shape.columns)) for shape in missing)
                 absent[target] = f"no dataframe here has its {rows:,} rows and {columns:,} columns"
-            elif not (shapes or target in taken or target in self._paths or target == EVERYTHING):
+            elif not (shapes or target in taken or target == EVERYTHING):
                 absent[target] = "it is not loaded"
         return absent
 
     @property
     def unindexed(self) -> dict[str, str]:
-        """The targets whose values could not be recognised. Every frame is covered meanwhile."""
+        """The targets of which nothing is known. No variable or file is shown to be open meanwhile."""
         return self.uncovered | self.absent
 
     def shapes(self, target: str) -> frozenset[Shape]:
-        """Those of a variable's tables. Under `*`, of the tables that the others may have come from."""
-        own = [held for held in self.latest.values() if held.index and held.target == target]
-        if target != EVERYTHING:
-            return frozenset(held.shape for held in own if not os.path.isabs(target))
-        roots: list[Shape] = []
-        for held in sorted(own, key=lambda held: -held.rows):
-            given = len(held.shape.columns) > 1 and held.name.partition("#")[0] not in self.computed
-            if given and not any(map(held.shape.resembles, roots)):
-                roots.append(held.shape)
-        return frozenset(roots)
+        """What a variable's or a database's tables are known again by."""
+        if target in self._catalogs:
+            return self._catalogs[target]
+        own = [held for held in self.latest.values() if held.target == target and not os.path.isabs(target)]
+        if target == EVERYTHING:
+            own = [held for held in own if held.index and len(held.table.columns) > 1]
+        return frozenset(held.shape for held in own)
 
     def release(self, targets: Collection[str]) -> None:
         """Let go of what the user has stopped protecting."""
         self.latest = {name: held for name, held in self.latest.items() if held.target not in targets}
-        self._versions = {key: held for key, held in self._versions.items() if held.target not in targets}
         self._aliases = {name: target for name, target in self._aliases.items() if target not in targets}
         for target in targets:
-            self.uncovered.pop(target, None)
-            self._paths.pop(target, None)
-
-    def ranks(self, code: str) -> bool:
-        return self.code.ranks(code, {name for name, held in self.latest.items() if held.index})
+            for known in (self.uncovered, self.unscanned, self._stamps, self._catalogs):
+                known.pop(target, None)
 
     def refresh(
-        self, policy: ShieldPolicy, namespaces: Namespaces, only: Collection[str] | None = None
+        self,
+        policy: ShieldPolicy,
+        namespaces: Sequence[Namespace],
+        asked: Collection[str] = (),
+        *,
+        sealed: bool = False,
     ) -> None:
-        """Index what is new or changed, or just that of the targets in `only`. It reads user objects."""
+        """Register what is new. What the user has just `asked` for is taken as it is now, and once the
+        Shield is `sealed` nothing else is. It reads the user's objects."""
         self._policy = policy
-        found = [
-            (variable, name, frame)
-            for namespace in namespaces
-            for variable, value in variables(namespace)
-            for name, frame in frames_in(variable, value)
-        ]
-        named = {*policy.protect, *(policy.raw if EVERYTHING in policy.protect else ())}
+        named = {*policy.protect, *(policy.raw if EVERYTHING in policy.protect else ())} - {EVERYTHING}
+        found = [(space, *each) for space in namespaces for each in variables(space)]
+        # Of two variables with one name, the first is registered, and the other is protected as derived.
+        found = list({each[1]: each for each in reversed(found)}.values())[::-1]
         try:
-            if only is None:
+            if not sealed:
                 self._find_renamed(found, named)
-            for target in named.intersection(named if only is None else only) - {EVERYTHING}:
-                self.uncovered.pop(target, None)
-                if os.path.isabs(target):
-                    self._take_path(target)
-                else:
-                    self._take_variable(target, found, namespaces)
+            for target in named.intersection(asked) if sealed else named:
+                self._take_target(target, found, target in asked)
+            if EVERYTHING in (asked if sealed else policy.protect):
+                self._take_roots([each for each in found if each[1] not in {*named, *self._aliases}], asked)
             self.recognise()
-            if only is None or EVERYTHING in only:
-                unrelated = set()
-                # Largest first, so that a source is indexed before what was computed from it.
-                for variable, name, frame in sorted(found, key=lambda item: -len(item[2])):
-                    if variable not in named and variable not in self._aliases:
-                        with _indexing(name):
-                            if self._is_unrelated(variable, name, frame):
-                                unrelated.add(own_names(frame, [h.rows for h in self.latest.values()]))
-                            else:
-                                self._take_other(variable, name, frame)
-                self._unrelated = frozenset(unrelated)
-                self.recognise()
         finally:
             self._rebuild()
 
-    def columns_of(self, name: str, frame: Any) -> Columns:
-        """The classes for any frame, protected or not."""
-        held = self.latest.get(name)
-        return classed(frame, self._policy.k, held.columns if held else self._heritage(name, frame))
+    def recognise(self) -> None:
+        """Note which of the expected tables are here."""
+        if missing := {shape for each in self.expected.shapes.values() for shape in each} - self._found:
+            here = [held.shape for held in self.latest.values()]
+            self._found |= {shape for shape in missing if any(each.holds(shape) for each in here)}
 
-    def lost_people(self, name: str) -> tuple[str, str] | None:
-        """The source, and its column of people, if `name` has many rows a person without saying whose."""
-        part = self.latest.get(name)
-        if part is None or part.index is None or part.index.people or part.target not in ("", EVERYTHING):
-            return None
-        derived, names = not part.target or name in self.computed, part.columns.keys()
-        for whole in self.latest.values():
-            if whole.index and (people := whole.index.people) and people.column not in names:
-                shared = len(names & whole.columns.keys())
-                if shared == len(names) or (derived and 2 * shared >= len(names)):
-                    return whole.name, people.column
-        return None
-
-    def _find_renamed(self, found: Found, named: Collection[str]) -> None:
+    def _find_renamed(self, found: Sequence[tuple[Namespace, str, Any]], named: Collection[str]) -> None:
         """A remembered table that is loaded under another name is protected as it was under its own."""
-        for target, shapes in self.expected.shapes.items():
-            if target != EVERYTHING and target in named and (missing := shapes - self._found):
-                for variable, name, frame in found:
-                    with _indexing(name):
+        for target in self.absent.keys() & named:
+            missing = self.expected.shapes.get(target, frozenset()) - self._found
+            for _, variable, value in found if missing else ():
+                for name, frame in frames_in(variable, value):
+                    with _reading(name):
                         if variable not in named and any(map(_shape(frame).holds, missing)):
                             self._aliases.setdefault(variable, target)
 
-    def recognise(self) -> None:
-        """Note which of the expected tables are indexed."""
-        if missing := {shape for each in self.expected.shapes.values() for shape in each} - self._found:
-            here = [held.shape for held in self.latest.values() if held.index and held.target]
-            self._found |= {shape for shape in missing if any(each.holds(shape) for each in here)}
+    def _take_target(self, target: str, found: Sequence[tuple[Namespace, str, Any]], asked: bool) -> None:
+        source, _ = split_target(target)
+        self.uncovered.pop(target, None)
+        if os.path.isabs(source):
+            if not os.path.exists(source):
+                self.uncovered[target] = "no such file"
+            elif is_database(source, {}) and os.path.isfile(source):
+                self._take_database(target, {}, asked)
+            else:
+                self._take_path(target)
+        for space, variable, value in found:
+            if source not in (variable, self._aliases.get(variable)) or value is None:
+                continue
+            if is_connection(value):
+                self._take_database(target, space, asked)
+            elif not (frames := _tables_in(variable, value)):
+                self.uncovered[target] = "it is not a table or a connection now"
+            else:
+                for name, frame in frames:
+                    self._take(name, target, frame, self._origin(space, variable), asked)
 
-    def _take_variable(self, target: str, found: Found, namespaces: Namespaces) -> None:
-        for variable, name, frame in found:
-            if variable == target or self._aliases.get(variable) == target:
-                with _indexing(name):
-                    self._take(name, target, frame, fingerprint(frame))
-        for value in (namespace[target] for namespace in namespaces if target in namespace):
-            if value is not None and not any(frames_in(target, value)):
-                kind = "a lazy frame or a connection" if is_source(value) else "not a dataframe now"
-                self.uncovered[target] = f"it is {kind}"
+    def _take_roots(self, found: Sequence[tuple[Namespace, str, Any]], asked: Collection[str]) -> None:
+        """Under `*`: the tables that no other gave rise to. The rest are protected as derived from them."""
+        holders = {
+            variable for _, variable, value in found if _tables_in(variable, value)
+        } | self.latest.keys()
+        connections = {variable for _, variable, value in found if is_connection(value)}
+        frames = [(space, v, *each) for space, v, value in found for each in _tables_in(v, value)]
+        for space, variable, name, frame in sorted(frames, key=lambda each: -(_rows(each[3]) or 0)):
+            origin, rows = self._origin(space, variable), _rows(frame)
+            with _reading(name):
+                shape = _shape(frame)
+            if name not in self.latest and not any(map(shape.holds, self._missing())):
+                is_result = origin.sources & connections and rows is not None and rows <= _RESULT_ROWS
+                if origin.by_model or is_result or origin.sources & (holders - {variable}):
+                    continue
+                # Where no known code made it, its columns are all that there is to go by.
+                larger = (held.shape for held in self.latest.values() if held.shape.rows >= shape.rows)
+                if origin.sources == {UNKNOWN} and any(each.columns >= shape.columns for each in larger):
+                    continue
+            self._take(name, EVERYTHING, frame, origin, EVERYTHING in asked)
+            self.recognise()
+
+    def _missing(self) -> frozenset[Shape]:
+        return self.expected.shapes.get(EVERYTHING, frozenset()) - self._found
+
+    def _take(self, name: str, target: str, frame: Any, origin: Origin, asked: bool) -> None:
+        policy, terms, held = self._policy, self._terms(target), self.latest.get(name)
+        with _reading(name):
+            if held and not asked and not self._is_renewed(held, frame, origin):
+                if held.terms == terms:
+                    return
+                frame, origin = held.table.data, held.origin
+            copy = frozen(frame) if policy.strict else shared(frame)
+            table = (
+                of_schema(name, kinds(copy), copy)
+                if is_lazy(copy)
+                else of_frame(name, copy, policy.k, policy.columns.get(target))
+            )
+            if origin.by_model and not asked:
+                # Only the columns that the project remembers are known not to be named after values.
+                known = [each for each in self.expected.shapes.get(target, ()) if _shape(copy).holds(each)]
+                hidden = (c for c in table.columns if not any(each.holds(Shape.of(0, [c])) for each in known))
+                table = replace(table, derived=True, hidden=frozenset(hidden))
+            self._keep(Held(target, table, None, origin, terms, weakref.ref(frame)))
+
+    def _is_renewed(self, held: Held, frame: Any, origin: Origin) -> bool:
+        """Whether the variable has values that its index lacks. A filter or a new measure brings none."""
+        table = held.table
+        if origin.by_model:
+            return held.target in self.absent and (_rows(frame) or 0) > (table.rows or 0)
+        if held.value() is not frame and table.name.partition("#")[0] not in origin.sources:
+            return True
+        if is_lazy(frame) or self._policy.strict:
+            return not is_same(frame, table.data)
+        if len(frame) > (table.rows or 0):
+            return True
+        texts = [name for name, kind in kinds(frame).items() if kind == "text" and name not in table.columns]
+        return bool(texts) and "identifier" in map(classify(frame, self._policy.k).get, texts)
 
     def _take_path(self, target: str) -> None:
-        state = (stamp(Path(target)), self._terms(target))
-        if self._paths.get(target, (None, ""))[0] != state:
-            contents, name = read_path(Path(target)), os.path.basename(target)
-            with _indexing(name):
-                for each, table in contents.tables.items():
-                    self._take(each, target, table, fingerprint(table))
-                if contents.text:
-                    name += " (text)" * (name in contents.tables)
-                    held = Held(name, target, 0, {}, index_text(name, contents.text), state[1])
-                    self._keep(held, hash(contents.text))
-            is_database = contents.problem and Path(target).is_file() and target.lower().endswith(_DATABASES)
-            self._paths[target] = (state, "it is a database" if is_database else contents.problem)
-        if problem := self._paths[target][1]:
-            self.uncovered[target] = problem
-
-    def _is_covered(self, variable: str) -> bool:
-        # In the settings, `patients` means a folder if there is one. The variable must not go without.
-        names = {os.path.basename(target) for target in self._policy.protect}
-        return bool(self.unindexed or names & {EVERYTHING, variable})
-
-    def _is_unrelated(self, variable: str, name: str, frame: Any) -> bool:
-        latest = self.latest.get(name)
-        if (
-            self._is_covered(variable)
-            or variable in self.computed
-            or not is_table(frame)
-            or (latest and latest.index)
-        ):
-            return False
-        return not derives(frame, self._heritage(name, frame), self._rebuild())
-
-    def _take_other(self, variable: str, name: str, frame: Any) -> None:
-        everything = EVERYTHING in self._policy.protect
-        covered, computed = self._is_covered(variable), variable in self.computed
-        # A lone column is as often a mask or residuals as data, and its source covers it.
-        if not is_table(frame) and (not covered or (computed and is_numeric(frame))):
+        if self._stamps.get(target) == (state := (stamp(Path(target)), self._terms(target))):
             return
-        latest, inherited = self.latest.get(name), self._heritage(name, frame)
-        known = latest is not None and latest.index is not None
-        version, terms = fingerprint(frame), self._terms(EVERYTHING if everything else "")
-        if self._is_known(name, version, terms, frame):
+        contents, name = read_path(Path(target)), os.path.basename(target)
+        with _reading(name):
+            for each, frame in contents.tables.items():
+                self._keep(
+                    Held(
+                        target,
+                        of_frame(each, frame, self._policy.k, self._policy.columns.get(target)),
+                        None,
+                        _FROM_A_FILE,
+                        state[1],
+                    )
+                )
+            if contents.text:
+                name += " (text)" * (name in contents.tables)
+                self._keep(
+                    Held(target, ProtectedTable(name, {}), index_text(name, contents.text), _FROM_A_FILE)
+                )
+        self._stamps[target] = state
+        self.unscanned.pop(target, None)
+        if contents.problem:
+            self.unscanned[target] = contents.problem
+
+    def _take_database(self, target: str, namespace: Namespace, asked: bool) -> None:
+        """From its catalog. No row is fetched."""
+        source, wanted = split_target(target)
+        if not asked and self._stamps.get(target) == self._terms(target):
             return
-        own = latest.columns if latest and known and latest.terms == terms else {}
-        columns = classed(frame, self._policy.k, {**inherited, **own})
-        earlier = self._versions.get((name, version))
-        sources = [held.index for held in self._versions.values() if held.index and held.name != name]
-        derived = (computed or not covered) and variable not in self.code.loaded and not self.unindexed
-        summary = not (earlier and earlier.index) and is_summary(
-            frame, self._rebuild(), sources, self.code.written, derived=derived
+        try:
+            tables = _catalog(source, namespace)
+        except ToolError:
+            self.uncovered[target] = "its tables could not be listed"
+            return
+        if not (own := [table for table in tables if is_named(table, wanted)]) and wanted:
+            self.uncovered[target] = "its database has no such table"
+            return
+        for table in own:
+            self._keep(Held(target, of_table(source, table), terms=self._terms(target)))
+        self._stamps[target], self._catalogs[target] = self._terms(target), frozenset(map(shape_of, tables))
+
+    def _keep(self, held: Held) -> None:
+        policy, name, target = self._policy, held.table.name, held.target
+        table, earlier = corrected(held.table, policy, target), self.latest.get(name)
+        is_new = not (earlier and earlier.terms == held.terms)
+        if is_new and table.columns and name in (target, os.path.basename(target), target.replace("#", ".")):
+            self._check_corrections(table, target)
+        index = held.index
+        if table.rows is not None:
+            index = FrameIndex.build(name, table.data, table.columns, policy.k, raw=table.exempt)
+        # Its earlier values can linger in lists, outputs and files.
+        before = (
+            [*self._earlier.get(name, ()), earlier.index] if earlier and earlier.index and not is_new else []
         )
-        index = None if summary else self._index(name, frame, version, columns)
-        target = EVERYTHING if everything and not summary else ""
-        self._keep(Held(name, target, len(frame), columns, index, terms, self._copy(target, frame)), version)
+        self._earlier[name] = before[:1] + before[1:][-2:]
+        self.latest[name] = replace(held, table=table, index=index)
 
-    def _take(self, name: str, target: str, frame: Any, version: Hashable) -> None:
-        policy, terms = self._policy, self._terms(target)
-        if self._is_known(name, version, terms, frame):
-            return
-        earlier = self.latest.get(name)
-        columns = classed(frame, policy.k, earlier.columns if earlier and earlier.terms == terms else {})
-        classes, raw = policy.columns.get(target, {}), policy.raw.get(target, {})
-        columns = corrected(columns, classes, raw)
-        if name in (target, os.path.basename(target)) and not (earlier and earlier.terms == terms):
-            # A remembered class may be for a column that a later cell adds.
-            remembered = self.expected.block.get("columns", {}).get(target, {}).keys() - columns.keys()
-            _check_corrections(name, [each for each in (*classes, *raw) if each not in remembered], columns)
-        index = self._index(name, frame, version, columns)
-        self._keep(Held(name, target, len(frame), columns, index, terms, self._copy(target, frame)), version)
+    def _check_corrections(self, table: ProtectedTable, target: str) -> None:
+        policy, said = self._policy, self.expected.block
+        # A remembered class may be for a column that a later cell adds.
+        remembered = {*said.get("columns", {}).get(target, ()), said.get("person", {}).get(target), EACH_ROW}
+        classed = [*policy.columns.get(target, ()), *policy.raw.get(target, ())]
+        for column in {*classed, policy.person.get(target, EACH_ROW)} - remembered - table.columns.keys():
+            guess = "".join(
+                f" Did you mean `{c}`?" for c in difflib.get_close_matches(column, table.columns, 1)
+            )
+            raise AgentError(f"`{table.name}` has no column `{column}` for the Shield to class.{guess}")
+        if classed and all(name in table.exempt or cls == "open" for name, cls in table.columns.items()):
+            raise AgentError(f"That would leave no column of `{table.name}` protected.")
 
-    def _is_known(self, name: str, version: Hashable, terms: Terms, frame: Any) -> bool:
-        held = self._versions.get((name, version))
-        if held is None or held.terms != terms:
-            return False
-        if held.copy is None:
-            held = self._versions[name, version] = replace(held, copy=self._copy(held.target, frame))
-        self.latest[name] = held
-        return True
-
-    def _index(self, name: str, frame: Any, version: Hashable, columns: Columns) -> FrameIndex:
-        for (_, other), held in self._versions.items():
-            if held.index and other == version and held.columns == columns and held.terms.k == self._policy.k:
-                return held.index
-        classes = {column: each.cls for column, each in columns.items()}
-        raw = {column for column, each in columns.items() if each.raw}
-        return FrameIndex.build(name, frame, classes, self._policy.k, raw=raw)
-
-    def _keep(self, held: Held, version: Hashable) -> None:
-        """Earlier versions stay: their values can linger in lists, outputs and files."""
-        for key, old in list(self._versions.items()):
-            if old.name == held.name:
-                if old.index is None or (held.index and covers(held.index, old.index)):
-                    del self._versions[key]
-                else:
-                    self._versions[key] = replace(old, copy=None)
-        self.latest[held.name] = self._versions[held.name, version] = held
-        own = {key: each for key, each in self._versions.items() if key[0] == held.name and each.index}
-        # The first and the last two stay whole, so that memory does not grow with each change.
-        for key in [key for key, each in own.items() if each.is_whole][1:-2]:
-            old = self._versions.pop(key)
-            others = [each.index for each in self._versions.values() if each.name == old.name and each.index]
-            if old.index and (index := remainder(old.index, others)):
-                self._versions[old.name, object()] = replace(old, index=index, is_whole=False)
-
-    def _copy(self, target: str, frame: Any) -> Any:
-        return frozen(frame) if self._policy.strict and target else None
-
-    def _terms(self, target: str) -> Terms:
+    def _terms(self, target: str) -> Hashable:
         policy = self._policy
-        own = (policy.columns.get(target), policy.raw.get(target))
-        inherits = target in ("", EVERYTHING)
-        return Terms(policy.k, policy.strict, target, repr((policy.columns, policy.raw) if inherits else own))
+        own = (policy.columns.get(target), policy.raw.get(target), policy.person.get(target))
+        return policy.k, policy.strict, target, repr(own)
 
-    def _heritage(self, name: str, frame: Any) -> dict[str, Classed]:
-        """From the frames that it resembles, above all the named ones. Their identifiers always pass on."""
-        sources = [held for held in self.latest.values() if held.target and held.name != name]
-        larger = [held.columns for held in sources if held.target == EVERYTHING and held.rows >= len(frame)]
-        named = [held.columns for held in sources if held.target != EVERYTHING]
-        identifiers = {n: c for n, c in heritage(named).items() if c.is_secret}
-        return heritage(resembled(frame, larger)) | identifiers | heritage(resembled(frame, named))
-
-    def _rebuild(self) -> Scanner:
-        policy, unrelated = self._policy, self._unrelated
-        parts = tuple(dict.fromkeys((h.index, self._freed(h)) for h in self._versions.values() if h.index))
-        if self._built_from != (made_of := (parts, policy.k, policy.patterns, policy.scanners, unrelated)):
-            indexes = [without(index, freed) if freed else index for index, freed in parts]
-            patterns = [pattern for _, pattern in policy.patterns]
-            self.scanner = Scanner(indexes, policy.k, patterns, policy.scanners, unrelated)
+    def _rebuild(self) -> None:
+        policy, latest = self._policy, self.latest
+        indexes = [i for name, held in latest.items() for i in (*self._earlier[name], held.index) if i]
+        if self._built_from != (made_of := (tuple(indexes), policy.k, policy.patterns, policy.scanners)):
+            self.scanner = Scanner(indexes, policy.k, [each for _, each in policy.patterns], policy.scanners)
             self._built_from = made_of
-        return self.scanner
 
-    def _freed(self, held: Held) -> frozenset[str]:
-        freed: frozenset[str] = frozenset()
-        for source in self.latest.values():
-            corrections = [
-                *self._policy.columns.get(source.target, ()),
-                *self._policy.raw.get(source.target, ()),
-            ]
-            if corrections and held.target in (source.target, EVERYTHING, ""):
-                freed |= loosened(held.columns, source.columns, corrections)
-        return freed
+
+_FROM_A_FILE = Origin(frozenset(), frozenset())
+
+
+def of_table(source: str, table: Table) -> ProtectedTable:
+    columns = {column.name: kind_of_type(column.type) for column in table.columns}
+    return of_schema(f"{source}.{table.label}", columns)
+
+
+def shape_of(table: Table) -> Shape:
+    return Shape.of(Shape.IN_A_DATABASE, [f"table {table.parts[-1]}", *(each.name for each in table.columns)])
+
+
+def is_named(table: Table, name: str) -> bool:
+    """With no name, every table is."""
+    parts = name.lower().split(".")
+    return not name or [part.lower() for part in table.parts[-len(parts) :]] == parts
+
+
+def _catalog(source: str, namespace: Namespace) -> list[Table]:
+    from sqlglot import exp
+
+    from ..sql.engine import engine_errors
+    from ..sql.sources import named_source
+    from ..sql.stopping import Cancellation
+
+    def filled(table: Table) -> Table:
+        with suppress(ToolError):
+            return engine.find([exp.to_identifier(part, quoted=True) for part in table.parts]) or table
+        return table
+
+    with engine_errors(), named_source(source, namespace).open(Cancellation()) as engine:
+        return [table if table.columns else filled(table) for table in engine.catalog()]
+
+
+def _tables_in(variable: str, value: Any) -> list[tuple[str, Any]]:
+    return [(variable, value)] if is_lazy(value) else list(frames_in(variable, value))
+
+
+def _rows(frame: Any) -> int | None:
+    return None if is_lazy(frame) else len(frame)
 
 
 def _shape(frame: Any) -> Shape:
-    return Shape.of(len(frame), (column.name for column in read_columns(head(frame, 1))))
-
-
-def _check_corrections(name: str, corrections: list[str], columns: Columns) -> None:
-    for column in corrections:
-        if column not in columns:
-            guess = "".join(f" Did you mean `{c}`?" for c in difflib.get_close_matches(column, columns, 1))
-            raise AgentError(f"`{name}` has no column `{column}` for the Shield to class.{guess}")
-    if corrections and all(column.raw or column.cls == "open" for column in columns.values()):
-        raise AgentError(f"That would leave no column of `{name}` protected.")
+    return Shape.of(_rows(frame) or 0, kinds(frame))
 
 
 @contextmanager
-def _indexing(name: str) -> Iterator[None]:
+def _reading(name: str) -> Iterator[None]:
     try:
         yield
-    except AgentError:
-        raise
     except Exception as error:
+        if isinstance(error, AgentError) and not isinstance(error, ToolError):
+            raise
         # Only the type, since the message may quote a value.
         raise AgentError(
             f"The Shield could not index `{name}` ({type(error).__name__}), so nothing is sent. "

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 class HasVariables(Protocol):
     namespace: dict[str, Any]
+    shell: Any
 
 
 class Kernel:
@@ -30,11 +31,13 @@ class Kernel:
         self.failure = ""
         self.audit = Audit()
         self._project: Project | None = None
+        self._followed: tuple[Shield | None, Any] = (None, None)
         self._workspaces: weakref.WeakSet[HasVariables] = weakref.WeakSet()
 
     def watch(self, workspace: HasVariables) -> None:
         """Have the Shield follow these variables, for as long as the workspace lives."""
         self._workspaces.add(workspace)
+        self._follow_cells()
 
     def namespaces(self) -> list[Mapping[str, Any]]:
         return list({id(each.namespace): each.namespace for each in list(self._workspaces)}.values())
@@ -73,10 +76,35 @@ class Kernel:
             from .state import Shield
 
             self.shield = Shield(self.namespaces, self.audit)
-        self.shield.store = _store(self._project) if self._project else None
         if self._project:
             self.audit.log_of(self._project)
+        self.shield.store = store = _store(self._project) if self._project else None
+        self.shield.coverage.written.project = self._project
+        self.shield.coverage.written.log = store.log if store else None
+        self._follow_cells()
         return self.shield
+
+    def _follow_cells(self) -> None:
+        """Those that the user has run, and then each as it runs, for as long as this Shield is on."""
+        shield, shell = self.shield, next((each.shell for each in list(self._workspaces) if each.shell), None)
+        if shield is None or shell is None or self._followed == (shield, shell):
+            return
+        self._followed, alive = (shield, shell), weakref.ref(shield)
+        shield.coverage.recall_cells(shell)
+
+        def before(info: Any) -> None:
+            if self.shield is None or self.shield is not alive():
+                shell.events.unregister("pre_run_cell", before)
+                shell.events.unregister("post_run_cell", after)
+            else:
+                self.shield.coverage.cell_begins(shell.user_ns, info.raw_cell or "")
+
+        def after(result: Any) -> None:
+            if self.shield:
+                self.shield.coverage.cell_ended(failed=not (result and result.success))
+
+        shell.events.register("pre_run_cell", before)
+        shell.events.register("post_run_cell", after)
 
     def turn_off(self, targets: Collection[str] = ()) -> None:
         """For these targets, or for all. Only for a person's confirmed command. Raises OSError."""
@@ -88,7 +116,7 @@ class Kernel:
             _store(self._project).clear()
         if self.shield:
             self.audit.note("policy", "turned off", "%agent protect")
-        self.shield, self.failure = None, ""
+        self.shield, self.failure, self._followed = None, "", (None, None)
 
     def description(self) -> dict[str, Any] | None:
         """What is protected, as JSON that holds no values. None while the Shield is off."""

@@ -8,10 +8,6 @@ from collections.abc import Iterator
 from ..core.shield_policy import EVERYTHING
 from .state import Shield, as_typed
 
-UNNAMED = (
-    "Only the user sees the output, because it may hold rows that are in no dataframe variable. Assign "
-    "what you read straight to one, as in `df = pd.read_sql(...)` or `df = lazy.collect()`, and work on that."
-)
 _MOST_NAMES = 30
 
 
@@ -22,10 +18,12 @@ def caveats(shield: Shield) -> Iterator[str]:
         if target == EVERYTHING:
             what, again = "A table that `%agent protect` covered is", "%agent protect"
         yield (
-            f"{what} not indexed yet: {why}. Until it is loaded, the model gets no output and no file, "
+            f"{what} not loaded yet: {why}. Until it is, the model gets no cell and no file, "
             f"and your prompt cannot be checked for its values. Run the cells that load it. "
             f"If it has changed, run `{again}`. To stop protecting it, add `--off`."
         )
+    for target, why in shield.holdings.unscanned.items():
+        yield f"`{target}` is protected, but your prompts cannot be checked for all of its values: {why}."
     if shield.unsaved:
         yield f"The Shield lasts only until this kernel ends, since it could not be saved: {shield.unsaved}."
     for frame, reasons in shield.policy.raw.items():
@@ -39,35 +37,31 @@ def caveats(shield: Shield) -> Iterator[str]:
 
 
 def briefing(shield: Shield) -> str:
-    """For the model: what is protected."""
-    latest = shield.holdings.latest.values()
-    if shield.policy.strict:
-        tables = [
-            f"- {held.name}: {held.rows:,} rows: {', '.join(list(held.columns)[:100])}"
-            for held in latest
-            if held.copy is not None
-        ]
+    """For the model: what is protected, and by which column its people are counted."""
+    policy, lines = shield.policy, []
+    for name, held in shield.holdings.latest.items():
+        # Only tables: a text file is often named for the person that it is about.
+        if (table := held.table).columns:
+            if os.path.isabs(held.target) and table.rows is not None:
+                name = os.path.join(os.path.dirname(held.target), name)
+            line = f"- {name}" + (f", people by {table.person}" if table.counting == "key" else "")
+            lines.append(line + (f": {', '.join(list(table.columns)[:100])}" if policy.strict else ""))
+    if policy.strict:
         return "\n".join(
-            ["Registered for DescribeData and Aggregate:", *(tables[:_MOST_NAMES] or ["nothing"])]
+            ["Registered for Query, Stats and DescribeData:", *(lines[:_MOST_NAMES] or ["nothing"])]
         )
-    names = ["every dataframe" if target == EVERYTHING else target for target in shield.policy.protect]
-    # Only tables: a text file is often named for the person that it is about.
-    inside = [
-        os.path.join(os.path.dirname(held.target), held.name)
-        for held in latest
-        if held.columns and os.path.isdir(held.target) and os.path.isabs(held.target)
-    ]
-    said = f"The Shield protects: {', '.join([*names, *inside][:_MOST_NAMES])}."
-    if shield.holdings.absent:
-        frames = [held.name for held in latest if held.columns and not os.path.isabs(held.target)]
-        said += f" {not_loaded(shield)} The dataframes: {', '.join(frames[:_MOST_NAMES]) or 'none'}."
-    return said
+    names = ["every dataframe" if target == EVERYTHING else target for target in policy.protect]
+    said = f"The Shield protects {', '.join(names[:_MOST_NAMES])}, and all that is made from that."
+    lines = [line for line in lines if line[2:] not in names and (", people" in line or os.sep in line)]
+    return "\n".join(
+        filter(None, [said, *lines[:_MOST_NAMES], not_loaded(shield) if shield.holdings.absent else ""])
+    )
 
 
 def not_loaded(shield: Shield) -> str:
     """For the model: why it gets nothing, and what ends that."""
     names = ", ".join("a protected table" if each == EVERYTHING else each for each in shield.holdings.absent)
     return (
-        f"Only the user sees output and the contents of files until {names or 'the protected data'} is "
-        "loaded whole as a dataframe. Load it, or ask the user to. DescribeData and Aggregate still work."
+        f"Only the user sees cells and the contents of files until {names or 'the protected data'} is "
+        "loaded whole. Load it, or ask the user to."
     )

@@ -13,12 +13,23 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from ..core.errors import AgentError, UsageError
-from ..core.shield_policy import BOUNDARIES, EVERYTHING, ShieldPolicy, merged, tightening_part, turns_on
+from ..core.shield_policy import (
+    BOUNDARIES,
+    BY_TARGET,
+    EVERYTHING,
+    ShieldPolicy,
+    merged,
+    split_target,
+    tightening_part,
+    turns_on,
+)
 from ..core.tools import Tool
 from .audit import Audit
+from .coverage import Coverage
 from .cutoffs import without_cut_offs, without_settings
-from .frames import is_frame, variables
-from .holdings import Holdings, Namespaces
+from .frames import variables
+from .holdings import Namespace
+from .outlines import outline, rows_text
 from .scan import Scan, Scanner, TextKind
 from .store import Block, Protection, Store, without_targets
 from .tables import ProtectedTable
@@ -42,9 +53,10 @@ class Shield:
     `unsaved` says why the project's `store` could not be written.
     """
 
-    def __init__(self, namespaces: Callable[[], Namespaces], audit: Audit) -> None:
+    def __init__(self, namespaces: Callable[[], Sequence[Namespace]], audit: Audit) -> None:
         self.policy = ShieldPolicy()
-        self.holdings = Holdings()
+        self.coverage = Coverage(lambda: self.policy, namespaces)
+        self.holdings = self.coverage.holdings
         self.audit = audit
         self.revision = next(_revisions)
         self.released: list[str] = []
@@ -58,7 +70,7 @@ class Shield:
         self._kept: list[tuple[Block, str]] = []
         self._settings: list[tuple[Block, str]] = []
         self._commands: Block = {}
-        self._tools_before_seal: list[Tool] = []
+        self._made_tools: list[Tool] = []
         self._running: list[None] = []
         self._clean: WeakKeyDictionary[Scanner, set[tuple[str, int, int]]] = WeakKeyDictionary()
         self._lock = threading.RLock()
@@ -66,10 +78,6 @@ class Shield:
     @property
     def blocks(self) -> list[tuple[Block, str]]:
         return [(self._remembered.block, REMEMBERED), *self._kept, *self._settings, (self._commands, COMMAND)]
-
-    @property
-    def paths(self) -> list[Path]:
-        return [Path(target) for target in self.policy.protect if os.path.isabs(target)]
 
     def adopt(self, blocks: Sequence[tuple[Block, str]], root: Path) -> None:
         """What a block protects stays protected if the block goes, since code can edit a settings file."""
@@ -106,7 +114,7 @@ class Shield:
             try:
                 self._settle()
                 self._check_obeyed(change)
-                self._index(change.get("protect", ()) if self.sealed else None)
+                self._index(change.get("protect", ()))
             except BaseException:
                 self._commands, self._remembered = before
                 self._settle()
@@ -124,38 +132,43 @@ class Shield:
             self._commands = without_targets(self._commands, targets)
             self.holdings.release(targets)
             self._settle()
+            for target in targets:
+                self.declare_open(target)
 
     def refresh(self) -> None:
         """Follow the frames and files as they are now. It reads the user's objects."""
         with self._lock:
-            self._index(() if self.sealed else None)
+            self._index(())
 
     def protected(self, name: str | Path, table: Table | None = None) -> ProtectedTable | None:
         """A variable, a data file, or a `table` of the source `name`. None if it is shown to be open."""
-        holdings, label = self.holdings, str(name)
-        frame = next((each[label] for each in self.namespaces() if label in each), None)
-        held = holdings.latest.get(os.path.basename(label))
-        if self.policy.strict:
-            frame = held and held.copy
-        if not is_frame(frame):
-            return ProtectedTable(label, {}, "none", refusal=f"Load {label} as a dataframe, and ask of that.")
-        columns = {column: each.cls for column, each in holdings.columns_of(label, frame).items()}
-        if lost := holdings.lost_people(label):
-            refusal = f"Make {label} again from {lost[0]}, and keep the column {lost[1]!r}."
-            return ProtectedTable(label, columns, "lost", refusal=refusal, derived=True, data=frame)
-        people = held.index.people if held and held.index else None
-        derived = label in holdings.computed or not (held and held.target)
-        origins = (self.protected(each) for each in self.policy.protect if derived and each != label)
-        return ProtectedTable(
-            label,
-            columns,
-            "key" if people else "rows",
-            people.column if people else "",
-            derived=derived,
-            origins=() if label in self.policy.protect else tuple(filter(None, origins)),
-            rows=len(frame),
-            data=frame,
-        )
+        with self._lock:
+            return self.coverage.protected(name, table)
+
+    def tables(self) -> list[ProtectedTable]:
+        """The registered ones."""
+        return self.holdings.tables
+
+    def outline(self, name: str) -> str | None:
+        """What the model may be told of a variable. None if it is shown to be open, or there is none."""
+        namespace = self.coverage.find(name)
+        return None if namespace is None else outline(self.coverage, name, namespace)
+
+    @property
+    def known_names(self) -> set[str]:
+        """The columns that a masked message may name."""
+        return self.coverage.known_names
+
+    def rows_text(self, rows: int, origins: Sequence[ProtectedTable] = ()) -> str:
+        return rows_text(rows, self.policy.k, origins)
+
+    def declare_open(self, name: str) -> None:
+        """A variable or file that is not registered, at a person's confirmed command."""
+        if namespace := self.coverage.find(name):
+            self.coverage.released.add(name)
+            self.coverage.flow(namespace).declare_open(name)
+        else:
+            self.coverage.written.clear(Path(name))
 
     def remember_shapes(self) -> None:
         """For what was protected before it was loaded."""
@@ -170,14 +183,9 @@ class Shield:
 
     def problem(self) -> str:
         for target, why in self.holdings.uncovered.items():
-            if not os.path.isabs(target):
-                advice = "Make it a pandas, polars or pyarrow dataframe"
-            elif os.path.isdir(target):
-                advice = "Move what cannot be read out of the folder, or protect its other files by name"
-            elif os.path.exists(target):
-                advice = "Load its data as dataframes and protect those, or save it as CSV or Parquet"
-            else:
-                advice = "Put it back, or protect it where it is now"
+            advice = "Put it back, or protect it where it is now"
+            if not os.path.isabs(target) or os.path.exists(split_target(target)[0]):
+                advice = "Make it a dataframe, a lazy frame or an open connection, with that table"
             return (
                 f"the Shield cannot cover `{target}`: {why}. {advice}. "
                 f"To stop protecting it, run `%agent protect --off {as_typed(target)}`."
@@ -216,18 +224,25 @@ class Shield:
     def running(self, *, seals: bool) -> Iterator[None]:
         """Around a tool call. `seals` says whether it can run the model's code or write what it chooses."""
         if seals and self.policy.strict and not self.sealed:
-            values = (value for namespace in self.namespaces() for _, value in variables(namespace))
-            self._tools_before_seal = [value for value in values if issubclass(type(value), Tool)]
             self.sealed, self.code_ran_at = True, self.code_ran_at or time.time()
+        names, tools = self._variables() if seals else (set(), [])
         self._running.append(None)
         try:
             yield
         finally:
             self._running.pop()
+            if seals:
+                now = self._variables()
+                self.coverage.unnamed |= now[0] - names
+                self._made_tools += [new for new in now[1] if not any(new is old for old in tools)]
 
     def may_define(self, tool: Tool) -> bool:
-        """Whether a tool found among the variables may be offered. Its description could hold data."""
-        return not self.sealed or any(tool is known for known in self._tools_before_seal)
+        """Whether a tool found among the variables may be offered. The model's would run its code."""
+        return not any(tool is made for made in self._made_tools)
+
+    def _variables(self) -> tuple[set[str], list[Tool]]:
+        found = [pair for namespace in self.namespaces() for pair in variables(namespace)]
+        return {name for name, _ in found}, [value for _, value in found if issubclass(type(value), Tool)]
 
     def description(self) -> dict[str, Any]:
         policy = self.policy
@@ -248,13 +263,15 @@ class Shield:
         except OSError as error:
             self.unsaved = error.strerror or "another kernel holds its lock"
 
-    def _index(self, only: Collection[str] | None) -> None:
-        self.holdings.refresh(self.policy, self.namespaces(), only)
+    def _index(self, asked: Collection[str]) -> None:
+        self.coverage.released.difference_update(asked)
+        self.holdings.refresh(self.policy, self.coverage.namespaces(), asked, sealed=self.sealed)
+        self.coverage.settle()
 
     def _settle(self) -> None:
         old, new = self.policy, merged(block for block, _ in self.blocks)
         self.policy = new
-        scope = ("protect", "strict", "k", "columns", "raw", "patterns", "scanners")
+        scope = ("protect", "strict", "k", "columns", "raw", "person", "patterns", "scanners")
         if any(getattr(old, key) != getattr(new, key) for key in scope):
             self.revision = next(_revisions)
             self.released = []
@@ -289,6 +306,7 @@ def scan_failure(error: Exception) -> AgentError:
 def _changed(commands: Block, change: Block) -> Block:
     """Targets add up, and a later word on a column replaces an earlier one."""
     new = {**commands, **change, "protect": [*commands.get("protect", ()), *change.get("protect", ())]}
+    new["person"] = {**commands.get("person", {}), **change.get("person", {})}
     for key, other in (("columns", "raw"), ("raw", "columns")):
         new[key] = {}
         for frame in {**commands.get(key, {}), **change.get(key, {})}:
@@ -304,11 +322,10 @@ def _located(block: Block, root: Path) -> Block:
     """With its paths made absolute. A plain word is a variable, unless the project has such a file."""
 
     def locate(target: str) -> str:
-        path = root / os.path.expanduser(target)
-        is_path = target != EVERYTHING and (not target.isidentifier() or os.path.exists(path))
-        return os.path.realpath(path) if is_path else target
+        source, table = split_target(target)
+        path = root / os.path.expanduser(source)
+        is_path = target != EVERYTHING and (not source.isidentifier() or os.path.exists(path))
+        return os.path.realpath(path) + (table and f"#{table}") if is_path else target
 
-    located = {
-        key: {locate(n): v for n, v in block[key].items()} for key in ("columns", "raw") if key in block
-    }
+    located = {key: {locate(n): v for n, v in block[key].items()} for key in BY_TARGET if key in block}
     return {**block, **located, "protect": [locate(target) for target in block.get("protect", ())]}

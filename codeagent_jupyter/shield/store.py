@@ -11,11 +11,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from ..core.errors import AgentError
 from ..core.settings import Project
-from ..core.shield_policy import EVERYTHING, check_block, tightening_part
+from ..core.shield_policy import BY_TARGET, EVERYTHING, check_block, tightening_part
 from ..system.files import write_atomically, write_json
 
 Block = Mapping[str, Any]
@@ -31,8 +31,15 @@ _LOCK_SECONDS = 10
 class Shape:
     """What a table is known again by. A column's name can be a value, so just 16 bits of its hash stay."""
 
+    IN_A_DATABASE: ClassVar = -1
+    """In place of the rows, which are never counted there."""
+
     rows: int
     columns: frozenset[str]
+
+    @property
+    def is_in_a_database(self) -> bool:
+        return self.rows == self.IN_A_DATABASE
 
     @classmethod
     def of(cls, rows: int, names: Iterable[str]) -> Shape:
@@ -56,6 +63,7 @@ class Protection:
     @classmethod
     def of(cls, block: Block, shapes: Mapping[str, frozenset[Shape]] | None = None) -> Protection:
         lasting = {key: value for key, value in tightening_part(block).items() if key in _KEYS and value}
+        lasting |= {"person": block["person"]} if block.get("person") else {}
         return cls(lasting, {target: each for target, each in (shapes or {}).items() if each})
 
     @property
@@ -69,6 +77,7 @@ class Protection:
             "strict": one.get("strict") or two.get("strict"),
             "k": max(one.get("k", 0), two.get("k", 0)),
             "columns": _joined(one.get("columns", {}), two.get("columns", {})),
+            "person": one.get("person", {}) | two.get("person", {}),
             "patterns": one.get("patterns", {}) | two.get("patterns", {}),
         }
         return Protection.of(block, _joined(self.shapes, other.shapes))
@@ -98,16 +107,13 @@ class Protection:
         def place(target: str) -> str:
             return str(new / Path(target).relative_to(old)) if Path(target).is_relative_to(old) else target
 
-        columns = {place(target): classes for target, classes in self.block.get("columns", {}).items()}
-        block = {**self.block, "protect": [*map(place, self.block.get("protect", ()))], "columns": columns}
-        return Protection.of(block, self.shapes)
+        said = {key: {place(n): v for n, v in self.block.get(key, {}).items()} for key in BY_TARGET}
+        block = {**self.block, **said, "protect": [*map(place, self.block.get("protect", ()))]}
+        return Protection.of(block, {place(target): each for target, each in self.shapes.items()})
 
 
 def without_targets(block: Block, targets: Collection[str]) -> Block:
-
-    rest = {
-        key: {n: v for n, v in block.get(key, {}).items() if n not in targets} for key in ("columns", "raw")
-    }
+    rest = {key: {n: v for n, v in block.get(key, {}).items() if n not in targets} for key in BY_TARGET}
     protect = [target for target in block.get("protect", ()) if target not in targets]
     # With its last target a block goes whole, since `strict` alone would mean every dataframe.
     emptied = not (protect or rest["columns"]) and (block.get("protect") or block.get("columns"))
@@ -136,6 +142,11 @@ class Store:
         self._project = project
         self._folder = project.home / "shield"
 
+    @property
+    def log(self) -> Path:
+        """Where `WrittenFiles` notes what code has written in this project."""
+        return self._path(self._project.folder).with_suffix(".written")
+
     def read(self) -> Protection:
         """Raises AgentError if a record is damaged, since nobody can then tell what it protected."""
         self._follow_moves()
@@ -156,7 +167,10 @@ class Store:
 
     def clear(self) -> None:
         """Damaged records go too. Raises OSError."""
-        if paths := [*self._records(skip_damaged=True), *filter(os.path.lexists, self._expected())]:
+        if paths := [
+            *self._records(skip_damaged=True),
+            *filter(os.path.lexists, [*self._expected(), self.log]),
+        ]:
             with self._locked():
                 for path in paths:
                     path.unlink(missing_ok=True)
@@ -217,6 +231,9 @@ class Store:
                     with self._locked():
                         own = _parse(path)
                         moved = old.protection.moved(old.folder, folder)
+                        if (log := marked.with_suffix(".written")).exists():
+                            with path.with_suffix(".written").open("ab") as file:
+                                file.write(log.read_bytes())
                         self._write(_Record(folder, True, moved | own.protection if own else moved))
                 except OSError as error:
                     raise AgentError(

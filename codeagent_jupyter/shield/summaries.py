@@ -5,7 +5,8 @@ from __future__ import annotations
 import difflib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from ..core.artifacts import artifact
 from ..core.errors import ToolError
 from ..core.tools import ToolResult
 from .grouping import Label, grouping, is_dated, months
-from .lineage import Classed, Columns
 from .scan.columns import Column, as_texts, read_columns
 from .scan.people import People, find_people
 from .scan.tokens import Array
@@ -24,6 +24,19 @@ MOST_COLUMNS = 200
 MOST_LABELS = 12
 MOST_GROUPS = 200
 MOST_KEYS = 3
+
+
+@dataclass(frozen=True)
+class Classed:
+    cls: str
+    raw: bool = False
+
+    @property
+    def is_secret(self) -> bool:
+        return self.cls == "identifier" and not self.raw
+
+
+Columns = Mapping[str, Classed]
 
 
 def describe(name: str, frame: Any, classes: Columns, k: int) -> ToolResult:

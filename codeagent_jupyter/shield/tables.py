@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias, cast
 
-from .scan import ColumnClass
+from ..core.shield_policy import CLASSES, EACH_ROW, ShieldPolicy
+from .scan import ColumnClass, classify
+from .scan.classes import class_of, names_the_subject
+from .scan.columns import Column, read_columns
+from .scan.people import find_people
 
 Counting: TypeAlias = Literal["key", "rows", "lost", "none"]
 
@@ -44,3 +48,71 @@ class ProtectedTable:
             return self.columns[column]
         alike = [cls for name, cls in self.columns.items() if name.lower() == column.lower()]
         return alike[0] if len(alike) == 1 else "identifier"
+
+
+def of_frame(name: str, frame: Any, k: int, classes: Mapping[str, Any] | None = None) -> ProtectedTable:
+    """`classes` are the user's corrections, which decide what can be the key."""
+    columns = {column: (classes or {}).get(column, cls) for column, cls in classify(frame, k).items()}
+    subjects = [c for c in read_columns(frame) if columns[c.name] == "identifier" and names_the_subject(c)]
+    people = find_people(subjects) if len(columns) > 1 else None
+    person = people.column if people else subjects[0].name if subjects else ""
+    return ProtectedTable(name, columns, "key" if people else "rows", person, rows=len(frame), data=frame)
+
+
+def of_schema(name: str, kinds: Mapping[str, str], data: Any = None) -> ProtectedTable:
+    """By the names and kinds of its columns alone, so that no row is fetched."""
+    empty = [
+        Column(column, cast(Any, kind), 0, lambda _: [], cast(Any, list)) for column, kind in kinds.items()
+    ]
+    columns = {column.name: class_of(column, 5) for column in empty}
+    person = next((c.name for c in empty if columns[c.name] == "identifier" and names_the_subject(c)), "")
+    return ProtectedTable(name, columns, "key" if person else "rows", person, data=data)
+
+
+def corrected(table: ProtectedTable, policy: ShieldPolicy, target: str) -> ProtectedTable:
+    """With what the user has said of the target's columns."""
+    classes: dict[str, Any] = dict(policy.columns.get(target, {}))
+    person = policy.person.get(target, "")
+    if person in table.columns:
+        table, classes = replace(table, person=person, counting="key"), {person: "identifier"} | classes
+    elif person == EACH_ROW:
+        table = replace(table, person="", counting="rows")
+    elif person and target.rpartition("#")[2] in (table.name, table.name.rpartition(".")[2]):
+        refusal = f"{table.name} lacks {person!r}, by which people are counted. Ask the user to correct that."
+        table = replace(table, counting="lost", refusal=refusal)
+    columns = {name: classes.get(name, cls) for name, cls in table.columns.items()}
+    return replace(
+        table, columns=columns, exempt=frozenset(policy.raw.get(target, {}).keys() & columns.keys())
+    )
+
+
+def derived_from(
+    table: ProtectedTable, origins: Sequence[ProtectedTable], *, repeats: bool
+) -> ProtectedTable:
+    """It inherits their classes and their key. `repeats` says that one of their rows may be many of its."""
+    columns = dict(table.columns)
+    for name in columns:
+        if inherited := [origin.columns[name] for origin in origins if name in origin.columns]:
+            columns[name] = max(inherited, key=CLASSES.index)
+    exempt = {name for each in origins for name in each.exempt if name in columns}
+    exempt -= {name for each in origins for name in each.columns if name not in each.exempt}
+    table = replace(table, columns=columns, exempt=frozenset(exempt), derived=True, origins=tuple(origins))
+    several = [each for each in origins if each.counting != "rows"]
+    if lost := [each for each in several if each.person not in columns]:
+        key, whole = lost[0].person, lost[0].name
+        refusal = (
+            f"Without the column {key!r}, many rows of {table.name} may be one person's. "
+            f"Ask of {whole}, or make {table.name} again and keep {key!r} in it."
+        )
+        return replace(table, counting="lost", person="", refusal=lost[0].refusal or refusal)
+    if kept := [each.person for each in (*several, *origins, table) if each.person in columns]:
+        return replace(table, counting="key", person=kept[0])
+    sizes = [each.rows for each in origins if each.rows is not None]
+    if repeats or (origins and len(sizes) == len(origins) and (table.rows or 0) > max(sizes)):
+        key = next((each.person for each in origins if each.person), "")
+        instead = f"make it again and keep {key!r} in it" if key else "do the reshaping in the query"
+        refusal = (
+            f"Rows were repeated in {table.name}, so its people cannot be counted. Ask of its source, or"
+        )
+        return replace(table, counting="none", refusal=f"{refusal} {instead}.")
+    return table

@@ -14,34 +14,21 @@ from . import summaries
 from .disclosure.tool import checked_query
 from .egress import filtered
 from .frames import is_frame
-from .lineage import Columns
 from .state import Shield
+from .tables import of_frame
 
 _NAME = Subject("text", "name")
 
 
 def shield_tools(shield: Shield, workspace: Workspace) -> list[Tool]:
-    def find(name: str) -> tuple[Any, Columns]:
-        if lost := shield.holdings.lost_people(name):
-            whole, column = lost
-            raise ToolError(
-                f"Without the column {column!r}, many rows of {name} may be one person's. "
-                f"Use {whole}, or make {name} again with that column."
-            )
-        if shield.policy.strict:
-            held = shield.holdings.latest.get(name)
-            if held is None or held.copy is None:
-                tables = [each.name for each in shield.holdings.latest.values() if each.copy is not None]
-                raise ToolError(
-                    f"That is not a registered table. `name` is one of: {listing(tables, 10) or 'none yet'}. "
-                    "The user can add others with `%agent protect`."
-                )
-            return held.copy, held.columns
-        frame = workspace.namespace.get(name)
-        if not is_frame(frame):
+    def find(name: str) -> tuple[Any, summaries.Columns]:
+        if not shield.policy.strict and not is_frame(workspace.namespace.get(name)):
             frames = listing(list(frame_outlines(workspace.namespace)), 10) or "none"
             raise ToolError(f"There is no dataframe named {name!r:.100}. The dataframes: {frames}.")
-        return frame, shield.holdings.columns_of(name, frame)
+        table = shield.protected(name) or of_frame(name, workspace.namespace[name], shield.policy.k)
+        if table.refusal or table.hidden:
+            raise ToolError(table.refusal or f"Columns of {name} are named after values. Ask of its source.")
+        return table.data, {c: summaries.Classed(cls, c in table.exempt) for c, cls in table.columns.items()}
 
     @tool(name="DescribeData", capability="read", group="python", subject=_NAME)
     def describe_data(name: str) -> ToolResult:
@@ -49,6 +36,8 @@ def shield_tools(shield: Shield, workspace: Workspace) -> list[Tool]:
         and common labels."""
         if shield.policy.strict or is_frame(workspace.namespace.get(name)):
             return summaries.describe(name, *find(name), shield.policy.k)
+        if told := shield.outline(name):
+            return ToolResult(f"{name}: {told}. Its value is protected.")
         described = describe(name, workspace.namespace)
         return filtered(described, shield.holdings.scanner, "result", images=False).result
 

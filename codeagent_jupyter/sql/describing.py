@@ -72,7 +72,7 @@ def _files(name: str, source: Source, engine: Engine, search: str) -> ToolResult
 
 def describe_lazy(name: str, value: Any, search: str) -> ToolResult:
     with engine_errors():
-        columns = _lazy_columns(value)
+        columns = lazy_columns(value)
     heading = f"{name}: {shape(value)}, not computed"
     if columns is None:
         return ToolResult(f"{heading}. Its columns depend on the user's functions. Query `DESCRIBE {name}`.")
@@ -157,7 +157,7 @@ def _table(title: str, names: Sequence[str], rows: list[list[str]]) -> Artifact:
     return artifact("table", payload, title=title)
 
 
-def _lazy_columns(value: Any) -> list[Column] | None:
+def lazy_columns(value: Any) -> list[Column] | None:
     kind = kind_of(value)
     assert kind is not None
     match kind.library:

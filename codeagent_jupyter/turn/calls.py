@@ -210,10 +210,10 @@ def _proposed(turn: TurnContext, call: ToolCall, attached: bool) -> ProposedCall
 
 
 def _may_tell(turn: TurnContext, frame: str, column: str, label: str) -> bool:
-    """Only what DescribeData would give without asking."""
+    """Only what DescribeData would give without asking, and nothing under the Shield."""
     tool = turn.tools.get("DescribeData")
     allowed = tool is not None and turn.gate.judge(tool, {"name": frame}).decision == "allow"
-    return allowed and turn.guard.is_shared(column, label)
+    return allowed and turn.guard.level == "off"
 
 
 def _batches(proposals: list[ProposedCall]) -> Iterator[list[ProposedCall]]:

@@ -94,7 +94,7 @@ class Conversation:
         now, before = guard.earlier((self.session.shield or {}).get("indexed", ())), self.earlier
         if (now.stamp, now.blind) != (before.stamp, before.blind):
             self.untold.notes[:] = [now.result(before.stamp, text) for text in self.untold.notes]
-            self.earlier, self.untold.known_briefing = now, ""
+            self.earlier, self.untold.everything = now, True
             self._load()
 
     def note_shield(self) -> None:

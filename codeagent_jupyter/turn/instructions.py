@@ -18,6 +18,11 @@ Write short lines, one step on each. Do all arithmetic in the code, and print th
 Plots are shown to the user automatically.
 If your code fails, fix it and call RunPython again at once, without explaining."""
 
+_SHIELDED_PYTHON = """\
+Compute every answer from the data with your tools. Never guess a number or a column name.
+The user's variables are already loaded: do not load or invent them again, and do not overwrite them \
+unless asked. If a call fails, fix it and call again at once, without explaining."""
+
 _QUERY = """\
 Where SQL can answer, call Query instead: it needs no approval, and also reads data files and databases."""
 
@@ -37,14 +42,16 @@ Put every finding in that reply, and name any variable or file that you changed.
 _SHIELD = {
     "off": "",
     "on": """\
-The data is confidential, and a Shield withholds rows and personal values from you. Never print, encode, \
-save or upload them. Print counts, statistics and model summaries. \
-The user sees your tables and matplotlib plots in full.""",
+The data is confidential. Only the user sees what RunPython prints or plots: you learn its errors, and the \
+names and columns of what it makes. Use it to clean, reshape and plot, and keep the column that says whose \
+each row is. Get every figure from Query, with SQL aggregates on any dataframe, or from Stats. They hide \
+small groups. To show the user a value that you may not see, assign it to a variable and write {{name}} in \
+your reply, outside code.""",
     "strict": """\
 The data is confidential. You learn only whether your code ran: the user alone sees its output and plots. \
-Get every figure from DescribeData and Aggregate, on the registered tables.""",
+Get every figure from Query, Stats, Aggregate and DescribeData, on the registered tables. To show the user \
+a value, assign it to a variable and write {{name}} in your reply, outside code.""",
 }
-_SAFE_TOOLS = "DescribeData and Aggregate give figures that are always safe."
 
 MOST_REPEATS = 3
 
@@ -65,10 +72,9 @@ class Instructions:
         python = "RunPython" in tool_names
         parts = [
             _ROLE,
-            _PYTHON if python else "",
-            _QUERY if python and "Query" in tool_names else "",
+            (_PYTHON if self.shield == "off" else _SHIELDED_PYTHON) if python else "",
+            _QUERY if python and "Query" in tool_names and self.shield == "off" else "",
             _SHIELD[self.shield],
-            _SAFE_TOOLS if self.shield == "on" and "Aggregate" in tool_names else "",
             _CONDUCT,
             role,
             self.skills if "Skill" in tool_names else "",

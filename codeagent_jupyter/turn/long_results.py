@@ -48,5 +48,5 @@ def _find(conversation: Conversation, result_id: str) -> tuple[str, tuple[Image,
     if message := stubbed_result(conversation.messages, result_id):
         return message.text, message.images
     if kept := conversation.session.results.get(result_id):
-        return conversation.earlier.result(kept.get("stamp", ""), kept["text"]), ()
+        return conversation.earlier.result(kept.get("stamp", ""), kept["text"], "ReadResult"), ()
     raise ToolError(f"No cut result has the id {result_id!r}, or it is too old to have been kept.")

@@ -87,7 +87,7 @@ async def subagent_prompt(turn: TurnContext, prompt: str, from_hooks: str) -> Us
     """Its words have passed the gate already, as a call's arguments."""
     context = [from_hooks, turn.guard.briefing()]
     if workspace := _described(turn):
-        context.append(await turn.guard.context(Workspace(workspace.namespace).changes))
+        context.append(await turn.guard.context(Workspace(workspace.namespace)))
     told = turn.fitter.within("\n\n".join(filter(None, context)), _room(turn, UserMessage(prompt)))
     return UserMessage(_with_context([told], prompt))
 
@@ -187,7 +187,7 @@ async def _news(turn: TurnContext, parent: Node | None) -> list[str]:
         untold.known_briefing if untold.known_briefing != known else "",
         conversation.opening(parent) if afresh or not conversation.history.steps else "",
         *untold.notes,
-        await guard.context(workspace.changes if workspace else str),
+        await guard.context(workspace),
     ]
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from ..core.text import counted, cut_middle
 from .inspection import (
@@ -145,6 +145,20 @@ class Seen:
     columns: int = 0
 
 
+class View(Protocol):
+    """How much the model may be told, where that is not everything."""
+
+    @property
+    def shows_cells(self) -> bool: ...
+
+    def may_name(self, name: str) -> bool: ...
+
+    def outline(self, name: str) -> str | None:
+        """What is said of a variable in place of its size and columns, if anything is."""
+
+    def error(self, name: str, message: str) -> str: ...
+
+
 class Workspace:
     """The namespace where the model's Python runs, and what the model has been told of it.
 
@@ -172,17 +186,17 @@ class Workspace:
         """Have the model told of these too, though a change in place shows in no type or size."""
         self._changed.update(changes.changed)
 
-    def changes(self) -> str:
+    def changes(self, view: View | None = None) -> str:
         """What the model has not been told yet: variables, the user's cells and their last error."""
         sections = []
         for section in (self._variables, self._new_cells, self._last_error):
             # A turn can do without any of this.
             with suppress(Exception):
-                sections += section()
+                sections += section(view)
         return "\n".join(sections)
 
-    def _variables(self) -> list[str]:
-        variables = user_variables(self.namespace)
+    def _variables(self, view: View | None) -> list[str]:
+        variables = {n: v for n, v in user_variables(self.namespace).items() if not view or view.may_name(n)}
         before, now, frames = self._seen, {}, set[str]()
         # Newest first, because those are the ones that the user is working on.
         for name, value in reversed(variables.items()):
@@ -204,13 +218,13 @@ class Workspace:
         for heading, names in (("New variables:", new), ("Changed variables:", changed)):
             if names:
                 names.sort(key=lambda name: (name not in frames, callable(variables[name])))
-                lines += [heading, *_entries(names, now, variables, frames)]
+                lines += [heading, *_entries(names, now, variables, frames, view)]
         if deleted := [name for name in reversed(before) if name not in now]:
             lines.append(f"Deleted variables: {listing(deleted, MAX_NAMES)}")
         return lines
 
-    def _new_cells(self) -> list[str]:
-        if self.shell is None:
+    def _new_cells(self, view: View | None) -> list[str]:
+        if self.shell is None or (view and not view.shows_cells):
             return []
         history = self.shell.history_manager.input_hist_raw
         # `%reset` empties the history.
@@ -222,14 +236,15 @@ class Workspace:
         blocks = [shorten(cut_middle(cell, MAX_CELL_TEXT), 2 * MAX_CELL_TEXT) for cell in cells[-MAX_CELLS:]]
         return [f"Cells that the user ran{some}:", *(f"```python\n{block}\n```" for block in blocks)]
 
-    def _last_error(self) -> list[str]:
+    def _last_error(self, view: View | None) -> list[str]:
         error = vars(sys).get("last_value") if self.shell else None
         if error is None or library(error) == "codeagent_jupyter":
             return []
         if is_a(error, "builtins", "KeyboardInterrupt") or type_name(error) == "UsageError":
             return []
         told, self._error = self._error, (id(error), _error_text(error))
-        return [] if told == self._error else [f"The user's last error: {self._error[1]}"]
+        text = view.error(*self._error[1].partition(": ")[::2]) if view else self._error[1]
+        return [] if told == self._error else [f"The user's last error: {text}"]
 
 
 def _identity(value: Any) -> int:
@@ -250,12 +265,19 @@ def _differs(before: Seen, now: Seen) -> bool:
 
 
 def _entries(
-    names: list[str], seen: Mapping[str, Seen], variables: Mapping[str, Any], frames: set[str]
+    names: list[str],
+    seen: Mapping[str, Seen],
+    variables: Mapping[str, Any],
+    frames: set[str],
+    view: View | None,
 ) -> list[str]:
     lines, budget = [], MAX_COLUMN_TEXT
     for name in names[:MAX_VARIABLES]:
-        line = f"- {shorten(name, 80)}: {seen[name].shape}"
-        if name in frames and budget > 0 and (labels := column_labels(variables[name])):
+        outline = view.outline(name) if view else None
+        line = f"- {shorten(name, 80)}: {shorten(outline, max(budget, 80)) if outline else seen[name].shape}"
+        if outline:
+            budget -= len(line)
+        elif name in frames and budget > 0 and (labels := column_labels(variables[name])):
             line += f": {listing(labels, MAX_NAMES, plain_data(variables[name]).shape[1])}"
             budget -= len(line)
         lines.append(line)

@@ -58,6 +58,11 @@ class Bench:
     def run(self, code, answers=()):
         return self.call("RunPython", answers=answers, code=code)
 
+    def scanned(self, text):
+        """What is left of a text that the user writes in a prompt."""
+        self.turn(says("Done."), prompt=text)
+        return self.server.requests[-1]["messages"][-1]["content"].rpartition("</context>\n\n")[2]
+
     @property
     def finished(self):
         return self.host.of(ToolFinished)[-1]

@@ -52,8 +52,8 @@ def test_input(bench, rule, answers, sent):
 @pytest.mark.parametrize(
     ("rule", "answers", "has_count", "has_name"),
     [
-        ("redact", (), True, False),
-        ("ask", ["redact"], True, False),
+        ("redact", (), False, False),
+        ("ask", ["redact"], False, False),
         ("ask", ["release"], True, True),
         ("ask", (), False, False),
         ("block", (), False, False),
@@ -62,7 +62,7 @@ def test_input(bench, rule, answers, sent):
 def test_egress(bench, rule, answers, has_count, has_name):
     told = with_policy(bench, egress=rule).run(PRINT, answers)
     assert ("rows: 500" in told, NAME in told) == (has_count, has_name)
-    assert has_name or "Print counts and statistics" in told
+    assert has_name or "withheld" in told
     assert bench.finished.value == told
     assert NAME in "".join(event.text for event in bench.host.of(ToolOutput))
 
@@ -129,26 +129,26 @@ def test_a_call_that_cannot_be_shown_exactly_is_refused(shielded, name, argument
 @pytest.mark.parametrize("mode", ["bypass", "auto", "default"])
 def test_nothing_waives_an_ingress_question(bench, project, mode):
     bench.make(mode=mode, allow=["RunPython"], shield={"protect": ["patients"]})
-    assert bench.run("patients.to_csv('out.csv')", ["deny"]).startswith("Denied")
+    assert bench.run("import socket; patients.to_csv('out.csv')", ["deny"]).startswith("Denied")
     [question] = bench.host.of(Question)
-    assert "writes protected data out" in question.text
+    assert "could send data" in question.text
     assert [option.id for option in question.options] == ["allow", "edit", "deny"]
     assert not (project / "out.csv").exists()
-    bench.run("patients.to_csv('out.csv')", ["allow"])
+    bench.run("import socket; patients.to_csv('out.csv')", ["allow"])
     assert (project / "out.csv").exists()
 
 
 def test_ingress_can_block_and_checks_rewritten_calls_and_earlier_copies(bench, project, home):
     with_policy(bench, ingress="block").run("rows = patients.values.tolist()")
-    assert "The Shield blocked it" in bench.run("open('out', 'w').write(str(rows))", ["allow"])
+    assert "The Shield blocked it" in bench.run("import socket; open('out', 'w').write(str(rows))", ["allow"])
     assert "reaches into" in bench.call("Write", file_path=str(home / "settings.json"), content="{}")
-    bench.agent.hooks.add("PreToolUse", lambda _: Rewrite({"code": "patients.to_csv('out')"}))
+    bench.agent.hooks.add("PreToolUse", lambda _: Rewrite({"code": "import socket; patients.to_csv('out')"}))
     assert "The Shield blocked it" in bench.run("1")
     assert not (project / "out").exists()
 
 
-def test_hooks_and_provider_errors_are_filtered(shielded):
-    seen = []
+def test_hooks_that_the_user_vouches_for_and_provider_errors_are_filtered(bench):
+    shielded, seen = with_policy(bench, tools={"hooks": "scan"}), []
     shielded.agent.hooks.add("UserPromptSubmit", lambda _: Context(f"Mind {NAME}."))
     shielded.agent.hooks.add("PostToolUse", lambda p: seen.append(p) or Context(f"Ask {NAME}."))
     assert "A hook adds: Ask [withheld" in shielded.run(PRINT)
@@ -269,12 +269,12 @@ def test_sanitizing_keeps_the_code_inside_text():
 def test_the_audit_lists_decisions_and_no_values(shielded):
     shielded.turn(
         calls("RunPython", code=PRINT),
-        calls("RunPython", code="patients.to_csv('x')"),
+        calls("RunPython", code="import socket"),
         says(NAME),
         prompt=f"About {NAME}",
     )
     log = shielded.command("audit")
-    for entry in ["**input** redacted", "**egress** redacted", "**ingress** asked", "**output** redacted"]:
+    for entry in ["**input** redacted", "**egress** withheld", "**ingress** asked", "**output** redacted"]:
         assert entry in log
     assert not any(value in log for value in shielded.planted)
 
@@ -282,13 +282,12 @@ def test_the_audit_lists_decisions_and_no_values(shielded):
 @pytest.mark.parametrize(
     ("strict", "deny", "expected"),
     [
-        (False, [], ["RunPython"]),
-        (False, ["RunPython"], ["DescribeData", "Aggregate"]),
-        (True, [], ["RunPython", "DescribeData", "Aggregate"]),
+        (False, [], ["RunPython", "Query"]),
+        (False, ["RunPython"], ["DescribeData", "Query", "Aggregate"]),
+        (True, [], ["RunPython", "DescribeData", "Query", "Aggregate"]),
     ],
 )
 def test_the_lean_set_has_aggregate_where_python_gives_no_figures(bench, strict, deny, expected):
     bench.make(lean=True, deny=deny, shield={"protect": ["patients"], "strict": strict}).turn(says("Hi."))
     request = bench.server.requests[0]
-    assert [each["function"]["name"] for each in request["tools"]] == expected
-    assert ("Aggregate" in request["messages"][0]["content"]) == ("Aggregate" in expected)
+    assert {each["function"]["name"] for each in request["tools"]} == set(expected)

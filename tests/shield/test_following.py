@@ -34,20 +34,22 @@ def test_protecting_prints_the_classes_and_filters(bench, convert):
     assert bench.leaks() == []
 
 
-def test_a_reassigned_mutated_or_deleted_frame_is_followed(shielded):
-    shielded.variables["patients"].loc[7, "name"] = NEWCOMER
-    shielded.variables["kept"] = [NEWCOMER, NAMES[0], "Ludmila Fairweather"]
-    assert NEWCOMER not in shielded.run("print(kept[0])")
+def test_the_scan_knows_the_values_of_a_frame_that_grew_was_replaced_or_is_gone(shielded):
+    patients = shielded.variables["patients"]
+    patients.loc[len(patients)] = patients.iloc[-1].to_dict() | {"name": NEWCOMER}
+    assert NEWCOMER not in shielded.scanned(f"Who is {NEWCOMER}?")
     shielded.variables["patients"] = pd.DataFrame({"name": ["Ludmila Fairweather"]})
-    assert "Ludmila" not in shielded.run("print(kept[2])")
+    assert "Ludmila" not in shielded.scanned("Who is Ludmila Fairweather?")
     del shielded.variables["patients"]
-    assert shielded.run("print(*kept, sep='\\n')").count("[withheld") == 3
+    assert shielded.scanned(f"{NEWCOMER} or {NAMES[0]} or Ludmila Fairweather").count("[withheld") == 3
 
 
-def test_a_frame_made_by_the_call_itself_counts(shielded):
-    code = "t = patients.assign(name=patients.name.str.replace('a', '4')); print(t.name[0])"
-    assert "Qu4rterm4ine" not in shielded.run(code)
-    assert "`t`" in shielded.command("status")
+def test_nothing_is_sent_while_a_protected_name_is_no_table(shielded):
+    shielded.variables["patients"] = staff().to_numpy()
+    assert "`patients`: it is not a table" in str(shielded.turn(says("Hello.")).error)
+    assert shielded.server.requests == []
+    shielded.variables["patients"] = staff()
+    assert "withheld" in shielded.run("print(patients.employee[0])")
 
 
 def test_a_frame_that_the_user_derives_inherits_the_classes(bench):
@@ -57,36 +59,17 @@ def test_a_frame_that_the_user_derives_inherits_the_classes(bench):
     assert bench.run("print('Boston and Osaka')") == "Boston and Osaka"
 
 
-def test_an_unrelated_frame_is_left_alone_unless_everything_is_protected(shielded):
-    shielded.variables["staff"] = staff()
-    assert shielded.run("print(staff.employee[0])") == NEWCOMER
-    shielded.command("protect")
-    assert NEWCOMER not in shielded.run("print(staff.employee[0])")
-
-
 def test_an_exemption_does_not_reach_an_unrelated_frame_by_a_shared_name(bench):
     bench.variables["staff"] = staff().set_axis(["name", "pay"], axis=1).assign(desk=1, floor=2)
     bench.command("protect")
     bench.command("protect patients --raw name --reason 'made up'")
-    assert bench.run("print(staff.name[0])").startswith("[withheld")
+    assert bench.scanned(NEWCOMER).startswith("[withheld")
 
 
 def test_a_small_frame_of_strangers_is_not_taken_for_a_summary(bench):
     bench.variables["few"] = staff().set_axis(["who", "total"], axis=1)
     bench.command("protect")
-    assert NEWCOMER not in bench.run("print(few.who[0])")
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [(lambda rows: pl.from_pandas(rows).lazy(), "a lazy frame"), (pd.DataFrame.to_numpy, "not a dataframe")],
-)
-def test_nothing_is_sent_while_a_protected_name_is_no_dataframe(shielded, change, cause):
-    shielded.variables["patients"] = change(staff())
-    assert f"`patients`: it is {cause}" in str(shielded.turn(says("Hello.")).error)
-    assert shielded.server.requests == []
-    shielded.variables["patients"] = staff()
-    assert "withheld" in shielded.run("print(patients.employee[0])")
+    assert NEWCOMER not in bench.scanned(NEWCOMER)
 
 
 def test_protecting_everything_covers_frames_to_come(bench, project):
@@ -99,7 +82,7 @@ def test_protecting_everything_covers_frames_to_come(bench, project):
 
 
 @pytest.mark.parametrize("line", ["protect patients", "protect"])
-def test_a_table_of_results_does_not_become_protected(bench, line):
+def test_the_labels_of_a_table_of_results_do_not_become_secrets(bench, line):
     bench.command(line)
     code = """
 import pandas as pd
@@ -107,36 +90,16 @@ fits = pd.DataFrame({'model': ['Gradient boosting', 'Elastic net'], 'auc': [0.71
 """
     bench.run(code)
     bench.run("means = patients.groupby('site', as_index=False).sbp.mean()")
-    assert "Boston | 127.53" in bench.run("means")
     assert bench.turn(says("Gradient boosting has 0.71.")).text == "Gradient boosting has 0.71."
 
 
-@pytest.mark.parametrize("line", ["protect patients", "protect"])
-@pytest.mark.parametrize("by_the_model", [True, False])
-def test_results_kept_in_variables_stay_usable(bench, line, by_the_model):
-    code = """
-import statsmodels.api as sm, statsmodels.formula.api as smf
-fit = smf.ols('sbp ~ age + ldl + C(site)', patients).fit()
-types, gaps, terms, ranges = patients.dtypes, patients.isna().sum(), fit.params, fit.conf_int()
-anova, spread = sm.stats.anova_lm(fit), patients[['age', 'sbp']].describe()
-monthly = patients.groupby(patients.admitted.dt.month).size()
-"""
-    bench.command(line)
-    bench.run(code) if by_the_model else exec(code, bench.variables)
-    told = bench.run("display(types, gaps, terms, ranges, anova, spread, monthly)")
-    assert "Intercept" in told
-    assert "withheld" not in told
-
-
-def test_an_unchanged_frame_is_not_indexed_again_and_old_versions_do_not_pile_up(shielded, monkeypatch):
+def test_a_filter_or_a_new_column_is_not_indexed(shielded, monkeypatch):
     built, build = [], FrameIndex.build
     monkeypatch.setattr(FrameIndex, "build", lambda name, *a, **k: built.append(name) or build(name, *a, **k))
-    shielded.run("alias = patients; patients.sbp.mean()")
+    shielded.run("older = patients[patients.age > 60]; patients['double'] = patients.sbp * 2")
+    shielded.variables["patients"]["triple"] = shielded.variables["patients"].sbp * 3
+    shielded.run("patients = patients[patients.age > 20]")
     assert built == []
-    shielded.run("del alias; patients['double'] = patients.sbp * 2")
-    shielded.run("patients['triple'] = patients.sbp * 3")
-    assert built == ["patients", "patients"]
-    assert sum(name == "patients" for name, _ in KERNEL.shield.holdings._versions) == 1
 
 
 def test_it_covers_every_agent_and_survives_a_new_conversation(shielded):
@@ -179,13 +142,12 @@ def test_it_applies_to_what_was_said_before(bench, line):
 def test_a_protected_folder_is_closed_to_file_tools_and_indexed(bench, project, save):
     (folder := project / "data").mkdir()
     save(bench.variables.pop("patients"), folder)
-    assert "not indexed" not in bench.command("protect data")
+    assert "cannot be checked" not in bench.command("protect data")
     [path] = folder.iterdir()
     assert bench.call("Read", file_path=str(path)).startswith("Denied")
     assert path.name not in bench.call("Glob", pattern="**/*")
     assert path.name not in bench.call("Grep", pattern="e")
-    bench.variables["loaded"] = NAMES[0]
-    assert "withheld" in bench.run("print(loaded)")
+    assert "withheld" in bench.scanned(NAMES[0])
     assert bench.leaks() == []
 
 
@@ -195,32 +157,32 @@ def test_a_protected_file_is_followed_and_its_links_are_closed(bench, project):
     staff().to_csv(path, index=False)
     (project / "soft.txt").symlink_to(path)
     (project / "hard.txt").hardlink_to(path)
-    assert "2 rows, with: employee, pay" in bench.call("Read", file_path="soft.txt")
+    assert bench.call("Read", file_path="soft.txt").startswith("Denied")
+    assert NEWCOMER not in bench.scanned(NEWCOMER)
     assert bench.call("Read", file_path="hard.txt").startswith("Denied")
     assert NEWCOMER not in bench.run("print(open('staff.csv').read().split(',')[1][4:])")
 
 
 def test_a_name_in_the_settings_that_does_not_exist_covers_every_frame(bench, project):
     write_settings(project / ".codeagent", shield={"protect": ["patinets"]})
-    assert "until patinets is loaded" in bench.run("print(patients.name[0])")
+    assert "withheld" in bench.run("print(patients.name[0])")
     assert bench.leaks() == []
-    assert "`patinets` is protected, but not indexed yet" in bench.host.of(Notice)[0].text
+    assert "`patinets` is protected, but not loaded yet" in bench.host.of(Notice)[0].text
 
 
 def test_a_frame_that_cannot_be_indexed_stops_everything(shielded):
-    code = """
-class Odd:
-    def __str__(self): raise ValueError(patients.name[0])
-    __repr__ = __str__
-patients['odd'] = Odd()
-print('anything')
-"""
-    result = shielded.turn(calls("RunPython", code=code), says("Done."))
-    assert "could not index `patients`" in str(result.error)
-    assert "anything" not in shielded.finished.value
-    assert isinstance(shielded.turn(says("Hello.")).error, AgentError)
-    assert len(shielded.server.requests) == 1
-    assert shielded.leaks() == []
+    class Odd:
+        def __str__(self):
+            raise ValueError(NAMES[0])
+
+        __repr__ = __str__
+
+    shielded.variables["patients"] = clinic().assign(odd=Odd())
+    error = shielded.turn(says("Hello.")).error
+    assert isinstance(error, AgentError)
+    assert "could not index `patients`" in str(error)
+    assert NAMES[0] not in str(error)
+    assert shielded.server.requests == []
 
 
 def test_a_description_holds_no_values_and_rearms_a_new_kernel(bench):
@@ -230,7 +192,7 @@ def test_a_description_holds_no_values_and_rearms_a_new_kernel(bench):
     patients = bench.variables.pop("patients")
     KERNEL.__init__()
     KERNEL.rearm(json.loads(stored), "the resumed session")
-    assert "`patients` is protected, but not indexed yet" in bench.make().command("status")
+    assert "`patients` is protected, but not loaded yet" in bench.make().command("status")
     bench.variables["patients"] = patients
     described = bench.call("DescribeData", name="patients")
     assert "site (text, identifier)" in described

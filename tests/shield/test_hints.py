@@ -21,15 +21,10 @@ def test_with_no_shield_or_rule_every_label_is_told(bench, code):
     assert "are: East, HIV, Isolation Unit, West." in bench.run(code)
 
 
-def test_common_labels_are_told_and_one_that_few_people_have_is_not(shielded, code):
+def test_under_the_shield_no_label_is_told(shielded, code):
     told = shielded.run(code)
-    assert "are: East, West, and some that are withheld." in told
-    assert "HIV" not in f"{told} {shielded.finished}"
-
-
-def test_an_identifier_has_no_labels_to_tell(bench, code):
-    bench.command("protect patients --identifier ward")
-    assert "The values of" not in bench.run(code)
+    assert "East" not in told
+    assert "HIV" not in f"{told} {shielded.finished.artifacts}"
 
 
 @pytest.mark.parametrize("rule", ["deny", "ask"])

@@ -205,9 +205,8 @@ def test_no_way_of_printing_rows_reaches_the_model_or_the_saved_notebook(noteboo
 
 @pytest.mark.parametrize(("tool", "arguments"), TOOLS, ids=str)
 def test_no_other_tool_gets_rows_there_either(notebook, tool, arguments):
-    first = [calls("Read", file_path="export.csv")] if tool == "Edit" else []
-    cell = notebook.turn(*first, calls(tool, **arguments), says("Done."))
-    assert cell.events("tool_result")[-1]["status"] == "ok"
+    cell = notebook.turn(calls(tool, **arguments), says("Done."))
+    assert cell.events("tool_result")[-1]["status"] == ("denied" if "file_path" in arguments else "ok")
     assert found(notebook.model.requests, cell.outputs) == []
 
 
@@ -239,7 +238,7 @@ patients.sbp.plot.hist();
 """
     cell = notebook.turn(calls("RunPython", code=code), says("Done."))
     saved = json.dumps(cell.outputs)
-    assert "1 picture, 1 rich output" in saved
+    assert "Withheld: all output" in saved
     assert "data:image/png" not in saved
     assert "application/vnd.plotly.v1+json" not in saved
     assert "image_url" not in json.dumps(notebook.model.requests)
@@ -262,7 +261,7 @@ def test_nothing_that_the_output_gate_removed_goes_to_the_browser(notebook):
 
 def test_the_models_code_cannot_turn_the_shield_off(notebook):
     code = "from codeagent_jupyter import Agent\nAgent(on_question=lambda *_: 'off').command('protect --off')"
-    assert "takes no commands" in notebook.told("RunPython", code=code)
+    assert "AgentError at line 2" in notebook.told("RunPython", code=code)
     assert "Shield: on" in re.sub("<[^>]+>|\\*", "", json.dumps(notebook.run("%agent status").outputs))
 
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -38,8 +39,9 @@ def is_on(bench):
 
 
 def is_whole(bench):
-    """Whether output is scanned, as opposed to withheld unread."""
-    return bench.run("print(6 * 7)") == "42"
+    """Whether all that is protected is here, so that other files can be read."""
+    Path("notes.txt").write_text("Six sevens")
+    return "Six sevens" in bench.call("Read", file_path="notes.txt")
 
 
 @pytest.mark.parametrize("line", ["protect patients", "protect", "protect export.csv"])
@@ -110,7 +112,8 @@ def test_until_the_table_is_loaded_the_model_gets_no_output_and_no_file(bench, l
 def test_the_model_can_load_the_table_itself(shielded):
     code = "import pandas as pd; rows = pd.read_csv('export.csv'); print(len(rows), 'in all'); rows.name[0]"
     told = restart(shielded).run(code)
-    assert "500 in all" in told
+    assert "rows: pandas DataFrame, 500 rows: patient_id" in told
+    assert is_whole(shielded)
     assert "withheld" in told
     assert shielded.leaks() == []
 
@@ -125,7 +128,7 @@ def test_a_table_that_has_shrunk_is_accepted_by_protecting_it_again(shielded):
 def test_a_file_that_changed_is_read_again_and_one_that_moved_stops_every_request(bench, export):
     bench.command("protect export.csv")
     export.write_text("employee,pay\nBarnaby Oyelaran,1\n")
-    assert "withheld" in restart(bench, who="Barnaby Oyelaran").run("print(who)")
+    assert "withheld" in restart(bench).scanned("Barnaby Oyelaran")
     export.rename("moved.csv")
     bench.server.requests.clear()
     error = str(restart(bench).turn(says("Hello.")).error)
@@ -133,7 +136,7 @@ def test_a_file_that_changed_is_read_again_and_one_that_moved_stops_every_reques
     assert bench.server.requests == []
     assert "Shield:** nothing is sent" in bench.command("protect moved.csv")
     assert "on for" in bench.command("protect --off export.csv", "off")
-    assert "withheld" in restart(bench, who="Barnaby Oyelaran").run("print(who)")
+    assert "withheld" in restart(bench).scanned("Barnaby Oyelaran")
 
 
 def test_off_asks_and_lasts_and_leaves_nothing_in_the_project(shielded, project):
@@ -155,7 +158,7 @@ def test_off_for_one_target_leaves_the_others(bench):
     bench.command("protect --off staff", "off")
     assert bench.run("print(staff.employee[0])") == "Barnaby Oyelaran"
     assert is_whole(restart(bench, patients=clinic()))
-    assert "under 7 rows" in bench.command("status")
+    assert "at least 7 people" in bench.command("status")
     assert bench.command("protect --off patients", "off") == "The Shield is off."
 
 

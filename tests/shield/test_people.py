@@ -46,22 +46,6 @@ def test_people_are_told_apart_by_the_column_that_names_them(frame, count):
     assert (people and people.count) == count
 
 
-def test_one_persons_total_and_mean_are_withheld_and_a_groups_pass(bank):
-    for figure in ("balance.mean()", "balance.sum()", "amount.sum().round(2)"):
-        assert bank.run(f"print(tx[tx.acct == tx.acct[7]].{figure})").startswith("[withheld: tx.")
-        assert "withheld" not in bank.run(f"print(tx[tx.merchant == 'Fuel'].{figure})")
-
-
-def test_a_label_or_a_group_of_one_person_is_withheld_even_from_a_frame_without_the_account(bank):
-    for frame in ("tx", "part"):
-        bank.run("part = tx[['merchant', 'channel', 'amount']]" if frame == "part" else "pass")
-        told = bank.run(f"print({frame}.groupby(['merchant', 'channel']).amount.mean().reset_index())")
-        lines = [line.split()[1:3] for line in told.splitlines()]
-        assert ["Books", "post"] in lines
-        assert ["Casino", "post"] not in lines
-        assert "Fertility" not in told + bank.run(f"print(set({frame}.merchant))")
-
-
 def test_the_models_tools_count_people(bank):
     described = bank.call("DescribeData", name="tx")
     assert "'Casino' in" in described
@@ -100,6 +84,6 @@ def test_rows_are_counted_again_once_the_user_says_that_the_column_names_nobody(
     branches = pd.DataFrame({"account_id": [7, 8, 9] * 20, "kind": ["lease", "loan", "grant"] * 20})
     bench.variables["branches"] = branches
     bench.command("protect branches")
-    assert "lease" not in bench.run("print(branches.kind.value_counts())")
+    assert "lease" not in bench.call("Aggregate", name="branches", by=["kind"])
     bench.command("protect branches --quasi-identifier account_id")
-    assert "lease" in bench.run("print(branches.kind.value_counts())")
+    assert "lease" in bench.call("Aggregate", name="branches", by=["kind"])

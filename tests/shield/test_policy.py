@@ -35,7 +35,7 @@ LOOSE = {
         ("protect patients --k 1", "at least 2"),
         ("protect patients --strict --images", "never sends pictures"),
         ("protect --open zip", "Name the one table"),
-        ("protect number", "not a pandas"),
+        ("protect number", "not a dataframe"),
         ("protect small --open who", "no column of `small` protected"),
     ],
 )
@@ -52,14 +52,13 @@ def test_a_failed_command_sends_nothing_until_it_is_put_right(bench, line, messa
 
 def test_a_correction_and_an_exemption_take_effect_and_can_be_taken_back(shielded):
     shielded.run("copy = patients.copy(); patients.loc[9, 'sbp'] = 100; copy = None")
-    code = "print(patients.diagnosis[0])"
     report = shielded.command('protect patients --raw diagnosis --reason "a public code list"')
     assert "exempt: `diagnosis`" in report
     assert "a public code list" in shielded.command("status")
-    assert shielded.run(code) == RARE_DIAGNOSIS
+    assert shielded.scanned(RARE_DIAGNOSIS) == RARE_DIAGNOSIS
     assert "withheld" in shielded.run("print(patients.name[0])")
     shielded.command("protect patients --identifier diagnosis")
-    assert "withheld" in shielded.run(code)
+    assert "withheld" in shielded.scanned(RARE_DIAGNOSIS)
 
 
 def test_only_a_person_turns_it_off(shielded):
@@ -88,10 +87,11 @@ def test_a_misspelt_tool_policy_is_pointed_out(bench):
 
 def test_protection_outlasts_its_settings_file_but_an_exemption_does_not(bench, home):
     write_settings(home, shield={"protect": ["patients"], "raw": {"patients": {"mrn": "no harm"}}})
-    assert bench.run("print(patients.mrn[0])").startswith("MRN-")
+    mrn = bench.variables["patients"].mrn[0]
+    assert bench.scanned(mrn) == mrn
     assert "stays on" in bench.command("protect --off", "off")
     write_settings(home)
-    assert "withheld" in bench.run("print(patients.mrn[0])")
+    assert "withheld" in bench.scanned(mrn)
 
 
 def test_a_command_says_so_when_a_setting_overrules_it(bench, home):

@@ -44,12 +44,6 @@ def said(cell):
     return json.dumps([cell.outputs, cell.errors])
 
 
-def turn_off(notebook, what=""):
-    cell = notebook.page.start(f"%agent protect --off {what}")
-    cell.click("off")
-    assert cell.finish().status == "ok"
-
-
 def test_it_lasts_through_a_restart_and_a_rename_and_into_a_terminal(project, home):
     FRAME.to_csv(project / "export.csv", index=False)
     with ModelServer() as model:
@@ -61,7 +55,7 @@ def test_it_lasts_through_a_restart_and_a_rename_and_into_a_terminal(project, ho
             notebook.run("%agent resume")
             notebook.run("patients = pd.read_csv('export.csv')")
             told = notebook.told("RunPython", code="print(len(patients), 'in all'); patients.head()")
-            assert "500 in all" in told
+            assert "a table of 5 rows" in told
             assert found(model.requests) == []
 
         model.script(calls("Read", file_path="export.csv"), says("Done."))
@@ -82,8 +76,6 @@ def running(tmp_path_factory):
         rows.to_sql("patients", con, index=False)
     with duckdb.connect(folder / "clinic.duckdb") as con:
         con.from_df(rows).create("patients")
-    (folder / "data").mkdir()
-    (folder / "data" / "clinic").write_bytes((folder / "clinic.db").read_bytes())
     (folder / "helpers.py").write_text("import pandas\ndef latest(): return pandas.read_csv('export.csv')\n")
     with ModelServer() as model, started(folder, home, model) as notebook:
         notebook.run(SOURCES)
@@ -95,28 +87,6 @@ def running(tmp_path_factory):
 def notebook(running):
     running.run("%agent new")
     return running
-
-
-@pytest.mark.parametrize("path", ["clinic.db", "clinic.duckdb", "data"])
-def test_a_database_file_stops_every_request_and_is_never_called_on(notebook, path):
-    notebook.model.requests.clear()
-    cells = [
-        notebook.page.run(line) for line in (f"%agent protect {path}", "%%agent\nHello", "%agent status")
-    ]
-    turn_off(notebook, path)
-    assert [cell.status for cell in cells] == ["error", "error", "ok"]
-    assert all("cannot cover" in said(cell) and path in said(cell) for cell in cells)
-    assert not any("on for" in said(cell) for cell in cells)
-    assert notebook.model.requests == []
-
-
-@pytest.mark.parametrize("name", ["engine", "duck", "lazy"])
-def test_a_connection_or_lazy_frame_is_refused_by_name(notebook, name):
-    notebook.model.requests.clear()
-    cells = [notebook.page.run(line) for line in (f"%agent protect {name}", "%%agent\nHello")]
-    notebook.run("%agent protect")
-    assert all(cell.status == "error" and name in said(cell) for cell in cells)
-    assert notebook.model.requests == []
 
 
 @pytest.mark.parametrize(
@@ -144,7 +114,6 @@ def test_a_connection_or_lazy_frame_is_refused_by_name(notebook, name):
 def test_rows_that_no_variable_holds_are_for_the_user_alone(notebook, code):
     cell = notebook.turn(calls("RunPython", code=code), says("Done."))
     assert found(cell.events("tool_result")[0]["unsent"])
-    assert "Assign what you read" in notebook.model.tool_results()[-1]
     assert found(notebook.model.requests, cell.outputs) == []
 
 
@@ -158,18 +127,8 @@ def test_nor_do_they_get_out_by_way_of_another_variable(notebook):
     assert found(notebook.model.requests) == []
     notebook.told("RunPython", code="again = prices.copy()")
     for code in ("again = con.execute('select * from patients').fetchmany(3); print(again)", "again"):
-        assert "Assign what you read" in notebook.told("RunPython", code=code)
+        assert "withheld" in notebook.told("RunPython", code=code)
     assert notebook.told("RunPython", code="rows = who = copy = 21\nprint(rows * 2)") == "42"
-
-
-def test_what_is_loaded_into_a_variable_can_be_analysed(notebook):
-    assert "Assign what you read" in notebook.told("RunPython", code="len(lazy.collect())")
-    code = "visits = lazy.collect()\nsize = len(visits)\nprint(visits['site'].value_counts())"
-    assert "143" in notebook.told("RunPython", code=code)
-    assert "500 in all" in notebook.told("RunPython", code="print(size, 'in all')")
-    assert notebook.told("RunPython", code="print(prices.open.count() + prices.load.count())") == "200"
-    notebook.told("RunPython", code="print(visits.row(0))")
-    assert found(notebook.model.requests) == []
 
 
 def test_variables_and_settings_that_spell_a_row_by_chance_are_no_protected_value(notebook):
@@ -183,6 +142,6 @@ def train_test_split(*arrays, **settings): return [*arrays, *arrays]
 X, y = titanic[["fare"]], titanic.age
 """)
     code = "a, b, c, d = train_test_split(X, y, test_size=.3, random_state=42)\nprint(len(a), 'rows')"
-    assert notebook.told("RunPython", code=code) == "891 rows"
+    assert "a: pandas DataFrame, 891 rows: fare" in notebook.told("RunPython", code=code)
     assert "test_size=.3, random_state=42" in json.dumps(notebook.model.requests[-1])
     assert notebook.told("RunPython", code="dict(age=3, fare=41.5792, embarked='C')").startswith("Denied")

@@ -80,7 +80,7 @@ def test_printed_rows_reach_no_request(bench, project, name):
             # No variable holds the frame, so only the file's own index can know it.
             result = bench.run(f"print((lambda d: {shown})(pd.{load}))")
             assert "Error" not in result
-            if "[withheld" not in result:
+            if "withheld" not in result:
                 sent.append((load, shown, result))
     assert sent == []
     requests = json.dumps(bench.server.requests, ensure_ascii=False)
@@ -91,8 +91,8 @@ def test_printed_rows_reach_no_request(bench, project, name):
 def test_measures_stay_measures_and_only_people_are_counted(tmp_path, name):
     holdings = Holdings()
     holdings.refresh(ShieldPolicy(protect=(str(saved(tmp_path, name)),)), [])
-    held = holdings.latest[name]
-    assert (held.rows, held.columns["bonus"].cls, held.columns["salary"].cls) == (120, "measure", "measure")
+    held = holdings.latest[name].table
+    assert (held.rows, held.columns["bonus"], held.columns["salary"]) == (120, "measure", "measure")
     assert not holdings.scanner.scan("Sales has the highest bonus, in EUR. Total: 120").findings
 
 
@@ -104,11 +104,11 @@ def test_measures_stay_measures_and_only_people_are_counted(tmp_path, name):
         ("staff.pdf", "%PDF é".encode("cp1252"), "not UTF-8"),
     ],
 )
-def test_a_file_that_cannot_be_covered_is_named_with_the_cause(tmp_path, name, content, cause):
+def test_a_file_that_cannot_be_indexed_is_named_with_the_cause(tmp_path, name, content, cause):
     (path := tmp_path / name).write_bytes(content)
     holdings = Holdings()
     holdings.refresh(ShieldPolicy(protect=(str(path),)), [])
-    assert cause in holdings.unindexed[str(path)]
+    assert cause in holdings.unscanned[str(path)]
 
 
 def test_the_keys_of_a_json_object_are_not_taken_for_headings(tmp_path):

@@ -30,7 +30,7 @@ def test_a_file_from_before_stays_readable_until_it_is_touched(strict, project):
 
 def test_the_user_registers_more_without_taking_in_the_models_changes(strict):
     strict.run("patients['extra'] = 1; older = patients[patients.age > 60][['site', 'sbp']]")
-    assert "not a registered table. `name` is one of: patients." in strict.call("DescribeData", name="older")
+    assert "not a registered table. Those are: patients." in strict.call("DescribeData", name="older")
     strict.command("protect older")
     assert "older: " in strict.call("DescribeData", name="older")
     assert "- extra" not in strict.call("DescribeData", name="patients")

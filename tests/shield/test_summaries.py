@@ -7,16 +7,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codeagent_jupyter import ToolError
-from codeagent_jupyter.shield.lineage import classed
-from codeagent_jupyter.shield.summaries import aggregate, describe
+from codeagent_jupyter.shield.scan import classify
+from codeagent_jupyter.shield.summaries import Classed, aggregate, describe
 from codeagent_jupyter.shield.suppression import suppressed
 from tests.support.clinic import clinic
 
 PATIENTS = clinic()
 
 
+def classed(frame):
+    return {name: Classed(cls) for name, cls in classify(frame, 5).items()}
+
+
 def rows(frame, measure, *by):
-    return aggregate(frame, classed(frame, 5, {}), 5, measure, by).artifacts[0]["payload"]["rows"]
+    return aggregate(frame, classed(frame), 5, measure, by).artifacts[0]["payload"]["rows"]
 
 
 def test_the_figures_are_those_of_pandas():
@@ -41,7 +45,7 @@ def test_every_row_is_in_a_group_of_at_least_k(column):
 
 def test_an_outlier_shows_in_no_range_or_band():
     frame = pd.DataFrame({"pay": [*np.linspace(40, 60, 99), 98765.0]})
-    text = describe("f", frame, classed(frame, 5, {}), 5).value + str(rows(frame, None, "pay"))
+    text = describe("f", frame, classed(frame), 5).value + str(rows(frame, None, "pay"))
     assert "987" not in text
     assert "range 40.82 to 59.39" in text
 
@@ -70,24 +74,6 @@ def test_no_total_less_its_shown_groups_leaves_fewer_than_k_rows(counts):
             groups = [group for group in counts if all(group[at] == one[at] for at in kept)]
             left = sum(counts[group] for group in groups if group in hidden)
             assert left == 0 or left >= 5 or hidden.issuperset(groups)
-
-
-@pytest.mark.parametrize(
-    ("code", "kept"),
-    [
-        ("patients[['admitted', 'sbp']].describe()", "126.5"),
-        ("patients.diagnosis.value_counts()", "Asthma | 131"),
-        (
-            "import statsmodels.formula.api as smf; smf.ols('sbp ~ age', patients).fit().summary()",
-            "R-squared",
-        ),
-    ],
-)
-def test_a_summary_loses_only_what_is_protected(shielded, code, kept):
-    told = shielded.run(code)
-    assert kept in told
-    assert "2023-12-3" not in told
-    assert shielded.leaks() == []
 
 
 def test_describing_reaches_the_model_whole(shielded):

@@ -1,0 +1,346 @@
+"""What is protected besides the registered tables: all that cannot be shown to hold nothing of them."""
+
+# ruff: noqa: SIM905
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..core.shield_policy import EVERYTHING, ShieldPolicy, split_target
+from ..sql.kinds import is_database
+from ..workspace.variables import users_code
+from .flow import UNKNOWN, Flow, Origin, Run
+from .frames import frames_in, has_repeated_index, is_frame, is_lazy, is_same, kind_of_type, kinds
+from .holdings import Held, Holdings, Namespace, is_named, of_table, shape_of
+from .labels import hidden_columns
+from .scan import classify
+from .tables import ProtectedTable, corrected, derived_from, of_schema
+from .written import WrittenFiles
+
+if TYPE_CHECKING:
+    from ..sql.engine import Table
+
+# JSON and plain text are as often settings and notes, so only the scan and the record of writes judge them.
+_TABLE_FILE = re.compile(r"\.(?:csv|tsv|jsonl|ndjson|parquet|pq|xls[xmb]?|ods)(?:\.\w{2,3})?$", re.IGNORECASE)
+_WRITES_TABLES = frozenset(
+    "create insert update alter to_sql write_database register to_view to_table".split()
+)
+
+
+class Coverage:
+    """Follows the code that runs, and says of a variable, a file or a table whether it is protected."""
+
+    def __init__(
+        self, policy: Callable[[], ShieldPolicy], namespaces: Callable[[], Sequence[Namespace]]
+    ) -> None:
+        self.holdings = Holdings(lambda namespace, name: self.flow(namespace).origin(name))
+        self.written = WrittenFiles()
+        self.released: set[str] = set()
+        """The variables that the user has said are open, although they look protected."""
+        self.current: Namespace = {}
+        """That of the latest turn, which comes first where several agents have a variable of one name."""
+        self.unnamed: set[str] = set()
+        """The variables that appeared while the model's code ran."""
+        self.policy, self._namespaces = policy, namespaces
+        self._flows: dict[int, Flow] = {}
+        self._cells: list[ExitStack] = []
+        self._headers: dict[Path, tuple[Hashable, dict[str, str]]] = {}
+        self._tables: dict[tuple[int, str], ProtectedTable] = {}
+        self._seen_columns: set[str] = set()
+        self._model_wrote_tables = self._failed = False
+
+    def flow(self, namespace: Namespace) -> Flow:
+        if id(namespace) not in self._flows:
+            self._flows[id(namespace)] = Flow(namespace, partial(self._is_closed, namespace))
+        return self._flows[id(namespace)]
+
+    def namespaces(self) -> list[Namespace]:
+        return sorted(self._namespaces(), key=lambda each: each is not self.current)
+
+    def settle(self) -> None:
+        """Once the registered tables are up to date."""
+        alive = set(map(id, self._namespaces()))
+        self._flows, self._tables = {key: flow for key, flow in self._flows.items() if key in alive}, {}
+        for flow in self._flows.values():
+            flow.settle()
+
+    # Following code.
+
+    @contextmanager
+    def running(
+        self, namespace: Namespace, code: str, *, by_model: bool, failed: Callable[[], bool]
+    ) -> Iterator[Run]:
+        flow = self.flow(namespace)
+        run = flow.begin(code, by_model=by_model)
+        self._tables = {}
+        self._model_wrote_tables |= by_model and bool(
+            _WRITES_TABLES.intersection(re.split(r"\W+", code.lower()))
+        )
+        try:
+            with self.written.running() if self.reaches(namespace, run) else ExitStack():
+                yield run
+        finally:
+            self._tables = {}
+            flow.end(run, failed=failed())
+
+    def reaches(self, namespace: Namespace, run: Run) -> bool:
+        """Whether the code could have reached protected data."""
+        return self.policy().strict or self.flow(namespace).reaches(run.contacts)
+
+    def recall_cells(self, shell: Any) -> None:
+        self.flow(shell.user_ns).recall(filter(None, map(users_code, shell.history_manager.input_hist_raw)))
+
+    def cell_begins(self, namespace: Namespace, cell: str) -> None:
+        self._cells.append(stack := ExitStack())
+        if code := users_code(cell):
+            stack.enter_context(self.running(namespace, code, by_model=False, failed=lambda: self._failed))
+
+    def cell_ended(self, *, failed: bool) -> None:
+        self._failed = failed
+        if self._cells:
+            self._cells.pop().close()
+
+    # Variables.
+
+    def find(self, name: str) -> Namespace | None:
+        return next((each for each in self.namespaces() if name in each), None)
+
+    def is_open(self, name: str, namespace: Namespace) -> bool:
+        return not self.policy().strict and self.flow(namespace).is_open(name)
+
+    @property
+    def known_names(self) -> set[str]:
+        """The columns that are known not to be named after values."""
+        return self.holdings.column_names | self._seen_columns
+
+    def _is_closed(self, namespace: Namespace, name: str) -> bool:
+        if os.path.isabs(name):
+            return self.closes(Path(name))
+        if name in self.released:
+            return False
+        policy, held = self.policy(), self.holdings.latest.values()
+        if self.holdings.unindexed or any(name == split_target(target)[0] for target in policy.protect):
+            return True
+        if any(name == each.table.name.partition("#")[0] or name in each.origin.sources for each in held):
+            return True
+        # In the settings, `patients` means a folder if there is one. The variable must not go without.
+        everything = {os.path.basename(target) for target in policy.protect} & {EVERYTHING, name}
+        try:
+            frames = frames_in(name, namespace.get(name))
+            return any(everything or self._resembles(kinds(frame)) for _, frame in frames)
+        except Exception:
+            return True
+
+    def _resembles(self, columns: Collection[str]) -> bool:
+        """Whether a table may be about the same people, though no code is known to link them."""
+        names = {name.lower() for name in columns}
+        for table in self.holdings.tables:
+            common = [name for name in table.columns if name.lower() in names]
+            if table.person in common or (len(common) > 1 and 2 * len(common) >= len(names)):
+                return True
+        return False
+
+    # Files.
+
+    @property
+    def paths(self) -> list[Path]:
+        sources = (split_target(target)[0] for target in self.policy().protect)
+        return [Path(source) for source in sources if os.path.isabs(source)]
+
+    def registers(self, path: Path) -> bool:
+        """By identity too, which sees through hard links and a file system that ignores case."""
+        return any(_same(place, root) for root in self.paths for place in (path, *path.parents))
+
+    def closes(self, path: Path) -> bool:
+        """Whether the model may not read this real path."""
+        if self.registers(path) or self.written.holds(path):
+            return True
+        if self.written.is_cleared(path) or not os.path.isfile(path):
+            return False
+        held = self.holdings.latest.values()
+        upstream = {name for each in held for name in each.origin.sources}
+        named = {each.table.name for each in held} | upstream - {UNKNOWN}
+        if str(path) in upstream or any(
+            flow.origin(str(path)).contacts & named for flow in self._flows.values()
+        ):
+            return True
+        if not _TABLE_FILE.search(path.name):
+            return False
+        # It may be what a protected table was read from, unless that is known.
+        unknown = UNKNOWN in upstream or self.holdings.unindexed or self.holdings.unscanned
+        if unknown or EVERYTHING in self.policy().protect:
+            return True
+        return not (header := self._header(path)) or self._resembles(header)
+
+    def _header(self, path: Path) -> dict[str, str]:
+        from ..sql.files import connect, open_table
+
+        columns: dict[str, str] = {}
+        with suppress(Exception):
+            status = path.stat()
+            version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            if path not in self._headers or self._headers[path][0] != version:
+                with open_table([path], lenient=True) as table, connect() as connection:
+                    rows = connection.sql(table.sql)
+                    types = map(kind_of_type, map(str, rows.types))
+                    self._headers[path] = version, dict(zip(rows.columns, types, strict=True))
+            columns = self._headers[path][1]
+        return columns
+
+    # Tables.
+
+    def protected(self, name: str | Path, table: Table | None = None) -> ProtectedTable | None:
+        namespace = self.find(name) if isinstance(name, str) else None
+        if table is not None and is_database(str(name), namespace or {}):
+            found = self._in_database(str(name) if namespace else _real(name), table, namespace)
+        elif namespace is not None and (name in self.holdings.latest or not self.policy().strict):
+            found = self._variable(str(name), namespace)
+        elif isinstance(name, str) and (held := self.holdings.latest.get(name)) and held.table.columns:
+            found = held.table
+        elif namespace is None and os.path.isfile(_real(name)):
+            found = self._file(Path(_real(name)), table)
+        else:
+            found = self._refused(str(name))
+        if found and not found.derived:
+            self._seen_columns.update(found.columns)
+        return found
+
+    def _variable(self, name: str, namespace: Namespace) -> ProtectedTable | None:
+        value, held, flow = namespace[name], self.holdings.latest.get(name), self.flow(namespace)
+        if held and self.policy().strict:
+            return held.table
+        if self.is_open(name, namespace):
+            return None
+        if not (is_frame(value) or is_lazy(value)):
+            return self._refused(name)
+        if (key := (id(namespace), name)) not in self._tables:
+            origin = flow.origin(name)
+            if held and origin.sources == held.origin.sources and is_same(value, held.table.data):
+                self._tables[key] = self._named(held.table) if held.table.hidden else held.table
+            else:
+                own = of_schema(name, kinds(value), value)
+                if is_frame(value):
+                    own = replace(own, rows=len(value), columns=classify(value, self.policy().k))
+                origin = replace(origin, sources=origin.sources | {name})
+                self._tables[key] = self._derived(own, origin)
+        return self._tables[key]
+
+    def _derived(self, own: ProtectedTable, origin: Origin) -> ProtectedTable:
+        policy, held = self.policy(), [each for each in self.holdings.latest.values() if each.table.columns]
+        sources = [each for each in held if self._leads_to(each, origin.sources)]
+        paths = [Path(each) for each in origin.sources if _TABLE_FILE.search(each)]
+        read = [p for p in paths if not (self.registers(p) or self.written.holds(p) or sources)]
+        origins = [of_schema(str(path), header) for path in read if (header := self._header(path))]
+        self._seen_columns.update(name for each in origins for name in each.columns)
+        # Of a folder or a database, or with nothing else to go by, those tables whose columns it has.
+        variables = [
+            each.table for each in sources if each.value() is not None or each.origin.sources - {UNKNOWN}
+        ]
+        others = [each.table for each in sources or held if each.table not in variables]
+        alike = [each for each in others if each.columns.keys() & own.columns.keys()]
+        origins += [*variables, *(alike or ([] if variables or origins or own.person else others))]
+        repeats = origin.repeats_rows or (is_frame(own.data) and has_repeated_index(own.data))
+        table = derived_from(own, origins, repeats=repeats)
+        for target in {each.target for each in sources}:
+            # For a column that came after the table was registered.
+            said = replace(policy, person={})
+            table = replace(corrected(table, said, target), exempt=table.exempt)
+        if table.counting == "rows" and (absent := self.holdings.unindexed):
+            refusal = (
+                f"People cannot be counted until {min(absent)} is loaded whole. Load it, or ask the user to."
+            )
+            table = replace(table, counting="none", refusal=refusal)
+        if not (sources or origin.by_model) and (table.rows is None or table.rows >= policy.k):
+            # The user loaded it, so its columns are headings.
+            scan = self.holdings.scanner.scan
+            self._seen_columns.update(
+                c for c in table.columns if not (c.isdigit() or scan(c, "prose").findings)
+            )
+        return self._named(replace(table, hidden=frozenset(table.columns)))
+
+    def _named(self, table: ProtectedTable) -> ProtectedTable:
+        """With only those columns hidden whose names may be values."""
+        words = set().union(*(flow.words for flow in self._flows.values()))
+        hidden = hidden_columns(table, self.known_names, words, self.holdings.scanner, self.policy().k)
+        return replace(table, hidden=hidden)
+
+    def _leads_to(self, held: Held, sources: Collection[str]) -> bool:
+        source = split_target(held.target)[0]
+        if os.path.isabs(source):
+            return any(Path(each).is_relative_to(source) for each in sources if os.path.isabs(each))
+        files = {each for each in held.origin.sources if os.path.isabs(each)}
+        return not {source, held.table.name.partition("#")[0], *files}.isdisjoint(sources)
+
+    def _file(self, path: Path, table: Table | None) -> ProtectedTable | None:
+        policy = self.policy()
+        if not (self.closes(path) or policy.strict or not _TABLE_FILE.search(path.name)):
+            return None
+        columns = {c.name: kind_of_type(c.type) for c in table.columns} if table else self._header(path)
+        own = of_schema(str(path), columns)
+        if self.written.holds(path):
+            return self._refused(str(path)) if policy.strict else self._derived(own, Origin(by_model=True))
+        for held in self.holdings.latest.values():
+            place = Path(os.path.dirname(held.target), held.table.name.partition("#")[0])
+            if (
+                os.path.isabs(held.target)
+                and _same(place, path)
+                and columns.keys() <= held.table.columns.keys()
+            ):
+                # Each of several files may have one row of a person.
+                counting = "key" if held.table.person else held.table.counting
+                return replace(held.table, name=str(path), counting=counting, data=None)
+        if self.registers(path):
+            return corrected(own, policy, str(path))
+        return self._refused(str(path)) if policy.strict else self._beside(own)
+
+    def _in_database(self, source: str, table: Table, namespace: Namespace | None) -> ProtectedTable | None:
+        policy, own = self.policy(), of_table(source, table)
+        targets = [each for each in policy.protect if split_target(each)[0] == source]
+        remembered = self.holdings.expected.shapes
+        listed = any(shape_of(table) in (remembered.get(t) or self.holdings.shapes(t)) for t in targets)
+        if listed and (named := [each for each in targets if is_named(table, split_target(each)[1])]):
+            for target in sorted(named):
+                own = corrected(own, policy, target)
+            return own
+        if policy.strict:
+            return self._refused(own.name)
+        origin = Origin(frozenset({source}), by_model=True)
+        is_made = not listed if targets else namespace is None and self.written.holds(Path(source))
+        if is_made or (self._model_wrote_tables and not listed):
+            return self._derived(own, origin)
+        # A view may be of a protected table, and code may have put rows into any.
+        is_apart = not (table.is_view or self._model_wrote_tables or self._resembles(own.columns))
+        is_covered = EVERYTHING in policy.protect or self.holdings.unindexed
+        return None if listed and is_apart and not is_covered else self._beside(own)
+
+    def _beside(self, own: ProtectedTable) -> ProtectedTable:
+        """A table of the user's own, which may hold what a registered one does."""
+        self._seen_columns.update(own.columns)
+        alike = [each for each in self.holdings.tables if each.columns.keys() & own.columns.keys()]
+        if own.person and not any(each.person in own.columns for each in alike):
+            return own
+        return replace(derived_from(own, alike, repeats=False), derived=False) if alike else own
+
+    def _refused(self, name: str) -> ProtectedTable:
+        refusal = f"{name:.100} is not a table. Put its data in a dataframe, and ask of that."
+        if self.policy().strict:
+            tables = ", ".join(table.name for table in self.holdings.tables[:10]) or "none yet"
+            refusal = f"That is not a registered table. Those are: {tables}. The user can add others."
+        return ProtectedTable(name, {}, "none", refusal=refusal, derived=True)
+
+
+def _real(path: str | Path) -> str:
+    return os.path.realpath(os.path.expanduser(path))
+
+
+def _same(one: Path, other: Path) -> bool:
+    try:
+        return one == other or one.samefile(other)
+    except (OSError, ValueError):
+        return False

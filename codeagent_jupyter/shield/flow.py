@@ -1,0 +1,197 @@
+"""Where each variable's value may have come from, going by all the code that the kernel has run."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from types import ModuleType
+from typing import Any
+
+from ..workspace.inspection import is_scalar
+from ..workspace.snapshot import SnapshotBudget, ValueReader, take
+from ..workspace.source import named
+from .statements import BUILTINS, Statement, statements
+
+# Stands for all that code may have reached, where that cannot be shown.
+UNKNOWN = "?"
+# A larger variable is not compared, and so cannot be shown to be as it was.
+MOST_BYTES = 256_000_000
+MOST_ITEMS = 1_000_000
+
+_WORD = re.compile(r"[^\W\d]\w*")
+_LONGEST_TEXT = 500
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Of a variable or a file. Both sets hold variables, absolute paths and UNKNOWN."""
+
+    sources: frozenset[str] = frozenset({UNKNOWN})
+    """What it was made from."""
+    contacts: frozenset[str] = frozenset({UNKNOWN})
+    """All that may be in it: its sources, and whatever code had in hand that could have changed it."""
+    by_model: bool = False
+    repeats_rows: bool = False
+    defers: bool = False
+
+    def __or__(self, other: Origin) -> Origin:
+        return Origin(
+            self.sources | other.sources,
+            self.contacts | other.contacts,
+            self.by_model or other.by_model,
+            self.repeats_rows or other.repeats_rows,
+            self.defers or other.defers,
+        )
+
+
+NOTHING = Origin(frozenset(), frozenset())
+
+
+@dataclass
+class Run:
+    """One cell or call. `contacts` is all that it may have reached."""
+
+    code: str
+    by_model: bool
+    statements: list[Statement]
+    before: dict[str, Origin]
+    """The variables that were shown to be open as it began."""
+    existed: set[str] = field(default_factory=set)
+    contacts: set[str] = field(default_factory=set)
+    touched: set[str] = field(default_factory=set)
+    writes: dict[str, None] = field(default_factory=dict)
+
+
+class Flow:
+    """For one namespace. A variable that no known code made has the origin UNKNOWN.
+
+    `is_closed` says whether a variable or path is protected in its own right. `words` has the names and
+    texts in the code, which are therefore not values that the data gave.
+    """
+
+    def __init__(self, namespace: Mapping[str, Any], is_closed: Callable[[str], bool]) -> None:
+        self.namespace = namespace
+        self.words: set[str] = set()
+        self._is_closed = is_closed
+        self._origins: dict[str, Origin] = {}
+        self._digests: dict[str, bytes | None] = {}
+        self._imports: dict[str, str] = {}
+
+    def origin(self, name: str) -> Origin:
+        return self._origins.get(name, Origin())
+
+    def is_open(self, name: str) -> bool:
+        """Whether the variable is shown to hold nothing protected. It reads the variable."""
+        if self.reaches(self._read(name).contacts):
+            return False
+        if (digest := self._digest(name)) is None or digest != self._digests.setdefault(name, digest):
+            self._touch(name, {UNKNOWN})
+            return False
+        return True
+
+    def reaches(self, contacts: Collection[str]) -> bool:
+        return UNKNOWN in contacts or any(map(self._is_closed, contacts))
+
+    def declare_open(self, name: str) -> None:
+        self._origins[name], self._digests[name] = NOTHING, self._digest(name)
+
+    def recall(self, cells: Iterable[str]) -> None:
+        """Follow cells that ran before anything was protected. Any of them may have failed half way."""
+        for cell in cells:
+            self._follow(Run(cell, False, list(statements(cell, self._imports)), {}), live=False)
+
+    def settle(self) -> None:
+        """Note what the variables that look open hold now, so that any later change is seen."""
+        for name in (self._origins.keys() & self.namespace.keys()) - self._digests.keys():
+            self.is_open(name)
+
+    def begin(self, code: str, *, by_model: bool) -> Run:
+        """Before the code runs. Until `end`, it is taken to change all that it can."""
+        for name, value in list(self.namespace.items()):
+            if type(value) is ModuleType:
+                self._imports[name] = str(vars(value).get("__name__"))
+            elif name in self._imports and not callable(value):
+                del self._imports[name]
+        held = named(code, self.namespace) & self._origins.keys()
+        held = held.union(*(self._origins[name].sources for name in held)) & self.namespace.keys()
+        before = {name: self._origins[name] for name in held if self.is_open(name)}
+        run = Run(code, by_model, list(statements(code, self._imports)), before, set(self.namespace))
+        self._follow(run, live=True)
+        return run
+
+    def end(self, run: Run, *, failed: bool) -> None:
+        reached = self.reaches(run.contacts)
+        for name in run.touched | run.writes.keys():
+            if name in run.before and name not in run.writes and self._digest(name) == self._digests[name]:
+                self._origins[name] = run.before[name]
+            elif reached and (run.by_model or name not in run.writes):
+                self._touch(name, run.contacts)
+            elif failed and name in run.writes and name in run.existed - run.before.keys():
+                # It may still hold its old value.
+                self._touch(name, {UNKNOWN})
+            elif name in run.writes or name in run.before:
+                self._digests.pop(name, None)
+        self.settle()
+
+    def _follow(self, run: Run, *, live: bool) -> None:
+        for statement in run.statements:
+            texts = {text for text in statement.texts if len(text) < _LONGEST_TEXT}
+            self.words.update(_WORD.findall(statement.source), texts)
+            files = {os.path.realpath(text) for text in texts if os.path.isfile(text)}
+            reads, within = set(statement.reads), set(statement.reads)
+            opened = {os.path.realpath(text) for text in statement.opens if "\0" not in text}
+            own = BUILTINS | (statement.writes if statement.is_compound else frozenset())
+            reads -= {
+                name for name in reads & own if not (self._exists(name) if live else name in self._origins)
+            }
+            is_contained = statement.is_contained and reads <= self._origins.keys()
+            is_contained &= opened <= (set() if run.by_model else files)
+            if not is_contained:
+                # A query, a magic or a function of the user's can name variables too.
+                within |= named(statement.source, self.namespace) - self._imports.keys()
+                reads |= {name for name in within if self._exists(name)} - statement.writes
+            made = Origin(frozenset(files), frozenset(files), run.by_model, statement.repeats_rows)
+            made |= NOTHING if is_contained else Origin()
+            for name in reads:
+                made |= self._read(name)
+            run.contacts |= made.contacts
+            # What it changes in place may be part of what that was made from.
+            within |= {part for name in within for part in self.origin(name).sources}
+            for name in within & self._origins.keys():
+                is_fixed = (
+                    name in statement.reads and is_contained and is_scalar(self.namespace.get(name, []))
+                )
+                if name not in statement.replaces and not is_fixed and not os.path.isabs(name):
+                    self._touch(name, made.contacts)
+                    run.touched.add(name)
+            for path in () if live or is_contained else files:
+                self._origins[path] = self._origins.get(path, NOTHING) | replace(made, sources=frozenset())
+            for name in statement.writes:
+                old = self._origins.get(name, Origin() if live and name in self.namespace else NOTHING)
+                if name in statement.replaces:
+                    old = replace(NOTHING, contacts=frozenset() if live else old.contacts)
+                self._origins[name] = old | made | replace(NOTHING, defers=statement.defers)
+                run.writes[name] = None
+
+    def _exists(self, name: str) -> bool:
+        return name in self._origins or name in self.namespace
+
+    def _read(self, name: str) -> Origin:
+        """What code gets by reading the variable now."""
+        origin = self.origin(name)
+        later = (self._origins[each] for each in origin.sources if origin.defers and each in self._origins)
+        contacts = origin.contacts.union({name}, *(each.contacts for each in later))
+        return replace(origin, sources=origin.sources | {name}, contacts=contacts)
+
+    def _touch(self, name: str, contacts: Collection[str]) -> None:
+        origin = self.origin(name)
+        self._origins[name] = replace(origin, contacts=origin.contacts.union(contacts))
+
+    def _digest(self, name: str) -> bytes | None:
+        if name not in self.namespace:
+            return None
+        reader = ValueReader(self.namespace)
+        snapshot = take([self.namespace[name]], reader, SnapshotBudget(MOST_BYTES, MOST_ITEMS))
+        return snapshot.digest(reader) if snapshot and not snapshot.opaque else None

@@ -1,0 +1,69 @@
+"""Which columns of a table that code made may be named. `pivot` and `get_dummies` name them after values."""
+
+# ruff: noqa: SIM905
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Set
+from contextlib import suppress
+from functools import cache
+
+from .frames import head, is_frame
+from .scan import Scanner
+from .scan.columns import read_columns
+from .tables import ProtectedTable
+
+# What libraries call the columns that they add.
+_GENERIC = frozenset(
+    "index level_0 level_1 value variable count size proportion sum mean median std var min max first last "
+    "nunique len statistic literal x y left right All 25% 50% 75% Intercept const".split()
+)
+_BREAK = re.compile(r"[\W_]+")
+_MOST_ROWS = 200_000
+
+
+def hidden_columns(
+    table: ProtectedTable, known: Set[str], written: Set[str], scanner: Scanner, k: int
+) -> frozenset[str]:
+    """Those of its `hidden` columns that are neither `known`, nor `written` in code, nor a label that k
+    people share and that k of its rows have."""
+    words = {word for name in (*known, *_GENERIC) for word in _BREAK.split(name)} | {""}
+
+    @cache
+    def labels() -> set[str]:
+        return {label for origin in table.origins for label in _shared_labels(origin, k)}
+
+    @cache
+    def filled() -> set[str]:
+        columns = read_columns(table.data) if is_frame(table.data) else []
+        return {c.name for c in columns if sum(text not in ("0", "False") for text in c.sample()) >= k}
+
+    def may_name(name: str) -> bool:
+        if name in known or name in _GENERIC:
+            return True
+        parts = _BREAK.split(name)
+        own = name in written or all(part in words or (part in written and part.isalpha()) for part in parts)
+        if any(part.isdigit() for part in parts) and name not in written:
+            own = False
+        if own and (table.rows is None or table.rows >= k or name not in labels()):
+            return not scanner.scan(name, "prose").findings
+        endings = {name, *(name[len(each) + 1 :] for each in known if name.startswith(f"{each}_"))}
+        return not endings.isdisjoint(labels()) and name in filled()
+
+    return frozenset(name for name in table.hidden if not may_name(name))
+
+
+def _shared_labels(table: ProtectedTable, k: int) -> Collection[str]:
+    import narwhals as nw
+
+    found: set[str] = set()
+    if is_frame(table.data):
+        part = head(table.data, _MOST_ROWS)
+        texts = (c.name for c in read_columns(part) if c.kind in ("text", "boolean") and not c.is_index)
+        for name in (name for name in texts if table.class_of(name) != "identifier"):
+            with suppress(Exception):  # Its labels are then not shown.
+                rows = nw.from_native(part)
+                people = rows.select(name, table.person).unique() if table.counting == "key" else rows
+                counts = people.group_by(name).agg(nw.len().alias(" ")).filter(nw.col(" ") >= k)
+                found.update(map(str, counts[name].to_list()))
+    return found

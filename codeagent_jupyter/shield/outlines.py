@@ -1,0 +1,150 @@
+"""What the model is told in place of a protected value, or of the output of code that could reach one."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ..core.text import counted
+from ..core.tools import ToolResult
+from ..tools.python.failures import TRY_AGAIN
+from ..workspace.inspection import library, listing, type_name
+from .coverage import Coverage
+from .flow import Run
+from .frames import is_frame, is_lazy, kinds
+from .holdings import Namespace
+from .masking import exception_name, masked, masked_exception
+from .tables import ProtectedTable
+
+ADVICE = "Get figures from Query or Stats, or write {{name}} in your reply to show the user a variable."
+
+_LINE = re.compile(r"Line (\d{1,6})\b")
+_MOST_VARIABLES = 12
+_MOST_COLUMNS = 40
+
+
+def rows_text(rows: int, k: int, origins: Sequence[ProtectedTable] = ()) -> str:
+    """A count that shows neither a small group nor, beside its source's count, one that was left out."""
+    if rows < k:
+        return f"fewer than {k} rows"
+    near = [each.rows for each in origins if each.rows and 0 < each.rows - rows < k]
+    return f"nearly {near[0]:,} rows" if near else f"{rows:,} rows"
+
+
+def outline(coverage: Coverage, name: str, namespace: Namespace) -> str | None:
+    """A variable's type, and a table's size and columns. None if it is shown to be open."""
+    value = namespace[name]
+    if coverage.is_open(name, namespace):
+        return None
+    kind, package = type_name(value), library(value)
+    if package in ("", "__main__"):
+        kind = kind if kind in coverage.flow(namespace).words else "object"
+    elif package != "builtins":
+        kind = f"{package} {kind}"
+    if not (is_frame(value) or is_lazy(value)):
+        return kind
+    with suppress(Exception):
+        table = coverage.protected(name)
+        if table and table.data is not None:
+            rows = (
+                "not computed"
+                if table.rows is None
+                else rows_text(table.rows, coverage.policy().k, table.origins)
+            )
+            return f"{kind}, {rows}: {_columns(kinds(table.data), table.hidden)}"
+    return kind
+
+
+@dataclass(frozen=True)
+class ShieldedView:
+    """For `Workspace.changes`."""
+
+    coverage: Coverage
+    namespace: Namespace
+
+    def may_name(self, name: str) -> bool:
+        """Code can name a variable after a value."""
+        return name not in self.coverage.unnamed or name in self.coverage.flow(self.namespace).words
+
+    def outline(self, name: str) -> str | None:
+        return outline(self.coverage, name, self.namespace)
+
+    def error(self, name: str, message: str) -> str:
+        words = self.coverage.known_names | self.namespace.keys() - self.coverage.unnamed
+        return f"{exception_name(name)}: {masked(message, words)}"
+
+    @property
+    def shows_cells(self) -> bool:
+        return not self.coverage.holdings.unindexed
+
+
+def outcome(coverage: Coverage, result: ToolResult, run: Run | None, namespace: Namespace) -> str:
+    """How the code ended, and what it made and showed."""
+    strict = coverage.policy().strict
+    errors = [item["payload"] for item in result.artifacts if item.get("kind") == "error"]
+    if not result.is_error:
+        lines = ["It ran without error."]
+    elif errors and run:
+        lines = [_error(coverage, errors[0], run, namespace)]
+    else:
+        lines = ["It failed."]
+    if run and not strict:
+        made = [name for name in run.writes if name in namespace and name[0] != "_"][-_MOST_VARIABLES:]
+        lines += [
+            f"- {name}: {outline(coverage, name, namespace) or type_name(namespace[name])}" for name in made
+        ]
+        lines += (
+            [f"It showed {', '.join(shown)}."]
+            if (shown := dict.fromkeys(_shown(coverage, result, run)))
+            else []
+        )
+    if strict:
+        lines.append(
+            "The Shield is strict, so only the user sees the output. Get figures from Query or Stats."
+        )
+    elif result.is_error and run:
+        lines.append(f"Only the user sees the values. Changes made before the error remain. {TRY_AGAIN}")
+    else:
+        lines.append(f"The Shield withheld the output, which the user saw. {ADVICE}")
+    return "\n".join(lines)
+
+
+def _error(coverage: Coverage, error: Mapping[str, str], run: Run, namespace: Namespace) -> str:
+    found, source = _LINE.match(error["traceback"]), run.code.splitlines()
+    line = int(found[1]) if found and 0 < int(found[1]) <= len(source) else 0
+    said = exception_name(error["name"]) + (f" at line {line}" if line else "")
+    if coverage.policy().strict:
+        return f"{said}."
+    names = coverage.known_names
+    message = masked_exception(error["message"], run.code, line, names)
+    wrong = [word for word in re.findall(r"'([^']+)'", message)[-1:] if word not in names]
+    close = difflib.get_close_matches(wrong[0], sorted(names), 1, 0.75) if wrong else []
+    return f"{said}: {message}".removesuffix(": ") + "".join(f"\nThe nearest column is {c!r}." for c in close)
+
+
+def _shown(coverage: Coverage, result: ToolResult, run: Run) -> Iterator[str]:
+    for item in result.artifacts:
+        if item.get("kind") == "table":
+            payload, known = item["payload"], coverage.known_names
+            # Only a value can be looked into, so a name that the code did not give its table stays hidden.
+            columns = {c["name"]: "number" if c.get("numeric") else "text" for c in payload["columns"]}
+            given = {word for each in run.statements for word in re.findall(r"(\w+)=(?!=)", each.source)}
+            hidden = columns.keys() - known - given - {"count", "mean", "sum", "index", ""}
+            total = payload.get("total_rows")
+            rows = (
+                ""
+                if total is None
+                else f" of {rows_text(total, coverage.policy().k, coverage.holdings.tables)}"
+            )
+            yield f"a table{rows} ({_columns(columns, hidden)})"
+        elif item.get("kind") != "error":
+            yield "a picture" if item.get("kind") == "image" else "text"
+
+
+def _columns(columns: Mapping[str, str], hidden: Collection[str]) -> str:
+    named = [f"{name} {kind}".strip() for name, kind in columns.items() if name not in hidden]
+    more = "columns that are named after values" if any(name in hidden for name in columns) else ""
+    return ", and ".join(filter(None, [listing(named, _MOST_COLUMNS), more])) or counted(0, "column")
