@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from .checking import CheckedQuery, check
 from .engine import Engine, Result, engine_errors
 from .kinds import is_database, kind_of
 from .parsing import parse, references
-from .sources import Source, local_source, named_source, no_source
+from .sources import Source, databases, local_source, may_be_local, named_source, no_source
 from .stopping import Cancellation, stoppable
 
 T = TypeVar("T")
@@ -34,18 +34,37 @@ class QueryPlan:
         return await self.checked(lambda query: query.run(limit))
 
 
-def plan(sql: str, source: str | None, variables: Mapping[str, Any]) -> QueryPlan:
-    """Raises ToolError for what is not one query, or names what does not exist. No row is read."""
+def plan(sql: str, source: str | None, variables: Mapping[str, Any], files: Iterable[str] = ()) -> QueryPlan:
+    """Raises ToolError for what is not one query, or names what does not exist. No row is read.
+
+    `files` are the database files that the model has used, for such an error to name.
+    """
     if source and is_database(source, variables):
         named = named_source(source, variables)
         return QueryPlan(parse(sql, named.dialect), named)
     tree = parse(sql, "duckdb")
-    names = [".".join(part.name for part in node.parts) for node, cte in references(tree) if cte is None]
+    names = _table_names(tree)
     # Models often give the frame or file as the source too, which does no harm.
     kind = kind_of(variables.get(source or ""))
     if source and source not in names and (kind is None or kind.role == "remote"):
         raise ToolError(no_source(source, variables))
-    return QueryPlan(tree, local_source(names, variables))
+    return QueryPlan(tree, local_source(names, variables, files))
+
+
+def implied_source(sql: str, variables: Mapping[str, Any], files: Iterable[str]) -> str | None:
+    """The one database in play, for a query with no source whose tables cannot be frames or data files."""
+    known = databases(variables, files)
+    if len(known) != 1:
+        return None
+    try:
+        names = _table_names(parse(sql, "duckdb"))
+    except ToolError:
+        return None
+    return known[0] if names and not any(may_be_local(name, variables) for name in names) else None
+
+
+def _table_names(tree: exp.Expr) -> list[str]:
+    return [".".join(part.name for part in node.parts) for node, cte in references(tree) if cte is None]
 
 
 async def with_engine(source: Source, use: Callable[[Engine], T]) -> T:

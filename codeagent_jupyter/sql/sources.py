@@ -82,8 +82,8 @@ def named_source(name: str, variables: Mapping[str, Any]) -> Source:
     return Source(dialect, open_file, lambda: (_file(path),))
 
 
-def local_source(names: Iterable[str], variables: Mapping[str, Any]) -> Source:
-    """The frames and data files of those names, in one DuckDB."""
+def local_source(names: Iterable[str], variables: Mapping[str, Any], used: Iterable[str] = ()) -> Source:
+    """The frames and data files of those names, in one DuckDB. `used` are database files, for an error."""
     from .engines.local import DataFiles, on_tables
 
     tables: dict[str, Any] = {}
@@ -101,8 +101,20 @@ def local_source(names: Iterable[str], variables: Mapping[str, Any]) -> Source:
             tables[name] = files = DataFiles.named(name)
             reads += map(_file, files.paths)
         else:
-            raise ToolError(_no_frame(name, variables))
+            raise ToolError(_no_frame(name, variables, used))
     return Source("duckdb", partial(on_tables, tables), lambda: tuple(dict.fromkeys(reads)))
+
+
+def databases(variables: Mapping[str, Any], files: Iterable[str]) -> list[str]:
+    """Those in play. To import duckdb is not yet to have a database."""
+    connections = _having(variables, "connection")
+    return [*(name for name in connections if type(variables[name]) is not ModuleType), *files]
+
+
+def may_be_local(name: str, variables: Mapping[str, Any]) -> bool:
+    """Whether a table's name is, or is near, that of a variable with rows or of a file."""
+    is_file = "." in name and (_is_data_file(name) or is_database(name, variables))
+    return is_file or bool(nearest(name, _having(variables, "frame", "lazy", "remote")))
 
 
 def no_source(name: str, variables: Mapping[str, Any]) -> str:
@@ -224,7 +236,7 @@ def frame_named(name: str, variables: Mapping[str, Any]) -> str | None:
     return name if name in frames else frames[0] if len(frames) == 1 else None
 
 
-def _no_frame(name: str, variables: Mapping[str, Any]) -> str:
+def _no_frame(name: str, variables: Mapping[str, Any], files: Iterable[str]) -> str:
     frames, connections = _having(variables, "frame", "lazy"), _having(variables, "connection")
     first = name.partition(".")[0]
     if first in connections or is_database(name, variables):
@@ -233,5 +245,6 @@ def _no_frame(name: str, variables: Mapping[str, Any]) -> str:
         return f"{name} is not in this process. {through(name, variables[name])}"
     close = nearest(name, frames)
     advice = f"The nearest is {close}." if close else f"The frames: {listed(frames) or 'none'}."
-    elsewhere = f" For a table in {' or '.join(connections[:5])}, give that as `source`." * bool(connections)
+    sources = " or ".join(f"source={each!r}" for each in databases(variables, files)[:5])
+    elsewhere = sources and f" If it is a table in a database, call Query again now, with {sources}."
     return f"There is no frame or data file named {name:.200}. {advice}{elsewhere}"

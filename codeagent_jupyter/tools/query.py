@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -42,12 +43,28 @@ class QueryPlanner:
         plan = self._plan(sql, source)
         if plan.source.reads != self._judged.get((sql, source)):
             raise ToolError("What the query reads changed after it was allowed. Send it again.")
+        note_database(self._workspace, source or "")
         return plan
+
+    def completing(self, tool: Tool) -> Tool:
+        """Small models leave `source` out. It is filled in before the call is shown, judged and recorded."""
+
+        def validate(given: Arguments) -> Arguments:
+            from ..sql.querying import implied_source
+
+            arguments, workspace = tool.validate(given), self._workspace
+            if arguments.get("source"):
+                return arguments
+            variables = user_variables(workspace.namespace)
+            source = implied_source(arguments["sql"], variables, workspace.database_files)
+            return {**arguments, "source": source} if source else arguments
+
+        return replace(tool, validate=validate)
 
     def _plan(self, sql: str, source: str | None) -> QueryPlan:
         from ..sql.querying import plan
 
-        return plan(sql, source, user_variables(self._workspace.namespace))
+        return plan(sql, source, user_variables(self._workspace.namespace), self._workspace.database_files)
 
 
 def query_tools(workspace: Workspace) -> list[Tool]:
@@ -65,7 +82,19 @@ def query_tools(workspace: Workspace) -> list[Tool]:
 
         return query_result(await planner.judged(sql, source).run(MAX_ROWS), context.redact)
 
-    return [replace(query, reads=planner.reads), *stats_tools(planner.reads, planner.judged)]
+    tools = [replace(query, reads=planner.reads), *stats_tools(planner.reads, planner.judged)]
+    return [planner.completing(each) for each in tools]
+
+
+def note_database(workspace: Workspace, name: str) -> None:
+    """Remember a database file that a call was allowed to open."""
+    from ..sql.kinds import is_database
+
+    path = os.path.expanduser(name)
+    if name not in workspace.namespace and is_database(name, {}) and os.path.isfile(path):
+        known = (os.path.realpath(os.path.expanduser(each)) for each in workspace.database_files)
+        if os.path.realpath(path) not in known:
+            workspace.database_files.append(name)
 
 
 def sql_view(arguments: Arguments, context: ToolContext) -> Artifact:

@@ -8,11 +8,13 @@ import threading
 import time
 
 import duckdb
+import pandas as pd
 import psycopg
 import pytest
 import sqlalchemy
 from psycopg.rows import dict_row
 
+from codeagent_jupyter.core.events import ToolPreview
 from codeagent_jupyter.sql import engine, stopping
 from codeagent_jupyter.sql.engines import duck
 from codeagent_jupyter.sql.querying import plan
@@ -217,6 +219,18 @@ def test_queries_in_one_open_engine_share_a_snapshot(postgres):
             return first, query.engine.run(query.tree.where("cost > 1.5"), 1).rows
 
         assert asyncio.run(plan(COUNT, "db", {"db": connection}).checked(count_twice)) == ([(3,)], [(2,)])
+
+
+def test_the_one_database_in_play_is_filled_in_as_the_source_and_judged(analyst, shop):
+    variables = {**shop.variables, "duckdb": duckdb, "customer": pd.DataFrame({"id": [1]})}
+    asking = analyst(variables, allow=["Query(shop)"])
+    asking.describe(shop.source)
+    assert asking.query(COUNT).rows == [[3]]
+    assert asking.host.of(ToolPreview)[0].arguments["source"] == shop.source
+    near_a_frame = asking.query("select * from customers").text
+    assert "nearest is customer." in near_a_frame and f"source={shop.source!r}" in near_a_frame
+    asking.agent.command(f"deny Query({shop.source})")
+    assert asking.query(COUNT).status == "denied"
 
 
 def test_a_closed_connection_or_a_file_that_is_no_database_says_so(analyst, project):

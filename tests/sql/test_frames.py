@@ -241,14 +241,16 @@ def test_a_glob_that_takes_too_long_is_given_up_once(analyst, monkeypatch):
 
 
 def test_an_error_names_the_nearest_table_or_column(analyst):
-    asking = analyst({"sales": pd.DataFrame({"unit cost": [1]}), "shop": duckdb.connect()})
+    asking = analyst(
+        {"sales": pd.DataFrame({"unit cost": [1]}), "shop": duckdb.connect(), "other": duckdb.connect()}
+    )
     table, column, elsewhere, file, syntax = asking.queries(
         ["from sale", "select unit_cost from sales", "from orders", "from 'gone.csv'", "select from where"]
     )
     assert "nearest is sales" in table.text
     assert 'nearest column is "unit cost"' in column.text
     assert "codeagent" not in column.text
-    assert "shop" in elsewhere.text and "`source`" in elsewhere.text
+    assert "source='shop'" in elsewhere.text and "source='other'" in elsewhere.text
     assert "no such file" in file.text
     assert "duckdb dialect" in syntax.text
     assert "nearest is shop" in asking.query("select 1", "shops").text

@@ -12,6 +12,7 @@ from ...core.tools import Arguments, DataRead, Subject, Tool, ToolContext, ToolR
 from ...system.loop import on_caller
 from ...workspace.variables import Workspace, user_variables
 from ..decorator import tool
+from ..query import note_database
 
 if TYPE_CHECKING:
     from ...sql.sources import Source
@@ -62,6 +63,7 @@ def python_tools(workspace: Workspace) -> list[Tool]:
         if source := _database(name, variables):
             from ...sql.describing import describe_source
 
+            note_database(workspace, name)
             return await describe_source(name, source, search or "")
         if source := _data_files(name, variables):
             from ...sql.describing import describe_files
