@@ -177,6 +177,8 @@ class Workspace:
 
     def forget(self) -> None:
         """Start a new conversation, which has been told nothing."""
+        # Those that its calls have opened, as the model spelt them.
+        self.database_files: list[str] = []
         self._seen: dict[str, Seen] = {}
         self._changed: set[str] = set()
         self._cells = 0
