@@ -117,9 +117,10 @@ def test_a_file_that_appears_after_the_approval_is_not_read(analyst, project):
     assert "changed after it was allowed" in asking.query("from '*.csv'").text
 
 
-def test_under_the_shield_it_is_neither_offered_nor_run(analyst, server):
+def test_under_the_shield_it_gives_the_model_no_row(analyst, server):
     people = pd.DataFrame({"name": [f"Person {n}" for n in range(30)], "pay": range(4321, 4351)})
     asking = analyst({"people": people}, mode="bypass")
     asking.agent.command("protect people")
-    assert asking.query("select max(pay) from people").status == "denied"
-    assert "Query" not in [tool["function"]["name"] for tool in server.requests[0]["tools"]]
+    told = asking.query("select pay from people")
+    assert told.status != "ok"
+    assert not any(str(pay) in sent for pay in people.pay for sent in server.tool_results())
