@@ -1,80 +1,127 @@
-"""Time the Data Shield's index and scans, in CPU time: `python -m benchmarks.shield`."""
+"""What the Data Shield costs on a long table, in CPU time: `python -m benchmarks.shield`. It needs Linux."""
 
-import inspect
-import json
-import pydoc_data.topics
+import argparse
+import contextlib
+import os
+import re
+import statistics
+import tempfile
 import time
-import tracemalloc
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
-from codeagent_jupyter.shield.scan import FrameIndex, Scanner, classify, fingerprint
-from tests.support.clinic import clinic
+from codeagent_jupyter import Agent
+from tests.support.hosts import RecordingHost
+from tests.support.model_server import ModelServer, calls, says
 
-K = 5
-MB = 1_000_000
-
-
-def seconds(action: Callable[[], object], repeats: int = 3) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        action()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
-def identifiers(count: int) -> pd.DataFrame:
-    numbers = np.random.default_rng(0).choice(10**8, count, replace=False)
-    return pd.DataFrame({"mrn": [f"P{number:08}" for number in numbers]})
+QUERY = "select ward, avg(cost), max(cost), avg(creatinine) from df group by ward"
+CHANGES = {
+    "pandas": {"Add a column": "df['double'] = df.cost * 2", "Filter": "df = df[df.age > 47]"},
+    "polars": {
+        "Add a column": "df = df.with_columns(double=df['cost'] * 2)",
+        "Filter": "df = df.filter(df['age'] > 47)",
+    },
+}
 
 
-def build(frame: pd.DataFrame) -> FrameIndex:
-    return FrameIndex.build("patients", frame, classify(frame, K), K)
+def table(rows: int, visits: int) -> pl.DataFrame:
+    """Each person has `visits` rows. `mrn` is text, and `cost` has two decimals."""
+    rng = np.random.default_rng(0)
+    people = rng.permutation(rows) // visits
+    return pl.DataFrame(
+        {
+            "patient_id": people + 1,
+            "mrn": "P" + pl.Series(people * 7 + 10**8).cast(pl.String),
+            "ward": pl.Series([f"Ward {letter}" for letter in "ABCDEFGHIJKL"])[rng.integers(0, 12, rows)],
+            "admitted": np.datetime64("2020-01-01", "us") + rng.integers(0, 1_500, rows).astype("m8[D]"),
+            "age": rng.integers(0, 95, rows),
+            "cost": rng.gamma(2, 2_000, rows).round(2),
+            "creatinine": rng.lognormal(0, 0.3, rows),
+        }
+    )
 
 
-def texts() -> dict[str, str]:
-    rng = np.random.default_rng(1)
-    log = (f"step {n} of the fit took {rng.random():.3f} s, loss {rng.random():.5f}" for n in range(20_000))
-    return {
-        "prose": "\n".join(pydoc_data.topics.topics.values()),
-        "code": "".join(map(inspect.getsource, (inspect, json.decoder, pd.core.frame))),
-        "log": "\n".join(log),
-    }
+def seconds(action: Callable[[], object]) -> float:
+    start = time.process_time()
+    action()
+    return time.process_time() - start
 
 
-def sized(text: str, size: int) -> str:
-    return (text * (size // len(text) + 1))[:size]
+def megabytes(field: str) -> float:
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+
+
+def cost(action: Callable[[], object]) -> str:
+    Path("/proc/self/clear_refs").write_text("5")  # Starts the peak again.
+    before, taken = megabytes("VmRSS"), seconds(action)
+    return f"{taken:.2f} s, {megabytes('VmHWM') - before:.0f} MB"
+
+
+@contextlib.contextmanager
+def scripted_model() -> Iterator[ModelServer]:
+    with ModelServer() as server, tempfile.TemporaryDirectory() as folder:
+        (project := Path(folder, "project", ".codeagent")).mkdir(parents=True)
+        os.environ |= server.environ | {"CODEAGENT_HOME": f"{folder}/home"}
+        os.chdir(project.parent)
+        yield server
+
+
+def measure(server: ModelServer, library: str, rows: int, visits: int) -> Iterator[tuple[str, str]]:
+    convert = pl.DataFrame.to_pandas if library == "pandas" else pl.DataFrame.clone
+    variables: dict[str, Any] = {"df": convert(table(1_000, visits))}
+    agent = Agent(namespace=variables, mode="bypass")
+
+    def finish(running: Any) -> None:
+        if error := running.wait().error:
+            raise error
+
+    def turn(*replies: Any, prompt: str = "Go on.") -> None:
+        server.script(*replies or [says("Done.")])
+        finish(agent.start(prompt, RecordingHost()))
+
+    def median_turn() -> str:
+        times = [seconds(lambda at=at: turn(prompt=f"What of ward {at}?")) for at in range(5)]
+        return f"{statistics.median(times) * 1000:.0f} ms"
+
+    turn(calls("Query", sql=QUERY), says("Done."))  # Imports are not the Shield's cost.
+    variables["df"] = convert(table(rows, visits))
+    pandas = variables["df"] if library == "pandas" else variables["df"].to_pandas()
+    yield "`df.nunique()` in pandas", cost(pandas.nunique)
+    record = pd.DataFrame(pandas.iloc[[rows // 2], 2:]).to_csv(index=False, header=False).strip()
+    del pandas
+    yield "A turn without the Shield", median_turn()
+    yield "`%agent protect df`", cost(lambda: finish(agent.start_command("protect df", RecordingHost())))
+    turn()
+    yield "A turn", median_turn()
+    turn(calls("Query", sql=QUERY), says("Done."))
+    figures = server.tool_results()[-1]
+    yield "A turn whose reply quotes 36 figures", f"{seconds(lambda: turn(says(figures))) * 1000:.0f} ms"
+    assert "[withheld" not in figures and "Ward A" in figures, figures
+    yield "A turn whose prompt holds a row", f"{seconds(lambda: turn(prompt=record)) * 1000:.0f} ms"
+    assert record not in str(server.requests[-1]) and "withheld: df.cost" in str(server.requests[-1])
+    for at in range(100):
+        turn(says(f"Answer {at}:\n{figures}"))
+    yield "A turn after 100 more of those replies", median_turn()
+    for name, code in CHANGES[library].items():
+        exec(code, variables)
+        yield f"{name}, then a turn", cost(turn)
 
 
 def main() -> None:
-    frames = {
-        "1,000 ids": identifiers(1_000),
-        "1,000,000 ids": identifiers(1_000_000),
-        "50,000 x 20 clinical": clinic(50_000),
-    }
-    scanners = {}
-    print("| Frame | Class and index | Kept | Peak | Fingerprint |\n|---|---|---|---|---|")
-    for name, frame in frames.items():
-        taken = seconds(partial(build, frame))
-        tracemalloc.start()
-        index = build(frame)
-        kept, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        check = seconds(partial(fingerprint, frame))
-        print(f"| {name} | {taken:.2f} s | {kept / MB:.1f} MB | {peak / MB:.0f} MB | {check * 1000:.1f} ms |")
-        scanners[name] = Scanner([index], K)
-    print("\n| Index | Text | 1 MB | 10 MB |\n|---|---|---|---|")
-    for name, scanner in scanners.items():
-        for kind, text in texts().items():
-            rates = []
-            for size in (MB, 10 * MB):
-                sample = sized(text, size)
-                rates.append(size / MB / seconds(partial(scanner.scan, sample, "result"), 2))
-            print(f"| {name} | {kind} | {rates[0]:.1f} MB/s | {rates[1]:.1f} MB/s |", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--visits", type=int, default=1, help="rows for each person")
+    parser.add_argument("--library", choices=CHANGES, default="pandas")
+    options = parser.parse_args()
+    with scripted_model() as server:
+        print("| Work | CPU, and the rise in peak memory |\n|---|---|")
+        for row in measure(server, options.library, options.rows, options.visits):
+            print("| {} | {} |".format(*row), flush=True)
 
 
 if __name__ == "__main__":

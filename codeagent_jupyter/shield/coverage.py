@@ -19,7 +19,7 @@ from .flow import UNKNOWN, Flow, Origin, Run
 from .frames import frames_in, has_repeated_index, is_frame, is_lazy, is_same, kind_of_type, kinds
 from .holdings import Held, Holdings, Namespace, is_named, of_table, shape_of
 from .labels import hidden_columns
-from .scan import classify
+from .scan import classify, is_person_id
 from .tables import ProtectedTable, corrected, derived_from, of_schema
 from .written import WrittenFiles
 
@@ -234,6 +234,8 @@ class Coverage:
     def _derived(self, own: ProtectedTable, origin: Origin) -> ProtectedTable:
         policy, held = self.policy(), [each for each in self.holdings.latest.values() if each.table.columns]
         sources = [each for each in held if self._leads_to(each, origin.sources)]
+        if not is_person_id(own.person):  # An `id` that code made may only number the rows.
+            own = replace(own, counting="rows", person="")
         paths = [Path(each) for each in origin.sources if _TABLE_FILE.search(each)]
         read = [p for p in paths if not (self.registers(p) or self.written.holds(p) or sources)]
         origins = [of_schema(str(path), header) for path in read if (header := self._header(path))]

@@ -15,8 +15,8 @@ from .scan import Finding, Scanner, TextKind
 ADVICE = "The user saw it in full. Do not try to get it another way."
 _SAVED_TEXT = 20_000
 _TEXT = {"text/plain", "text/markdown", "text/latex"}
-_NOUNS = {"column": "run of values", "encoded": "encoded part", "pattern": "match", "scanner": "match"}
-_PLURALS = {"match": "matches", "run of values": "runs of values"}
+_NOUNS = {"encoded": "encoded part", "pattern": "match", "scanner": "match"}
+_PLURALS = {"match": "matches"}
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from itertools import islice
@@ -13,7 +13,7 @@ from typing import Any
 
 from ..sql.cells import identifier
 from ..sql.decoding import Unreadable, encoding_of, open_text
-from ..sql.files import EMPTY, FileTable, UnreadableFile, connect, format_of, open_table, sheets_of
+from ..sql.files import EMPTY, UnreadableFile, connect, format_of, open_table, sheets_of
 
 MOST_BYTES = 200_000_000
 MOST_FILES = 1_000
@@ -21,8 +21,6 @@ MOST_FILES = 1_000
 _LITTER = (".DS_Store", "Thumbs.db")
 _NOT_TEXT = "it is not UTF-8 text, or a table format that the Shield reads"
 _PLAIN_TYPES = ("varchar", "boolean", "double", "float", "date", "timestamp", "bigint", "integer")
-# How code that is not told a file's encoding, or is told the wrong one, reads it.
-_MISREADINGS = (("cp1252", "replace"), ("latin-1", "strict"), ("utf-8", "replace"), ("utf-8", "ignore"))
 
 # A file's tables, and its text that is in none.
 Parts = list[Any]
@@ -110,14 +108,14 @@ def _read(path: Path) -> Parts:
 
 
 def _table(path: Path, sheet: str | None) -> Parts:
-    """The table, and as text all else that code could print from the file."""
+    """The table, and as text what stands around it, such as a title or a total."""
     try:
         with open_table([path], sheet, lenient=True) as table, connect() as connection:
             frame = _frame(connection, table.sql)
             names = connection.sql(table.sql).columns
             # A sheet of notes reads as one column, under its first line.
             first_line = [name for name in names if len(names) == 1 and " " in name]
-            return [frame, "\n".join([*table.left_out, *first_line, *_spellings(connection, table)])]
+            return [frame, "\n".join([*table.left_out, *first_line])]
     except UnreadableFile as error:
         if error.cause == EMPTY:
             return []
@@ -145,30 +143,3 @@ def _plain(name: str, kind: Any) -> str:
         return identifier(name)
     as_type = "DOUBLE" if kind.id == "decimal" else "TIMESTAMP" if "timestamp" in kind.id else "VARCHAR"
     return f"{identifier(name)}::{as_type} AS {identifier(name)}"
-
-
-def _spellings(connection: Any, table: FileTable) -> Iterator[str]:
-    """Cells as other code reads them, where the frame's index would not know them."""
-    if not table.cells_sql:
-        return
-    typed, cells = connection.sql(table.sql), connection.sql(table.cells_sql)
-    texts = [
-        identifier(n) for n, kind in zip(cells.columns, cells.types, strict=True) if kind.id == "varchar"
-    ]
-    kinds = dict(zip(map(identifier, typed.columns), typed.types, strict=True))
-    numbers = [name for name in texts if kinds[name].id in ("bigint", "double")]
-    if numbers:
-        odd = (f"bool_or(regexp_matches(trim({name}), '[0-9][^0-9.eE]+[0-9]|[.].*[.]'))" for name in numbers)
-        found = cells.aggregate(", ".join(odd)).fetchall()[0]
-        # Such as 1.234,5. A long one is known alone, and a short one down its column or along its row.
-        if dressed := [name for name, is_odd in zip(numbers, found, strict=True) if is_odd]:
-            runs = (f"string_agg({n}, ' '), string_agg(DISTINCT {n}, chr(10))" for n in dressed)
-            yield from cells.aggregate(", ".join(runs)).fetchall()[0]
-            yield from (row for (row,) in cells.project(f"concat_ws(' ', {', '.join(numbers)})").fetchall())
-    # UTF-16 that is misread is no text at all.
-    if table.encoding and not re.match("(?i)utf-?(16|32)", table.encoding):
-        every = cells.project(f"unnest([{', '.join(texts)}]) AS cell")
-        for (cell,) in every.filter("strlen(cell) > length(cell)").distinct().fetchall():
-            for text in {cell, *cell.split()}:
-                stored = text.encode(table.encoding.removesuffix("-sig"))
-                yield from {stored.decode(*misreading) for misreading in _MISREADINGS} - {text}

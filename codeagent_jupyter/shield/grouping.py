@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from .scan.classes import holds_dates
-from .scan.columns import Column, as_texts
+from .scan.columns import Column
 
 Key = TypeVar("Key", str, float)
 
@@ -38,7 +38,7 @@ def grouping(column: Column, k: int) -> Sequence[Label]:
         texts = _texts(column)
         named = {text: Label(0, text) for text in set(texts)} | {"": _MISSING}
         return _pooled([named[text] for text in texts], k)
-    values = column.array()
+    values = column.numbers()
     present = np.sort(values[np.isfinite(values)])
     spread = float(present[-k] - present[k - 1]) if len(present) >= 2 * k else 0.0
     if len(np.unique(present)) <= 2 * _BANDS or not spread:
@@ -64,7 +64,9 @@ def is_dated(column: Column) -> bool:
 def months(column: Column) -> list[str]:
     """Such as `2023-04`. A date that is text gives only its year, unless it is in ISO order."""
     if column.kind == "date":
-        distinct, places = np.unique(column.array().astype("datetime64[M]"), return_inverse=True)
+        distinct, places = np.unique(
+            np.floor(column.numbers()).astype("datetime64[D]").astype("datetime64[M]"), return_inverse=True
+        )
         spelled = ["" if np.isnat(month) else str(month) for month in distinct]
         return [spelled[place] for place in places.tolist()]
     return [match[0] if (match := _PERIOD.search(text)) else "" for text in _texts(column)]
@@ -111,4 +113,4 @@ def _pooled(labels: list[Label], k: int) -> list[Label]:
 
 
 def _texts(column: Column) -> list[str]:
-    return as_texts(column.read(slice(None)))
+    return column.texts()

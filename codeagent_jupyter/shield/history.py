@@ -48,6 +48,8 @@ def outgoing(message: Message, shield: Shield) -> Message:
         )
         return message if clean == message else replace(clean, opaque=None)
     if isinstance(message, ToolMessage) and message.name in CHECKED and not message.images:
+        # Each passes here on its way to the model, in a resumed session too, before any reply can quote it.
+        shield.holdings.figures.add(message.text)
         return message
     text = _around(message.text, [piece for piece in shield.released if piece in message.text], shield)
     kept = replace(message, text=text, images=message.images if shield.policy.images else ())

@@ -17,7 +17,7 @@ from ..sql.kinds import is_database
 from .files import read_path, stamp
 from .flow import UNKNOWN, Origin
 from .frames import frames_in, frozen, is_connection, is_lazy, is_same, kind_of_type, kinds, shared, variables
-from .scan import FrameIndex, Scanner, classify, index_text
+from .scan import FrameIndex, Released, Scanner, classify, index_text
 from .store import Protection, Shape
 from .tables import ProtectedTable, corrected, of_frame, of_schema
 
@@ -58,12 +58,12 @@ class Holdings:
         self.uncovered: dict[str, str] = {}
         self.unscanned: dict[str, str] = {}
         self.expected = Protection()
-        self.scanner = Scanner((), ShieldPolicy.k)
+        self.figures = Released()
+        self.scanner = Scanner(())
         self._origin = origin
         self._policy = ShieldPolicy()
         self._found: set[Shape] = set()
         self._aliases: dict[str, str] = {}
-        self._earlier: dict[str, list[FrameIndex]] = {}
         self._stamps: dict[str, Hashable] = {}
         self._catalogs: dict[str, frozenset[Shape]] = {}
         self._built_from: Hashable = None
@@ -209,11 +209,7 @@ class Holdings:
                     return
                 frame, origin = held.table.data, held.origin
             copy = frozen(frame) if policy.strict else shared(frame)
-            table = (
-                of_schema(name, kinds(copy), copy)
-                if is_lazy(copy)
-                else of_frame(name, copy, policy.k, policy.columns.get(target))
-            )
+            table = of_schema(name, kinds(copy), copy) if is_lazy(copy) else of_frame(name, copy, policy.k)
             if origin.by_model and not asked:
                 # Only the columns that the project remembers are known not to be named after values.
                 known = [each for each in self.expected.shapes.get(target, ()) if _shape(copy).holds(each)]
@@ -232,6 +228,13 @@ class Holdings:
             return not is_same(frame, table.data)
         if len(frame) > (table.rows or 0):
             return True
+        if (
+            held.index
+            and len(frame) == table.rows
+            and not is_same(frame, table.data)
+            and held.index.is_edited(frame)
+        ):
+            return True
         texts = [name for name, kind in kinds(frame).items() if kind == "text" and name not in table.columns]
         return bool(texts) and "identifier" in map(classify(frame, self._policy.k).get, texts)
 
@@ -244,7 +247,7 @@ class Holdings:
                 self._keep(
                     Held(
                         target,
-                        of_frame(each, frame, self._policy.k, self._policy.columns.get(target)),
+                        of_frame(each, frame, self._policy.k),
                         None,
                         _FROM_A_FILE,
                         state[1],
@@ -285,12 +288,15 @@ class Holdings:
             self._check_corrections(table, target)
         index = held.index
         if table.rows is not None:
-            index = FrameIndex.build(name, table.data, table.columns, policy.k, raw=table.exempt)
-        # Its earlier values can linger in lists, outputs and files.
-        before = (
-            [*self._earlier.get(name, ()), earlier.index] if earlier and earlier.index and not is_new else []
-        )
-        self._earlier[name] = before[:1] + before[1:][-2:]
+            said = policy.person.get(target)
+            person = "" if said == EACH_ROW else said if said in table.columns else None
+            # Its earlier values can linger in lists, outputs and files.
+            before = earlier.index if earlier else None
+            index = FrameIndex.build(
+                name, table.data, table.columns, policy.k, table.exempt, person=person, earlier=before
+            )
+            if person is None and not table.refusal:
+                table = replace(table, counting="key" if index.people else "rows", person=index.person or "")
         self.latest[name] = replace(held, table=table, index=index)
 
     def _check_corrections(self, table: ProtectedTable, target: str) -> None:
@@ -312,10 +318,10 @@ class Holdings:
         return policy.k, policy.strict, target, repr(own)
 
     def _rebuild(self) -> None:
-        policy, latest = self._policy, self.latest
-        indexes = [i for name, held in latest.items() for i in (*self._earlier[name], held.index) if i]
-        if self._built_from != (made_of := (tuple(indexes), policy.k, policy.patterns, policy.scanners)):
-            self.scanner = Scanner(indexes, policy.k, [each for _, each in policy.patterns], policy.scanners)
+        policy, indexes = self._policy, tuple(held.index for held in self.latest.values() if held.index)
+        if self._built_from != (made_of := (indexes, policy.patterns, policy.scanners)):
+            patterns = [pattern for _, pattern in policy.patterns]
+            self.scanner = Scanner(indexes, patterns, policy.scanners, self.figures)
             self._built_from = made_of
 
 

@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 from ..core.errors import AgentError, UsageError
 from ..core.shield_policy import (
@@ -26,11 +25,10 @@ from ..core.shield_policy import (
 from ..core.tools import Tool
 from .audit import Audit
 from .coverage import Coverage
-from .cutoffs import without_cut_offs, without_settings
 from .frames import variables
 from .holdings import Namespace
 from .outlines import outline, rows_text
-from .scan import Scan, Scanner, TextKind
+from .scan import Scan, TextKind
 from .store import Block, Protection, Store, without_targets
 from .tables import ProtectedTable
 
@@ -72,7 +70,6 @@ class Shield:
         self._commands: Block = {}
         self._made_tools: list[Tool] = []
         self._running: list[None] = []
-        self._clean: WeakKeyDictionary[Scanner, set[tuple[str, int, int]]] = WeakKeyDictionary()
         self._lock = threading.RLock()
 
     @property
@@ -194,23 +191,10 @@ class Shield:
 
     def scan(self, text: str, kind: TextKind = "prose") -> Scan:
         """Filter a tool's output (`result`), or words and code (`prose`), which hold cut-offs too."""
-        scanner = self.holdings.scanner
-        # The exit checks the whole conversation in every turn, and nearly all of it is as it was.
-        clean = self._clean.setdefault(scanner, set())
-        if not text or (key := (kind, len(text), hash(text))) in clean:
-            return Scan(text)
         try:
-            scan = scanner.scan(text, kind)
-            from_frames = kind == "prose" and scan.findings and all(found.frame for found in scan.findings)
-            if from_frames:
-                rest = without_settings(without_cut_offs(text), self.holdings.column_names)
-                if rest != text and not scanner.scan(rest, kind).findings:
-                    scan = Scan(text)
+            return self.holdings.scanner.scan(text, kind)
         except Exception as error:
             raise scan_failure(error) from None
-        if not scan.findings:
-            clean.add(key)
-        return scan
 
     def is_in(self, text: str, kind: TextKind = "prose") -> bool:
         """Whether the text holds data of a protected frame or file."""

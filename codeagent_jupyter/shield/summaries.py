@@ -15,9 +15,9 @@ from ..core.artifacts import artifact
 from ..core.errors import ToolError
 from ..core.tools import ToolResult
 from .grouping import Label, grouping, is_dated, months
-from .scan.columns import Column, as_texts, read_columns
-from .scan.people import People, find_people
-from .scan.tokens import Array
+from .scan import person_by_name
+from .scan.columns import Column, read_columns
+from .scan.words import Array
 from .suppression import suppressed
 
 MOST_COLUMNS = 200
@@ -56,13 +56,29 @@ def describe(name: str, frame: Any, classes: Columns, k: int) -> ToolResult:
     return ToolResult(text, artifacts=(artifact("text", {"text": text}),))
 
 
+@dataclass(frozen=True)
+class People:
+    """`codes` gives each row's person, from 0 up to `count`."""
+
+    codes: Array
+    count: int
+
+    def by_value(self, codes: Array, values: int) -> Array:
+        pairs = np.unique(codes.astype(np.int64) * self.count + self.codes)
+        return np.bincount(pairs // self.count, minlength=values)
+
+
 def _people(columns: Iterable[Column], classes: Columns) -> People | None:
-    return find_people(column for column in columns if classes[column.name].is_secret)
+    secret = {column.name: column for column in columns if classes[column.name].is_secret}
+    if (name := person_by_name(secret)) is None:
+        return None
+    texts, codes = secret[name].factorized()
+    return People(codes, len(texts)) if len(set(codes.tolist())) < len(codes) else None
 
 
 def _facts(column: Column, classed: Classed, people: People | None, k: int) -> str:
     if column.kind == "number" and not classed.is_secret:
-        values = column.array()
+        values = column.numbers()
         known = values[np.isfinite(values)]
         facts = [f"{column.rows - len(known):,} missing"]
         if ends := _inner_range(values, people, k):
@@ -75,7 +91,7 @@ def _facts(column: Column, classed: Classed, people: People | None, k: int) -> s
         span = f"; years {ends[0]:.0f} to {ends[1]:.0f}" if ends else ""
         return f"{np.isnan(years).sum():,} without a date{span}"
     texts, codes = column.factorized()
-    counts = Counter(dict(zip(texts, np.bincount(codes).tolist(), strict=True)))
+    counts = Counter(dict(zip(texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True)))
     sizes = dict(zip(texts, people.by_value(codes, len(texts)), strict=True)) if people else counts
     facts = [f"{counts.pop('', 0):,} missing", f"{len(counts):,} distinct"]
     if not classed.is_secret:
@@ -157,11 +173,11 @@ def _column(name: str, columns: dict[str, Column]) -> Column:
 
 def _measured(column: Column, classed: Classed) -> Any:
     if column.kind == "boolean":
-        texts = as_texts(column.read(slice(None)))
+        texts = column.texts()
         return np.array([float(text == "True") if text else math.nan for text in texts])
     if column.kind != "number" or classed.is_secret:
         raise ToolError(f"{column.name} is not a measure. Leave `column` out to count rows.")
-    return column.array()
+    return column.numbers()
 
 
 def _grouping(column: Column, classed: Classed, k: int) -> Sequence[Label]:

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Literal, TypeAlias
 
 from ..core.shield_policy import CLASSES, EACH_ROW, ShieldPolicy
-from .scan import ColumnClass, classify
-from .scan.classes import class_of, names_the_subject
-from .scan.columns import Column, read_columns
-from .scan.people import find_people
+from .scan import ColumnClass, class_by_name, classify, person_by_name
 
 Counting: TypeAlias = Literal["key", "rows", "lost", "none"]
 
@@ -50,23 +47,20 @@ class ProtectedTable:
         return alike[0] if len(alike) == 1 else "identifier"
 
 
-def of_frame(name: str, frame: Any, k: int, classes: Mapping[str, Any] | None = None) -> ProtectedTable:
-    """`classes` are the user's corrections, which decide what can be the key."""
-    columns = {column: (classes or {}).get(column, cls) for column, cls in classify(frame, k).items()}
-    subjects = [c for c in read_columns(frame) if columns[c.name] == "identifier" and names_the_subject(c)]
-    people = find_people(subjects) if len(columns) > 1 else None
-    person = people.column if people else subjects[0].name if subjects else ""
-    return ProtectedTable(name, columns, "key" if people else "rows", person, rows=len(frame), data=frame)
+def of_frame(name: str, frame: Any, k: int) -> ProtectedTable:
+    """With the key that its columns' names suggest. Its index can tell better."""
+    return _keyed(ProtectedTable(name, classify(frame, k), rows=len(frame), data=frame))
 
 
-def of_schema(name: str, kinds: Mapping[str, str], data: Any = None) -> ProtectedTable:
+def of_schema(name: str, kinds: Mapping[str, Any], data: Any = None) -> ProtectedTable:
     """By the names and kinds of its columns alone, so that no row is fetched."""
-    empty = [
-        Column(column, cast(Any, kind), 0, lambda _: [], cast(Any, list)) for column, kind in kinds.items()
-    ]
-    columns = {column.name: class_of(column, 5) for column in empty}
-    person = next((c.name for c in empty if columns[c.name] == "identifier" and names_the_subject(c)), "")
-    return ProtectedTable(name, columns, "key" if person else "rows", person, data=data)
+    columns = {column: class_by_name(column, kind) for column, kind in kinds.items()}
+    return _keyed(ProtectedTable(name, columns, data=data))
+
+
+def _keyed(table: ProtectedTable) -> ProtectedTable:
+    person = person_by_name(name for name, cls in table.columns.items() if cls == "identifier")
+    return replace(table, counting="key", person=person) if person else table
 
 
 def corrected(table: ProtectedTable, policy: ShieldPolicy, target: str) -> ProtectedTable:

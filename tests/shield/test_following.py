@@ -93,6 +93,14 @@ fits = pd.DataFrame({'model': ['Gradient boosting', 'Elastic net'], 'auc': [0.71
     assert bench.turn(says("Gradient boosting has 0.71.")).text == "Gradient boosting has 0.71."
 
 
+def test_an_identifier_that_the_user_edits_in_place_is_known_as_it_was_and_as_it_is(shielded):
+    shielded.variables["patients"].loc[0, "name"] = NEWCOMER
+    shielded.turn(says("Hello."), prompt=f"Is {NEWCOMER} the same as {NAMES[0]}?")
+    assert "Is [withheld: patients.name] the same as [withheld: patients.name]?" in str(
+        shielded.server.requests
+    )
+
+
 def test_a_filter_or_a_new_column_is_not_indexed(shielded, monkeypatch):
     built, build = [], FrameIndex.build
     monkeypatch.setattr(FrameIndex, "build", lambda name, *a, **k: built.append(name) or build(name, *a, **k))

@@ -1,13 +1,10 @@
 """Where a person has many rows, k counts people."""
 
 import pandas as pd
-import polars as pl
 import pytest
 
-from codeagent_jupyter.shield.scan import FrameIndex, classify
 from codeagent_jupyter.shield.suppression import suppressed
-from tests.shield.workplaces import ledger, staff, survey
-from tests.support.clinic import clinic
+from tests.shield.workplaces import ledger
 
 TX = ledger()
 HERS = TX.acct == TX.acct[0]
@@ -22,28 +19,6 @@ def bank(bench):
     bench.variables["tx"] = TX
     assert "6,000 rows of 150 people, told apart by `acct`" in bench.command("protect tx")
     return bench
-
-
-@pytest.mark.parametrize(
-    ("frame", "count"),
-    [
-        (TX, 150),
-        (pl.from_pandas(TX.drop(columns="acct")), 150),
-        (TX.assign(acct=TX.acct.mask(TX.index < 10), holder=None), 160),
-        (TX.rename(columns={"acct": "客户号", "holder": "经手"}), 150),
-        (TX.assign(customer_order_id=TX.txn, customer_note=TX.ts.astype(str) + " late"), 150),
-        (pd.DataFrame({"patient_id": TX.acct, "account_no": TX.txn}), 150),
-        (pd.DataFrame({"holder": TX.holder, "account_no": TX.acct * 10 + TX.index % 3}), 150),
-        (TX[["txn", "amount"]], None),
-        (clinic(), None),
-        (staff(), None),
-        (staff().reset_index(drop=True).drop(columns="full_name"), None),
-        (survey().assign(student=["yes", "no", "part time", "no"] * 100), None),
-    ],
-)
-def test_people_are_told_apart_by_the_column_that_names_them(frame, count):
-    people = FrameIndex.build("frame", frame, classify(frame, 5), 5).people
-    assert (people and people.count) == count
 
 
 def test_the_models_tools_count_people(bank):

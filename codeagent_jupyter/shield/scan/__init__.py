@@ -1,19 +1,23 @@
-"""The Data Shield's scanning engine: class columns, index their values, and filter text."""
+"""The Shield's second line: class a table's columns, index their values, and find them in text."""
 
-from .classes import ColumnClass, classify
+from .classes import ColumnClass, class_by_name, classify, is_person_id, person_by_name
 from .columns import fingerprint
-from .findings import Finding, Scan, TextKind
 from .index import FrameIndex, index_text
-from .scanner import Scanner
+from .scanner import Finding, Scan, Scanner
+from .text import Released, TextKind
 
 __all__ = [
     "ColumnClass",
     "Finding",
     "FrameIndex",
+    "Released",
     "Scan",
     "Scanner",
     "TextKind",
+    "class_by_name",
     "classify",
     "fingerprint",
     "index_text",
+    "is_person_id",
+    "person_by_name",
 ]

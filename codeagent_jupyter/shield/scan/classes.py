@@ -1,18 +1,18 @@
-"""Decide what each column is, by its name and by what it holds."""
+"""Decide what each column is, and which says whose a row is, by names and by what the columns hold."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from ...core.shield_policy import CLASSES
-from .columns import Column, read_columns
+from .columns import Column, Kind, read_columns
 from .personal import is_personal
-from .tokens import distinct
+from .text import DATE
 
 ColumnClass: TypeAlias = Literal["identifier", "quasi-identifier", "measure", "open"]
 
@@ -24,15 +24,18 @@ def _named(words: str, anywhere: str) -> re.Pattern[str]:
 _PERSON = _named(
     "(?:first|last|full|given|family|middle|maiden|nick|user|sur|fore|f|l)?name|nom|prenom|nombre|apellido"
     "|vorname|nachname|patient|customer|client|employee|doctor|physician|owner|author|contact|kin|passenger"
-    "|subject|participant|respondent|person|member|user|student|holder|manager|supervisor|payee|payer",
+    "|subject|participant|respondent|person|member|user|student|holder|manager|supervisor|payee|payer"
+    "|individual|donor|borrower|applicant|beneficiary|pupil|worker|player",
     "(?:患者|病人|客户|顾客|员工|学生|用户|会员|家属|医生|医师|负责人|监护人)(?:名|名称)?$"
     "|姓|名字|名前|氏名|联系人|聯絡人|이름|성명|имя|фамилия",
 )
 _THING = _named(
     "drug|product|item|site|hospital|clinic|region|country|city|state|department|dept|category|class|group"
     "|type|test|model|feature|brand|store|species|plan|status|segment|arm|count|age|sex|gender"
-    "|role|level|tier|outcome|race|diagnosis|cohort",
-    "药|类|品牌|型号|产品|商品|科室|部门|医院",
+    "|role|level|tier|outcome|race|diagnosis|cohort|ward|unit|icd|diag|dx|drg|cpt|loinc|procedure|medication"
+    "|lab|specialty|disease|condition|disposition|source|school|course|team|company|job|occupation|branch"
+    "|district|county|province|borough|zone|channel|event|treatment|study|itemid",
+    "药|类|品牌|型号|产品|商品|科室|部门|医院|病区|诊断|疾病|手术|项目|学校|省份|门店",
 )
 _IDENTIFIER = _named(
     "id|uid|uuid|guid|pid|mrn|ssn|sin|nhs|nino|npi|passport|licen[cs]e|iban|e ?mail|phone|telephone|tel"
@@ -45,15 +48,29 @@ _IDENTIFIER = _named(
 )
 # A number by such a name is an id if it has many values: `loan_no` has, and `visit_no` has not.
 _NUMBERED = re.compile(r"(?:\w (?:no|nr|nbr|number|key|ref)|^(?:acct|account|emp|cust|staff|badge|card))$")
+_KEY = r" ?(?:u?u?id|no|nr|nbr|num|number|code|key|ref|sk|identifier|编?号码?|编码|代码)"
 # Who the rows are about, unlike their doctor or payee, or a patient's visit or note.
-_SUBJECT = re.compile(
-    r"(?:\b(?:patient|customer|client|employee|passenger|subject|participant|respondent|person|member|user"
-    r"|student|holder|account|acct|emp|cust|subj|usubj|mrn|ssn|nhs|pid|seqn)"
-    r"|患者|病人|客户|顾客|员工|学生|用户|会员|身份证|[账工学]号|病[历案]号)"
-    r" ?(?:u?u?id|no|nr|nbr|num|number|code|key|ref|(?:full )?name|e ?mail|编?号码?|姓?名称?)?$"
-    r"|^(?:(?:full ?)?name|e ?mail|姓名)$"
+_WHO = (
+    r"(?:\b(?:patient|pat|pt|customer|client|employee|passenger|subject|participant|respondent"
+    r"|person|individual|member|user|student|pupil|child|(?:card|policy)?holder|emp|cust|subj|usubj|staff"
+    r"|worker|donor|borrower|applicant|candidate|beneficiary|bene|enrollee|resident|guest|visitor|player)"
+    r"|患者|病人|病患|客户|客戶|顾客|消费者|员工|員工|职工|学生|學生|用户|用戶|会员|會員|受试者|参保人|居民)"
 )
-_ACCOUNT = re.compile(r"(?:\bacc(?:oun)?t ?(?:u?u?id|no|nr|nbr|num|number|code|key|ref)?|账号码?)$")
+# What tells people apart, best first. One person can hold several accounts, and have many visits.
+_PERSON_KEYS = (
+    re.compile(
+        rf"{_WHO}{_KEY}$|\b(?:mrn|ssn|nhs|nino|pid|eid|seqn|national id|medical record|passport)(?:{_KEY})?$"
+        r"|^response ?id$|(?:身份[证證]|[工学學]号|病[历歷案][号號]|[社医]保卡?号)[号號]?[码碼]?$"
+    ),
+    re.compile(
+        rf"{_WHO} ?(?:(?:full )?name|e ?mail|姓?名称?)?$|^(?:(?:full ?)?name|e ?mail(?: address)?|姓名)$"
+    ),
+    re.compile(rf"(?:\bacc(?:oun)?t(?:{_KEY})?|[账帐]号码?)$"),
+    re.compile(
+        rf"\b(?:visit|encounter|admission|hadm|(?:icu)?stay|episode|case|claim|household|device|order|session|card"
+        rf"|policy|loan|study|record){_KEY}$|^(?:u?u?id|guid|编号|phone|mobile)$|(?:住院|门诊|就诊|订单|卡|手机)号码?$"
+    ),
+)
 _BIRTH = _named("dob|dod|born|birth|birthday|birthdate|death|died", "出生|生日|死亡")
 _TEXT = _named("note|comment|remark|narrative|text|message|feedback", "备注|備註|主诉|病史|留言")
 _QUASI = _named(
@@ -64,10 +81,6 @@ _QUASI = _named(
 _AMOUNT = _named(
     "count|total|mean|rate|score|amount|length|weight|minute|day|charge|cost|per|n|num",
     "数量|次数|人数|金额|费用|费$|时长",
-)
-_DATE = re.compile(
-    r"\d{4}[-/.年]\d\d?[-/.月]\d\d?(?!\d)|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}\b"
-    r"|[A-Za-z]{3,9} \d\d?, \d{4}\b"
 )
 _FULL_NAME = re.compile(r"[^\W\d_a-z][^\s\d]{0,30}(?: [^\s\d]{1,30}){1,4}|[一-鿿가-힣]{2,4}")
 # The commonest in China, which most people there have.
@@ -81,15 +94,16 @@ _NAME_OR_CODE = re.compile(
 )
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z\d])|(?<=[一-鿿])(?=[A-Za-z])|(?<=[A-Za-z])(?=[一-鿿])")
 _MANY = 30
+_LONG = 1_000_000
 
 
 def classify(frame: Any, k: int) -> dict[str, ColumnClass]:
     """The class of each column of a pandas, polars or pyarrow frame, and of each level of a pandas index.
 
     - identifier: every value is protected. Ids, names, contact details and free text.
-    - quasi-identifier: dates, and labels that fewer than `k` rows share, are protected.
-    - measure: numbers, which are protected as part of a row or of a run of the column's values.
-    - open: protected only as part of a row.
+    - quasi-identifier: dates and labels, which are protected where fewer than `k` people share them.
+    - measure: other numbers, which are protected as part of a row.
+    - open: booleans, likewise.
 
     Names are `str(label)`. An index with no name is called `index`.
     """
@@ -106,31 +120,86 @@ def classify(frame: Any, k: int) -> dict[str, ColumnClass]:
 
 def _references(ids: Column, others: list[Column]) -> list[str]:
     """The columns that hold these ids too, as `reports_to` does. Ids that count up hold any number."""
-    values = ids.array() if others else np.zeros(0)
-    known = distinct(values[np.isfinite(values)])
-    if len(known) < 2 or known[-1] - known[0] < 5 * len(known):
+    samples = {column.name: np.unique(np.array(column.sample(), float)) for column in others}
+    samples = {name: some for name, some in samples.items() if len(some) >= 5 and (some % 1 == 0).all()}
+    if not samples or ids.rows > _LONG or _counts_up(ids, 5):
         return []
-    samples = {column.name: np.array(list(set(column.sample())), float) for column in others}
-    return [name for name, some in samples.items() if len(some) >= 5 and np.isin(some, known).mean() > 0.8]
+    known = ids.numbers()
+    return [name for name, some in samples.items() if np.isin(some, known).mean() > 0.8]
+
+
+def _counts_up(column: Column, slack: float) -> bool:
+    """Whether its numbers span little more than its rows."""
+    values = np.array(column.sample(), float)
+    return len(values) < 2 or bool(np.ptp(values) < slack * column.rows)
+
+
+def class_by_name(name: str, kind: Kind) -> ColumnClass:
+    """For a column whose values are not read, as in a database."""
+    words = _words(name)
+    if kind in ("boolean", "date", "nested"):
+        return "open" if kind == "boolean" else "quasi-identifier" if kind == "date" else "identifier"
+    if _is_key(words):
+        return "identifier"
+    named = _IDENTIFIER.search(words) or (
+        _PERSON.search(words) if kind == "text" else _PERSON.fullmatch(words)
+    )
+    if kind == "text":
+        is_secret = (named and not _THING.search(words)) or _TEXT.search(words)
+        return "identifier" if is_secret else "quasi-identifier"
+    if named and not _THING.search(words) and not _AMOUNT.search(words):
+        return "identifier"
+    return "quasi-identifier" if _QUASI.search(words) else "measure"
+
+
+def is_person_id(name: str) -> bool:
+    return _is_key(_words(name))
+
+
+def person_by_name(identifiers: Iterable[str]) -> str | None:
+    """Which of these columns says whose a row is, where their values cannot be counted."""
+    # A bare `id` is more often the row's own.
+    ranked = sorted(identifiers, key=lambda name: len(_words(name)) <= 4)
+    return next((name for key in _PERSON_KEYS for name in ranked if key.search(_words(name))), None)
+
+
+def may_be_person(column: Column) -> bool:
+    """For an identifier. `student` may also be yes, no or part-time, so such a name alone is not enough."""
+    name = _words(column.name)
+    if column.kind not in ("number", "text") or not any(key.search(name) for key in _PERSON_KEYS):
+        return False
+    if column.kind == "number" or _is_key(name) or _IDENTIFIER.search(name) or "name" in name:
+        return True
+    sample = column.sample()
+    return len(set(sample)) > _MANY or _mostly(
+        sample, lambda t: _NAME_OR_CODE.match(t) or re.search(r"\d", t)
+    )
+
+
+def person_among(counts: Mapping[str, int]) -> str | None:
+    """The column that says whose a row is, given each candidate's number of distinct values."""
+    ids, named, accounts, records = (
+        {name: count for name, count in counts.items() if key.search(_words(name))} for key in _PERSON_KEYS
+    )
+    # A `user_id` with few values beside `patient_name` is the clerk's. Namesakes merge only a few.
+    if ids and 2 * max(ids.values()) >= max(
+        (n for name, n in named.items() if _words(name) != "name"), default=0
+    ):
+        return max(ids, key=ids.__getitem__)
+    most = max(named.values(), default=0)
+    if people := {name: count for name, count in accounts.items() if count == most} or named or accounts:
+        return max(people, key=people.__getitem__)
+    # Nothing names a person, so the largest unit that may be one person's is counted.
+    return min(records, key=records.__getitem__, default=None)
+
+
+def _is_key(words: str) -> bool:
+    return bool(_PERSON_KEYS[0].search(words)) and not _THING.search(words)
 
 
 def is_lifelong(name: str) -> bool:
     """Whether a date by this name belongs to a person, and not to an event."""
     return bool(_BIRTH.search(_words(name)))
-
-
-def is_account(name: str) -> bool:
-    return bool(_ACCOUNT.search(_words(name)))
-
-
-def names_the_subject(column: Column) -> bool:
-    """For an identifier. `student` may also be yes, no or part-time, so its name alone is not enough."""
-    name = _words(column.name)
-    if not _SUBJECT.search(name):
-        return False
-    sample = column.sample()
-    coded = _IDENTIFIER.search(name) or _NUMBERED.search(name)
-    return bool(coded) or len(set(sample)) > _MANY or _mostly(sample, _NAME_OR_CODE.match)
 
 
 def class_of(column: Column, k: int) -> ColumnClass:
@@ -143,6 +212,8 @@ def class_of(column: Column, k: int) -> ColumnClass:
         return "identifier"
     sample = column.sample()
     levels = len(set(sample))
+    if _is_key(name):
+        return "identifier"
     # site_id names one of a few places, but hospital_id may be a patient's number there.
     named = bool(_IDENTIFIER.search(name)) and (not _THING.search(name) or levels > _MANY)
     if column.kind == "number":
@@ -152,19 +223,20 @@ def class_of(column: Column, k: int) -> ColumnClass:
     varied = levels > 2 or len(sample) < 2 * k
     if varied and (named or (_PERSON.search(name) and not _THING.search(name))):
         return "identifier"
-    if _mostly(sample, is_personal) or holds_prose(column.name, sample):
+    if _mostly(sample, is_personal) or _holds_prose(column.name, sample):
         return "identifier"
-    unique = len(sample) >= 2 * k and levels > 0.8 * len(sample)
+    # A sample of a long table cannot tell thousands of diagnoses from values that never repeat.
+    unique = len(sample) >= 2 * k and levels > (0.99 if _THING.search(name) else 0.8) * len(sample)
     # With many rows for each person, their names and codes repeat like labels.
     personal = levels > _MANY and not _THING.search(name) and _mostly(sample, _NAME_OR_CODE.match)
     return "identifier" if (unique or personal) and not _QUASI.search(name) else "quasi-identifier"
 
 
 def holds_dates(sample: list[str]) -> bool:
-    return _mostly(sample, _DATE.match)
+    return _mostly(sample, lambda text: not text.isdigit() and DATE.match(text))
 
 
-def holds_prose(name: str, sample: list[str]) -> bool:
+def _holds_prose(name: str, sample: list[str]) -> bool:
     if _TEXT.search(_words(name)):
         return True
     wordy = _mostly(sample, lambda text: text.count(" ") >= 5 or (len(text) > 15 and text[-2] >= "\u3040"))
@@ -173,7 +245,7 @@ def holds_prose(name: str, sample: list[str]) -> bool:
 
 def is_free_text(name: str, sample: list[str]) -> bool:
     """Prose, other than an address or the like."""
-    return holds_prose(name, sample) and not _IDENTIFIER.search(_words(name))
+    return _holds_prose(name, sample) and not _IDENTIFIER.search(_words(name))
 
 
 def holds_names(name: str, sample: list[str]) -> bool:
@@ -200,8 +272,9 @@ def _number_class(column: Column, name: str, sample: list[str], named: bool) -> 
     if column.is_index:
         # With no name it is the row's old position, and a short one is a year or a group.
         return "identifier" if levels > 60 and not re.fullmatch(r"index|level \d+|year", name) else "measure"
-    values = column.array()
-    return "identifier" if np.nanmax(values) - np.nanmin(values) < 1.5 * column.rows else "measure"
+    # Amounts spread over as many values as a long table has rows, too, but not evenly.
+    gaps = np.diff(np.quantile(np.array(sample, float), [0, 0.25, 0.5, 0.75, 1]))
+    return "identifier" if _counts_up(column, 1.5) and gaps.max() < 1.5 * gaps.min() else "measure"
 
 
 def _words(name: str) -> str:

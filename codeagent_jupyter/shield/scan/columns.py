@@ -1,104 +1,157 @@
-"""Read the columns of a pandas, polars or pyarrow frame in one way, and tell when a frame has changed."""
+"""Read the columns of a pandas, polars or pyarrow frame in one way, and tell when one has changed."""
 
 from __future__ import annotations
 
 import datetime
 import decimal
-import unicodedata
-import zlib
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import xxhash
 
-from .tokens import Array
+from .words import Array
+
+Kind: TypeAlias = Literal["text", "number", "date", "boolean", "nested"]
 
 _CHUNK = 1 << 15
 _SAMPLE = 2_000
 _MISSING = ("NoneType", "NAType", "NaTType")
+_NESTED = (Mapping, list, tuple, set, frozenset, np.ndarray)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Column:
-    """`read` gives a slice of the values as Python objects. `array` gives numbers and dates all at once."""
+    """`series` is pandas' own, since narwhals has no index and refuses repeated labels, or else narwhals'."""
 
     name: str
-    kind: Literal["text", "number", "date", "boolean", "nested"]
-    rows: int
-    read: Callable[[slice], list[Any]]
-    array: Callable[[], Array]
+    kind: Kind
+    series: Any
     is_index: bool = False
 
-    def chunks(self) -> Iterator[list[Any]]:
-        return (self.read(slice(start, start + _CHUNK)) for start in range(0, self.rows, _CHUNK))
+    @property
+    def rows(self) -> int:
+        return len(self.series)
+
+    @property
+    def _is_pandas(self) -> bool:
+        return hasattr(self.series, "iloc")
+
+    def take(self, rows: slice | Array) -> Column:
+        return replace(self, series=self.series.iloc[rows] if self._is_pandas else self.series[rows])
+
+    def chunks(self, size: int = _CHUNK) -> Iterator[tuple[int, Column]]:
+        """With each one's first row. Nothing as long as the column is made, so memory stays low."""
+        return ((start, self.take(slice(start, start + size))) for start in range(0, self.rows, size))
+
+    def copy(self) -> Column:
+        return replace(self, series=self.series.copy()) if self._is_pandas else self
+
+    def objects(self) -> list[Any]:
+        values: list[Any] = (
+            self.series.to_numpy(object).tolist() if self._is_pandas else self.series.to_list()
+        )
+        return values
+
+    def texts(self) -> list[str]:
+        """Each value as it prints, and a missing one as empty. Lists and structs give what is in them."""
+        values = list(_leaves(self.objects())) if self.kind == "nested" else self.objects()
+        try:
+            "".join(values)
+        except TypeError:
+            return [value if type(value) is str else _text(value) for value in values]
+        return values
 
     def factorized(self) -> tuple[list[str], Array]:
         """The distinct values as they print, and each row's place among them."""
-        places: dict[str, int] = {}
-        texts = (text for chunk in self.chunks() for text in as_texts(chunk))
-        codes = np.fromiter((places.setdefault(text, len(places)) for text in texts), np.intp)
-        return list(places), codes
+        if self._is_pandas:
+            codes, values = self.series.factorize()
+            return [*map(_text, values.tolist()), ""], codes % (len(values) + 1)
+        import narwhals as nw
+
+        texts = self.series
+        with suppress(NotImplementedError):  # Arrow's categories can be structs.
+            texts = texts.cast(nw.String) if texts.dtype in (nw.Categorical, nw.Enum) else texts
+        if texts.dtype == nw.String:
+            texts = texts.fill_null("")
+            values = texts.unique()
+            places = texts.replace_strict(values.to_list(), range(len(values)), return_dtype=nw.Int64)
+            return values.to_list(), places.to_numpy()
+        seen: dict[str, int] = {}
+        codes = np.array([seen.setdefault(text, len(seen)) for text in self.texts()], np.intp)
+        return list(seen), codes
+
+    def numbers(self) -> Array:
+        """As floats, with NaN for gaps. A date is its days since 1970, by its own clock."""
+        series = self.series
+        if self._is_pandas:
+            if series.dtype.kind in "iuf":
+                return np.asarray(series.to_numpy("float64", na_value=np.nan))
+            if series.dtype.name.startswith("datetime64"):
+                return _days(series.array.tz_localize(None).to_numpy())
+        elif series.dtype.is_integer() or series.dtype.is_float():
+            return np.asarray(series.to_numpy(), float)
+        elif self.kind == "date" and series.dtype.is_temporal():
+            if not getattr(series.dtype, "time_zone", None):
+                return _days(series.to_numpy())
+            return _days(series.dt.replace_time_zone(None).to_numpy())
+        if self.kind == "date":
+            return _days(np.array([text[:19] or "NaT" for text in self.texts()], "datetime64[s]"))
+        return np.array([float(text or "nan") for text in self.texts()])
+
+    @cached_property
+    def spread(self) -> Column:
+        """Rows from all through the column, at uneven steps, since sorted data has periods."""
+        if self.rows <= _SAMPLE:
+            return self
+        steps = np.arange(_SAMPLE)
+        rows = ((steps + steps * 0.618034 % 1) * (self.rows / _SAMPLE)).astype(np.intp)
+        return self.take(np.unique(rows))
 
     def sample(self) -> list[str]:
-        """Values from all through the column, without the missing ones."""
-        step = max(1, self.rows // _SAMPLE) | 1
-        found = list(filter(None, as_texts(self.read(slice(0, self.rows, step)))))
-        if found or step == 1:
+        """Some of the values, without the missing ones."""
+        found = list(filter(None, self.spread.texts()))
+        if len(found) > _SAMPLE // 20 or self.spread is self:
             return found
-        return [text for chunk in self.chunks() for text in as_texts(chunk) if text][:_SAMPLE]
+        present = self.series.dropna() if self._is_pandas else self.series.drop_nulls()
+        return list(filter(None, replace(self, series=present).spread.texts()))
 
-
-def as_texts(values: list[Any]) -> list[str]:
-    """Each value as it prints; a missing one is empty."""
-    texts = [value if type(value) is str else _text(value) for value in values]
-    return texts if "".join(texts).isascii() else [unicodedata.normalize("NFC", text) for text in texts]
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    """The plain values inside lists and structs."""
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
-        for item in value:
-            yield from leaves(item)
-    else:
-        yield value
+    @cached_property
+    def checksum(self) -> Hashable:
+        """Changes when the type or any value does, in place too."""
+        digest = xxhash.xxh3_128()
+        for piece in _pandas_bytes(self) if self._is_pandas else _native_bytes(self):
+            digest.update(np.ascontiguousarray(piece).data if type(piece) is np.ndarray else piece)
+        return str(self.series.dtype), self.rows, digest.intdigest()
 
 
 def read_columns(frame: Any) -> list[Column]:
     """Every column, after the levels of a pandas index that does more than count rows."""
-    if _library(frame) == "pandas":
-        frame = _pandas_frame(frame)
-        columns = [_from_pandas(str(name), frame.iloc[:, at]) for at, name in enumerate(frame.columns)]
-        if type(frame.index).__name__ == "RangeIndex" and frame.index.name is None:
-            return columns
-        levels = [
-            _from_pandas(_level_name(frame.index, at), frame.index.get_level_values(at).to_series(), True)
-            for at in range(frame.index.nlevels)
-        ]
-        return [*levels, *columns]
-    return [_from_narwhals(name, series) for name, series in _narwhals_columns(frame)]
+    if _library(frame) != "pandas":
+        return [Column(name, _narwhals_kind(series), series) for name, series in _narwhals_columns(frame)]
+    if frame.ndim == 1:
+        frame = frame.to_frame("value" if frame.name is None else frame.name)
+    index, columns = frame.index, []
+    if type(index).__name__ != "RangeIndex" or index.name is not None:
+        for at, name in enumerate(index.names):
+            unnamed = "index" if index.nlevels == 1 else f"level_{at}"
+            level = frame._constructor_sliced(index.get_level_values(at), copy=False)
+            columns.append(Column(unnamed if name is None else str(name), _pandas_kind(level), level, True))
+    for name, series in frame.items():
+        bare = type(series)(series.array, dtype=series.dtype, copy=False)
+        columns.append(Column(str(name), _pandas_kind(bare), bare))
+    return columns
 
 
 def fingerprint(frame: Any) -> Hashable:
     """A value that changes when any name, type or value of the frame does, in place too."""
-    if _library(frame) == "pandas":
-        frame = _pandas_frame(frame)
-        index = frame.index
-        counts = type(index).__name__ == "RangeIndex"
-        levels = [] if counts else [index.get_level_values(at) for at in range(index.nlevels)]
-        parts = [*levels, *(series for _, series in frame.items())]
-        names = repr((list(frame.columns), list(index.names), index if counts else None))
-        return names, tuple((str(part.dtype), _pandas_checksum(part)) for part in parts)
-    return tuple(
-        (name, str(s.dtype), len(s), _native_checksum(s.to_native())) for name, s in _narwhals_columns(frame)
-    )
+    return tuple((column.name, column.checksum) for column in read_columns(frame))
 
 
 def _text(value: Any) -> str:
-    if type(value) is int:
-        return str(value)
     if isinstance(value, float):
         return "" if value != value else str(int(value)) if value.is_integer() else str(value)
     if isinstance(value, bytes):
@@ -106,68 +159,56 @@ def _text(value: Any) -> str:
     return "" if type(value).__name__ in _MISSING else str(value)
 
 
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, _NESTED):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _days(moments: Array) -> Array:
+    if moments.dtype.kind != "M":
+        moments = moments.astype("datetime64[s]")
+    ticks = np.timedelta64(1, "D") / np.timedelta64(1, np.datetime_data(moments.dtype)[0])  # type: ignore[call-overload]
+    return np.where(np.isnat(moments), np.nan, moments.view(np.int64) / ticks)
+
+
 def _library(value: Any) -> str:
     packages = [cls.__module__.partition(".")[0] for cls in type(value).__mro__]
     return "pandas" if "pandas" in packages else packages[0]
 
 
-def _pandas_frame(value: Any) -> Any:
-    return value.to_frame("value" if value.name is None else value.name) if value.ndim == 1 else value
+def _pandas_kind(series: Any) -> Kind:
+    from pandas.api.types import infer_dtype
+
+    values = series.cat.categories.to_series() if series.dtype.name == "category" else series
+    if values.dtype.kind in "iufMb":
+        return "date" if values.dtype.kind == "M" else "boolean" if values.dtype.kind == "b" else "number"
+    return "text" if values.dtype.kind == "m" or infer_dtype(values) == "string" else _kind_of_objects(values)
 
 
-def _level_name(index: Any, level: int) -> str:
-    name = index.names[level]
-    return str(name) if name is not None else "index" if index.nlevels == 1 else f"level_{level}"
+def _narwhals_kind(series: Any) -> Kind:
+    import narwhals as nw
+
+    dtype = series.dtype
+    if dtype in (nw.Object, nw.Unknown):
+        return _kind_of_objects(series)
+    if dtype in (nw.Date, nw.Datetime, nw.Boolean):
+        return "boolean" if dtype == nw.Boolean else "date"
+    return "number" if dtype.is_numeric() else "nested" if dtype.is_nested() else "text"
 
 
-def _from_pandas(name: str, series: Any, is_index: bool = False) -> Column:
-    # narwhals has no index and refuses repeated labels, so pandas is read directly.
-    if series.dtype.name == "category" and series.cat.categories.dtype.kind in "iufM":
-        series = series.astype(object)
-
-    def read(part: slice) -> list[Any]:
-        return list(series.iloc[part].to_numpy(object).tolist())
-
-    def numbers() -> Array:
-        return np.asarray(series.to_numpy("float64", na_value=np.nan))
-
-    def dates() -> Array:
-        if series.dtype.kind == "M" and series.dtype.name.startswith("datetime64"):
-            return np.asarray(series.dt.tz_localize(None).to_numpy()).astype("datetime64[ms]")
-        return _dates(read(slice(None)))
-
-    kind = series.dtype.kind
-    if kind in "iuf":
-        return Column(name, "number", len(series), read, numbers, is_index)
-    if kind in "Mb":
-        return Column(name, "date" if kind == "M" else "boolean", len(series), read, dates, is_index)
-    if series.dtype.name in ("str", "string"):
-        return Column(name, "text", len(series), read, numbers, is_index)
-    return _from_objects(name, len(series), read, is_index)
-
-
-def _from_objects(name: str, rows: int, read: Callable[[slice], list[Any]], is_index: bool) -> Column:
-    """A column whose type says little, by what it holds."""
-    values = read(slice(None))
-    types = {type(value) for value in values if type(value) is not float or value == value}
-    types = {cls for cls in types if cls.__name__ not in _MISSING}
-    if any(issubclass(cls, Mapping | list | tuple | set | frozenset | np.ndarray) for cls in types):
-        return Column(name, "nested", rows, read, lambda: np.empty(0), is_index)
+def _kind_of_objects(series: Any) -> Kind:
+    values = (value for _, chunk in Column("", "text", series).chunks() for value in chunk.objects())
+    found = {type(value) for value in values if type(value) is not float or value == value}
+    types = {cls for cls in found if cls.__name__ not in _MISSING}
+    if any(issubclass(cls, _NESTED) for cls in types):
+        return "nested"
     if types and all(issubclass(cls, datetime.date) for cls in types):
-        return Column(name, "date", rows, read, lambda: _dates(values), is_index)
+        return "date"
     numeric = types and all(issubclass(cls, int | float | decimal.Decimal | np.number) for cls in types)
-    return Column(
-        name,
-        "boolean" if types == {bool} else "number" if numeric else "text",
-        rows,
-        read,
-        lambda: np.array([float(text or "nan") for text in as_texts(values)]),
-        is_index,
-    )
-
-
-def _dates(values: list[Any]) -> Array:
-    return np.array([text[:19] or "NaT" for text in as_texts(values)], "datetime64[ms]")
+    return "boolean" if types == {bool} else "number" if numeric else "text"
 
 
 def _narwhals_columns(frame: Any) -> list[tuple[str, Any]]:
@@ -182,72 +223,47 @@ def _narwhals_columns(frame: Any) -> list[tuple[str, Any]]:
         return [(name, nw.from_native(column, series_only=True)) for name, column in pairs]
     wrapped = nw.from_native(frame, allow_series=True)
     if isinstance(wrapped, nw.Series):
-        return [(wrapped.name or "value", wrapped)]
+        return [(wrapped.name or "value", wrapped[:])]
     if isinstance(wrapped, nw.LazyFrame):
         wrapped = wrapped.collect()
     return [(series.name, series) for series in wrapped.iter_columns()]
 
 
-def _from_narwhals(name: str, series: Any) -> Column:
-    import narwhals as nw
-
-    def read(part: slice) -> list[Any]:
-        start, stop, step = part.indices(len(series))
-        piece = series[start:stop]
-        return list((piece if step == 1 else piece.gather_every(step)).to_list())
-
-    def numbers() -> Array:
-        native = series.to_native()
-        if _library(native) == "pyarrow":  # Arrow's checked cast refuses integers past 2**53.
-            return np.array(native.cast("float64", safe=False).to_numpy())
-        return np.array(series.cast(nw.Float64).to_numpy())
-
-    def dates() -> Array:
-        if getattr(series.dtype, "time_zone", None):
-            return _dates(read(slice(None)))
-        return np.asarray(series.to_numpy()).astype("datetime64[ms]")
-
-    if series.dtype.is_numeric():
-        return Column(name, "number", len(series), read, numbers)
-    if series.dtype in (nw.Date, nw.Datetime):
-        return Column(name, "date", len(series), read, dates)
-    if series.dtype == nw.String:
-        return Column(name, "text", len(series), read, numbers)
-    return _from_objects(name, len(series), read, False)
+def _pandas_bytes(column: Column) -> Iterator[Any]:
+    values, dtype = column.series.array, column.series.dtype
+    if dtype.name == "category":
+        yield values.codes
+        yield from _pandas_bytes(replace(column, series=values.categories.to_series()))
+    elif getattr(dtype, "storage", "").startswith("pyarrow"):
+        yield from (piece for chunk in values.__arrow_array__().chunks for piece in _arrow_bytes(chunk))
+    elif dtype.kind in "Mm":
+        yield values.asi8
+    else:
+        for _, chunk in column.chunks(_CHUNK * 8):
+            plain = np.asarray(chunk.series.array)
+            yield _object_bytes(plain.tolist()) if plain.dtype.hasobject else plain
 
 
-def _pandas_checksum(part: Any) -> Hashable:
-    values = part.array
-    if part.dtype.name == "category":
-        return _bytes_checksum(values.codes), _pandas_checksum(values.categories)
-    if getattr(part.dtype, "storage", "").startswith("pyarrow"):
-        return _native_checksum(values.__arrow_array__())
-    if part.dtype.kind == "M" and hasattr(values, "asi8"):
-        return _bytes_checksum(values.asi8)
-    plain = np.asarray(values)
-    return _objects_checksum(plain.tolist()) if plain.dtype.hasobject else _bytes_checksum(plain)
-
-
-def _native_checksum(series: Any) -> Hashable:
+def _native_bytes(column: Column) -> Iterator[Any]:
+    series = column.series.to_native()
     if _library(series) == "pyarrow":
-        return tuple(map(_arrow_checksum, series.chunks))
-    if _library(series) == "polars" and not series.dtype.is_nested() and not series.dtype.is_object():
-        return _bytes_checksum(series.hash().to_numpy())
-    return _objects_checksum(series.to_list())
+        yield from (piece for chunk in series.chunks for piece in _arrow_bytes(chunk))
+    elif _library(series) == "polars" and not series.dtype.is_nested() and not series.dtype.is_object():
+        yield from (chunk.series.to_native().hash().to_numpy() for _, chunk in column.chunks(_CHUNK * 8))
+    else:
+        yield from (_object_bytes(chunk.objects()) for _, chunk in column.chunks())
 
 
-def _arrow_checksum(chunk: Any) -> Hashable:
+def _arrow_bytes(chunk: Any) -> Iterator[Any]:
     # Arrow's buffers can be views of a numpy array that the user changes, so they are read too.
-    labels = _arrow_checksum(chunk.dictionary) if hasattr(chunk, "dictionary") else None
-    return chunk.offset, len(chunk), labels, tuple(zlib.crc32(part) for part in chunk.buffers() if part)
+    yield b"%d %d" % (chunk.offset, len(chunk))
+    yield from filter(None, chunk.buffers())
+    if hasattr(chunk, "dictionary"):
+        yield from _arrow_bytes(chunk.dictionary)
 
 
-def _bytes_checksum(values: Array) -> Hashable:
-    return len(values), zlib.crc32(np.ascontiguousarray(values).view(np.uint8).data)
-
-
-def _objects_checksum(values: list[Any]) -> Hashable:
+def _object_bytes(values: list[Any]) -> bytes:
     try:
-        return len(values), zlib.crc32("\0".join(values).encode("utf-8", "surrogatepass"))
+        return "\0".join(values).encode("utf-8", "surrogatepass")
     except TypeError:
-        return len(values), zlib.crc32(ascii(values).encode())
+        return ascii(values).encode()

@@ -1,286 +1,377 @@
-"""What the scanner knows of one protected frame or file."""
+"""What the scan knows of one protected table or file: sorted keys of its values, and whose its rows are."""
 
 from __future__ import annotations
 
-import datetime
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .cells import Cells
-from .classes import ColumnClass, class_of, holds_dates, holds_names, holds_prose, is_free_text, is_lifelong
-from .columns import Column, as_texts, leaves, read_columns
-from .dates import date_spellings, day_part, readings
-from .entries import Entries, Role, value_entries
-from .lookup import Lookup
-from .people import People, find_people
-from .tokens import PHRASE, Array, Values, among, distinct, inner_keys, keys_of
+from .classes import (
+    ColumnClass,
+    class_of,
+    holds_dates,
+    holds_names,
+    is_free_text,
+    is_lifelong,
+    may_be_person,
+    person_among,
+)
+from .columns import Column, read_columns
+from .rows import Rows
+from .text import DATE, readings
+from .words import Array, Values, among, distinct, keys_of
 
-_BATCH = 1 << 15
-# Working days alone fill this much of a calendar.
-_FULL = 0.65
+# The parts of a column's values are indexed for this many characters of it. Whole values always are.
+PARTS = 2_000_000
+_BLOCK = 1 << 18
 # The province, city and district that a Chinese address opens with.
-_REGION = re.compile(r"(?:[一-鿿]{2,7}?(?:省|自治区|市|县|(?<![小社园])区)){1,3}")
+_REGION = re.compile(r"^(?:[一-鿿]{2,7}?(?:省|自治区|市|县|(?<![小社园])区)){1,3}")
+
+
+class Role(Enum):
+    """What a set of keys holds."""
+
+    IDENTIFIER = auto()
+    PART = auto()  # Of an identifier: a surname, or the number in MRN-0012345.
+    TEXT = auto()  # Free text, and the names in it.
+    PHRASE = auto()  # From inside a long value.
+    RARE = auto()
+    SHARED = auto()  # A label of k people, which is no secret.
+    INTEGER = auto()  # An identifier, as the number itself.
+    DAY = auto()  # Since 1970.
+    SHARED_DAY = auto()
+    TIMED_DAY = auto()  # A day on which the column has times.
+
+
+class KeySet(NamedTuple):
+    column: str
+    role: Role
+    keys: Array
+
+
+@dataclass(frozen=True)
+class People:
+    """The column that says whose each row is, and how many people it names."""
+
+    column: str
+    count: int
 
 
 @dataclass(frozen=True)
 class IndexedColumn:
-    """`counts` are the column's numbers of rows, values, distinct values and gaps, which are no ids.
-
-    Where k rows share most days of the calendar, as in a ledger, `busy_days` has the keys of those days.
-    Where a person has several rows, `figures` has each one's total and mean.
-    """
+    """`distinct` and `present` count an identifier's values. Ids that count up are kept as a `serial`."""
 
     name: str
     cls: ColumnClass
-    cells: Cells | None = None
-    counts: frozenset[int] = frozenset()
-    is_date: bool = False
+    checksum: Hashable = None
     is_raw: bool = False
-    is_free_text: bool = False
-    busy_days: Array | None = None
-    figures: tuple[Cells, ...] = ()
+    distinct: int = 0
+    present: int = 0
+    serial: range = range(0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FrameIndex:
-    """Every value of a frame, as hashes and sorted numbers. It keeps no reference to the frame.
+    """The values of a table and of its earlier versions, at up to 8 bytes for each distinct one.
 
-    `labels` maps each column to its labels that at least k rows share, commonest first, with their counts.
-    Identifiers and dates have none. With `people`, it is they who are counted, and not the rows.
-
-    Give the scanner an index for each version of a protected frame, old ones too. For a frame derived from
-    protected data, ask `Scanner.is_aggregate(frame)` first. If it is one (a group-by result, a correlation
-    matrix), do not index it: each of its labels has one row, so all of it would be withheld. The indexes of
-    its sources still cover any value or row in it. Index everything else (a filter, a merge, new columns),
-    with the source's classes for the columns that it inherits. A label that is shared in the source stays
-    usable, however few rows of the derived frame have it.
+    `person` is the column that says whose a row is. `people` is None unless that column repeats.
+    `versions` are the tables that whole rows are matched against.
     """
 
     name: str
     rows: int
     columns: tuple[IndexedColumn, ...]
-    labels: Mapping[str, Mapping[str, int]]
-    lookup: Lookup
+    sets: tuple[KeySet, ...]
+    k: int = 0
+    person: str | None = None
     people: People | None = None
+    versions: tuple[Rows, ...] = ()
+
+    @cached_property
+    def names(self) -> dict[int, str]:
+        """The columns' names, by their keys."""
+        found = [column.name for column in self.columns]
+        return dict(zip(keys_of(found).tolist(), found, strict=True))
+
+    def is_edited(self, frame: Any) -> bool:
+        """Whether an identifier column of the frame differs from the one that was indexed."""
+        known = {column.name: column.checksum for column in self.columns if column.cls == "identifier"}
+        return any(known[c.name] != c.checksum for c in read_columns(frame) if known.get(c.name))
 
     @classmethod
     def build(
-        cls, name: str, frame: Any, classes: Mapping[str, ColumnClass], k: int, raw: Set[str] = frozenset()
+        cls,
+        name: str,
+        frame: Any,
+        classes: Mapping[str, ColumnClass],
+        k: int,
+        raw: Set[str] = frozenset(),
+        *,
+        person: str | None = None,
+        earlier: FrameIndex | None = None,
     ) -> FrameIndex:
-        """Index a frame. A column missing from `classes` is classed here; those in `raw` are left out."""
+        """A column missing from `classes` is classed here, and those in `raw` are left out.
+
+        `person` names the key, or is empty if each row is a person. By default it is looked for.
+        The values of the `earlier` index stay, and a column that has not changed since is not indexed again.
+        """
         sources = read_columns(frame)
-        classes = {
-            each.name: "open" if each.name in raw else classes.get(each.name) or class_of(each, k)
-            for each in sources
-        }
-        alone = len(sources) == 1
-        people = None if alone else find_people(s for s in sources if classes[s.name] == "identifier")
-        columns, labels, entries = [], {}, []
-        for number, source in enumerate(sources):
-            builder = _Builder(source, classes[source.name], k, people)
-            is_raw = source.name in raw
-            column = IndexedColumn(source.name, "open", is_raw=True) if is_raw else builder.build(alone)
-            builder.add([(keys_of([source.name]), Role.NAME)])
-            columns.append(column)
-            labels[source.name] = builder.labels
-            entries += [(keys, number, role) for role, keys in builder.take_keys()]
+        before = {(old.name, old.checksum): old for old in earlier.columns} if earlier else {}
+        columns = [
+            IndexedColumn(s.name, classes.get(s.name) or class_of(s, k), s.checksum, s.name in raw)
+            for s in sources
+        ]
+        # The same values in another class: the user has corrected it.
+        stale = {*raw, *(c.name for c in columns if before.get((c.name, c.checksum), c).cls != c.cls)}
+        stale |= {old.name for old in before.values() if old.is_raw}
+        sets = [each for each in earlier.sets if each.column not in stale] if earlier else []
+        labelled = []
+        for at, (source, column) in enumerate(zip(sources, columns, strict=True)):
+            known = None if column.name in stale else before.get((column.name, column.checksum))
+            if column.cls == "identifier" and not column.is_raw:
+                columns[at] = known or _identifiers(source, column, sets)
+            elif not column.is_raw and (column.cls == "quasi-identifier" or source.kind == "text"):
+                labelled.append((source, known, column.cls == "quasi-identifier"))
+
         rows = sources[0].rows if sources else 0
-        return cls(name, rows, tuple(columns), labels, Lookup(entries), people)
+        pairs = list(zip(sources, columns, strict=True))
+        counts = {s.name: c.distinct for s, c in pairs if 2 * c.present > rows and may_be_person(s)}
+        person = person_among(counts) if person is None else person or None
+        whose, people = None, None
+        for source, column in pairs:
+            if source.name == person:
+                counted = column if column.present else _identifiers(source, column, [])
+                if counted.distinct < counted.present:
+                    whose, people = source, People(source.name, counted.distinct)
 
-    def size(self, rows: Array) -> int:
-        """What a group of these rows has to set against k."""
-        return self.people.in_rows(rows) if self.people else len(rows)
+        # Rows that have lost their key are no more people than they were.
+        lost = earlier and earlier.people and all(c.name != earlier.person for c in columns)
+        recount = earlier is not None and (earlier.k != k or (earlier.person != person and not lost))
+        for source, known, is_secret in labelled:
+            if recount:
+                drop = {Role.SHARED, Role.SHARED_DAY}
+                sets = [each for each in sets if each.column != source.name or each.role not in drop]
+            if recount or not known:
+                for role, keys in _labels(source, whose, k if is_secret else 1):
+                    _add(sets, KeySet(source.name, role, keys))
 
-
-def counting(indexes: Sequence[FrameIndex]) -> list[FrameIndex]:
-    """Those that can tell a group's size. Some columns of a ledger, without the account, cannot."""
-    wholes = [(index.rows, index.labels.keys()) for index in indexes if index.people]
-    return [
-        index
-        for index in indexes
-        if index.people
-        or not any(index.rows <= rows and index.labels.keys() < names for rows, names in wholes)
-    ]
+        if earlier and not recount and columns == [c for c in earlier.columns if c.checksum]:
+            return earlier
+        current = Rows([s for s in sources if s.name not in raw], earlier.versions if earlier else ())
+        older = [each for each in earlier.versions if each.outlasts(current)] if earlier else []
+        versions = (*(each.without(raw) for each in older[:1] + older[1:][-1:]), current)
+        # A column that has gone leaves its ids behind.
+        gone = [old for old in before.values() if old.serial and old.name not in stale]
+        gone = [replace(old, checksum=None) for old in gone if all(old.serial != c.serial for c in columns)]
+        return cls(name, rows, (*columns, *gone), tuple(sets), k, person, people, versions)
 
 
 def index_text(name: str, text: str) -> FrameIndex:
-    """Index a protected file that is not a table: its lines, any five words in a row, its names and codes."""
-    text = unicodedata.normalize("NFC", text)
-    values = Values.of([*text.splitlines(), text])
-    entries = value_entries(values, values.count > 0, identifies=True, names=False, prose=True)
-    lookup = Lookup([(distinct(keys), 0, role) for keys, role in entries])
-    return FrameIndex(name, 0, (IndexedColumn("", "identifier"),), {}, lookup)
+    """Index a protected file that is not a table: its lines, its phrases, and its names and codes."""
+    found: dict[Role, list[Array]] = {Role.TEXT: [], Role.PHRASE: []}
+    for start in range(0, len(text), _BLOCK):
+        piece = text[max(start - 200, 0) : start + _BLOCK]
+        whole = Values([piece])
+        found[Role.TEXT] += [keys_of(piece.splitlines()), _names_in(whole), _codes_in(whole)]
+        found[Role.PHRASE].append(distinct(whole.phrase_keys()))
+    sets = [KeySet("", role, distinct(np.concatenate(keys))) for role, keys in found.items() if keys]
+    return FrameIndex(name, 0, (), tuple(sets))
 
 
-class _Builder:
-    """Gathers one column's keys, cells and shared labels."""
-
-    def __init__(self, source: Column, cls: ColumnClass, k: int, people: People | None) -> None:
-        self._source, self._cls, self._k, self._people = source, cls, k, people
-        self._keys: dict[Role, list[Array]] = {}
-        self.labels: dict[str, int] = {}
-        self._busy: Array | None = None
-
-    def add(self, entries: Iterable[tuple[Array, Role]]) -> None:
-        for keys, role in entries:
-            self._keys.setdefault(role, []).append(keys)
-
-    def take_keys(self) -> Iterator[tuple[Role, Array]]:
-        """Each role's keys, sorted. The builder lets go of them, to keep the peak of memory low."""
-        while self._keys:
-            role = next(iter(self._keys))
-            yield role, distinct(np.concatenate(self._keys.pop(role)))
-
-    def build(self, alone: bool) -> IndexedColumn:
-        source = self._source
-        sample = source.sample() if source.kind in ("text", "boolean") else []
-        is_date = source.kind == "date" or holds_dates(sample)
-        cells: Cells | None = None
-        if source.kind == "number":
-            cells = self._numbers(alone)
-        elif source.kind == "date":
-            cells = self._dates()
-        elif source.kind == "nested":
-            self._nested()
-        elif self._cls == "identifier" or (is_date and self._cls != "open"):
-            cells = self._secrets(sample, alone, is_date)
-        else:
-            cells = self._labels(sample)
-        counts = {source.rows, 0}
-        if cells:
-            counts |= {cells.present, source.rows - cells.present, len(cells.values)}
-        measured = source.kind == "number" and self._cls == "measure"
-        return IndexedColumn(
-            source.name,
-            self._cls,
-            cells,
-            frozenset(counts),
-            is_date,
-            is_free_text=source.kind == "text" and is_free_text(source.name, sample),
-            busy_days=self._busy,
-            figures=self._people.figures(source.array()) if self._people and measured else (),
-        )
-
-    def _entries(self, texts: list[str]) -> Entries:
-        values = Values.of(texts)
-        identifies = self._cls == "identifier"
-        return value_entries(values, values.count > 0, identifies=identifies, names=False, prose=False)
-
-    def _numbers(self, alone: bool) -> Cells | None:
-        source = self._source
-        if self._cls == "identifier":
-            for chunk in source.chunks():
-                self.add(self._entries(as_texts(chunk)))
-            return None if alone else Cells.of_numbers(source.array())
-        cells = Cells.of_numbers(source.array())
-        counts = self._sizes(cells.codes, len(cells.values))
-        shared = counts >= self._k
-        self._share(as_texts(cells.values[shared].tolist()), counts[shared])
-        if self._cls == "quasi-identifier":
-            # A rare age is a number like any other, but a rare postcode or coordinate is a protected value.
-            rare = as_texts(cells.values[~shared].tolist())
-            self.add(self._entries([text for text in rare if len(text) > 4]))
-        return cells
-
-    def _dates(self) -> Cells:
-        moments = self._source.array()
-        known = ~np.isnat(moments)
-        days, day_of = np.unique(moments[known].astype("datetime64[D]"), return_inverse=True)
-        day_keys = keys_of([str(day) for day in days])
-        keys = np.zeros(len(moments), np.uint64)
-        keys[known] = day_keys[day_of]
-        if self._cls == "open":
-            self.add([(day_keys, Role.LABEL)])
-            return Cells.of_keys(keys)
-        self._spell(zip(days.tolist(), np.bincount(day_of).tolist(), strict=True))
-        # to_json writes milliseconds since 1970.
-        stamps = distinct(moments[known].astype(np.int64))
-        stamps = stamps[np.abs(stamps) > 10**9]
-        for start in range(0, len(stamps), _BATCH):
-            self.add([(keys_of(list(map(str, stamps[start : start + _BATCH].tolist()))), Role.VALUE)])
-        return Cells.of_keys(keys)
-
-    def _spell(self, counted: Iterable[tuple[object, int]]) -> None:
-        days: Counter[datetime.date] = Counter()
-        for day, rows in counted:
-            if isinstance(day, datetime.date):
-                days[day] += rows
-        self.add([(_day_keys(days), Role.VALUE)])
-        busy = [day for day, rows in days.items() if rows >= self._k]
-        full = len(busy) >= 28 and len(busy) > _FULL * (max(days) - min(days)).days
-        if full and self._cls != "identifier" and not is_lifelong(self._source.name):
-            self._busy = distinct(_day_keys(busy))
-
-    def _nested(self) -> None:
-        if self._cls != "open":
-            for chunk in self._source.chunks():
-                self.add(self._entries(as_texts(list(leaves(chunk)))))
-
-    def _secrets(self, sample: list[str], alone: bool, is_date: bool) -> Cells | None:
-        """Text of which every value is protected."""
-        source = self._source
-        prose = holds_prose(source.name, sample)
-        emails = not prose and any("@" in text for text in sample)
-        names = self._cls == "identifier" and not prose and holds_names(source.name, sample)
-        regions = self._regions() if any(map(_REGION.match, sample)) else np.zeros(0, np.uint64)
-        parts, days = [np.zeros(0, np.uint64)], Counter[str]()
-        for chunk in source.chunks():
-            texts = as_texts(chunk)
-            values = Values.of(texts)
-            entries = value_entries(values, values.count > 0, identifies=True, names=names, prose=prose)
-            self.add((keys[~among(keys, regions)], role) for keys, role in entries)
-            if emails:
-                self.add(self._entries([text.partition("@")[0] for text in texts]))
-            if not alone:
-                parts.append(values.keys())
-            if is_date:
-                days.update(map(day_part, texts))
-        self.add([(regions, Role.LABEL)])
-        self._spell((day, rows) for text, rows in days.items() for day in readings(text))
-        return None if alone else Cells.of_keys(np.concatenate(parts))
-
-    def _regions(self) -> Array:
-        """The keys of the regions that k addresses are in. They are labels, although five characters long."""
-        texts, _ = self._source.factorized()
-        found = [match for match in map(_REGION.match, texts) if match]
-        counts = Counter(match[0] for match in found)
-        # With the street's first character, which the next word of a sentence may also begin with.
-        shared = {match.string[: match.end() + 1] for match in found if counts[match[0]] >= self._k}
-        return inner_keys(list(shared))
-
-    def _labels(self, sample: list[str]) -> Cells:
-        source = self._source
-        prose = holds_prose(source.name, sample)
-        texts, codes = source.factorized()
-        counts = self._sizes(codes, len(texts))
-        values = Values.of(texts)
-        keys = values.keys()
-        shared = (counts >= self._k) & np.array([bool(text) for text in texts], bool)
-        self._share([texts[at] for at in np.flatnonzero(shared)], counts[shared])
-        passes = shared | (self._cls == "open") | (source.kind == "boolean")
-        # " boston" is no secret where "Boston" is none.
-        passes |= among(keys, distinct(keys[passes])) & (values.count <= PHRASE)
-        self.add([(keys[passes], Role.LABEL)])
-        inner = Values.of([texts[at] for at in np.flatnonzero(passes & (values.count > 1))]).tokens
-        public = distinct(np.concatenate([keys[passes], *(found for _, found in inner.phrases())]))
-        for found, role in value_entries(values, ~passes, identifies=False, names=False, prose=prose):
-            self.add([(found[~among(found, public)], role)])
-        return Cells.of_keys(keys[codes])
-
-    def _sizes(self, codes: Array, values: int) -> Array:
-        if self._people:
-            return self._people.by_value(codes, values)
-        return np.bincount(codes, minlength=values)[:values]
-
-    def _share(self, texts: list[str], counts: Array) -> None:
-        self.labels = {texts[at]: int(counts[at]) for at in np.argsort(-counts, kind="stable")}
+def _add(sets: list[KeySet], new: KeySet) -> None:
+    """Only what is not there yet, so that a filter or a sort adds nothing."""
+    keys = new.keys
+    for at, old in enumerate(sets):
+        if old[:2] == new[:2] and len(keys):
+            blocks = np.split(keys, range(_BLOCK, len(keys), _BLOCK))
+            keys = np.concatenate([block[~among(block, old.keys)] for block in blocks])
+            if len(keys) and len(old.keys) < _BLOCK:
+                sets[at] = old._replace(keys=distinct(np.concatenate([old.keys, keys])))
+                return
+    if len(keys):
+        sets.append(new._replace(keys=keys))
 
 
-def _day_keys(days: Iterable[datetime.date]) -> Array:
-    return keys_of([text for day in days for text in date_spellings(day)])
+def _gathered(pieces: Iterable[Array], most: int, dtype: Any) -> tuple[Array, int]:
+    """The distinct keys, and how many there were in all. Pages that are never filled take no memory."""
+    keys, size = np.empty(most, dtype), 0
+    for piece in pieces:
+        if size + len(piece) > len(keys):
+            keys = np.resize(keys, 2 * (size + len(piece)))
+        keys[size : size + len(piece)] = piece
+        size += len(piece)
+    return distinct(keys[:size] if 2 * size > len(keys) else keys[:size].copy()), size
+
+
+def _identifiers(source: Column, column: IndexedColumn, sets: list[KeySet]) -> IndexedColumn:
+    sample, role = source.sample(), Role.IDENTIFIER
+    if source.kind == "date" or holds_dates(sample):
+        role, pieces = Role.DAY, (days for days, _ in map(_day_reader(source), _chunks(source)))
+        keys, present = _gathered((days[~np.isnan(days)] for days in pieces), source.rows, np.int32)
+    elif source.kind == "number" and (dtype := _integer_type(source)):
+        role, pieces = Role.INTEGER, (chunk.numbers() for chunk in _chunks(source))
+        keys, present = _gathered((numbers[~np.isnan(numbers)] for numbers in pieces), source.rows, dtype)
+    else:
+        role = Role.TEXT if is_free_text(source.name, sample) else role
+        pieces = (keys_of(chunk.texts()) for _, chunk in source.chunks(_rows_at_once(sample)))
+        keys, present = _gathered((some[some != 0] for some in pieces), source.rows, np.int64)
+        for part in _parts(source, sample, role):
+            _add(sets, KeySet(source.name, *part))
+    column = replace(column, distinct=len(keys), present=present)
+    if role is Role.INTEGER and len(keys) and int(keys[-1]) - int(keys[0]) == len(keys) - 1:
+        return replace(column, serial=range(int(keys[0]), int(keys[-1]) + 1))
+    _add(sets, KeySet(source.name, role, keys))
+    return column
+
+
+def _chunks(source: Column) -> Iterator[Column]:
+    return (chunk for _, chunk in source.chunks(_BLOCK // 4))
+
+
+def _rows_at_once(sample: Sequence[str]) -> int:
+    """As many as keep the work within the processor's cache."""
+    return max(1, _BLOCK * max(len(sample), 1) // (sum(map(len, sample)) + 8 * len(sample) + 8))
+
+
+def _integer_type(source: Column) -> Any:
+    """The smallest that holds every value, or None if they are not whole or too long for a float."""
+    most = 0.0
+    for chunk in _chunks(source):
+        numbers = chunk.numbers()
+        if (np.floor(numbers) < numbers).any():
+            return None
+        most = max(most, np.fmax.reduce(np.abs(numbers), initial=0))
+    return np.int32 if most < 2**31 else np.int64 if most < 2**53 else None
+
+
+def _parts(source: Column, sample: list[str], role: Role) -> Iterator[tuple[Role, Array]]:
+    is_name = role is not Role.TEXT and holds_names(source.name, sample)
+    parts, phrases, left = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], PARTS
+    for _, chunk in source.chunks(_rows_at_once(sample)):
+        texts = list(dict.fromkeys(chunk.texts()))
+        if role is not Role.TEXT and not "".join(texts).isascii():
+            texts = [_REGION.sub("", text) for text in texts]
+        values = Values(texts)
+        phrases.append(values.phrase_keys())
+        parts.append(_codes_in(values))
+        if role is Role.TEXT:
+            parts.append(_names_in(values))
+        elif "@" in values.text:
+            parts.append(keys_of([text.partition("@")[0] for text in texts]))
+        elif is_name:
+            words = values.stop - values.first > 1
+            parts.append(values.keys(values.first[words], values.stop[words]))
+        # Repeats cost less, so that a long table of few people is read further.
+        if (left := left - len(values.text) - chunk.rows) <= 0:
+            break
+    yield Role.TEXT if role is Role.TEXT else Role.PART, distinct(np.concatenate(parts))
+    yield Role.PHRASE, distinct(np.concatenate(phrases))
+
+
+def _codes_in(values: Values) -> Array:
+    """Words of six characters or more with a digit in them."""
+    digits = np.append(0, np.cumsum((values.letters - np.uint16(48)) < 10))
+    codes = (values.stop - values.first >= 6) & (digits[values.stop] > digits[values.first])
+    return values.keys(values.first[codes], values.stop[codes])
+
+
+def _names_in(values: Values) -> Array:
+    """A word with a capital, after another word of its sentence, may be a name."""
+    first, stop = values.first[1:], values.stop[1:]
+    lead, before = values.codes[values.place[first]], values.codes[values.place[first - 1] + 1]
+    named = (lead >= 65) & (lead <= 90) & ~np.isin(before, list(b"\0\n!.?"))
+    return values.keys(first[named], stop[named])
+
+
+def _day_reader(source: Column) -> Callable[[Column], tuple[Array, bool]]:
+    """For a chunk, each row's day, and whether any has a time."""
+
+    def of_dates(chunk: Column) -> tuple[Array, bool]:
+        moments = chunk.numbers()
+        return (days := np.floor(moments)), bool((days < moments).any())
+
+    if source.kind == "date":
+        return of_dates
+    meanings = cache(
+        lambda day: readings(match["day"]) if (match := DATE.match(day)) and match["day"] else {}
+    )
+    orders = [order for text in source.sample() for order in meanings(_day_part(text))]
+    ranked = sorted(dict.fromkeys(orders), key=orders.count, reverse=True)
+    day_of = cache(lambda day: next((meanings(day)[o] for o in ranked if o in meanings(day)), np.nan))
+
+    def of_texts(chunk: Column) -> tuple[Array, bool]:
+        texts, codes = chunk.factorized()
+        timed = any(":" in text and "00:00" not in text for text in texts)
+        return np.array([day_of(_day_part(text)) for text in texts], float)[codes], timed
+
+    return of_texts
+
+
+def _day_part(text: str) -> str:
+    return text if (colon := text.find(":")) < 0 else text[: colon - 2]
+
+
+def _labels(source: Column, whose: Column | None, k: int) -> Iterator[tuple[Role, Array]]:
+    sample = source.sample()
+    if source.kind == "date" or holds_dates(sample):
+        read, timed = _day_reader(source), []
+
+        def days(chunk: Column) -> tuple[Array, Array]:
+            found, has_times = read(chunk)
+            timed.append(has_times)
+            low, high = (int(end.reduce(found, initial=0)) for end in (np.fmin, np.fmax))
+            return np.arange(low, high + 1), np.nan_to_num(found - low, nan=-1).astype(np.intp)
+
+        rare, shared = _by_people(source, days, whose, k)
+        every = distinct(np.concatenate([rare, shared]))
+        if is_lifelong(source.name) and k > 1:
+            rare, shared = every, every[:0]
+        yield from ((Role.DAY, rare), (Role.SHARED_DAY, shared))
+        yield Role.TIMED_DAY, every if any(timed) and k > 1 else every[:0]
+    # A rare age is a number like any other, but a rare postcode is a label.
+    elif source.kind == "text" or (
+        source.kind == "number" and all(re.fullmatch(r"\d{4,9}", t) for t in sample)
+    ):
+
+        def labels(chunk: Column) -> tuple[Array, Array]:
+            texts, codes = chunk.factorized()
+            return keys_of(texts), codes
+
+        yield from zip((Role.RARE, Role.SHARED), _by_people(source, labels, whose, k), strict=True)
+
+
+def _by_people(
+    source: Column, read: Callable[[Column], tuple[Array, Array]], whose: Column | None, k: int
+) -> tuple[Array, Array]:
+    """The keys that fewer than k people have, and the others. `read` gives keys, and a code for each row.
+
+    Only rows whose key is still in doubt are kept, which after the first chunk are few.
+    """
+    shared = np.zeros(0, np.int64)
+    pending, size, settled = [np.zeros((2, 0), np.int64)], 0, 0
+    for start, chunk in source.chunks(_BLOCK // 4):
+        keys, codes = read(chunk)
+        rows = np.flatnonzero(np.append(~among(keys, shared), False)[codes])
+        if len(rows):
+            people = start + rows if whose is None else _person_keys(whose, start, chunk.rows, rows)
+            pending.append(np.stack([keys[codes[rows]], people]))
+        size += len(rows)
+        if size > 2 * settled or start + chunk.rows == source.rows:
+            pairs = np.concatenate(pending, axis=1)
+            pairs = pairs[:, np.unique(pairs[0] * 0x2545F4914F6CDD1D + pairs[1], return_index=True)[1]]
+            found, counts = np.unique(pairs[0], return_counts=True)
+            shared = distinct(np.concatenate([shared, found[counts >= k]]))
+            pending = [pairs[:, ~among(pairs[0], shared)]]
+            size = settled = pending[0].shape[1]
+    return distinct(pending[0][0].copy()), shared
+
+
+def _person_keys(whose: Column, start: int, size: int, rows: Array) -> Array:
+    """Rows that name nobody count as one person, since they may be."""
+    some = whose.take(slice(start, start + size)).take(rows)
+    return np.nan_to_num(some.numbers()).view(np.int64) if some.kind == "number" else keys_of(some.texts())

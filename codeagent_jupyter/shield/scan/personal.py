@@ -5,11 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from ..credentials import find_credentials
-from .findings import Span
-from .tokens import Array, Tokens
+from .text import Span
 
 KINDS = ("email", "phone", "card", "iban", "national id", "secret")
 
@@ -43,31 +40,16 @@ _NUMBER = re.compile(
 )
 
 
-def find_personal(tokens: Tokens) -> Iterator[Span]:
-    text = tokens.text
-    for start, end in tokens.lines_at(np.flatnonzero(tokens.codes == 64)):
-        yield from (Span(*match.span(), "email") for match in _EMAIL.finditer(text, start, end))
-    for start, end in tokens.lines_at(_long_numbers(tokens)):
-        for match in _NUMBER.finditer(text, start, end):
-            if kind := _kind(match):
-                yield Span(*match.span(), kind)
+def find_personal(text: str) -> Iterator[Span]:
+    for line in re.finditer(r"(?m)^[^\n@]*@.*", text) if "@" in text else ():
+        yield from (Span(*match.span(), "email") for match in _EMAIL.finditer(text, *line.span()))
+    yield from (Span(*match.span(), kind) for match in _NUMBER.finditer(text) if (kind := _kind(match)))
     yield from (Span(*span, "secret") for span in find_credentials(text))
 
 
 def is_personal(value: str) -> bool:
     match = _NUMBER.fullmatch(value)
     return bool(_kind(match) if match else _EMAIL.fullmatch(value))
-
-
-def _long_numbers(tokens: Tokens) -> Array:
-    """Where six digits stand within eight characters, other than in a plain decimal number."""
-    digits = np.flatnonzero(tokens.digits)
-    dense = digits[:-5][digits[5:] - digits[:-5] <= 8]
-    points = np.flatnonzero(tokens.codes[1:-1] == 46) + 1
-    points = points[tokens.digits[points - 1] & tokens.digits[points + 1]]
-    decimal = np.bincount(np.searchsorted(tokens.start, points, "right"), minlength=len(tokens) + 1) == 1
-    found: Array = dense[~decimal[np.searchsorted(tokens.start, dense, "right")]]
-    return found
 
 
 def _kind(match: re.Match[str]) -> str | None:

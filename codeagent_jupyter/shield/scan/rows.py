@@ -1,278 +1,326 @@
-"""Find several values of one row together: on a line, in a record, or down a list."""
+"""Find whole rows: values that stand together in a text, and match one row more closely than chance would."""
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .entries import Role
-from .findings import Span, TextKind
-from .index import FrameIndex
-from .lookup import Hits
-from .matching import Items, Match, Wanted, best_rows
-from .numbers import Numbers
-from .tokens import Array, Tokens, run_starts, spread
+from .columns import Column
+from .text import Number, Released, Text
+from .words import Array, keys_of
 
-# How often chance may give a match that counts as a row: among other numbers; when every value there
-# matches; and for neighbouring groups that each match in full.
-_SURE = 1e-4
-_WHOLE = 0.02
-_TOGETHER = 1e-4
-# The same for just two values: two measures, or an id of four digits and one more value.
-_PAIR = 4e-4
-_ID_PAIR = 0.01
-# A match that chance gives more often than this is no evidence, even together with its neighbours.
-_EVIDENCE = 0.5
-_BUDGET = 2_000_000
-_DOWN = 40
+# A table of more cells is read in place, and only its latest version is kept.
+COPIED_CELLS = 5_000_000
+# How many rows may match by chance: most of a record's numbers, a bare pair, or some among many.
+_MOST, _PAIR, _SOME = 1e-2, 1e-3, 1e-5
+_CANDIDATES = 2_000
+_FINALISTS = 12
+_NUMBERS = 48
+_GRID = 1 << 18
+_RECORD_END = re.compile(r"\n|[}\])],\s*(?=[{\[(A-Z])")
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What the detectors share. `summary` marks the words of tables that were judged to be aggregates."""
+class Label(NamedTuple):
+    """A run of words that some column holds."""
 
-    tokens: Tokens
-    kind: TextKind
-    k: int
-    numbers: Numbers
-    words_before: Array
-    summary: Array
+    start: int
+    end: int
+    key: int
 
 
-def find_rows(reading: Reading, index: FrameIndex, hits: Hits) -> Iterator[Span]:
-    if sum(column.cells is not None for column in index.columns) < 2:
+class Cell(NamedTuple):
+    """A value of the text that a row has, and the chance of that. A label has -1 `digits`."""
+
+    chance: float
+    start: int
+    end: int
+    column: str
+    digits: int
+
+
+class Match(NamedTuple):
+    record: Record
+    cells: list[Cell]
+
+
+@dataclass
+class Record:
+    """A line, an item of a list, or a run of short lines. `labels` are by column."""
+
+    start: int
+    end: int
+    numbers: list[Number] = field(default_factory=list)
+    days: list[Number] = field(default_factory=list)
+    labels: dict[str, list[Label]] = field(default_factory=dict)
+
+
+class _Profile:
+    """A column, and a sample of it, for the chance that one row has a given value."""
+
+    def __init__(self, column: Column, checksum: Hashable) -> None:
+        self.column, self.name, self.kind, self.checksum = column, column.name, column.kind, checksum
+        self.is_ordered = column.kind in ("number", "date")
+        self._size = max(column.spread.rows, 1)
+        if not self.is_ordered:
+            self._counts = Counter(keys_of(column.spread.texts()).tolist())
+            return
+        values = _ordered(column.spread)
+        self._values = np.sort(values[np.isfinite(values)])
+        gaps = np.diff(self._values)
+        self._step = 1.0 if (self._values % 1 == 0).all() else 0.0
+        self._step = float(gaps[gaps > 0].min()) if (gaps > 0).any() and (gaps == 0).any() else self._step
+        ends = [
+            end(_ordered(part))
+            for _, part in column.chunks(_GRID)
+            for end in (np.fmin.reduce, np.fmax.reduce)
+        ]
+        self.low, self.high = np.fmin.reduce(ends, initial=np.inf), np.fmax.reduce(ends, initial=-np.inf)
+
+    def of_label(self, key: int) -> float:
+        return max(self._counts[key], 1) / self._size
+
+    def of_ranges(self, low: Array, high: Array) -> Array:
+        """1 for a range that no row can be in, since that is no evidence either."""
+        if len(values := self._values) < 2:
+            return np.ones(len(low))
+        left, right = values.searchsorted(low), values.searchsorted(high, "right")
+        below, above = np.maximum(left - 5, 0), np.minimum(right + 5, len(values)) - 1
+        reach = np.maximum(values[above], high) - np.minimum(values[below], low)
+        near = (above - below) * np.minimum(np.maximum(high - low, self._step) / np.maximum(reach, 1e-300), 1)
+        # Less the row itself, which may be in the sample.
+        chance = np.clip(np.maximum(right - left - 1, near) / self._size, 1e-12, 1)
+        return np.where((high < self.low) | (low > self.high), 1.0, chance)
+
+
+class Rows:
+    """One version of a table."""
+
+    def __init__(self, columns: Sequence[Column], earlier: Sequence[Rows] = ()) -> None:
+        self.count = columns[0].rows if columns else 0
+        # An unnamed index of numbers is the rows' old positions.
+        positions = ("index", "number", True)
+        cells = [c for c in columns if c.kind != "nested" and (c.name, c.kind, c.is_index) != positions]
+        self._is_copy = self.count * len(cells) <= COPIED_CELLS
+        known = {(p.name, p.checksum): p for e in earlier if e._is_copy == self._is_copy for p in e._profiles}
+        self._profiles: list[_Profile] = [
+            known.get((c.name, c.checksum)) or _Profile(c.copy() if self._is_copy else c, c.checksum)
+            for c in cells
+        ]
+
+    def outlasts(self, newer: Rows) -> bool:
+        """Whether it is small enough to keep, and has rows that the newer version lacks."""
+        return self._is_copy and not set(self._profiles) <= set(newer._profiles)
+
+    def without(self, names: Set[str]) -> Rows:
+        rest = copy.copy(self)
+        rest._profiles = [profile for profile in self._profiles if profile.name not in names]
+        return rest
+
+    def find(self, records: Sequence[Record]) -> Iterator[Match]:
+        for at in range(0, len(records) if self.count else 0, 256):
+            searches = [_Search(record, self._profiles, self.count) for record in records[at : at + 256]]
+            for profile in self._profiles:
+                _weigh(profile, searches)
+            if searches := [search for search in searches if search.plan()]:
+                yield from _run(searches, self._profiles)
+
+
+def records(text: Text, labels: Mapping[str, Sequence[Label]], released: Released) -> list[Record]:
+    """The parts of a text that could each be a row. A figure that was released is no part of one."""
+    numbers = [each for each in text.numbers if each.digits < 3 or not released.has(each)]
+    dates = [date for date in text.dates if released.days.isdisjoint(date.days)]
+    days = [Number(date.start, date.end, day, 0.0, 8) for date in dates for day in date.days]
+    if len(numbers) + len(days) < 2:
+        return []
+    ends = [*(match.end() for match in _RECORD_END.finditer(text.text)), len(text.text) + 1]
+    starts = sorted({each.start for each in (*numbers, *days)})
+    held = Counter(bisect_right(ends, start) for start in starts)
+    found, joins = [Record(0, 0)], False
+    for at, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+        # One value to a line is how a Series, a form or indented JSON shows a row.
+        short = held[at] <= 1 and end - start < 100 and bool(text.text[start:end].strip(" \n[]{},"))
+        if short and joins:
+            found[-1].end = end
+        else:
+            found.append(Record(start, end))
+        joins = short
+    pieces = []
+    for record in found:
+        inside = starts[bisect_right(starts, record.start - 1) : bisect_right(starts, record.end - 1)]
+        cuts = [record.start, *inside[_NUMBERS::_NUMBERS], record.end]
+        pieces += [Record(*cut) for cut in pairwise(cuts)]
+    ends = [piece.end for piece in pieces]
+    for number in numbers:
+        pieces[bisect_right(ends, number.start)].numbers.append(number)
+    for day in days:
+        pieces[bisect_right(ends, day.start)].days.append(day)
+    for column, some in labels.items():
+        for label in some:
+            pieces[bisect_right(ends, label.start)].labels.setdefault(column, []).append(label)
+    # Code and prose are full of numbers such as 12, 0.3 and 100.
+    return [
+        r
+        for r in pieces
+        if len(r.numbers) + len(r.days) > 1 and any(n.digits > 2 for n in r.numbers + r.days)
+    ]
+
+
+class _Options(NamedTuple):
+    """The values of a record that a column could hold, and the chance of each."""
+
+    items: list[Number]
+    low: Array
+    high: Array
+    chance: Array
+
+
+class _Search:
+    """The search for one record's row. It starts from the `anchors`: the values that fewest rows have."""
+
+    def __init__(self, record: Record, profiles: Sequence[_Profile], count: int) -> None:
+        self.record, self._count = record, count
+        self.options: dict[_Profile, _Options] = {}
+        self.anchors: list[tuple[_Profile, float, float]] = []
+        self.rows = np.zeros(0, np.intp)
+        self._labels = {
+            p: record.labels[p.name] for p in profiles if not p.is_ordered and p.name in record.labels
+        }
+
+    def plan(self) -> bool:
+        """Whether any row could match closely enough to be worth reading the table."""
+        pairs = sorted(
+            (float(chance), item.start, at, column)
+            for column, options in enumerate(self.options.values())
+            for at, (item, chance) in enumerate(zip(options.items, options.chance.tolist(), strict=True))
+            if chance < 1
+        )
+        best = {start: chance for chance, start, _, _ in reversed(pairs)}
+        by_column = {column: chance for chance, _, _, column in reversed(pairs)}
+        labels = math.prod(min(p.of_label(each.key) for each in some) for p, some in self._labels.items())
+        least = self._count * labels * max(math.prod(best.values()), math.prod(by_column.values()))
+        if len(best) < 2 or len(by_column) < 2 or least > _MOST:
+            return False
+        budget, profiles = float(_CANDIDATES), list(self.options)
+        for chance, _, at, column in pairs:
+            # In a long table the rarest value alone may have more rows. It is still followed.
+            if (budget := budget - chance * self._count) < 0 and len(self.anchors) > 1:
+                break
+            options = self.options[profiles[column]]
+            self.anchors.append((profiles[column], options.low[at], options.high[at]))
+        return True
+
+    def narrow(self, cells: Mapping[_Profile, Array]) -> None:
+        """Keep the rows whose numbers match best."""
+        score, matched = np.zeros(len(self.rows)), np.zeros(len(self.rows), np.intp)
+        for profile, values in cells.items():
+            options, column = self.options[profile], values[:, None]
+            holds = (column >= options.low) & (column <= options.high)
+            chance = np.where(holds, options.chance, 1).min(axis=1)
+            score += np.log(chance)
+            matched += chance < 1
+        self.rows = self.rows[matched > 1][np.argsort(score[matched > 1])[:_FINALISTS]]
+
+    def judge(self, row: Mapping[_Profile, Any]) -> Match | None:
+        cells: list[Cell] = []
+        # Each value goes to one column at most, the least likely first.
+        for new in sorted(self._cells(row)):
+            if all(new.column != c.column and (new.start >= c.end or new.end <= c.start) for c in cells):
+                cells.append(new)
+        digits = [cell.digits for cell in cells if cell.digits >= 0]
+        if len(digits) < 2 or max(digits) < 3:
+            return None
+        columns = sum(bool((options.chance < 1).any()) for options in self.options.values())
+        ways = math.comb(max(columns, len(digits)), len(digits))
+        numbers = len({each.start for each in self.record.numbers + self.record.days})
+        most = len(cells) > 2 and 3 * len(digits) >= 2 * numbers
+        limit = _MOST if most else _PAIR if numbers == 2 else _SOME
+        return (
+            Match(self.record, cells)
+            if self._count * ways * math.prod(c.chance for c in cells) <= limit
+            else None
+        )
+
+    def _cells(self, row: Mapping[_Profile, Any]) -> Iterator[Cell]:
+        for profile, (items, low, high, chances) in self.options.items():
+            for at in np.flatnonzero((low <= row[profile]) & (row[profile] <= high)):
+                # Any value of the record that is as rare would have done as well.
+                chance = min(chances[chances <= 3 * chances[at]].sum(), 1)
+                yield Cell(chance, *items[at][:2], profile.name, items[at].digits)
+        for profile, labels in self._labels.items():
+            chance = min(sum(map(profile.of_label, {each.key for each in labels})), 1)
+            yield from (
+                Cell(chance, *each[:2], profile.name, -1) for each in labels if each.key == row[profile]
+            )
+
+
+def _ordered(column: Column) -> Array:
+    return np.floor(column.numbers()) if column.kind == "date" else column.numbers()
+
+
+def _weigh(profile: _Profile, searches: Sequence[_Search]) -> None:
+    if not profile.is_ordered:
         return
-    items = _items(reading, index, hits)
-    if len(items) < 2:
+    lists = [search.record.days if profile.kind == "date" else search.record.numbers for search in searches]
+    values, errors = np.array([item[2:4] for items in lists for item in items], float).reshape(-1, 2).T
+    # A 32-bit float prints more digits than it has.
+    errors = np.where(errors > 0, errors + np.abs(values) * 1e-7, 0)
+    low, high = values - errors, values + errors
+    chance, start = profile.of_ranges(low, high), 0
+    for search, items in zip(searches, lists, strict=True):
+        own = slice(start, start := start + len(items))
+        if items:
+            search.options[profile] = _Options(items, low[own], high[own], chance[own])
+
+
+def _run(searches: Sequence[_Search], profiles: Sequence[_Profile]) -> Iterator[Match]:
+    """Each column is read once for all the records."""
+    for profile in profiles:
+        ranges = [(s, low, high) for s in searches for anchor, low, high in s.anchors if anchor is profile]
+        if ranges:
+            rows, values = _near(profile.column, np.array([each[1:] for each in ranges]))
+            for search, low, high in ranges:
+                found = rows[values.searchsorted(low) : values.searchsorted(high, "right")]
+                search.rows = np.union1d(search.rows, found[: 25 * _CANDIDATES])
+    rows = np.unique(np.concatenate([search.rows for search in searches]))
+    if not len(rows):
         return
-    names = hits.where(hits.role == Role.NAME)
-    for group in (_across(reading.tokens, items), _down(reading, items)):
-        yield from _judge(reading, index, items, group, named=False)
-    for some, group in (_wrapped(reading.tokens, items), _pairs(reading.tokens, items)):
-        yield from _judge(reading, index, some, group, named=False)
-    for named, record in _records(reading, index, items, names):
-        yield from _judge(reading, index, named, record, named=True)
-
-
-def _items(reading: Reading, index: FrameIndex, hits: Hits) -> Items:
-    textual = np.array([column.cells is not None and not column.cells.numeric for column in index.columns])
-    hits = hits.where((hits.role != Role.NAME) & textual[hits.column])
-    key = hits.key.astype(np.uint32)
-    is_cell = np.zeros(len(hits), bool)
-    for number in np.flatnonzero(np.bincount(hits.column)).tolist():
-        own, cells = hits.column == number, index.columns[number].cells
-        assert cells is not None
-        low, high = cells.between(key[own], key[own])
-        is_cell[own] = high > low
-    # The 2 of "Type 2 diabetes" is no number, and nor are the parts of a date.
-    inside = np.zeros(len(reading.tokens), bool)
-    long = hits.where(hits.stop - hits.first > 1)
-    inside[spread(long.first, long.stop - long.first)[0]] = True
-    numbers = reading.numbers.where(~inside[reading.numbers.first])
-    hits, key = hits.where(is_cell), key[is_cell]
-    low, high = numbers.range
-    blank = np.zeros(len(hits))
-    items = Items(
-        np.concatenate([numbers.first, hits.first]),
-        np.concatenate([numbers.stop, hits.stop]),
-        np.concatenate([np.full(len(numbers), -1), hits.column]),
-        np.arange(len(numbers) + len(hits)) < len(numbers),
-        np.concatenate([low, blank]),
-        np.concatenate([high, blank]),
-        np.concatenate([np.zeros(len(numbers), np.uint32), key]),
-    )
-    return items.where(np.argsort(items.first, kind="stable"))
-
-
-def _across(tokens: Tokens, items: Items) -> Array:
-    """A group ends with its line, or with its list, dict or tuple."""
-    codes = tokens.codes
-    ends = (codes == 10) | (codes == 93) | (codes == 125) | (codes == 59) & (np.roll(codes, -1) == 32)
-    closing = np.flatnonzero(codes[:-3] == 41)
-    reopens = (codes[closing + 3] == 40) | (codes[closing + 2] == 40) | (codes[closing + 3] == 80)  # Pandas(
-    ends[closing[reopens]] = True
-    return np.searchsorted(np.flatnonzero(ends), tokens.start[items.first])
-
-
-def _wrapped(tokens: Tokens, items: Items) -> tuple[Items, Array]:
-    """Short innermost lists that run over several lines, as numpy prints a wide row."""
-    brackets = np.flatnonzero((tokens.codes == 91) | (tokens.codes == 93))
-    opens, closes = brackets[:-1], brackets[1:]
-    wraps = (tokens.codes[opens] == 91) & (tokens.codes[closes] == 93) & (closes - opens < 2_000)
-    wraps &= tokens.line_of(opens) < tokens.line_of(closes)
-    group = np.searchsorted(brackets, tokens.start[items.first])
-    inside = np.concatenate([[False], wraps, [False]])[group]
-    return items.where(inside), group[inside]
-
-
-def _pairs(tokens: Tokens, items: Items) -> tuple[Items, Array]:
-    """The keys of a dict, each with its value."""
-    keys = items.where(_is_key(tokens, items))
-    keys = keys.where(np.isin(keys.stop, items.first))
-    if not len(keys):
-        return keys, keys.first
-    group = np.maximum(np.searchsorted(keys.first, items.first, "right") - 1, 0)
-    paired = (items.first == keys.first[group]) | (items.first == keys.stop[group])
-    return items.where(paired), group[paired]
-
-
-def _is_key(tokens: Tokens, items: Items) -> Array:
-    end = tokens.end[items.stop - 1]
-    after, then = tokens.codes.take(end, mode="clip"), tokens.codes.take(end + 1, mode="clip")
-    found: Array = (after == 58) | (((after == 34) | (after == 39)) & (then == 58))
-    return found
-
-
-def _down(reading: Reading, items: Items) -> Array:
-    """Lines that follow each other with one value on each. Other items are left alone in their groups."""
-    new = run_starts(items.first)
-    line = reading.tokens.line_of(reading.tokens.start[items.first[new]])
-    alone = run_starts(line) & np.append(run_starts(line)[1:], True)
-    near = np.diff(reading.words_before[items.first[new]]) <= 8
-    joined = np.append(False, alone[1:] & alone[:-1] & (np.diff(line) <= 3) & near)
-    block = np.cumsum(~joined)
-    place = np.arange(len(block)) - np.flatnonzero(~joined)[block - 1]
-    group: Array = np.cumsum(place % _DOWN == 0)[np.cumsum(new) - 1]
-    return group
-
-
-def _records(reading: Reading, index: FrameIndex, items: Items, names: Hits) -> Iterator[tuple[Items, Array]]:
-    """Values that follow their column's name. Of lists, the firsts are one row and the lasts another."""
-    if len(names) < 2:
+    numbers = {p: _ordered(p.column.take(rows)) for p in profiles if p.is_ordered}
+    for search in searches:
+        places = rows.searchsorted(search.rows)
+        search.narrow({p: values[places] for p, values in numbers.items() if p in search.options})
+    finalists = np.unique(np.concatenate([search.rows for search in searches]))
+    if not len(finalists):
         return
-    names = names.where(np.lexsort((names.stop, names.first)))
-    names = names.where(np.append(names.first[1:] != names.first[:-1], True))
-    names = names.where(names.stop > np.append(0, np.maximum.accumulate(names.stop)[:-1]))
-    name = np.searchsorted(names.stop, items.first, "right") - 1
-    items, name = items.where(name >= 0), name[name >= 0]
-    column = names.column[name]
-    numeric = np.array([bool(one.cells and one.cells.numeric) for one in index.columns])
-    is_key = _is_key(reading.tokens, items)
-    step = (
-        reading.words_before[items.first]
-        - reading.words_before[np.maximum(names.stop[name], np.append(0, items.stop[:-1]))]
-    )
-    strays = np.cumsum(step > 1)
-    starts = np.flatnonzero(run_starts(name))
-    follows = strays == (strays - (step > 1))[starts][np.cumsum(run_starts(name)) - 1]
-    keep = follows & ~is_key & np.where(items.is_number, numeric[column], items.column == column)
-    items, name = replace(items, column=column).where(keep), name[keep]
-    if len(items) < 2:
-        return
-    firsts = run_starts(name)
-    lasts = np.append(firsts[1:], True)
-    ends = items.stop[lasts]
-    record, number = np.zeros(len(ends), np.intp), 0
-    seen: set[int] = set()
-    far = np.append(False, items.first[firsts][1:] - ends[:-1] > 60).tolist()
-    for at, one in enumerate(items.column[firsts].tolist()):
-        if one in seen or far[at]:
-            seen, number = set(), number + 1
-        seen.add(one)
-        record[at] = number
-    yield replace(items.where(firsts), stop=ends), record
-    if not firsts.all():
-        yield replace(items.where(lasts), first=items.first[firsts]), record
+    cells = {p: values[rows.searchsorted(finalists)] for p, values in numbers.items()}
+    cells |= {p: keys_of(p.column.take(finalists).texts()) for p in profiles if not p.is_ordered}
+    for search in searches:
+        tried = ({p: values[at] for p, values in cells.items()} for at in finalists.searchsorted(search.rows))
+        if match := max(filter(None, map(search.judge, tried)), key=lambda m: len(m.cells), default=None):
+            yield match
 
 
-def _judge(reading: Reading, index: FrameIndex, items: Items, group: Array, named: bool) -> Iterator[Span]:
-    crowded = np.bincount(group[run_starts(items.first)])[group] >= 2
-    items, group = items.where(crowded), np.cumsum(run_starts(group[crowded])) - 1
-    if not len(items):
-        return
-    bounds = np.append(np.flatnonzero(run_starts(group)), len(group))
-    # A whole number at the start may be the row's position, or a line number.
-    counted = items.is_number.copy()
-    counted[bounds[:-1]] &= named | (items.high - items.low < 0.9)[bounds[:-1]]
-    needed = np.bincount(group[counted], minlength=len(bounds) - 1)
-    wanted = Wanted(needed, reading.k if named else _EVIDENCE, _SURE)
-    budget = _BUDGET + 2 * len(reading.tokens.text)
-    found: dict[int, Match | None] = {}
-    whole: dict[int, Match] = {}
-    for at, match in best_rows(index, items, group, wanted, budget):
-        own = slice(bounds[at], bounds[at + 1])
-        if match is None or (len(match.cells) >= 3 and match.any_chance < _SURE):
-            found[at] = match
-        if (
-            match is None
-            or len(match.cells) < 2
-            or not set(items.first[own][counted[own]].tolist()) <= set(match.cells)
-        ):
-            continue
-        if len(match.cells) == 2 and _is_telling_pair(index, items.where(own), match, reading):
-            found[at] = match
-        if named or not (reading.summary[items.first[bounds[at]]] or _is_range(index, items.where(own))):
-            whole[at] = match
-            # Values beside their names are a record by their shape. It is enough that few rows have them.
-            limit = reading.k if named and needed[at] >= 2 and len(match.cells) >= 3 else _WHOLE
-            if match.chance < limit and (len(match.cells) >= 3 or _identifies(index, match, named)):
-                found[at] = match
-    for run in _neighbours(whole):
-        if any(at in found for at in run) or (
-            len(run) > 1 and math.prod(min(whole[at].chance, 1) for at in run) < _TOGETHER
-        ):
-            found.update({at: whole[at] for at in run})
-    for at, match in found.items():
-        own = slice(bounds[at], bounds[at + 1])
-        pairs = zip(items.first[own].tolist(), items.stop[own].tolist(), strict=True)
-        yield from _spans(reading, index, sorted(pairs), match)
-
-
-def _identifies(index: FrameIndex, match: Match, named: bool) -> bool:
-    """An id beside its name, or a person's name, and one more value of that row."""
-    columns = [index.columns[number] for number in match.cells.values()]
-    return any(c.cls == "identifier" and (named or not (c.cells and c.cells.numeric)) for c in columns)
-
-
-def _is_range(index: FrameIndex, items: Items) -> bool:
-    """Whether the numbers go from a column's least value up to its greatest."""
-    columns = [c.cells.values for c in index.columns if c.cells and c.cells.numeric and c.cells.present]
-    return bool(items.is_number.all() and (np.diff(items.low) > 0).all()) and any(
-        items.low[0] <= values[0] <= items.high[0] and items.low[-1] <= values[-1] <= items.high[-1]
-        for values in columns
-    )
-
-
-def _is_telling_pair(index: FrameIndex, items: Items, match: Match, reading: Reading) -> bool:
-    """Two numbers, or an id and a label, that chance would seldom even put in their columns."""
-    chance, identifies, places = match.chance, False, []
-    for first, number in match.cells.items():
-        column = index.columns[number]
-        if (cells := column.cells) and cells.numeric:
-            code = np.array([cells.codes[match.row]], np.intp)
-            width = float((items.high - items.low)[items.first == first].max())
-            chance *= float(cells.density(code, np.maximum(width, cells.resolution))[0])
-            identifies |= column.cls == "identifier" and cells.values[code[0]] > 999
-            places.append((cells, code))
-    if identifies:
-        return chance < _ID_PAIR
-    if chance >= _PAIR or len(places) < 2 or reading.summary[items.first[0]]:
-        return False
-    # The greatest of two related columns are often one row's.
-    return not all(cells.is_quantile(code, code + 1)[0] for cells, code in places)
-
-
-def _neighbours(whole: dict[int, Match]) -> Iterator[list[int]]:
-    run: list[int] = []
-    for at in sorted(whole):
-        if run and at > run[-1] + 1:
-            yield run
-            run = []
-        run.append(at)
-    yield run
-
-
-def _spans(
-    reading: Reading, index: FrameIndex, words: list[tuple[int, int]], match: Match | None
-) -> Iterator[Span]:
-    start, end = reading.tokens.start, reading.tokens.end
-    if reading.kind == "prose" and match:
-        for first, stop in words:
-            if first in match.cells:
-                column = index.columns[match.cells[first]].name
-                yield Span(int(start[first]), int(end[stop - 1]), "value", index.name, column)
-    else:
-        yield Span(int(start[words[0][0]]), int(end[max(stop for _, stop in words) - 1]), "row", index.name)
+def _near(column: Column, ranges: Array) -> tuple[Array, Array]:
+    """The rows whose value may be in one of the ranges, and those values, in their order."""
+    low, high = ranges.min(), ranges.max()
+    scale = (_GRID - 3) / max(high - low, 1e-9 * abs(high), 1e-100)
+    wanted = np.zeros(_GRID, bool)
+    for first, last in ((ranges - low) * scale + 1).astype(np.intp).tolist():
+        wanted[first : last + 1] = True
+    rows, values = [np.zeros(0, np.intp)], [np.zeros(0)]
+    for start, chunk in column.chunks(_GRID // 2):
+        numbers = _ordered(chunk)
+        inside = np.flatnonzero((numbers >= low) & (numbers <= high))
+        inside = inside[wanted.take(((numbers.take(inside) - low) * scale + 1).astype(np.intp))]
+        rows.append(start + inside)
+        values.append(numbers[inside])
+    order = np.argsort(found := np.concatenate(values))
+    return np.concatenate(rows)[order], found[order]

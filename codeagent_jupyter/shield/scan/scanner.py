@@ -5,41 +5,50 @@ from __future__ import annotations
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-import numpy as np
-
-from .aggregates import Judge
-from .columns import as_texts, read_columns
 from .encodings import Decoded, decoded_runs, unescaped_lines
-from .entries import Role
-from .findings import Finding, Scan, Span, TextKind
-from .index import FrameIndex, counting
-from .lookup import Hits
-from .numbers import read_numbers, words_before
+from .index import FrameIndex
 from .personal import KINDS, find_personal
-from .rows import Reading, find_rows
-from .runs import find_runs, lone_values, long_runs
-from .tables import READ_ROWS, Table, find_tables
-from .tokens import Array, Tokens, among, distinct, inner_keys, keys_of
-from .values import find_values
+from .rows import records
+from .text import Released, Span, Text, TextKind
+from .values import Finder
 
 # The user's own detector: it is given a text, and returns the start and end of each stretch to remove.
 UserScanner: TypeAlias = Callable[[str], Iterable[tuple[int, int]]]
 
 _MARKER = re.compile(r"\[withheld: ([^\[\]\n]{1,200})\]")
 _BLANKED = re.compile(r"\0+")
-_GROUPED = re.compile(r"(?<![\d.,])\d{1,3}(?:,\d{3}){1,6}(?!\d|,\d)")
 _UNNAMED = "a protected table"
 _ROUNDS = 5
-_LONG = 100_000
 _DEPTH = 3
 # Between decoded pieces, so that no value or row is read across two of them.
 _APART = "\n\n\u0001 qzx qzx\n\n"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that was removed, and how often. It never holds a value.
+
+    `kind` is `value`, `row`, `encoded`, `pattern` or `scanner` (the user's own), or a kind of personal data:
+    `email`, `phone`, `card`, `iban`, `national id`, `secret`. `frame` and `column` may be empty.
+    """
+
+    kind: str
+    frame: str = ""
+    column: str = ""
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The filtered text. It is the text that was given if there are no findings."""
+
+    text: str
+    findings: tuple[Finding, ...] = ()
 
 
 class Scanner:
@@ -47,210 +56,80 @@ class Scanner:
 
     `patterns` are the user's regular expressions. Each of `scanners` is given a text and returns the
     `(start, end)` of each stretch to remove; what it raises is raised by `scan`, so the caller fails closed.
-    `unrelated` has the column names of each frame that is known not to be protected, whose tables pass.
     """
 
     def __init__(
         self,
         indexes: Iterable[FrameIndex],
-        k: int,
         patterns: Iterable[str | re.Pattern[str]] = (),
         scanners: Iterable[UserScanner] = (),
-        unrelated: Iterable[Set[str]] = (),
+        released: Released | None = None,
     ) -> None:
         self._indexes = tuple(indexes)
-        self._k = k
-        self._judge = Judge(self._indexes, k, unrelated)
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self._scanners = tuple(scanners)
-        self._shared: dict[str, Array] = {}
-        self._busy = {
-            column.name: column.busy_days
-            for index in self._indexes
-            for column in index.columns
-            if column.busy_days is not None
-        }
+        self._released = released or Released()
+        self._clean: set[tuple[str, int, int]] = set()
         self._names: dict[str, str] = {}
-        self._markers = {*KINDS, "pattern", "scanner", "encoded", "table", "text"}
-        self._markers |= {_label(kind, _UNNAMED, "") for kind in ("value", "row", "column")}
+        self._markers = {
+            *KINDS,
+            "pattern",
+            "scanner",
+            "encoded",
+            "text",
+            _UNNAMED,
+            _label("row", _UNNAMED, ""),
+        }
         for index in self._indexes:
-            for column in ("", *(column.name for column in index.columns)):
-                self._markers |= {
-                    _label(kind, index.name, column) for kind in ("value", "row", "column", "table")
-                }
+            columns = {"", *(column.name for column in index.columns), *(each.column for each in index.sets)}
+            self._markers |= {_label(kind, index.name, name) for kind in ("value", "row") for name in columns}
 
     def scan(self, text: str, kind: TextKind = "result") -> Scan:
-        """Filter a tool's output (`result`), or a prompt, reply or code (`prose`).
+        """Filter a file or a tool's output (`result`), or a prompt, reply or code (`prose`).
 
-        Both lose protected values, rows and personal data. A result also loses tables that are not
-        aggregates, and encoded bytes that cannot be read. Scanning the filtered text changes nothing.
+        A result loses the whole record around a row's values, and encoded bytes that cannot be read. In prose
+        a date may bound a period. Scanning the filtered text changes nothing.
         """
         counts: Counter[tuple[str, str, str]] = Counter()
         for _ in range(_ROUNDS):
-            spans = self._find(text, kind, _DEPTH)
-            if not spans:
+            # The exit checks the whole conversation before each request, and nearly all of it is as it was.
+            if (key := (kind, len(text), hash(text))) in self._clean:
+                break
+            if not (spans := self._find(text, kind, _DEPTH)):
+                self._clean.add(key)
                 break
             text = self._replace(text, spans, counts)
-            # Only the text around a marker can read differently now.
-            if len(text) > _LONG and not self._find(_around_markers(text), kind, _DEPTH):
-                break
         else:
             text = "[withheld: text]"
-        return _scan(text, counts)
-
-    def scan_figures(self, text: str) -> Scan:
-        """Filter figures that should be no row's own value, unlike a median. The mean of one row is."""
-        tokens = Tokens(_GROUPED.sub(_ungrouped, _MARKER.sub(self._blank, text)))
-        numbers = read_numbers(tokens)
-        spans = []
-        for at, source in lone_values(numbers, self._indexes, self._k).items():
-            start, end = int(tokens.start[numbers.first[at]]), int(tokens.end[numbers.stop[at] - 1])
-            while tokens.text[start - 1 : start] == "\1":
-                start -= 1
-            spans.append(Span(start, end, "value", *source))
-        counts: Counter[tuple[str, str, str]] = Counter()
-        return _scan(self._replace(text, spans, counts), counts)
-
-    def scan_table(self, payload: Mapping[str, Any]) -> bool:
-        """Whether a table artifact's payload may pass as it is."""
-        columns, rows = payload["columns"], [as_texts(list(row)) for row in payload["rows"]]
-        names = [str(column["name"]) for column in columns]
-        keys = sum(bool(column.get("index")) for column in columns)
-        total = payload.get("total_rows") or 0
-        table = Table(names[keys:], rows, keys, list(filter(None, names[:keys])), total)
-        if self._judge.judge(table).rows != frozenset():
-            return False
-        header = [f"{name} (index)".lstrip() if at < keys else name for at, name in enumerate(names)]
-        lines = [f"Table, {len(rows)} rows x {len(names)} columns", *map(" | ".join, (header, *rows))]
-        return not self._find("\n".join(lines), "result", _DEPTH)
-
-    def is_aggregate(self, frame: Any) -> bool:
-        """Whether a frame is a summary of protected data, which needs no index, and not rows of it."""
-        columns = read_columns(frame)
-        rows = columns[0].rows if columns else 0
-        if not 0 < rows <= READ_ROWS:
-            return False
-        cells = [as_texts(column.read(slice(0, rows))) for column in columns]
-        keys = [column.name for column in columns if column.is_index]
-        named = [name for name in keys if name != "index" and not name.startswith("level_")]
-        header = [column.name for column in columns[len(keys) :]]
-        table = Table(header, [list(row) for row in zip(*cells, strict=True)], len(keys), named)
-        verdict = self._judge.judge(table).rows
-        text = "\n".join(" | ".join(row) for row in table.rows)
-        lines = {text.count("\n", 0, span.start) for span in self._find(text, "prose", 0)}
-        return verdict is not None and 2 * len(verdict | lines) <= rows
-
-    def shared_labels(self, column: str) -> list[str]:
-        """Those that at least k people have, in any frame with a column of that name."""
-        return [label for index in counting(self._indexes) for label in index.labels.get(column, ())]
+        return Scan(text, tuple(Finding(*what, count) for what, count in counts.items()))
 
     def _find(self, text: str, kind: TextKind, depth: int) -> list[Span]:
-        tokens = Tokens(_MARKER.sub(self._blank, text))
-        phrases = list(tokens.phrases())
-        found = [(index, self._hits(index, phrases)) for index in self._indexes]
-        spans = [span for index, hits in found for span in find_values(tokens, index, hits, kind)]
-        spans += find_personal(tokens)
-        summary = np.zeros(len(tokens), bool)
-        if kind == "result":
-            spans += self._tables(tokens, [hits for _, hits in found], spans, summary)
-        spans = [
-            span._replace(kind="value") if span.kind == "day" else span
-            for span in spans
-            if span.kind != "day" or (kind == "result" and not summary[tokens.start.searchsorted(span.start)])
-        ]
-        gone = np.zeros(len(tokens), bool)
-        for span in spans:
-            if span.kind == "table":
-                gone[slice(*tokens.start.searchsorted(span[:2]))] = True
-        numbers = read_numbers(tokens)
-        reading = Reading(
-            tokens, kind, self._k, numbers.where(~gone[numbers.first]), words_before(tokens), summary
-        )
-        if kind == "result":
-            for span in list(long_runs(reading)):
-                gone[slice(*tokens.start.searchsorted(span[:2]))] = True
-                spans.append(span)
-            reading = replace(reading, numbers=numbers.where(~gone[numbers.first]))
-        for index, hits in found:
-            hits = hits.where(~gone[hits.first])
-            spans += find_rows(reading, index, hits)
-            spans += find_runs(reading, index, hits)
-        spans += self._users(tokens.text)
+        text = _MARKER.sub(self._blank, text)
+        spans = [*self._protected(text, kind), *find_personal(text)]
+        spans += [Span(*match.span(), "pattern") for each in self._patterns for match in each.finditer(text)]
+        spans += [Span(start, end, "scanner") for scanner in self._scanners for start, end in scanner(text)]
         if depth:
-            pieces = [*unescaped_lines(tokens), *decoded_runs(tokens)]
-            words = tokens.start.searchsorted([(piece.start, piece.end) for piece in pieces]).tolist()
-            left = [piece for piece, span in zip(pieces, words, strict=True) if not gone[slice(*span)].all()]
-            spans += self._under(left, kind, depth)
-        return [
-            span
-            for span in spans
-            if span.end > span.start and not _BLANKED.fullmatch(tokens.text, span.start, span.end)
-        ]
+            spans += self._under([*unescaped_lines(text), *decoded_runs(text)], kind, depth)
+        return [span for span in spans if span.end > span.start and not _BLANKED.fullmatch(text, *span[:2])]
 
-    def _tables(self, tokens: Tokens, hits: list[Hits], values: list[Span], summary: Array) -> list[Span]:
-        """Tables that are not aggregates, and the lines of the others that a protected value labels."""
-        mentions = np.concatenate([np.zeros(0, np.intp), *(h.first[h.role == Role.NAME] for h in hits)])
-        starts = sorted(span.start for span in values if span.kind == "value")
-        spans = []
-        for table in find_tables(tokens, self._judge.columns, tokens.start[mentions]):
-            if not table.lines:
-                continue
-            verdict = self._judge.judge(table)
-            body = table.lines[0][0], table.lines[-1][1]
-            lines = [
-                line
-                for at, line in enumerate(table.lines)
-                if at in (verdict.rows or ())
-                or (
-                    bisect_left(starts, line[0]) < bisect_left(starts, line[1])
-                    and not self._judge.is_about(table, at)
-                )
-            ]
-            if verdict.rows is None or 2 * len(lines) > len(table.lines):
-                lines = [body]
-            else:
-                summary[slice(*tokens.start.searchsorted(body))] = True
-            spans += [Span(*line, "table", verdict.frame) for line in lines]
-        return spans
+    def _protected(self, plain: str, kind: TextKind) -> Iterator[Span]:
+        if not self._indexes:
+            return
+        text = Text(plain)
+        finder = Finder(text, kind, self._indexes, self._released)
+        for index in self._indexes:
+            yield from finder.find(index)
+            found = records(text, finder.labels(index), self._released) if index.versions else []
+            for record, cells in (match for version in index.versions for match in version.find(found)):
+                if kind == "result":
+                    end = record.start + len(plain[record.start : record.end].rstrip())
+                    yield Span(record.start, end, "row", index.name)
+                else:
+                    yield from (Span(c.start, c.end, "value", index.name, c.column) for c in cells)
 
     def _blank(self, marker: re.Match[str]) -> str:
         # Only a marker that this scanner could have written: any other text in that shape is scanned.
         return "\0" * len(marker[0]) if marker[1] in self._markers else marker[0]
-
-    def _hits(self, index: FrameIndex, phrases: Sequence[tuple[int, Array]]) -> Hits:
-        hits = index.lookup.find(phrases)
-        doubtful = (hits.role == Role.RARE) | (hits.role == Role.WEAK)
-        for number in distinct(hits.column[doubtful]).tolist():
-            column = index.columns[number]
-            if column.cls != "identifier":
-                own = np.flatnonzero(doubtful & (hits.column == number))
-                hits.role[own[among(hits.key[own], self._shared_keys(column.name))]] = Role.LABEL
-        for number, column in enumerate(index.columns):
-            if column.is_date and column.name in self._busy:
-                hits.role[(hits.column == number) & among(hits.key, self._busy[column.name])] = Role.DAY
-            if column.is_free_text:
-                # Five words are one diagnosis in Chinese, and the notes will mention it.
-                hits.role[(hits.column == number) & among(hits.key, self._label_phrases)] = Role.LABEL
-        # "Boston" is no secret as a site's label just because it is in a note, or is a rare birthplace.
-        public = hits.where((hits.role == Role.LABEL) | (hits.role == Role.NAME))
-        hits.role[(hits.role == Role.RARE) & among(hits.key, distinct(public.key))] = Role.WEAK
-        return hits
-
-    @cached_property
-    def _label_phrases(self) -> Array:
-        return inner_keys(
-            [text for index in self._indexes for each in index.labels.values() for text in each]
-        )
-
-    def _shared_keys(self, column: str) -> Array:
-        if column not in self._shared:
-            self._shared[column] = distinct(keys_of(self.shared_labels(column)))
-        return self._shared[column]
-
-    def _users(self, text: str) -> Iterator[Span]:
-        found = [(*match.span(), "pattern") for pattern in self._patterns for match in pattern.finditer(text)]
-        found += [(start, end, "scanner") for scanner in self._scanners for start, end in scanner(text)]
-        return (Span(*one) for one in found)
 
     def _under(self, pieces: list[Decoded], kind: TextKind, depth: int) -> list[Span]:
         """Scan what encoded pieces say, and trace what is found back to them."""
@@ -287,23 +166,6 @@ class Scanner:
         return self._names[name]
 
 
-def _scan(text: str, counts: Counter[tuple[str, str, str]]) -> Scan:
-    return Scan(text, tuple(Finding(*what, count) for what, count in counts.items()))
-
-
-def _around_markers(text: str) -> str:
-    """The paragraphs that hold a marker."""
-    return _APART.join(part for part in text.split("\n\n") if "[withheld: " in part)
-
-
-def _ungrouped(number: re.Match[str]) -> str:
-    """Padded, so that the text keeps its length."""
-    return number[0].replace(",", "").rjust(len(number[0]), "\1")
-
-
 def _label(kind: str, frame: str, column: str) -> str:
-    if not frame:
-        return kind
-    source = f"{frame}.{column}" if column else frame
-    label = source if kind == "value" else f"values of {source}" if kind == "column" else f"rows of {frame}"
+    label = f"rows of {frame}" if kind == "row" else f"{frame}.{column}" if column else frame or kind
     return re.sub(r"[\[\]\n]", " ", label)[:200]

@@ -1,163 +1,264 @@
-"""Find protected values in a text."""
+"""Find the single values of protected tables in a text: identifiers, free text, rare labels and dates."""
 
 from __future__ import annotations
 
-import calendar
 import re
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
 
 import numpy as np
 
-from .entries import Role
-from .findings import Span, TextKind
-from .index import FrameIndex
-from .lookup import Hits
-from .tokens import Array, Tokens
+from .index import FrameIndex, KeySet, Role
+from .rows import Label
+from .text import Date, Number, Released, Span, Text, TextKind
+from .words import LONGEST, PHRASE, Array, among, keys_of
 
-# What may stand between a column's name and its value. Aligned spaces may not: `count()` prints so.
-_BESIDE = re.compile(r"""["'`*\]]{0,3}(?: ?(?:==?|:|\uff1a|#) {0,3}| )["'`*\[( #]{0,4}""")
-_QUOTED = re.compile(r"""["'\]]{0,2} ?(?:==?|:) ?["']""")
-_FILLER = re.compile(r"(?:is|was|of|in|isin|eq|np|u?int\d*|str|是|为)")
-_LISTED = re.compile(r"""["']?(?:, ?| |\n|,\n *|[、\uff0c])["']?""")
-_CLAUSE_ENDS = frozenset("。\uff0c\uff1b\uff01\uff1f")
+_WHOLE = (Role.IDENTIFIER, Role.PART, Role.TEXT, Role.RARE, Role.SHARED)
+_BOOLEANS = keys_of(["true", "false"])
+_WORD = re.compile(r"\d+\.\d+|[^\W_]+")
+_BREAK = re.compile(r"[\0|\t。\uff0c\uff1b\uff01\uff1f]|\n\s*\n")
+# What may stand between a column's name and its value, and between the values of a list.
+_BESIDE = re.compile(
+    r"""["'`*\]]{0,3}(?P<sign> ?(?:==?|!=|:|\uff1a|#|为|是| is | in | of |\.isin\(|\.eq\() {0,3}| ?)"""
+    r"""[\[(]{0,2}(?:np\.\w{3,6}\()?(?P<quote>["']?)[`*#]{0,2}""",
+    re.IGNORECASE,
+)
+_LISTED = re.compile(r"""["']?(?:, ?|[、\uff0c])["']?""")
+_TITLE = re.compile(r"(?i:\b(?:mr|mrs|ms|dr|patient|keyerror))[.:]? '?$")
 _CUT = re.compile(r"[^\s|,\"']{0,40}(?: \S{0,24})??(?:\.\.\.|…)")
-_TIME = re.compile(r"[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?")
-_TIME_OF_DAY = re.compile(r"(?:T|,? | at )(?!00:00(?!:(?!00)))\d\d?:\d\d")
-_PERIOD = re.compile(r"(\d{4})-(0[1-9]|1[0-2])-(\d\d)")
-# The same, for a search: a pattern that starts with a fixed character is many times faster.
-_PERIODS = re.compile(r"-(?<=(\d{4})-)(0[1-9]|1[0-2])-(\d\d)")
+_REST_OF_CELL = re.compile(r"[^\n\t\"|\0]*")
+# Among many rows every day is someone's, yet "since 2023-07-01" names nobody.
+_BOUND = re.compile(
+    r"""(?:[<>]=?|\b(?:since|after|before|until|between)|\bbetween.{8,34} and)"""
+    r"""\s*(?:date |timestamp |[\w.]+\()?['"`]?$""",
+    re.IGNORECASE,
+)
+_BOUND_AFTER = re.compile("日?[之以][前后来]")
+_PERIOD = re.compile(
+    r"""(?:\b(?:from|to|through|and)\s+`?|['"])\d{4}-\d\d-(?:01|28|29|30|31)$""", re.IGNORECASE
+)
 
 
-def find_values(tokens: Tokens, index: FrameIndex, hits: Hits, kind: TextKind) -> Iterator[Span]:
-    if not len(hits):
-        return
-    strong = hits.role <= Role.RARE
-    covered = np.zeros(len(tokens) + 1, bool)
-    periods = _period_labels(tokens, index, hits.where(strong | (hits.role == Role.DAY)))
-    for first, stop, column in _listed(hits.where(strong)):
-        if first not in periods and _holds_together(tokens, first, stop):
-            covered[first:stop] = True
-            yield _span(tokens, index, first, stop, column)
-    for first, stop, column in _listed(hits.where(hits.role == Role.DAY)):
-        if first not in periods and _holds_together(tokens, first, stop):
-            timed = _TIME_OF_DAY.match(tokens.text, tokens.end[stop - 1])
-            yield _span(tokens, index, first, stop, column)._replace(kind="value" if timed else "day")
-    parts = _listed(
-        hits.where((hits.role == Role.PART) | ((hits.role == Role.WEAK) & (hits.stop - hits.first > 3)))
-    )
-    for at, (first, stop, column) in enumerate(parts):
-        chained = any(
-            abs(other[0] - first) == 1 and other[1] != stop for other in parts[max(at - 1, 0) : at + 2]
+class Hit(NamedTuple):
+    """Where a key stands in the text. `letters` is how many it covers."""
+
+    start: int
+    end: int
+    column: str
+    role: Role | None
+    key: int = 0
+    letters: int = 0
+
+
+class Finder:
+    """Looks for the values of several tables in one text."""
+
+    def __init__(self, text: Text, kind: TextKind, indexes: Sequence[FrameIndex], released: Released) -> None:
+        self._text, self._kind, self._released = text, kind, released
+        self._hits: dict[FrameIndex, list[Hit]] = {index: [] for index in indexes}
+        self._booleans: list[Label] = []
+        # Inside a shared label, a column's name or a label that was released: where that ends.
+        self._reach = np.zeros(len(text.text) + 1, np.int32)
+        for first, stop in text.runs():
+            keys = text.keys(first, stop)
+            order = np.argsort(keys)
+            self._look_up(keys[order], first[order], stop[order])
+        self._phrases = text.phrases()
+
+    def labels(self, index: FrameIndex) -> dict[str, list[Label]]:
+        """What could be a row's text cells. A small letter on its own is a variable or a word."""
+        found: dict[str, list[Label]] = defaultdict(list)
+        for hit in self._hits[index]:
+            if hit.role and (hit.letters > 1 or not self._text.text[hit.start].islower()):
+                found[hit.column].append(Label(hit.start, hit.end, hit.key))
+        for column in index.columns:
+            if column.cls == "open":
+                found[column.name] += self._booleans
+        return {column: labels for column, labels in found.items() if labels}
+
+    def find(self, index: FrameIndex) -> Iterator[Span]:
+        text, hits = self._text.text, self._hits[index]
+        shared = {hit[:2] for hit in hits if hit.role in (Role.SHARED, None)}
+        strong, weak = [*self._long_values(index), *self._dates(index)], []
+        for hit in [*(hit for hit in hits if hit.role not in (Role.SHARED, None)), *self._integers(index)]:
+            is_id = hit.role in (Role.IDENTIFIER, Role.INTEGER)
+            public = hit[:2] in shared or (not is_id and self._reach[hit.start] >= hit.end)
+            if not public and self._is_telling(hit):
+                rest = _REST_OF_CELL.match(text, hit.end) if hit.letters >= LONGEST else None
+                strong.append(hit._replace(end=rest.end()) if rest else hit)
+            elif hit.role is not Role.TEXT and (is_id or not public):
+                weak.append(hit)
+        for hit in [*strong, *self._beside(index, weak), *self._as_names(weak, strong)]:
+            cut = _CUT.match(text, hit.end) if hit.role is Role.PHRASE else None
+            yield Span(hit.start, cut.end() if cut else hit.end, "value", index.name, hit.column)
+        if self._kind == "result":
+            yield from self._named_rows(index, strong)
+
+    def _named_rows(self, index: FrameIndex, strong: Sequence[Hit]) -> Iterator[Span]:
+        """A line with an identifier and labels of two other columns is a row, even with no number in it."""
+        named = [hit.start for hit in strong if hit.role in (Role.IDENTIFIER, Role.INTEGER)]
+        if not named:
+            return
+        ends = [-1, *(match.start() for match in re.finditer("$", self._text.text, re.MULTILINE))]
+        columns = defaultdict(set)
+        for hit in self._hits[index]:
+            if hit.role in (Role.SHARED, Role.RARE):
+                columns[bisect_right(ends, hit.start)].add(hit.column)
+        for line in {bisect_right(ends, start) for start in named}:
+            if len(columns[line]) > 1 and ends[line] - ends[line - 1] < 1_000:
+                yield Span(ends[line - 1] + 1, ends[line], "row", index.name)
+
+    def _look_up(self, keys: Array, first: Array, stop: Array) -> None:
+        def hits(ordered: Array, column: str, role: Role | None) -> Iterator[Hit]:
+            for at in np.flatnonzero(among(keys, ordered)).tolist():
+                start, end = self._text.span(first[at], stop[at])
+                if not _BREAK.search(self._text.text, start, end):
+                    yield Hit(start, end, column, role, int(keys[at]), int(stop[at] - first[at]))
+
+        public = list(hits(self._released.keys, "", None))
+        self._booleans += [Label(hit.start, hit.end, hit.key) for hit in hits(np.sort(_BOOLEANS), "", None)]
+        for index, found in self._hits.items():
+            known = len(found)
+            for each in index.sets:
+                found += hits(each.keys, each.column, each.role) if each.role in _WHOLE else ()
+            names = index.names
+            found += (hit._replace(column=names[hit.key]) for hit in hits(np.sort(list(names)), "", None))
+            public += (hit for hit in found[known:] if hit.role in (Role.SHARED, None))
+        for hit in public:
+            self._reach[hit.start : hit.end] = np.maximum(self._reach[hit.start : hit.end], hit.end)
+
+    def _is_telling(self, hit: Hit) -> bool:
+        """Whether the value gives itself away. A short number or a common word turns up by chance."""
+        said = self._text.text[hit.start : hit.end]
+        words = _WORD.findall(said)
+        if all(word.replace(".", "").isdecimal() for word in words):
+            if len(words) > 1:
+                # Numbers in a list or in neighbouring cells are not one value.
+                return hit.letters >= 7 and not re.search(r"[,\n]|  ", said)
+            if said.startswith("0") and "." not in said:
+                return len(said) >= 5
+            figure = said.count(".") < 2 and self._released.has(Number(0, 0, float(said), 0.0, 0))
+            round_number = said.endswith("000") and len(said) < 10
+            return len(said) >= 6 + 2 * ("." in said) and not (round_number or figure or hit.key == -1)
+        unspaced = sum(char >= "\u3040" or "\u0e00" <= char < "\u1800" for char in said)
+        if unspaced:
+            return hit.letters >= (7 if hit.role is Role.TEXT else 2)
+        if hit.letters >= PHRASE or any(map(_is_unusual, words)):
+            return True
+        if len(words) < 2 or hit.role is Role.TEXT:
+            return False
+        coded = any(char.isdigit() for char in said)
+        return hit.letters >= 5 + coded and (coded or hit.role is not Role.RARE or len(words) > 2)
+
+    def _integers(self, index: FrameIndex) -> Iterator[Hit]:
+        """Ids that count up from 1 hold any number, so their hits have the key -1, and never tell."""
+        numbers = [n for n in self._text.numbers if not n.error and abs(n.value) < 2**53]
+        values = np.array([abs(number.value) for number in numbers], np.int64)
+        found: list[tuple[str, Array, bool]] = [
+            (each.column, among(values, each.keys), int(each.keys[-1]) < 2 * len(each.keys))
+            for each in _having(index, Role.INTEGER)
+        ]
+        for column in index.columns:
+            if ids := column.serial:
+                found.append((column.name, (values >= ids.start) & (values < ids.stop), ids.start < len(ids)))
+        for name, held, counts_up in found:
+            for number in (numbers[at] for at in np.flatnonzero(held)):
+                yield Hit(_unsigned(number, self._text.text), number.end, name, Role.INTEGER, -counts_up)
+
+    def _long_values(self, index: FrameIndex) -> Iterator[Hit]:
+        """Overlapping phrases of one column, if enough of them is neither public nor everyday words."""
+        first, stop = self._phrases
+        for each in _having(index, Role.PHRASE):
+            chains: list[list[int]] = []
+            for at in np.flatnonzero(among(self._text.keys(first, stop), each.keys)).tolist():
+                if chains and first[at] < chains[-1][1]:
+                    chains[-1][1] = max(chains[-1][1], stop[at])
+                else:
+                    chains.append([first[at], stop[at]])
+            for low, high in chains:
+                start, end = self._text.span(low, high)
+                own = self._reach[self._text.place[low:high]] == 0
+                said = self._text.text[start:end]
+                if self._text.unspaced[low]:
+                    least = 6 if any(map(str.isdigit, said)) else 8
+                else:
+                    least = PHRASE if any(map(_is_unusual, _WORD.findall(said))) else 30
+                if own.sum() >= least:
+                    yield Hit(start, end, each.column, Role.PHRASE)
+
+    def _dates(self, index: FrameIndex) -> Iterator[Hit]:
+        dates = [date for date in self._text.dates if not self._is_bound(date)]
+        days = np.array([day for date in dates for day in date.days], np.int64)
+        if not len(days):
+            return
+        owners = [date for date in dates for _ in date.days]
+        given = np.array([not self._released.days.isdisjoint(date.days) for date in owners])
+        timed = np.array([date.timed for date in owners])
+        for each in _having(index, Role.DAY, Role.TIMED_DAY):
+            held = among(days, each.keys) & ~given & (timed | (each.role is Role.DAY))
+            for others in (sets for other in self._hits for sets in _having(other, Role.SHARED_DAY)):
+                if each.role is Role.DAY and others.column == each.column:
+                    held &= ~among(days, others.keys)
+            yield from (Hit(*owners[at][:2], each.column, Role.DAY) for at in np.flatnonzero(held))
+
+    def _is_bound(self, date: Date) -> bool:
+        text, start = self._text.text, max(date.start - 60, 0)
+        return self._kind == "prose" and bool(
+            _BOUND.search(text, start, date.start)
+            or _BOUND_AFTER.match(text, date.end)
+            or _PERIOD.search(text, start, date.end)
         )
-        if chained or covered[first:stop].any() or _CUT.match(tokens.text, tokens.end[stop - 1]):
-            yield _span(tokens, index, first, stop, column)
-    weak = hits.where(hits.role == Role.WEAK)
-    if len(weak):
-        for first, stop, column in _beside_column(tokens, index, hits.where(hits.role == Role.NAME), weak):
-            yield _span(tokens, index, first, stop, column)
-        if kind == "result":
-            for first, stop, column in _quoted(tokens, index, hits):
-                yield _span(tokens, index, first, stop, column)
-        for first, stop, column in _as_names(tokens, index, weak, covered, kind):
-            yield _span(tokens, index, first, stop, column)
 
-
-def _listed(hits: Hits) -> list[tuple[int, int, int]]:
-    return list(zip(hits.first.tolist(), hits.stop.tolist(), hits.column.tolist(), strict=True))
-
-
-def _span(tokens: Tokens, index: FrameIndex, first: int, stop: int, column: int) -> Span:
-    end = int(tokens.end[stop - 1])
-    if rest := (_TIME if index.columns[column].is_date else _CUT).match(tokens.text, end):
-        end = rest.end()
-    return Span(int(tokens.start[first]), end, "value", index.name, index.columns[column].name)
-
-
-def _holds_together(tokens: Tokens, first: int, stop: int) -> bool:
-    """Numbers in neighbouring cells are not one value, and nor are the ends of two Chinese clauses."""
-    gaps = map(tokens.gap, range(first + 1, stop))
-    if tokens.numeric[first:stop].all():
-        return all(len(gap) <= 2 and gap not in ("\n", "  ") for gap in gaps)
-    return stop - first > 3 or int(tokens.size[first:stop].max()) > 1 or _CLAUSE_ENDS.isdisjoint(gaps)
-
-
-def _period_labels(tokens: Tokens, index: FrameIndex, hits: Hits) -> set[int]:
-    """Dates that stand for months, as after `resample`: three or more, and all firsts or all lasts."""
-    dated = np.array([column.is_date for column in index.columns])[hits.column]
-    if not dated.any():
-        return set()
-    days = {(int(y), int(m), int(d)) for y, m, d in _PERIODS.findall(tokens.text)}
-    firsts = all(d == 1 for _, _, d in days)
-    lasts = all(y and d == calendar.monthrange(y, m)[1] for y, m, d in days)
-    months = sorted(12 * y + m for y, m, _ in days)
-    if len(days) < 3 or not (firsts or lasts) or len(set(np.diff(months))) > 1:
-        return set()
-    return {first for first in hits.first[dated].tolist() if _PERIOD.match(tokens.text, tokens.start[first])}
-
-
-def _beside_column(
-    tokens: Tokens, index: FrameIndex, names: Hits, weak: Hits
-) -> Iterator[tuple[int, int, int]]:
-    """`patient_id=17`, `"surname": "White"`, `patient_id in [17, 23]`."""
-    names = names.where(np.isin(names.column, weak.column))
-    if not len(names):
-        return
-    weak = weak.where(np.isin(weak.column, names.column))
-    stops = {(first, column): stop for first, stop, column in _listed(weak)}
-    for _, word, column in _listed(names):
-        skipped = 0
-        while skipped < 3 and word < len(tokens) and (word, column) not in stops:
-            if not _FILLER.fullmatch(tokens.text, tokens.start[word], tokens.end[word]):
-                break
-            word, skipped = word + 1, skipped + 1
-        if (word, column) not in stops:
-            continue
-        gap, value = tokens.gap(word), tokens.text[tokens.start[word] : tokens.end[word]]
-        if tokens.numeric[word]:
-            counted = value.isdecimal() and int(value[:20]) in index.columns[column].counts
-            if not (skipped or not gap or _BESIDE.fullmatch(gap)) or (counted and "=" not in gap):
+    def _beside(self, index: FrameIndex, weak: Sequence[Hit]) -> Iterator[Hit]:
+        """`patient_id=17`, `"surname": "White"`, `patient_id in [17, 23]`."""
+        text = self._text.text
+        at = {(hit.start, hit.column): hit for hit in sorted(weak, key=lambda hit: hit.end)}
+        counts = {
+            c.name: (0, index.rows, c.distinct, c.present, index.rows - c.present) for c in index.columns
+        }
+        for name in (hit for hit in self._hits[index] if hit.role is None):
+            gap = _BESIDE.match(text, name.end)
+            if gap is None or (hit := at.get((gap.end(), name.column))) is None:
                 continue
-        elif "\n" in gap or (value.islower() and not _QUOTED.fullmatch(gap)):
-            continue
-        while stop := stops.get((word, column)):
-            yield word, stop, column
-            if stop == len(tokens) or not _LISTED.fullmatch(gap := tokens.gap(stop)) or not gap.strip():
-                break
-            word = stop
+            said = text[hit.start : hit.end]
+            # "patient_id: 500 distinct" counts them, and "the surname is long" says none.
+            counted = said.isdecimal() and int(said) in counts[name.column] and "=" not in gap["sign"]
+            while hit and not counted and (gap["quote"] or not said.islower()):
+                yield hit
+                comma = _LISTED.match(text, hit.end)
+                hit = at.get((comma.end(), name.column)) if comma else None
+
+    def _as_names(self, weak: Sequence[Hit], strong: Sequence[Hit]) -> Iterator[Hit]:
+        """A common word with a capital, after a title or next to another name: Mr White; White, Zebulon."""
+        text = self._text.text
+        edges = {(edge, hit.column) for hit in strong for edge in hit[:2]}
+        for hit in weak:
+            if hit.role is not Role.RARE and text[hit.start].isupper():
+                near = (hit.start - 1, hit.start - 2, hit.end + 1, hit.end + 2)
+                titled = _TITLE.search(text, max(hit.start - 12, 0), hit.start)
+                if titled or any((edge, hit.column) in edges for edge in near):
+                    yield hit
 
 
-def _quoted(tokens: Tokens, index: FrameIndex, hits: Hits) -> list[tuple[int, int, int]]:
-    """Short values that are whole strings, where the text has more of their column."""
-    weak = hits.where((hits.role == Role.WEAK) & ~np.isin(hits.key, hits.key[hits.role >= Role.LABEL]))
-    start, end = tokens.start[weak.first], tokens.end[weak.stop - 1]
-    before, lead = tokens.codes[start - 1], tokens.codes[start]
-    quoted = ((before == 34) | (before == 39)) & (tokens.codes.take(end, mode="clip") == before)
-    textual = np.array([not (column.cells and column.cells.numeric) for column in index.columns])
-    telling = np.where(tokens.numeric[weak.first], end - start >= 4, (lead < 97) | (lead > 122))
-    weak = weak.where(quoted & telling & textual[weak.column])
-    company = np.bincount(np.append(weak.column, hits.column[hits.role <= Role.RARE]))
-    return _listed(weak.where(company[weak.column] > 1))
+def _having(index: FrameIndex, *roles: Role) -> Iterator[KeySet]:
+    return (each for each in index.sets if each.role in roles)
 
 
-def _as_names(
-    tokens: Tokens, index: FrameIndex, weak: Hits, covered: Array, kind: TextKind
-) -> Iterator[tuple[int, int, int]]:
-    """Common words used as values: next to another of them, after a title, or as all of a result."""
-    if kind == "result" and len(tokens) <= 4:
-        # Ids that count up hold any count, but few numbers are one of the postcodes.
-        sparse = np.array([column.cls != "identifier" for column in index.columns])[weak.column]
-        sparse &= tokens.text.strip() != str(index.rows)
-        telling = ~tokens.numeric[weak.first] | (sparse & (tokens.size[weak.first] >= 5))
-        whole = weak.where((weak.stop - weak.first == len(tokens)) & telling)
-        yield from _listed(whole)
-    lead = tokens.codes[tokens.start[weak.first]]
-    found = _listed(weak.where(~tokens.numeric[weak.first] & ((lead < 97) | (lead > 122))))
-    starts, stops = {first for first, _, _ in found}, {stop for _, stop, _ in found}
-    for first, stop, column in found:
-        before = tokens.gap(first)
-        joined = first > 0 and (covered[first - 1] or first in stops) and _LISTED.fullmatch(before)
-        joined = joined or ((covered[stop] or stop in starts) and _LISTED.fullmatch(tokens.gap(stop)))
-        previous = tokens.text[tokens.start[first - 1] : tokens.end[first - 1]] if first else ""
-        titled = previous.lower() in ("mr", "mrs", "ms", "dr", "patient", "keyerror") and len(before) <= 3
-        if (joined or titled) and (index.columns[column].cls == "identifier" or kind == "result"):
-            yield first, stop, column
+def _unsigned(number: Number, text: str) -> int:
+    return number.start + (text[number.start] == "-")
+
+
+def _is_unusual(word: str) -> bool:
+    if word.replace(".", "").isdecimal():
+        return len(word) >= 6
+    return len(word) > 3 and word.lower() not in _common_words()
+
+
+@cache
+def _common_words() -> frozenset[str]:
+    """The words of four letters or more that ordinary prose and code are made of."""
+    return frozenset(files(__package__).joinpath("common_words.txt").read_text("utf-8").split())

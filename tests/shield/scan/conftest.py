@@ -4,12 +4,12 @@ from codeagent_jupyter.shield.scan import FrameIndex, Scanner, classify
 from tests.support.clinic import clinic
 
 
-@pytest.fixture(scope="session")
-def protect():
-    def scanner_for(k=5, **frames):
-        return Scanner([FrameIndex.build(name, f, classify(f, k), k) for name, f in frames.items()], k)
+def indexed(frame, name="df", k=5, **options):
+    return FrameIndex.build(name, frame, classify(frame, k), k, **options)
 
-    return scanner_for
+
+def protect(released=None, **frames):
+    return Scanner([indexed(frame, name) for name, frame in frames.items()], released=released)
 
 
 @pytest.fixture(scope="session")
@@ -18,5 +18,5 @@ def patients():
 
 
 @pytest.fixture(scope="session")
-def scanner(protect, patients):
+def scanner(patients):
     return protect(patients=patients)

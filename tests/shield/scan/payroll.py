@@ -5,20 +5,6 @@ import uuid
 import numpy as np
 import pandas as pd
 
-ROLES = {
-    "ID": "工号",
-    "CODE": "badgeKey",
-    "NAME": "姓名",
-    "DAY": "HireDate",
-    "G": "部门",
-    "H": "contract",
-    "LEVEL": "grade",
-    "X": "hours",
-    "Y": "salary",
-    "Z": "balance",
-    "B": "left_company",
-}
-
 
 def payroll(rows=20_000, seed=11):
     rng = np.random.default_rng(seed)

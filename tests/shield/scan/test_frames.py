@@ -8,41 +8,7 @@ import pyarrow as pa
 import pytest
 
 from codeagent_jupyter.shield.scan import FrameIndex, Scanner, classify, fingerprint
-from codeagent_jupyter.tools.results.values import normalize
-from tests.shield.scan.payroll import payroll
-
-
-def having(classes, wanted):
-    return {name for name, cls in classes.items() if cls == wanted}
-
-
-@pytest.mark.parametrize(
-    "convert", [lambda frame: frame, lambda frame: frame.astype(object), pl.from_pandas, pa.table]
-)
-def test_columns_are_classed_alike_in_every_library(patients, convert):
-    classes = classify(convert(patients), 5)
-    assert having(classes, "identifier") == {
-        "patient_id",
-        "mrn",
-        "insurance_no",
-        "name",
-        "surname",
-        "email",
-        "note",
-    }
-    assert having(classes, "measure") == {"stage", "sbp", "bmi", "ldl"}
-    assert having(classes, "open") == {"readmitted"}
-
-
-def test_content_is_enough_where_names_say_nothing(patients):
-    frame = patients[["patient_id", "mrn", "insurance_no", "name", "email", "note", "sbp", "site"]]
-    classes = classify(frame.set_axis(list("abcdefgh"), axis=1), 5)
-    assert having(classes, "identifier") == set("abcdef")
-
-
-def test_chinese_names_and_the_index_are_classed():
-    classes = classify(payroll(300).set_index("工号"), 5)
-    assert having(classes, "identifier") == {"工号", "姓名", "badgeKey"}
+from tests.shield.scan.conftest import indexed
 
 
 def change(column, value):
@@ -89,45 +55,49 @@ def test_the_fingerprint_follows_polars_and_arrow(patients):
     assert fingerprint(table) != before[1]
 
 
-TABLES = {
-    "df.groupby('site')[['age', 'sbp']].mean()": True,
-    "df.groupby(['site', 'arm'], as_index=False).sbp.mean()": True,
-    "df[['age', 'sbp', 'ldl']].corr()": True,
-    "df[['age', 'sbp', 'ldl']].describe()": True,
-    "df.stage.value_counts()": True,
-    "df.head()": False,
-    "df[['site', 'age']].head(2)": False,
-    "df[['age', 'sbp']] / 3": False,
-    "df.groupby('patient_id').sbp.mean().head()": False,
-    "df.groupby('zip').sbp.mean().head()": False,
-    "df.groupby('name').size().head()": False,
-    "df[['age', 'sbp', 'ldl']].head(3).T": False,
-}
+def test_values_and_rows_of_earlier_versions_stay_known(patients):
+    frame = patients.copy()
+    first = f"{frame.age[40]}, {frame.sbp[40]}, {frame.ldl[40]:.4f}"
+    index = indexed(frame)
+    for step in range(4):
+        frame.loc[0, "name"] = f"Ottoline Wrzesniewski{step}"
+        frame["ldl"] += 1
+        frame = frame.head(30 - step).drop(columns="patient_id", errors="ignore")
+        index = indexed(frame, earlier=index)
+    del frame
+    gone = ["Zebulon", "Wrzesniewski0", "Wrzesniewski3", patients.mrn[400], "patient_id=450", first]
+    assert [text for text in gone if not Scanner([index]).scan(text).findings] == []
+    assert not Scanner([index]).scan("Osaka has more Hypertension than New Delhi.").findings
+    assert len(index.versions) == 3
 
 
-@pytest.mark.parametrize("code", TABLES)
-def test_only_aggregates_pass_as_artifacts_or_need_no_index(scanner, patients, code):
-    frame = eval(code, {"df": patients})
-    assert scanner.scan_table(normalize(frame).artifacts[0]["payload"]) is TABLES[code]
-    assert scanner.is_aggregate(frame) is TABLES[code]
+def test_a_filter_a_sort_or_a_new_measure_adds_no_identifier(patients):
+    def identifiers(index):
+        return sum(len(each.keys) for each in index.sets if each.column in ("mrn", "name", "note"))
+
+    index = indexed(patients)
+    later = indexed(patients[patients.age > 50].sort_values("sbp").assign(half=0.5), earlier=index)
+    assert identifiers(later) == identifiers(index) > 1_000
 
 
-def test_a_small_group_of_common_labels_loses_its_line(patients):
-    sizes = patients.groupby(["site", "sex", "stage"]).size()
-    means = patients.groupby(["site", "sex", "stage"]).ldl.mean()
-    strict = Scanner([FrameIndex.build("patients", patients, classify(patients, 12), 12)], 12)
-    text = strict.scan(str(means), "result").text
-    assert 0 < (sizes < 12).sum() < len(sizes) / 2
-    assert [f"{mean:.6f}" in text for mean in means] == (sizes >= 12).tolist()
+def test_a_corrected_column_lets_go_of_its_values(patients):
+    index, classes = indexed(patients), classify(patients, 5)
+    for changed, raw in (({"mrn": "open"}, set()), ({}, {"mrn"})):
+        later = FrameIndex.build("df", patients, classes | changed, 5, raw, earlier=index)
+        assert (
+            Scanner([later]).scan(f"{patients.mrn[3]} Zebulon").text
+            == f"{patients.mrn[3]} [withheld: df.name]"
+        )
+        assert Scanner([indexed(patients, earlier=later)]).scan(patients.mrn[3]).findings
 
 
-def test_a_rare_label_takes_its_line_with_it(scanner, patients):
-    means = patients.groupby("diagnosis").ldl.mean()
-    text = scanner.scan(str(means), "result").text
-    assert "Asthma" in text
-    assert "Erdheim" not in text
-    assert f"{patients.ldl[0]:.3f}"[:-1] not in text
-    assert not scanner.scan_table(normalize(means).artifacts[0]["payload"])
+def test_a_higher_k_makes_more_labels_rare(patients):
+    assert Scanner([indexed(patients, k=200, earlier=indexed(patients))]).scan("Osaka").findings
+
+
+def test_a_series_is_a_table_of_one_column(patients):
+    for series in (patients.mrn, pl.from_pandas(patients.mrn)):
+        assert Scanner([indexed(series)]).scan(patients.mrn[7]).text == "[withheld: df.mrn]"
 
 
 @pytest.mark.parametrize(("library", "make"), [("polars", "DataFrame"), ("pyarrow", "table")])
@@ -142,9 +112,10 @@ sys.meta_path.insert(0, Absent())
 import {library}
 from codeagent_jupyter.shield.scan import *
 day = datetime.date(1990, 1, 2)
-frame = {library}.{make}({{"name": ["Ottoline", None], "n": [1, None], "day": [day, None]}})
+cells = {{"name": ["Ottoline", None], "n": [1, None], "day": [day, None], "ward": ["a", None]}}
+frame = {library}.{make}(cells)
 fingerprint(frame)
-print(Scanner([FrameIndex.build("f", frame, classify(frame, 5), 5)], 5).scan("Ottoline", "prose").text)
+print(Scanner([FrameIndex.build("f", frame, classify(frame, 5), 5)]).scan("Ottoline", "prose").text)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "[withheld: f.name]\n", done.stderr

@@ -25,16 +25,20 @@ from codeagent_jupyter.shield.scan import Scanner
         ("secret", "ghp_" + "a1B2" * 9),
         ("secret", "AKIA" + "A1B2" * 4),
         ("secret", "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2lnbmF0dXJl"),
-        ("secret", "-----BEGIN " + "PRIVATE KEY-----\n" + "a1B2" * 16 + "\n-----END PRIVATE KEY-----"),
     ],
 )
 def test_personal_data_is_removed_without_being_registered(kind, value):
-    assert Scanner([], 5).scan(f"Use {value}, please.", "prose").text == f"Use [withheld: {kind}], please."
+    assert Scanner([]).scan(f"Use {value}, please.", "prose").text == f"Use [withheld: {kind}], please."
+
+
+def test_a_private_key_loses_its_body():
+    text = "-----BEGIN " + "PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----"
+    assert Scanner([]).scan(text.format("a1B2" * 16)).text == text.format("[withheld: secret]")
 
 
 @pytest.mark.parametrize("text", ["DB_PASSWORD='{}'", "postgresql://app:{}@db/study"])
 def test_a_password_is_known_by_where_it_stands(text):
-    assert Scanner([], 5).scan(text.format("tr0ub4dor3"), "prose").text == text.format("[withheld: secret]")
+    assert Scanner([]).scan(text.format("tr0ub4dor3"), "prose").text == text.format("[withheld: secret]")
 
 
 @pytest.mark.parametrize(
@@ -52,17 +56,17 @@ def test_a_password_is_known_by_where_it_stands(text):
     ],
 )
 def test_a_failed_checksum_or_a_lookalike_passes(text):
-    assert Scanner([], 5).scan(text, "prose").findings == ()
+    assert Scanner([]).scan(text, "prose").findings == ()
 
 
 def test_the_users_patterns_and_scanners_apply():
     def tail(text):
         return [(text.index("ward"), text.index("ward") + 6)] if "ward" in text else []
 
-    scanner = Scanner([], 5, patterns=[r"STUDY-\d+", "withheld|x*"], scanners=[tail])
+    scanner = Scanner([], patterns=[r"STUDY-\d+", "withheld|x*"], scanners=[tail])
     assert scanner.scan("STUDY-12 in ward 9", "prose").text == "[withheld: pattern] in [withheld: scanner]"
 
 
 def test_a_scanner_that_fails_lets_nothing_through():
     with pytest.raises(ZeroDivisionError):
-        Scanner([], 5, scanners=[lambda text: 1 / 0]).scan("anything", "prose")
+        Scanner([], scanners=[lambda text: 1 / 0]).scan("anything", "prose")

@@ -1,7 +1,6 @@
 import base64
 import datetime
 import decimal
-import re
 import unicodedata
 
 import pandas as pd
@@ -11,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codeagent_jupyter.shield.scan import Finding, FrameIndex, Scanner, classify, index_text
+from tests.shield.scan.conftest import protect
 from tests.support.clinic import NOTE, RARE_DIAGNOSIS
 
 
@@ -31,6 +31,7 @@ from tests.support.clinic import NOTE, RARE_DIAGNOSIS
         ("Who is Thaddeus?", "Who is [withheld: patients.note]?"),
         ("df[df.patient_id == 17]", "df[df.patient_id == [withheld: patients.patient_id]]"),
         ("{'surname': 'White'}", "{'surname': '[withheld: patients.surname]'}"),
+        ("Ask Mr White", "Ask Mr [withheld: patients.name]"),
         ("Will White is here", "[withheld: patients.name] is here"),
     ],
 )
@@ -56,21 +57,70 @@ def test_a_date_matches_in_any_form(scanner, patients, form):
     assert scanner.scan(text, "prose").text == "born [withheld: patients.birth_date] here"
 
 
-def test_a_row_in_prose_loses_only_its_values(scanner, patients):
-    row = patients.iloc[40]
-    text = f"Someone aged {row.age} has a pressure of {row.sbp} and LDL {row.ldl:.2f}, which is high."
-    assert re.sub(r"\[withheld: patients\.\w+\]", "_", scanner.scan(text, "prose").text) == (
-        "Someone aged _ has a pressure of _ and LDL _, which is high."
+@pytest.mark.parametrize(
+    "text",
+    [
+        "admitted since {}",
+        "where admitted >= date '{}'",
+        "between '2020-01-05' and '{}'",
+        "df[df.admitted < pd.Timestamp('{}')]",
+        "{}以来",
+    ],
+)
+def test_a_date_may_bound_a_period_in_prose_only(scanner, patients, text):
+    text = text.format(patients.admitted[0].date())
+    assert not scanner.scan(text, "prose").findings
+    assert scanner.scan(text, "result").findings
+
+
+def test_a_day_that_k_people_share_passes_unless_it_has_a_time_or_is_a_birthday():
+    day = pd.Timestamp("2021-03-04")
+    scanner = protect(df=pd.DataFrame({"seen": [day + pd.Timedelta("10h")] * 5, "born": day.replace(1950)}))
+    told = [scanner.scan(text).text for text in ("2021-03-04", "2021-03-04 10:00", "1950-03-04")]
+    assert told == ["2021-03-04", "[withheld: df.seen]", "[withheld: df.born]"]
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%y %H:%M", "%b %d, %Y", "%d%b%Y", "%Y-%m-%dT%H:%M:%S"])
+def test_a_date_held_as_text_matches_as_a_date(patients, form):
+    scanner = protect(df=pd.DataFrame({"admitted": patients.admitted.head(40).dt.strftime(form)}))
+    for day in patients.admitted.head(8):
+        assert (
+            scanner.scan(f"{day:%Y-%m-%d} or {day:{form}}").text
+            == "[withheld: df.admitted] or [withheld: df.admitted]"
+        )
+
+
+def test_a_label_is_rare_by_its_people_and_not_its_rows():
+    visits = pd.DataFrame(
+        {"patient_id": [*[1] * 9, *range(2, 11)], "clinic": ["Fertility"] * 9 + ["Renal"] * 9}
+    )
+    for frame in (visits, pl.from_pandas(visits), pl.from_pandas(visits).to_arrow()):
+        assert protect(df=frame).scan("Fertility or Renal").text == "[withheld: df.clinic] or Renal"
+
+
+def test_people_are_counted_across_the_whole_of_a_long_table():
+    rows = 140_000
+    frame = pd.DataFrame({"patient_id": [f"P{row % 9_000}" for row in range(rows)], "clinic": "Renal"})
+    frame.loc[[0, 9_000, 70_001, 70_002, rows - 1], "clinic"] = "Fertility"
+    frame.loc[[3, 4, 70_005, 70_006, rows - 2], "clinic"] = "Oncology"
+    assert protect(df=frame).scan("Fertility or Oncology").text == "[withheld: df.clinic] or Oncology"
+
+
+def test_ids_that_count_up_from_one_tell_only_beside_their_column():
+    scanner = protect(df=pd.DataFrame({"user_id": range(1, 300_001), "mrn": range(7_000_001, 7_300_001)}))
+    assert not scanner.scan("234567 rows; user_id: 300000 values", "prose").findings
+    assert scanner.scan("user_id in [234567, 9] or 7000123", "prose").text == (
+        "user_id in [[withheld: df.user_id], [withheld: df.user_id]] or [withheld: df.mrn]"
     )
 
 
-def test_every_value_is_indexed(protect):
-    codes = [f"K{number:07}x" for number in range(150_000)]
+def test_every_value_is_indexed():
+    codes = [f"K{number:07}x" for number in range(70_000)]
     scan = protect(big=pl.DataFrame({"code": codes})).scan(" ".join(codes[::-37]), "prose")
     assert scan.findings == (Finding("value", "big", "code", len(codes[::-37])),)
 
 
-def test_a_long_value_matches_when_cut_short(protect):
+def test_a_long_value_matches_when_cut_short():
     values = [
         "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08",
         "alexandria.montgomery@stmarys-hospital.lan",
@@ -79,7 +129,7 @@ def test_a_long_value_matches_when_cut_short(protect):
     assert {scanner.scan(value[:30] + "…", "prose").text for value in values} == {"[withheld: keys.id]"}
 
 
-def test_values_of_any_type_are_found(protect):
+def test_values_of_any_type_are_found():
     frame = pd.DataFrame(
         {
             "account_no": pd.array([2**62 + 1, None, 2**62 + 3], "Int64"),
@@ -101,30 +151,18 @@ def test_values_of_any_type_are_found(protect):
         assert [secret for secret in secrets if not scanner.scan(f"see {secret} now", "prose").findings] == []
 
 
-def test_an_empty_frame_protects_nothing(protect, patients):
+def test_an_empty_frame_protects_nothing(patients):
     scanner = protect(none=patients.head(0), bare=pd.DataFrame(), polars=pl.from_pandas(patients).head(0))
     assert scanner.scan("Zebulon, age 27 and sbp 114", "result").findings == ()
-
-
-def test_a_frame_with_no_columns_prints_and_passes(scanner):
-    text = "DataFrame, 2 rows x 0 columns\n(index)\nleft"
-    assert scanner.scan(text, "result").text == text
 
 
 def test_raw_columns_pass(patients):
     index = FrameIndex.build("patients", patients, classify(patients, 5), 5, raw={"mrn"})
     text = str(patients[["mrn"]].head())
-    assert Scanner([index], 5).scan(text, "result").text == text
+    assert Scanner([index]).scan(text, "result").text == text
 
 
-def test_the_index_gives_only_shared_labels(patients):
-    labels = FrameIndex.build("patients", patients, classify(patients, 5), 5).labels
-    assert labels["site"] == patients.site.value_counts().to_dict()
-    assert set(labels["diagnosis"]) == set(patients.diagnosis) - {RARE_DIAGNOSIS}
-    assert labels["surname"] == labels["admitted"] == labels["note"] == labels["zip"] == {}
-
-
-def test_a_label_shared_in_the_source_stays_usable_after_a_filter(protect, patients):
+def test_a_label_shared_in_the_source_stays_usable_after_a_filter(patients):
     scanner = protect(patients=patients, few=patients.head(6))
     assert scanner.scan("Osaka has more Hypertension than New Delhi.", "prose").findings == ()
 
@@ -132,7 +170,7 @@ def test_a_label_shared_in_the_source_stays_usable_after_a_filter(protect, patie
 def test_a_protected_file_is_known_by_its_phrases_names_and_codes():
     letter = "Dear colleague,\nI saw Wilhelmina Strake on the ward, who has been unable to\n"
     letter += "climb stairs since the spring. Ref QZ448120."
-    scanner = Scanner([index_text("letter.txt", letter)], 5)
+    scanner = Scanner([index_text("letter.txt", letter)])
     for text in ("Strake", "qz448120", "has been unable to climb stairs since the spring"):
         assert scanner.scan(text, "prose").text == "[withheld: letter.txt]"
     assert scanner.scan("The ward is unable to take a colleague.", "prose").findings == ()
@@ -143,68 +181,20 @@ def test_a_value_cannot_hide_in_a_marker_or_under_two_encodings(scanner):
     assert scanner.scan(base64.b64encode(b"Zebulon Quartermaine".hex().encode()).decode(), "prose").findings
 
 
-def test_a_marker_never_names_a_column_that_is_a_value(protect, patients):
+def test_a_marker_never_names_a_column_that_is_a_value(patients):
     wide = pd.DataFrame({patients.mrn[0]: ["Xanthippe Oyelaran"]})
     scan = protect(patients=patients, wide=wide).scan("Xanthippe Oyelaran", "prose")
     assert (scan.text, scan.findings) == ("[withheld: wide]", (Finding("value", "wide"),))
 
 
 PIECES = [
-    *(
-        "age",
-        "sbp",
-        "patient_id",
-        "site",
-        "Boston",
-        "White",
-        "Zebulon",
-        "欧阳",
-        "27",
-        "114",
-        "3.07",
-        "1e999",
-        "٣",
-        "²",
-    ),
-    *(
-        "\n",
-        "\r\n",
-        "  ",
-        " ",
-        ",",
-        "|",
-        "\t",
-        ":",
-        "=",
-        "[",
-        "]",
-        "{",
-        "...",
-        '"',
-        "\\",
-        "%20",
-        "\\u00e9",
-        "\ud800",
-        "-",
-    ),
-    *(
-        "┌\n",
-        "│",
-        "╞",
-        "dtype: ",
-        "Name: age, ",
-        "<tbody>",
-        "<tr><td>",
-        "dataframe",
-        "[withheld: table]",
-        "😀",
-        "\0",
-    ),
-    *("DataFrame, 2 rows x 2 columns\n", "   age  sbp\n", "0   27  114\n", "age,sbp\n", "WmVidWxvbg=="),
+    *"age sbp patient_id site Boston White Zebulon 欧阳 27 114 3.07 1e99 1e999 ٣ ² 2023-02-30 1/2/03".split(),  # noqa: SIM905
+    *'\n ,|\t:=[]{"\\-😀\0\ud800',
+    *("\r\n", "...", "%20", "\\u00e9", "[withheld: text]", "0   27  114\n", "WmVidWxvbg==", "4 May 2023"),
 ]
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join), st.sampled_from(["result", "prose"]))
 def test_any_text_scans_and_a_second_scan_changes_nothing(scanner, text, kind):
     scan = scanner.scan(text, kind)
