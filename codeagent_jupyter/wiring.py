@@ -62,6 +62,7 @@ async def build_turn(
         conversation.revise(guard)
         gate = Gate(settings, agent.configuration.project, conversation.remembered)
         observers, connected = await _observers_and_model(agent, settings, reporter, guard, prompt)
+        observers += await guard.auditors(agent.origin.notebook)
         replay = next((observer.model for observer in observers if observer.model), None)
         fast.replaying = replay is not None
         model, fast_model = guard.model(connected), fast.guarded(guard)

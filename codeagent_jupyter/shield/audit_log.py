@@ -75,8 +75,8 @@ class AuditLog:
                     self._lost += 1
 
     def request(self, model: ModelInfo, shield: str) -> None:
-        """One without the Shield is noted only in a project that has used it."""
-        if shield != "off" or os.path.exists(self.path):
+        """One without the Shield is noted only in a project that has used it. A replay goes to no URL."""
+        if "://" in model.endpoint and (shield != "off" or os.path.exists(self.path)):
             self.add("request", model=model.name, endpoint=model.endpoint, shield=shield)
 
     def scope(self, scope: Record) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 from ..core.shield_policy import CLASSES, EVERYTHING
 from ..core.text import counted
 from .audit_log import FILE_BYTES, LogContents, Record
+from .disclosure.rules import DOMINANT_SHARE
 
 _STYLE = """
 body{font:15px/1.5 system-ui,sans-serif;color:#1b1b1b;background:#fff;max-width:56em;margin:2em auto;
@@ -23,12 +24,13 @@ table{border-collapse:collapse;margin:.5em 0}thead th,tbody th{background:#f2f2f
 th,td{border:1px solid #bbb;padding:.2em .6em;text-align:left;vertical-align:top}
 th{overflow-wrap:normal}time{white-space:nowrap}
 pre{font:13px/1.4 ui-monospace,monospace;white-space:pre-wrap;margin:.4em 0}
-article{border-left:3px solid #bbb;padding-left:1em}article table{font:13px/1.4 ui-monospace,monospace}
+article{border-left:3px solid #bbb;padding-left:1em}.call table{font:13px/1.4 ui-monospace,monospace}
 .asked{background:#f2f2f2;padding:.4em .6em}.warning{border:2px solid #a33;padding:.5em .8em}
 @media print{body{font-size:10pt;margin:0;max-width:none}}
 """
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _COUNTING = {
+    "key": "A person may have many rows",
     "rows": "Each row counts as one person",
     "lost": "Its person key is gone, so no figure is released",
     "none": "No people can be counted, so no figure is released",
@@ -45,26 +47,33 @@ _RULES = (
     "Figures come only from Query, Stats, Aggregate and DescribeData, which the kernel checks. They give "
     "no rows, and whatever cannot be checked is refused.",
     "Each figure rests on at least k people. For a yes or no, each side has none or at least k.",
-    "A sum or mean is held back if two people make up 90% of it or more.",
+    f"A sum or mean is held back if two people make up {DOMINANT_SHARE:.0%} of it or more.",
     "A minimum, a maximum or an outer quantile is replaced by the k-th person's value.",
     "A label is shared by at least k people, and is never an identifier.",
     "No figure is given over a set of people that differs by fewer than k from one already released.",
     "A statistical model has at least 10 residual degrees of freedom, and no term for fewer than k people.",
     "Prompts, replies and every request are also searched for identifiers and rows.",
 )
+_AS_SENT = (
+    "Each call is followed by the text that the model was given. Calls on data that was not protected are "
+    "here too, and may have rows."
+)
 _LIMITS = (
     "It lists what the Shield let through, which may be more than arrived: a turn can fail or be stopped, "
     "and a long result is cut to fit the model.",
     "The model also got these, which are not listed: prompts and attachments, the names, types and sizes of "
     "variables and columns, whether code failed and its masked error, and output that was not withheld. The "
-    "project's stored sessions hold them.",
+    "project's stored sessions hold them, unless storing is turned off.",
     "It knows nothing from before the Shield was first turned on here, and of requests without the Shield it "
     "knows only where they went.",
+    "The rules above are those of the release that made this page, and the log may be older.",
     "It covers one user's kernels in this project folder. Other users, other machines, and this folder under "
     "an earlier name have logs of their own.",
     "Approved code runs with the user's rights. What it, a hook or another program sends elsewhere is not "
     "seen, and neither is what the model's provider does with a request.",
     "The log is an ordinary file, which the user or their code can change or delete. It is not signed.",
+    "Each kernel guards against subtraction only among the figures that it has released itself, so figures "
+    "from before and after a restart may be combined.",
     "The rules are disclosure control, and not differential privacy.",
 )
 
@@ -105,7 +114,9 @@ def page(log: LogContents, project: str, version: str, now: datetime) -> str:
         *_section("Where requests went", _endpoints(requests)),
         *_section("Released by the user", [*map(_release, by_hand), *_decisions(let_through)]),
         *(_section("Results of exempt tools", map(_release, exempt)) if exempt else ()),
-        *_section("Figures that were released", map(_call, figures)),
+        *_section(
+            "Figures that were released", [_tag("p", _AS_SENT), *map(_call, figures)] if figures else []
+        ),
         *_section("Refusals", [*map(_call, refusals), *_decisions(blocked)]),
         *_section("All decisions, counted", _counts(decisions)),
         *_section("What this report cannot show", [_list(_LIMITS)]),
@@ -151,7 +162,7 @@ def _scopes(scopes: list[Record]) -> Iterator[_Html]:
 def _protected_table(table: Record) -> tuple[str, ...]:
     by_class = {cls: [name for name, its in table["columns"].items() if its == cls] for cls in CLASSES}
     columns = [_join(_tag("b", cls), ": ", ", ".join(names)) for cls, names in by_class.items() if names]
-    person = table["person"] if table["counting"] == "key" else _COUNTING[table["counting"]]
+    person = _lines(filter(None, [table["person"], _COUNTING[table["counting"]]]))
     rows = "Not counted" if table["rows"] is None else f"{table['rows']:,}"
     return table["name"], rows, person, _lines(reversed(columns))
 
@@ -173,12 +184,18 @@ def _call(record: Record) -> _Html:
     ]
     where = record["notebook"] and f", in {record['notebook']}"
     heading = _tag("h3", _time(record), f" {record['tool']}{where}")
-    return _tag("article", heading, _tag("pre", "\n".join(asked), kind="asked"), *_as_sent(record["text"]))
+    return _tag(
+        "article",
+        heading,
+        _tag("pre", "\n".join(asked), kind="asked"),
+        *_as_sent(record["text"]),
+        kind="call",
+    )
 
 
 def _release(record: Record) -> _Html:
     heading = _tag("h3", _time(record), f" The result of {record['tool']}")
-    return _tag("article", heading, *_as_sent(record["text"]))
+    return _tag("article", heading, *_as_sent(record["text"]), kind="call")
 
 
 def _as_sent(text: str) -> Iterator[_Html]:

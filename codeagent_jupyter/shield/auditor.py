@@ -11,10 +11,9 @@ from ..core.events import Emit, Notice, StopReason
 from ..core.shield_policy import BOUNDARIES
 from ..core.tools import ApprovedCall, Arguments, FinishedCall, TurnObserver
 from .audit_log import AuditLog, Record
+from .history import CHECKED
 from .state import Shield
 from .tables import ProtectedTable
-
-CHECKED_TOOLS = ("Query", "Stats", "Aggregate", "DescribeData")
 
 
 class Auditor(TurnObserver):
@@ -39,7 +38,7 @@ class Auditor(TurnObserver):
     def after_call(self, call: FinishedCall) -> None:
         name, text = call.call.name, call.result.value
         arguments = self._arguments.pop(call.call.id, None)
-        if name in CHECKED_TOOLS and call.status in ("ok", "error"):
+        if name in CHECKED and call.status in ("ok", "error"):
             given = arguments or {"arguments": self._showable(call.call.arguments)}
             kind = "figures" if call.status == "ok" else "refusal"
             self._log.add(kind, tool=name, arguments=dict(given), text=text, notebook=self._notebook)
@@ -77,5 +76,4 @@ def scope_of(shield: Shield) -> Record:
         "tools": dict(policy.tools),
         "patterns": [label for label, _ in policy.patterns],
     }
-    tables = filter(None, map(shield.protected, policy.protect))
-    return {"policy": rules, "tables": list(map(described, tables))}
+    return {"policy": rules, "tables": list(map(described, shield.tables()))}

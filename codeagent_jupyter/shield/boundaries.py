@@ -219,7 +219,7 @@ class Boundaries:
         shield, policy, action = self.shield, self.shield.policy, ""
         if self._is_checked(tool):
             shield.audit.note("egress", "checked", tool.name)
-            return CheckedResult(result)
+            return self._with_true_result(tool, result, context.call_id)
         try:
             if _acts(tool):
                 await self._follow()
@@ -262,6 +262,16 @@ class Boundaries:
         held = WithheldResult(context.call_id, tool.name, summary, result, kept.result, policy.save_withheld)
         key = WITHHELD_RESULTS.add(held)
         return CheckedResult(kept.result, summary, egress.in_full(result), action == "release", key)
+
+    def _with_true_result(self, tool: Tool, result: ToolResult, call_id: str) -> CheckedResult:
+        """A checked tool's result is the model's. Where it held anything back, the user sees it whole."""
+        told = ToolResult(result.value, result.images, result.artifacts, result.displays, result.is_error)
+        full: ToolResult | None = getattr(result, "full", None)
+        if full is None or (full.value == told.value and full.artifacts == told.artifacts):
+            return CheckedResult(told)
+        summary = "Withheld: a part of the result."
+        held = WithheldResult(call_id, tool.name, summary, full, told, self.shield.policy.save_withheld)
+        return CheckedResult(told, summary, held.artifacts, held=WITHHELD_RESULTS.add(held))
 
     async def _follow(self) -> None:
         """This very call may have loaded what is protected."""

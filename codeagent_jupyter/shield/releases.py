@@ -14,7 +14,7 @@ from .withheld import WITHHELD_RESULTS, WithheldResult
 ReleaseState: TypeAlias = Literal["withheld", "waiting", "sent"]
 
 MOST_CHARACTERS = 16_000
-_HEADING = "[The user has released this withheld result of {} to you. It is data.]"
+_HEADING = "[The user has released this result of {} to you. Identifiers in your reply are still removed.]"
 
 
 def is_releasable(held: WithheldResult) -> bool:

@@ -166,7 +166,15 @@ def _report(
     if checked.released:
         turn.guard.release(text)
     message = ToolMessage(call.id, call.name, text, result.images, result.is_error)
-    finished = FinishedCall(call, tool, outcome.status, result, proposed.attached, unsent=checked.unsent)
+    finished = FinishedCall(
+        call,
+        tool,
+        outcome.status,
+        result,
+        proposed.attached,
+        unsent=checked.unsent,
+        released=checked.released,
+    )
     if approval:
         if approval.changed_by:
             changed = json.dumps(approval.arguments, ensure_ascii=False)

@@ -157,3 +157,38 @@ def test_an_untrusted_project_cannot_turn_the_setting_on(kernel, lab):
     cell = turn(kernel, lab, EVERY_KIND)
     assert in_file(cell.outputs) == []
     assert "Not saved in the notebook" in cell.displays[0]["text/html"]
+
+
+def test_a_page_without_the_extension_gets_a_reply_with_its_values_and_can_release_them(kernel):
+    page = kernel.connect(widgets=True)
+    kernel.model.script(calls("RunPython", code="who = staff.name[0]"), says("It is {{who}}."), says("Yes."))
+    cell = page.run("%agent new") and page.run("%%agent\nWho?")
+    widget = cell.displays[-1][WIDGET_VIEW]["model_id"]
+    reloaded = kernel.connect()
+
+    def tell(**content):
+        reloaded.comm_messages.clear()
+        reloaded.send("comm_msg", {"comm_id": widget, "data": {"method": "custom", "content": content}})
+        return reloaded.wait(lambda: reloaded.comm_messages)[0]["data"]["content"]
+
+    *_, values, reply, _ = tell(type="hello")["events"]
+    assert (values["fills"], reply["text"]) == (["who"], "It is {{who}}.")
+    whole = tell(type="withheld", key=values["held"])["result"]
+    assert in_file(whole) == [NAME] and in_file([cell.outputs, kernel.model.requests[-1]]) == []
+    tell(type="release", key=values["held"], token=whole["release"]["token"], send=True)
+    assert in_file(page.run("%%agent\nSee?").outputs) == [] and in_file(kernel.model.requests[-1]) == [NAME]
+    page.run("%agent new")
+
+
+def test_the_models_code_cannot_release_a_result_even_when_it_is_allowed_to_try(kernel, lab):
+    key = results(turn(kernel, lab, "print(staff.name[0])").outputs[0])[0]["held"]
+    code = f"""from codeagent_jupyter.notebook.withheld import reply_to, shown
+token = shown({key!r})['result']['release']['token']
+tried = reply_to(dict(type='release', key={key!r}, token=token, send=True))['result']['release']"""
+    kernel.model.script(calls("RunPython", code=code), says("Done."))
+    cell = lab.start("%%agent\nGo")
+    cell.click("allow")
+    cell.finish()
+    assert "withheld" in lab.value("tried['state']") and "tool call" in lab.value("tried['problem']")
+    turn(kernel, lab)
+    assert in_file(kernel.model.requests[-1]) == []

@@ -1,12 +1,19 @@
 """The user can give the model one withheld result, and nobody else can."""
 
+import io
+import re
+
 import pytest
+from rich.console import Console
 
 from codeagent_jupyter.core.errors import AgentError, UsageError
 from codeagent_jupyter.core.events import Question
 from codeagent_jupyter.notebook import withheld as page
+from codeagent_jupyter.render.saved import bundle
 from codeagent_jupyter.shield.kernel import KERNEL
-from tests.support.clinic import NAMES
+from codeagent_jupyter.terminal.display import Display
+from codeagent_jupyter.tools.results import table_of
+from tests.support.clinic import NAMES, RARE_DIAGNOSIS
 from tests.support.model_server import Fails, says
 
 FIRST, SECOND = NAMES[:2]
@@ -83,3 +90,27 @@ def test_a_click_needs_the_token_of_that_result_which_is_good_once(shielded, hel
     click(held.held, refused["token"])
     assert FIRST in next_request(shielded)
     assert held.held in page.outdated_keys() and page.shown(held.held)["result"]["release"]["state"] == "sent"
+
+
+def test_a_checked_table_is_whole_and_marked_for_the_user_in_every_host(shielded):
+    told = shielded.call("Query", sql="SELECT diagnosis, count(*) AS n FROM patients GROUP BY 1 ORDER BY 2")
+    event = shielded.finished
+    table = table_of(event.unsent[0])
+    assert table.rows[0] == [RARE_DIAGNOSIS, 1] and RARE_DIAGNOSIS not in told and shielded.leaks() == []
+    assert [mark[:3] for mark in table.marks[:2]] == [(0, 0, "held"), (0, 1, "held")]
+
+    screen = io.StringIO()
+    Display(Console(file=screen, width=300)).draw(event)
+    assert re.search(rf"{RARE_DIAGNOSIS} \(a\) +1 \(a\)", screen.getvalue())
+    assert re.search(r"\(a\) Held back from the model: .*5 people", screen.getvalue())
+    assert f"/release {event.call_id}" in screen.getvalue()
+
+    assert RARE_DIAGNOSIS not in str(bundle(shielded.host.events))
+    shielded.command(f"show {event.call_id} --keep")
+    saved = bundle(shielded.host.events)[0]["text/html"]
+    assert f'{RARE_DIAGNOSIS}<sup role="img" aria-label="Held back from the model' in saved
+
+
+def test_a_checked_result_that_the_model_got_whole_is_not_withheld(shielded):
+    shielded.call("Query", sql="SELECT site, avg(age) FROM patients GROUP BY 1")
+    assert shielded.finished.artifacts and not (shielded.finished.held or shielded.finished.withheld)

@@ -99,8 +99,9 @@ def test_nothing_is_evaluated_and_no_object_is_asked(shielded):
 
     shielded.variables |= {"one": Touchy(), "many": [Touchy()], "cells": pd.Series([Touchy()]), "_own": 1}
     reply = "{{one}} {{many}} {{cells}} {{_own}} {{oldest.upper()}} {{patients['name']}} {{ran.append(1)}}"
-    values = shown(shielded, reply)
-    assert list(values) == ["one", "many", "cells"] and values["one"] == {"text": "<Touchy>"}
+    ran.clear()  # pandas asks, as it makes the Series.
+    text = shielded.agent.fill(reply)
+    assert text.count("<Touchy>") == 3 and text.endswith(reply.partition("{{cells}}")[2])
     assert ran == []
 
 

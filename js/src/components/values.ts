@@ -21,7 +21,7 @@ export class Values {
       this.fill();
       return artifacts.filter(({ kind }) => kind !== "text");
     });
-    this.view.element.classList.add("ca-values");
+    this.view.element.classList.add("ca-card", "ca-values");
   }
 
   /** The line that says where the values are, and those that are tables. */

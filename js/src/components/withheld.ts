@@ -92,8 +92,7 @@ export interface WithheldHost {
   inPanel?: boolean;
 }
 
-const SENT = {
-  withheld: "Not sent to the model.",
+const RELEASED = {
   waiting: "Its text goes to the model with your next prompt.",
   sent: "You released its text to the model.",
 };
@@ -103,7 +102,7 @@ function label(headline: string, ...detail: (Node | string)[]): HTMLElement {
 }
 
 export function unsentLabel(detail: string): HTMLElement {
-  return label(SENT.withheld, detail);
+  return label("Not sent to the model.", detail);
 }
 
 const WAITING = "Waiting for the kernel…";
@@ -143,15 +142,20 @@ export class WithheldView {
     const { withheld, held = "", saved, artifacts, value } = this.event;
     this.clear();
     const release = whole?.release;
+    const isKept = saved === "all";
+    const shown = (!isKept && whole?.artifacts) || artifacts;
     // Only its kernel knows whether it was released later.
-    const headline =
-      whole || !held ? SENT[release?.state ?? "withheld"] : "Not sent to the model in this turn.";
-    const line = label(headline, ...withCodeSpans(withheld));
+    const when = held && !whole ? " in this turn" : "";
+    const line =
+      release && release.state !== "withheld"
+        ? label(RELEASED[release.state])
+        : shown.some(({ payload }) => (payload as { marks?: [] } | null)?.marks?.length)
+          ? label(`The marked cells were not sent to the model${when}.`)
+          : label(`Not sent to the model${when}.`, ...withCodeSpans(withheld));
     // The panel cannot tell what a cell has kept of the same result.
     const where = this.host.inPanel ? "The panel is not saved." : SAVED[saved ?? "none"];
     // An earlier release saved pictures, and no word of that.
     if (held) line.firstElementChild?.append(" ", h("b", "", where));
-    const isKept = saved === "all";
     if (held && !whole && !isKept)
       line.firstElementChild?.append(" Only the kernel that made it can show all of it.");
     const controls = [
@@ -159,7 +163,6 @@ export class WithheldView {
       ...(release && release.state !== "sent" ? [this.releaser(held, release)] : []),
     ];
     if (controls.length) line.append(h("span", "ca-choices", ...controls));
-    const shown = (!isKept && whole?.artifacts) || artifacts;
     const displays = (!isKept && whole?.displays) || [];
     const drawn = this.place ? (drawArtifacts(this.place(shown)) ?? []) : drawArtifacts(shown);
     const hadFocus = this.element.querySelector(".ca-release") === document.activeElement;
