@@ -203,11 +203,10 @@ class Boundaries:
     @contextmanager
     def running(self, tool: Tool, arguments: Arguments) -> Iterator[None]:
         coverage, namespace = self.shield.coverage, self._namespace
+        self._runs.pop(id(arguments), None)  # That of a call which was stopped.
         with self.shield.running(seals=_acts(tool)), ExitStack() as stack:
             if (code := tool.python_in(arguments)) is not None:
-                # It may stop at any statement, so what it assigns may keep an old value.
-                follow = coverage.running(namespace, code, by_model=True, failed=lambda: True)
-                run = stack.enter_context(follow)
+                run = stack.enter_context(coverage.running(namespace, code, by_model=True))
                 self._runs[id(arguments)] = run, coverage.reaches(namespace, run)
             elif code_of(tool, arguments):
                 stack.enter_context(coverage.written.running())

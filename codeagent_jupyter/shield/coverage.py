@@ -6,7 +6,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -49,11 +49,11 @@ class Coverage:
         """The variables that appeared while the model's code ran."""
         self.policy, self._namespaces = policy, namespaces
         self._flows: dict[int, Flow] = {}
-        self._cells: list[ExitStack] = []
+        self._cells: list[tuple[ExitStack, Run]] = []
         self._headers: dict[Path, tuple[Hashable, dict[str, str]]] = {}
         self._tables: dict[tuple[int, str], ProtectedTable] = {}
         self._seen_columns: set[str] = set()
-        self._model_wrote_tables = self._failed = False
+        self._model_wrote_tables = self._by_model = False
 
     def flow(self, namespace: Namespace) -> Flow:
         if id(namespace) not in self._flows:
@@ -73,38 +73,38 @@ class Coverage:
     # Following code.
 
     @contextmanager
-    def running(
-        self, namespace: Namespace, code: str, *, by_model: bool, failed: Callable[[], bool]
-    ) -> Iterator[Run]:
-        flow = self.flow(namespace)
-        run = flow.begin(code, by_model=by_model)
-        self._tables = {}
-        self._model_wrote_tables |= by_model and bool(
-            _WRITES_TABLES.intersection(re.split(r"\W+", code.lower()))
-        )
+    def running(self, namespace: Namespace, code: str, *, by_model: bool) -> Iterator[Run]:
+        """Around code. Set the run's `completed` if it reached its end."""
+        flow, outer = self.flow(namespace), self._by_model
+        # The model's code can run a cell.
+        self._by_model = by_model = by_model or outer
+        self._model_wrote_tables |= by_model and not _WRITES_TABLES.isdisjoint(re.split(r"\W+", code.lower()))
         try:
-            with self.written.running() if self.reaches(namespace, run) else ExitStack():
-                yield run
+            run, self._tables = flow.begin(code, by_model=by_model), {}
+            try:
+                with self.written.running() if self.reaches(namespace, run) else nullcontext():
+                    yield run
+            finally:
+                flow.end(run)
         finally:
-            self._tables = {}
-            flow.end(run, failed=failed())
+            self._by_model, self._tables = outer, {}
 
     def reaches(self, namespace: Namespace, run: Run) -> bool:
         """Whether the code could have reached protected data."""
-        return self.policy().strict or self.flow(namespace).reaches(run.contacts)
+        return (self.policy().strict and bool(run.statements)) or self.flow(namespace).reaches(run.contacts)
 
     def recall_cells(self, shell: Any) -> None:
         self.flow(shell.user_ns).recall(filter(None, map(users_code, shell.history_manager.input_hist_raw)))
 
     def cell_begins(self, namespace: Namespace, cell: str) -> None:
-        self._cells.append(stack := ExitStack())
-        if code := users_code(cell):
-            stack.enter_context(self.running(namespace, code, by_model=False, failed=lambda: self._failed))
+        stack, code = ExitStack(), users_code(cell)
+        self._cells.append((stack, stack.enter_context(self.running(namespace, code, by_model=False))))
 
     def cell_ended(self, *, failed: bool) -> None:
-        self._failed = failed
         if self._cells:
-            self._cells.pop().close()
+            stack, run = self._cells.pop()
+            run.completed = not failed
+            stack.close()
 
     # Variables.
 
@@ -167,7 +167,7 @@ class Coverage:
         upstream = {name for each in held for name in each.origin.sources}
         named = {each.table.name for each in held} | upstream - {UNKNOWN}
         if str(path) in upstream or any(
-            flow.origin(str(path)).contacts & named for flow in self._flows.values()
+            flow.files.get(path.name, set()) & named for flow in self._flows.values()
         ):
             return True
         if not _TABLE_FILE.search(path.name):
@@ -222,7 +222,7 @@ class Coverage:
         if (key := (id(namespace), name)) not in self._tables:
             origin = flow.origin(name)
             if held and origin.sources == held.origin.sources and is_same(value, held.table.data):
-                self._tables[key] = self._named(held.table) if held.table.hidden else held.table
+                self._tables[key] = self.named(held.table) if held.table.hidden else held.table
             else:
                 own = of_schema(name, kinds(value), value)
                 if is_frame(value):
@@ -264,9 +264,9 @@ class Coverage:
             self._seen_columns.update(
                 c for c in table.columns if not (c.isdigit() or scan(c, "prose").findings)
             )
-        return self._named(replace(table, hidden=frozenset(table.columns)))
+        return self.named(replace(table, hidden=frozenset(table.columns)))
 
-    def _named(self, table: ProtectedTable) -> ProtectedTable:
+    def named(self, table: ProtectedTable) -> ProtectedTable:
         """With only those columns hidden whose names may be values."""
         words = set().union(*(flow.words for flow in self._flows.values()))
         hidden = hidden_columns(table, self.known_names, words, self.holdings.scanner, self.policy().k)

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any
 
-from ..workspace.inspection import is_scalar
+from ..workspace.inspection import is_frame, is_scalar, shape
 from ..workspace.snapshot import SnapshotBudget, ValueReader, take
 from ..workspace.source import named
+from ..workspace.variables import user_variables
 from .statements import BUILTINS, Statement, statements
 
 # Stands for all that code may have reached, where that cannot be shown.
@@ -26,7 +27,7 @@ _LONGEST_TEXT = 500
 
 @dataclass(frozen=True)
 class Origin:
-    """Of a variable or a file. Both sets hold variables, absolute paths and UNKNOWN."""
+    """Of a variable. Both sets hold variables, absolute paths and UNKNOWN."""
 
     sources: frozenset[str] = frozenset({UNKNOWN})
     """What it was made from."""
@@ -56,12 +57,17 @@ class Run:
     code: str
     by_model: bool
     statements: list[Statement]
-    before: dict[str, Origin]
-    """The variables that were shown to be open as it began."""
-    existed: set[str] = field(default_factory=set)
+    completed: bool = False
+    open_before: dict[str, tuple[Origin, bytes | None]] = field(default_factory=dict)
+    """The variables in its reach that were shown to be open, each with its digest."""
+    outlines: dict[str, object] = field(default_factory=dict)
+    """Of every variable as it began."""
     contacts: set[str] = field(default_factory=set)
+    sources: set[str] = field(default_factory=set)
     touched: set[str] = field(default_factory=set)
     writes: dict[str, None] = field(default_factory=dict)
+    pending: dict[str, tuple[Origin, Origin]] = field(default_factory=dict)
+    """What holds of a protected variable that it assigns: for now, and once it has completed."""
 
 
 class Flow:
@@ -74,6 +80,8 @@ class Flow:
     def __init__(self, namespace: Mapping[str, Any], is_closed: Callable[[str], bool]) -> None:
         self.namespace = namespace
         self.words: set[str] = set()
+        self.files: dict[str, set[str]] = {}
+        """By a file's name, the contacts of earlier cells that named it, and so may have written it."""
         self._is_closed = is_closed
         self._origins: dict[str, Origin] = {}
         self._digests: dict[str, bytes | None] = {}
@@ -100,7 +108,7 @@ class Flow:
     def recall(self, cells: Iterable[str]) -> None:
         """Follow cells that ran before anything was protected. Any of them may have failed half way."""
         for cell in cells:
-            self._follow(Run(cell, False, list(statements(cell, self._imports)), {}), live=False)
+            self._follow(Run(cell, False, list(statements(cell, self._imports))), live=False)
 
     def settle(self) -> None:
         """Note what the variables that look open hold now, so that any later change is seen."""
@@ -114,66 +122,85 @@ class Flow:
                 self._imports[name] = str(vars(value).get("__name__"))
             elif name in self._imports and not callable(value):
                 del self._imports[name]
+        for name in self._origins.keys() - self.namespace.keys():
+            del self._origins[name]
+            self._digests.pop(name, None)
+        run = Run(code, by_model, list(statements(code, self._imports)), outlines=self._outlines())
         held = named(code, self.namespace) & self._origins.keys()
-        held = held.union(*(self._origins[name].sources for name in held)) & self.namespace.keys()
-        before = {name: self._origins[name] for name in held if self.is_open(name)}
-        run = Run(code, by_model, list(statements(code, self._imports)), before, set(self.namespace))
+        for name in held.union(*(self._origins[name].sources for name in held)) & self.namespace.keys():
+            if self.is_open(name):
+                run.open_before[name] = self._origins[name], self._digests[name]
         self._follow(run, live=True)
+        for name in run.writes.keys() & run.outlines.keys() - run.open_before.keys():
+            completed = self._origins[name]
+            self._touch(name, {UNKNOWN})
+            run.pending[name] = self._origins[name], completed
         return run
 
-    def end(self, run: Run, *, failed: bool) -> None:
+    def end(self, run: Run) -> None:
         reached = self.reaches(run.contacts)
+        for name, (for_now, after) in run.pending.items():
+            if run.completed and self._origins.get(name) is for_now:
+                self._origins[name] = after
         for name in run.touched | run.writes.keys():
-            if name in run.before and name not in run.writes and self._digest(name) == self._digests[name]:
-                self._origins[name] = run.before[name]
+            origin, digest = run.open_before.get(name, (None, None))
+            if origin and name not in run.writes and self._digest(name) == digest:
+                self._origins[name] = origin
             elif reached and (run.by_model or name not in run.writes):
                 self._touch(name, run.contacts)
-            elif failed and name in run.writes and name in run.existed - run.before.keys():
-                # It may still hold its old value.
-                self._touch(name, {UNKNOWN})
-            elif name in run.writes or name in run.before:
+            elif origin or name in run.writes:
                 self._digests.pop(name, None)
+        # What no statement spelt out, as by `exec` or a function that adds a column.
+        unseen = Origin(frozenset({UNKNOWN, *run.sources}), by_model=run.by_model)
+        for name, outline in self._outlines().items() if reached else ():
+            if name not in run.writes and outline != run.outlines.get(name):
+                self._origins[name] = self.origin(name) | unseen
         self.settle()
 
     def _follow(self, run: Run, *, live: bool) -> None:
         for statement in run.statements:
-            texts = {text for text in statement.texts if len(text) < _LONGEST_TEXT}
-            self.words.update(_WORD.findall(statement.source), texts)
-            files = {os.path.realpath(text) for text in texts if os.path.isfile(text)}
-            reads, within = set(statement.reads), set(statement.reads)
-            opened = {os.path.realpath(text) for text in statement.opens if "\0" not in text}
-            own = BUILTINS | (statement.writes if statement.is_compound else frozenset())
-            reads -= {
-                name for name in reads & own if not (self._exists(name) if live else name in self._origins)
-            }
-            is_contained = statement.is_contained and reads <= self._origins.keys()
-            is_contained &= opened <= (set() if run.by_model else files)
-            if not is_contained:
-                # A query, a magic or a function of the user's can name variables too.
-                within |= named(statement.source, self.namespace) - self._imports.keys()
-                reads |= {name for name in within if self._exists(name)} - statement.writes
-            made = Origin(frozenset(files), frozenset(files), run.by_model, statement.repeats_rows)
-            made |= NOTHING if is_contained else Origin()
-            for name in reads:
-                made |= self._read(name)
+            made, within = self._reach(statement, run, live)
             run.contacts |= made.contacts
+            run.sources |= made.sources
             # What it changes in place may be part of what that was made from.
-            within |= {part for name in within for part in self.origin(name).sources}
-            for name in within & self._origins.keys():
-                is_fixed = (
-                    name in statement.reads and is_contained and is_scalar(self.namespace.get(name, []))
-                )
-                if name not in statement.replaces and not is_fixed and not os.path.isabs(name):
+            for name in within.union(*(self.origin(name).sources for name in within)) & self._origins.keys():
+                if name not in statement.replaces:
                     self._touch(name, made.contacts)
                     run.touched.add(name)
-            for path in () if live or is_contained else files:
-                self._origins[path] = self._origins.get(path, NOTHING) | replace(made, sources=frozenset())
             for name in statement.writes:
                 old = self._origins.get(name, Origin() if live and name in self.namespace else NOTHING)
                 if name in statement.replaces:
                     old = replace(NOTHING, contacts=frozenset() if live else old.contacts)
-                self._origins[name] = old | made | replace(NOTHING, defers=statement.defers)
+                self._origins[name] = old | replace(made, defers=made.defers or statement.defers)
                 run.writes[name] = None
+
+    def _reach(self, statement: Statement, run: Run, live: bool) -> tuple[Origin, set[str]]:
+        """The origin of what the statement makes, and the variables that it could change."""
+        texts = {text for text in statement.texts if len(text) < _LONGEST_TEXT}
+        self.words.update(_WORD.findall(statement.source), texts)
+        files = frozenset(os.path.realpath(text) for text in texts if os.path.isfile(text))
+        own = BUILTINS | (statement.writes if statement.is_compound else frozenset())
+        is_variable = self._exists if live else self._origins.__contains__
+        reads = {name for name in statement.reads if name not in own or is_variable(name)}
+        # Only the user chooses files: the model could choose a copy of the protected data.
+        opens_known = all(not run.by_model and os.path.isfile(text) for text in statement.opens)
+        made = Origin(files, files, run.by_model, statement.repeats_rows)
+        if statement.is_contained and opens_known and reads <= self._origins.keys():
+            within = {name for name in reads if not is_scalar(self.namespace.get(name, []))}
+        else:
+            # A query, a magic or a function of the user's can name variables too.
+            within = reads | named(statement.source, self.namespace) - self._imports.keys()
+            reads |= set(filter(self._exists, within)) - statement.writes
+            made |= Origin()
+        for name in reads:
+            made |= self._read(name)
+        for text in () if live else texts:
+            self.files.setdefault(os.path.basename(text), set()).update(made.contacts)
+        return made, within
+
+    def _outlines(self) -> dict[str, object]:
+        variables = user_variables(self.namespace, private=True).items()
+        return {name: (id(value), is_frame(value) and shape(value)) for name, value in variables}
 
     def _exists(self, name: str) -> bool:
         return name in self._origins or name in self.namespace

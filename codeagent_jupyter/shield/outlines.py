@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ..core.text import counted
 from ..core.tools import ToolResult
 from ..tools.python.failures import TRY_AGAIN
 from ..workspace.inspection import library, listing, type_name
@@ -96,11 +95,8 @@ def outcome(coverage: Coverage, result: ToolResult, run: Run | None, namespace: 
         lines += [
             f"- {name}: {outline(coverage, name, namespace) or type_name(namespace[name])}" for name in made
         ]
-        lines += (
-            [f"It showed {', '.join(shown)}."]
-            if (shown := dict.fromkeys(_shown(coverage, result, run)))
-            else []
-        )
+        if shown := dict.fromkeys(_shown(coverage, result)):
+            lines.append(f"It showed {', '.join(shown)}.")
     if strict:
         lines.append(
             "The Shield is strict, so only the user sees the output. Get figures from Query or Stats."
@@ -125,26 +121,22 @@ def _error(coverage: Coverage, error: Mapping[str, str], run: Run, namespace: Na
     return f"{said}: {message}".removesuffix(": ") + "".join(f"\nThe nearest column is {c!r}." for c in close)
 
 
-def _shown(coverage: Coverage, result: ToolResult, run: Run) -> Iterator[str]:
+def _shown(coverage: Coverage, result: ToolResult) -> Iterator[str]:
+    tables = tuple(coverage.holdings.tables)
     for item in result.artifacts:
         if item.get("kind") == "table":
-            payload, known = item["payload"], coverage.known_names
-            # Only a value can be looked into, so a name that the code did not give its table stays hidden.
-            columns = {c["name"]: "number" if c.get("numeric") else "text" for c in payload["columns"]}
-            given = {word for each in run.statements for word in re.findall(r"(\w+)=(?!=)", each.source)}
-            hidden = columns.keys() - known - given - {"count", "mean", "sum", "index", ""}
-            total = payload.get("total_rows")
-            rows = (
-                ""
-                if total is None
-                else f" of {rows_text(total, coverage.policy().k, coverage.holdings.tables)}"
+            rows, listed = item["payload"].get("total_rows") or 0, item["payload"]["columns"]
+            columns = {each["name"]: "number" if each.get("numeric") else "" for each in listed}
+            table = coverage.named(
+                ProtectedTable("", {}, origins=tables, hidden=frozenset(columns), rows=rows)
             )
-            yield f"a table{rows} ({_columns(columns, hidden)})"
+            yield f"a table of {rows_text(rows, coverage.policy().k, tables)} ({_columns(columns, table.hidden)})"
         elif item.get("kind") != "error":
             yield "a picture" if item.get("kind") == "image" else "text"
 
 
 def _columns(columns: Mapping[str, str], hidden: Collection[str]) -> str:
-    named = [f"{name} {kind}".strip() for name, kind in columns.items() if name not in hidden]
-    more = "columns that are named after values" if any(name in hidden for name in columns) else ""
-    return ", and ".join(filter(None, [listing(named, _MOST_COLUMNS), more])) or counted(0, "column")
+    told = (name for name in columns if name not in hidden and name not in ("", "index"))
+    named = listing([f"{name} {columns[name]}".strip() for name in told], _MOST_COLUMNS)
+    more = "columns whose names may be values" if any(name in hidden for name in columns) else ""
+    return ", and ".join(filter(None, [named, more])) or "no columns"

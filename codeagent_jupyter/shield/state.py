@@ -69,6 +69,7 @@ class Shield:
         self._settings: list[tuple[Block, str]] = []
         self._commands: Block = {}
         self._made_tools: list[Tool] = []
+        self._tools_before_seal: list[Tool] = []
         self._running: list[None] = []
         self._lock = threading.RLock()
 
@@ -208,6 +209,7 @@ class Shield:
     def running(self, *, seals: bool) -> Iterator[None]:
         """Around a tool call. `seals` says whether it can run the model's code or write what it chooses."""
         if seals and self.policy.strict and not self.sealed:
+            self._tools_before_seal = self._variables()[1]
             self.sealed, self.code_ran_at = True, self.code_ran_at or time.time()
         names, tools = self._variables() if seals else (set(), [])
         self._running.append(None)
@@ -222,6 +224,8 @@ class Shield:
 
     def may_define(self, tool: Tool) -> bool:
         """Whether a tool found among the variables may be offered. The model's would run its code."""
+        if self.sealed and not any(tool is known for known in self._tools_before_seal):
+            return False
         return not any(tool is made for made in self._made_tools)
 
     def _variables(self) -> tuple[set[str], list[Tool]]:

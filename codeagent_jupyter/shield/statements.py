@@ -13,7 +13,7 @@ import re
 import warnings
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass
-from types import CodeType
+from types import BuiltinFunctionType, CodeType
 
 from ..workspace.source import changing_statements
 
@@ -28,6 +28,7 @@ _MODULES = frozenset(
     "cmath collections datetime decimal fractions itertools json math random re statistics textwrap time "
     "numpy.linalg numpy.random".split()
 )
+_CONSTANTS = ("e", "inf", "nan", "pi", "tau")
 _MEMBERS = {
     "numpy": "all any arange argmax argmin argsort array asarray average clip concatenate corrcoef cumsum "
     "diff dot e eye float32 float64 full inf int32 int64 linspace max mean median min nan nanmean ones "
@@ -92,6 +93,9 @@ def _statement(node: ast.stmt, imports: MutableMapping[str, str]) -> Statement:
     targets = node.targets if isinstance(node, ast.Assign) else []
     replaces = {name for target in targets for name in _names(target, ast.Store)}
     texts = {each.value for each in nodes if isinstance(each, ast.Constant) and type(each.value) is str}
+    if "get_ipython" in reads:
+        # A magic, such as `%time`, has its code in a string.
+        writes |= {name for text in texts for name, _ in changing_statements(text)}
     opens = {
         id(each.func): str(each.args[0].value)
         for each in nodes
@@ -161,7 +165,9 @@ def _is_harmless(full_name: str) -> bool:
     members = vars(importlib.import_module(module))
     if module == "numpy":
         return name in _MEMBERS[module].split() or type(members.get(name)) is members["ufunc"]
-    return name in members.get("__all__", members) and name[0] != "_"
+    # Not all of `members`, since code can add to them.
+    is_its_own = type(members.get(name)) in (type, BuiltinFunctionType) or name in _CONSTANTS
+    return name in members["__all__"] if "__all__" in members else is_its_own and name[0] != "_"
 
 
 def _names(node: ast.AST, context: type) -> set[str]:

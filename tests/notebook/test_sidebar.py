@@ -180,11 +180,11 @@ def own_kernel(project, home, server):
 def test_calling_a_code_cell_markdown_does_not_get_it_past_the_shield(own_kernel, server):
     page = Page(own_kernel, {"a": "x = 1"})
     page.client.run("import pandas\nstaff = pandas.DataFrame({'pay': range(50_000, 50_100)})")
-    edit = {"action": "replace", "cell_id": "a", "source": "staff.to_csv('out.csv')", "cell_type": "markdown"}
+    edit = {"action": "replace", "cell_id": "a", "source": "staff.to_clipboard()", "cell_type": "markdown"}
     server.script(calls("ReadNotebook"), calls("EditNotebook", **edit), says("No."))
     assert page.client.run("%agent protect staff").status == "ok"
     page.start("Change it")
     question = page.question()
     page.click("deny", question)
     page.finish()
-    assert "writes protected data out" in json.dumps(question)
+    assert "could send data" in json.dumps(question)

@@ -13,7 +13,7 @@ BEFORE = [
     "patients = raw.rename(columns=str.lower)",
     "earliest = raw.AGE.max()\nfound = []\nalias = found",
     "alias.append(patients.age.max())\nprint((patients.age > limit).sum())",
-    "with open('before.txt', 'w') as file: print(patients.age.max(), file=file)",
+    "import pathlib\nwith open(pathlib.Path('.') / 'before.txt', 'w') as file: print(patients.age.max(), file=file)",
     "%time timed = patients.age.max()",
     "rates = {'East': 1.25}",
 ]
@@ -38,7 +38,9 @@ def notebook(running):
 
 
 def sent(notebook):
-    return json.dumps([[each["content"] for each in request["messages"]] for request in notebook.model.requests])
+    return json.dumps(
+        [[each["content"] for each in request["messages"]] for request in notebook.model.requests]
+    )
 
 
 @pytest.mark.parametrize("name", ["raw.AGE.max()", "earliest", "found", "timed", "Out", "_"])
@@ -71,6 +73,14 @@ def test_the_context_has_no_value_of_a_variable_or_an_error(notebook):
     assert "ValueError: could not convert string to float" in sent(notebook)
     assert "103" not in sent(notebook)
     assert "Sepsis" not in sent(notebook)
+
+
+def test_a_cell_that_fails_before_it_assigns_leaves_the_variable_protected(notebook):
+    notebook.run("top = int(patients.age.max())")
+    notebook.page.run("top = 1 / 0")
+    assert "103" not in notebook.told("RunPython", code="print(top)")
+    notebook.run("top = 1.25")
+    assert notebook.told("RunPython", code="print(top)") == "1.25"
 
 
 def test_the_user_can_say_that_a_variable_is_open_until_it_changes(notebook):

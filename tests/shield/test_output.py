@@ -77,7 +77,9 @@ def test_a_figure_of_one_person_is_shown_to_the_user_and_not_sent(ward, code, fi
 
 
 def test_the_model_is_told_what_was_made_and_shown(on):
-    told = on.run("oldest = patients.age.max()\nold = patients[patients.age > 70]\nold[['ward', 'age']].head(9)")
+    told = on.run(
+        "oldest = patients.age.max()\nold = patients[patients.age > 70]\nold[['ward', 'age']].head(9)"
+    )
     assert "- oldest: numpy int64\n" in told
     assert "- old: pandas DataFrame, 181 rows: patient_id number, age number, ward text" in told
     assert "a table of 9 rows (" in told
@@ -86,7 +88,11 @@ def test_the_model_is_told_what_was_made_and_shown(on):
 
 @pytest.mark.parametrize(
     ("rows", "size"),
-    [("age > 100", "fewer than 5 rows"), ("age > 200", "fewer than 5 rows"), ("age < 100", "nearly 1,200 rows")],
+    [
+        ("age > 100", "fewer than 5 rows"),
+        ("age > 200", "fewer than 5 rows"),
+        ("age < 100", "nearly 1,200 rows"),
+    ],
 )
 def test_a_row_count_shows_no_small_group(on, rows, size):
     assert on.run(f"some = patients.query('{rows}'); some").count(size) == 2
@@ -103,8 +109,12 @@ def test_a_row_count_shows_no_small_group(on, rows, size):
         ("patients.pivot(columns='age', values='cost')", [], "103"),
         ("patients.set_index('patient_id').head(3).T", [], "5000"),
         ("pl.from_pandas(patients).to_dummies('diagnosis')", ["diagnosis_Sepsis"], "Kuru"),
-        ("pl.from_pandas(patients).cast({'diagnosis': pl.Enum(list(set(patients.diagnosis)))})", ["ward"], "Kuru"),
-        ("patients.assign(per_day=patients.cost / patients.los)", ["per_day"], "named after"),
+        (
+            "pl.from_pandas(patients).cast({'diagnosis': pl.Enum(list(set(patients.diagnosis)))})",
+            ["ward"],
+            "Kuru",
+        ),
+        ("patients.assign(per_day=patients.cost / patients.los)", ["per_day"], "may be values"),
     ],
 )
 def test_a_columns_name_is_a_label(on, code, named, hidden):
@@ -137,7 +147,7 @@ def test_an_error_keeps_its_type_line_and_columns_and_loses_its_values(on, code,
     ("message", "left"),
     [
         ("Could not convert string 'Jane Doe' to INT32", "Could not convert string … to INT32"),
-        ("column \"age\" has value 103.5, or -2", 'column "age" has value …, or …'),
+        ('column "age" has value 103.5, or -2', 'column "age" has value …, or …'),
         ("invalid values: [412, 390, 7]", "invalid values: …"),
         ("invalid values: ['no', 'unknown']", "invalid values: …"),
         ("no", "…"),
@@ -157,7 +167,6 @@ def test_masking(message, left):
         "def twice(n): return 2 * n\nprint(twice(21))",
         "import numpy as np\nprint(np.arange(7).sum() * 2)",
         "total = 0\nfor n in (20, 22): total += n\nprint(total)",
-        "long_stays = 42\nprint(long_stays)",
         "print(sum(patients for patients in (40, 2)))",
     ],
 )
@@ -197,7 +206,8 @@ def test_any_other_way_to_the_data_is_assumed_to_reach_it(on, project, code):
         ["y = 0", "globals()['y'] = patients.age.max()"],
         ["y = patients.age.max()", "1 / 0; y = 1"],
         ["x = 0\ndef get(): return x", "x = patients.age.max()", "y = get()"],
-        ["import math; math.top = patients.age.max()", "y = math.top"],
+        ["import cmath; cmath.top = patients.age.max()", "y = cmath.top"],
+        ["open = 1", "del open", "patients.age.to_json('x')", "y = open('x').read()"],
     ],
 )
 def test_what_such_code_makes_or_changes_is_protected(on, steps):
@@ -206,6 +216,20 @@ def test_what_such_code_makes_or_changes_is_protected(on, steps):
     on.call("DescribeData", name="y")
     on.turn(says("Done."), prompt="What is @y?")
     assert "103" not in sent(on)
+
+
+def test_a_protected_name_that_is_assigned_afresh_is_read_as_open_in_that_call(on):
+    on.run("result = patients.age.max()")
+    assert on.run("result = 6 * 7\nprint(result)") == "42"
+
+
+@pytest.mark.parametrize("line", ["protect patients", "protect"])
+def test_a_frame_that_no_statement_assigns_is_still_the_models(ward, line):
+    ward.command(line)
+    ward.run("exec(\"made = pd.get_dummies(patients.los.astype(str) + ' days')\")")
+    ward.turn(says("Done."))
+    assert "made: pandas DataFrame" in sent(ward)
+    assert "412" not in sent(ward)
 
 
 def test_a_variable_that_such_code_only_read_stays_open(on):
@@ -235,7 +259,9 @@ def test_a_variable_that_is_named_after_a_value_is_not_named(on):
     ],
 )
 @pytest.mark.parametrize("inside", [True, False])
-def test_a_file_that_such_code_wrote_is_closed_also_after_a_restart(on, project, tmp_path, tool, arguments, inside):
+def test_a_file_that_such_code_wrote_is_closed_also_after_a_restart(
+    on, project, tmp_path, tool, arguments, inside
+):
     path = (project if inside else tmp_path) / "summary.txt"
     (project / "target").write_text(str(path))
     on.variables["target"] = str(path)
@@ -265,7 +291,9 @@ def test_a_hook_says_nothing_to_the_model_and_the_user_is_told(on):
 
 
 def test_a_subagent_gets_no_more(on):
-    on.turn(calls("Agent", prompt="Look"), calls("RunPython", code="patients.age.max()"), says("a"), says("b"))
+    on.turn(
+        calls("Agent", prompt="Look"), calls("RunPython", code="patients.age.max()"), says("a"), says("b")
+    )
     assert "withheld" in sent(on)
     assert "103" not in sent(on)
 

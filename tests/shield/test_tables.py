@@ -90,7 +90,9 @@ def test_no_row_is_fetched_from_a_database(clinic):
     clinic.command("protect con")
     statements = [each.lower() for each in read if isinstance(each, str)]
     assert statements
-    assert [each for each in statements if "from" in each and "sqlite_" not in each and "pragma" not in each] == []
+    assert [
+        each for each in statements if "from" in each and "sqlite_" not in each and "pragma" not in each
+    ] == []
 
 
 def test_beside_a_protected_table_others_are_open_but_no_view_or_copy_is(clinic):
@@ -105,7 +107,9 @@ def test_beside_a_protected_table_others_are_open_but_no_view_or_copy_is(clinic)
 
 @pytest.mark.parametrize(("sql", "source"), [("'visits.csv'", None), ("visits", "clinic.db"), ("lazy", None)])
 @pytest.mark.parametrize("loaded", [True, False])
-def test_what_a_frame_may_have_been_read_from_is_checked_even_before_it_is_loaded(clinic, sql, source, loaded):
+def test_what_a_frame_may_have_been_read_from_is_checked_even_before_it_is_loaded(
+    clinic, sql, source, loaded
+):
     clinic.command("protect visits")
     if not loaded:
         restart(clinic, lazy=clinic.variables["lazy"])
