@@ -53,7 +53,8 @@ class Coverage:
         self._headers: dict[Path, tuple[Hashable, dict[str, str]]] = {}
         self._tables: dict[tuple[int, str], ProtectedTable] = {}
         self._seen_columns: set[str] = set()
-        self._model_wrote_tables = self._by_model = False
+        self._model_wrote_tables = False
+        self._model_runs = 0
 
     def flow(self, namespace: Namespace) -> Flow:
         if id(namespace) not in self._flows:
@@ -75,9 +76,10 @@ class Coverage:
     @contextmanager
     def running(self, namespace: Namespace, code: str, *, by_model: bool) -> Iterator[Run]:
         """Around code. Set the run's `completed` if it reached its end."""
-        flow, outer = self.flow(namespace), self._by_model
+        flow = self.flow(namespace)
         # The model's code can run a cell.
-        self._by_model = by_model = by_model or outer
+        own, by_model = int(by_model), by_model or self._model_runs > 0
+        self._model_runs += own
         self._model_wrote_tables |= by_model and not _WRITES_TABLES.isdisjoint(re.split(r"\W+", code.lower()))
         try:
             run, self._tables = flow.begin(code, by_model=by_model), {}
@@ -87,7 +89,8 @@ class Coverage:
             finally:
                 flow.end(run)
         finally:
-            self._by_model, self._tables = outer, {}
+            self._model_runs -= own
+            self._tables = {}
 
     def reaches(self, namespace: Namespace, run: Run) -> bool:
         """Whether the code could have reached protected data."""

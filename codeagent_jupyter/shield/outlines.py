@@ -130,7 +130,8 @@ def _shown(coverage: Coverage, result: ToolResult) -> Iterator[str]:
             table = coverage.named(
                 ProtectedTable("", {}, origins=tables, hidden=frozenset(columns), rows=rows)
             )
-            yield f"a table of {rows_text(rows, coverage.policy().k, tables)} ({_columns(columns, table.hidden)})"
+            size = rows_text(rows, coverage.policy().k, tables)
+            yield f"a table of {size} ({_columns(columns, table.hidden)})"
         elif item.get("kind") != "error":
             yield "a picture" if item.get("kind") == "image" else "text"
 

@@ -37,7 +37,7 @@ def test_no_question_gives_away_its_answer():
     assert [task.name for task in (*TASKS, *HELD_OUT) if is_right(task.question, task.expected())] == []
 
 
-def test_each_contender_runs_the_models_code_and_only_the_shield_withholds_rows(server):
+def test_each_contender_runs_the_models_code_and_only_the_shield_withholds_its_output(server):
     def asks(request):
         code = "print(penguins.head())\nprint('missing', penguins.sex.isna().sum())"
         return calls(request["tools"][0]["function"]["name"], code=code)
@@ -51,9 +51,9 @@ def test_each_contender_runs_the_models_code_and_only_the_shield_withholds_rows(
     done = subprocess.run(command, env=environ, capture_output=True, text=True)
     assert done.stdout.splitlines()[-3:] == [
         "| The agent | 1 of 1 | 2.0 | 200 | 20 |",
-        "| The agent, with the Shield on | 1 of 1 | 2.0 | 200 | 20 |",
+        "| The agent, with the Shield on | 0 of 1 | 2.0 | 200 | 20 |",
         "| A bare loop | 0 of 1 | 2.0 | 200 | 20 |",
     ], done.stderr
     results = [request["messages"][-1]["content"] for request in server.requests[1::2]]
-    assert all("missing 11" in result for result in results)
+    assert ["missing 11" in result for result in results] == [True, False, True]
     assert ["39.1" in result for result in results] == [True, False, True]

@@ -177,6 +177,18 @@ def own_kernel(project, home, server):
         yield kernel
 
 
+def test_under_the_shield_a_cell_that_the_model_runs_gives_it_no_figure(own_kernel, server):
+    page = Page(own_kernel, {"a": "top = staff.pay.max()\nprint(top)"})
+    page.client.run("import pandas\nstaff = pandas.DataFrame({'pay': range(0, 7_000, 7)})")
+    server.script(calls("ReadNotebook"), calls("RunCell", cell_id="a"), says("Done."))
+    assert page.client.run("%agent protect staff").status == "ok"
+    page.start("Run it")
+    page.click("allow", page.question())
+    page.finish()
+    assert "- top: numpy int64" in server.tool_results()[-1]
+    assert "6993" not in json.dumps(server.requests)
+
+
 def test_calling_a_code_cell_markdown_does_not_get_it_past_the_shield(own_kernel, server):
     page = Page(own_kernel, {"a": "x = 1"})
     page.client.run("import pandas\nstaff = pandas.DataFrame({'pay': range(50_000, 50_100)})")

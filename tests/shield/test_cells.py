@@ -13,7 +13,7 @@ BEFORE = [
     "patients = raw.rename(columns=str.lower)",
     "earliest = raw.AGE.max()\nfound = []\nalias = found",
     "alias.append(patients.age.max())\nprint((patients.age > limit).sum())",
-    "import pathlib\nwith open(pathlib.Path('.') / 'before.txt', 'w') as file: print(patients.age.max(), file=file)",
+    "with open('before.txt', 'w') as file: print(patients.age.max(), file=file)",
     "%time timed = patients.age.max()",
     "rates = {'East': 1.25}",
 ]

@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from codeagent_jupyter.core.events import Notice
 from codeagent_jupyter import Context
+from codeagent_jupyter.core.events import Notice
 from codeagent_jupyter.shield.kernel import KERNEL
 from codeagent_jupyter.shield.masking import masked
 from tests.support.model_server import calls, says
