@@ -262,6 +262,9 @@ Event: TypeAlias = (
 Emit: TypeAlias = Callable[[Event], None]
 
 
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
 def to_json(event: Event) -> dict[str, Any]:
     """The event's fields and its `type`, less the Jupyter-only `displays`.
 
@@ -271,7 +274,10 @@ def to_json(event: Event) -> dict[str, Any]:
 
 
 def _fields(value: object) -> dict[str, Any]:
-    return {name: _plain(each) for name, each in vars(value).items() if name != "displays"}
+    fields = vars(value).items()
+    return {
+        name: each if type(each) in _SCALARS else _plain(each) for name, each in fields if name != "displays"
+    }
 
 
 def _plain(value: Any) -> Any:

@@ -68,6 +68,7 @@ class Secrets:
         self._found: dict[str, tuple[str, ...]] = {}
         self._forms: tuple[str, ...] = ()
         self._passed: dict[int, int] = {}
+        self._ordinary_names: dict[object, int] = {}
         self._beside_name: dict[tuple[str, str], re.Pattern[str]] = {}
         self._read_settings()
 
@@ -107,10 +108,17 @@ class Secrets:
         if isinstance(value, _PLAIN):
             return value
         if isinstance(value, _MAPPINGS):
-            return {
-                self.scrub_json(key): MARK if _is_named_secret(key, item) else self.scrub_json(item)
-                for key, item in value.items()
-            }
+            clean, ordinary, version = {}, self._ordinary_names, self.version
+            for key, item in value.items():
+                if ordinary.get(key) == version:
+                    clean[key] = item if type(item) in _PLAIN else self.scrub_json(item)
+                    continue
+                name, is_telling = self.scrub_json(key), _names_a_secret(key)
+                is_secret = is_telling and isinstance(item, str) and is_credential(key, item)
+                clean[name] = MARK if is_secret else self.scrub_json(item)
+                if name == key and not is_telling and len(ordinary) < _MOST_PASSED:
+                    ordinary[key] = version
+            return clean
         if isinstance(value, _SEQUENCES):
             return [self.scrub_json(item) for item in value]
         return value
@@ -315,11 +323,9 @@ def _is_distinctive(value: str) -> bool:
     return len(value) >= 20 or not re.fullmatch(r"[A-Z]?[a-z_. ]+|[A-Z_]+|[\d.]{,7}", value)
 
 
-def _is_named_secret(name: object, value: object) -> bool:
+def _names_a_secret(name: object) -> bool:
     # Not `key` or `token`, which our own events and a provider's use for what is no credential.
-    if not (isinstance(name, str) and isinstance(value, str)):
-        return False
-    return kind_of(name) in ("password", "api key") and is_credential(name, value)
+    return isinstance(name, str) and kind_of(name) in ("password", "api key")
 
 
 def _is_secret_setting(name: str, value: str) -> bool:
