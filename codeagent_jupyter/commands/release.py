@@ -18,7 +18,7 @@ _OPTIONS = (Option("keep", "Keep it from the model"), Option("send", "Send it wi
 
 async def release(wanted: str, agent: Agent, reporter: Reporter) -> str:
     """By default the latest. The result is shown first, as a withheld one: a question's text gets saved."""
-    from ..shield.releases import RELEASES, is_releasable
+    from ..shield.releases import RELEASES, obstacle
     from ..shield.withheld import WITHHELD_RESULTS
     from .withheld import show
 
@@ -32,12 +32,13 @@ async def release(wanted: str, agent: Agent, reporter: Reporter) -> str:
     call_id = wanted or next(reversed(keys))
     show(call_id, reporter, keep=False)
     held = WITHHELD_RESULTS.get(keys[call_id])
-    if held is None or not is_releasable(held):
-        raise UsageError("The model has all the text of that result, and pictures cannot be released.")
+    assert held is not None  # It has just been shown.
+    if why := obstacle(held):
+        raise UsageError(why)
     if not reporter.interactive:
         raise AgentError("Only a person can release a result, and nobody could be asked.")
     question = Question(
-        f"Send this result of {held.tool} to the model?",
+        "Send this result to the model?",
         _OPTIONS,
         "Its text goes unchecked, with any personal data in it, and is noted in the audit report.",
     )

@@ -17,7 +17,7 @@ from ..agent import current_agent
 from ..core.errors import AgentError
 from ..core.events import Event, ToolFinished
 from ..render.saved import bundle
-from ..shield.releases import RELEASES, is_releasable, text_of
+from ..shield.releases import RELEASES, obstacle, text_of
 from ..shield.withheld import WITHHELD_RESULTS, WithheldResult
 
 Output: TypeAlias = dict[str, Any]
@@ -118,9 +118,9 @@ def shown(key: str, problem: str = "") -> dict[str, Any]:
     displays = offer.displays(held) if offer else _not_passed(held)
     artifacts = held.whole.artifacts if held.whole.displays else held.artifacts
     result = {"artifacts": artifacts, "displays": displays, "token": offer.token if offer else ""}
-    release = None
-    if is_releasable(held):
-        state = _told[key] = _release_state(key)
+    release, state = None, _release_state(key)
+    _told[key] = state
+    if state == "sent" or not obstacle(held):
         text = text_of(held) if state == "waiting" else ""
         release = {"state": state, "token": RELEASES.token(_held(key)), "text": text, "problem": problem}
     return {"type": "withheld", "key": key, "result": result | {"release": release}}

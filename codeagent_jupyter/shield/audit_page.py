@@ -149,6 +149,7 @@ def _scopes(scopes: list[Record]) -> Iterator[_Html]:
             "Smallest group, k": f"{policy['k']} people",
             "Pictures": "Sent, unchecked" if policy["images"] else "Not sent",
             **{label: _ACTIONS[policy[key]] for key, label in _BOUNDARIES.items()},
+            "Releasing a result by hand": "Not allowed" if policy["egress"] == "block" else "Allowed",
             "Exempt columns": _lines(f"{column} of {table}: {why}" for table, column, why in policy["raw"]),
             "Tools with a policy": _lines(f"{name}: {rule}" for name, rule in policy["tools"].items()),
             "Further patterns": _lines(policy["patterns"]),

@@ -15,6 +15,8 @@ from .history import CHECKED
 from .state import Shield
 from .tables import ProtectedTable
 
+MOST_CHARACTERS = 200_000
+
 
 class Auditor(TurnObserver):
     """`showable` takes secrets and protected values out of a JSON value."""
@@ -37,6 +39,8 @@ class Auditor(TurnObserver):
 
     def after_call(self, call: FinishedCall) -> None:
         name, text = call.call.name, call.result.value
+        if (more := len(text) - MOST_CHARACTERS) > 0:
+            text = f"{text[:MOST_CHARACTERS]}\n[{more:,} more characters are not logged.]"
         arguments = self._arguments.pop(call.call.id, None)
         if name in CHECKED and call.status in ("ok", "error"):
             given = arguments or {"arguments": self._showable(call.call.arguments)}

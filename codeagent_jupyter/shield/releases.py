@@ -17,9 +17,13 @@ MOST_CHARACTERS = 16_000
 _HEADING = "[The user has released this result of {} to you. Identifiers in your reply are still removed.]"
 
 
-def is_releasable(held: WithheldResult) -> bool:
-    """Only text is released, so there must be some that the model lacks."""
-    return held.whole.value.strip() not in held.passed.value
+def obstacle(held: WithheldResult) -> str:
+    """Why the result cannot be released, if it cannot."""
+    if KERNEL.shield and KERNEL.shield.policy.egress == "block":
+        return "The Shield's `egress` is set to `block`, so no result can be released."
+    if held.whole.value.strip() in held.passed.value:
+        return "The model has all the text of that result, and pictures cannot be released."
+    return ""
 
 
 def text_of(held: WithheldResult) -> str:
@@ -65,6 +69,8 @@ class Releases:
             KERNEL.shield.require_human()
         if (held := WITHHELD_RESULTS.get(key)) is None:
             raise AgentError("The kernel no longer holds that result.")
+        if send and (why := obstacle(held)):
+            raise AgentError(why)
         with self._lock:
             if send:
                 self._waiting[key] = conversation
@@ -77,7 +83,8 @@ class Releases:
         """The texts for a prompt, by key. `fit` makes each as it will be sent, and that is what is logged."""
         with self._lock:
             keys = self.waiting(conversation)
-            results = {key: held for key in keys if (held := WITHHELD_RESULTS.get(key))}
+            found = ((key, WITHHELD_RESULTS.get(key)) for key in keys)
+            results = {key: held for key, held in found if held and not obstacle(held)}
             texts = {
                 key: fit(f"{_HEADING.format(held.tool)}\n{text_of(held)}", len(results))
                 for key, held in results.items()

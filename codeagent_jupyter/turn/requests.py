@@ -59,11 +59,12 @@ async def output_gate(turn: TurnContext, message: AssistantMessage) -> Assistant
 
 async def _show_values(turn: TurnContext, reply: str) -> None:
     """A subagent's reply is for a model, which may pass a `{{name}}` on."""
-    if turn.guard.level != "off" and turn.workspace and not turn.lineage:
+    if turn.guard.level != "off" and turn.workspace and not turn.shares_a_host:
         from .values import value_events
 
-        namespace = turn.workspace.namespace
-        for event in await on_caller(lambda: value_events(reply, namespace, turn.guard)):
+        # The same in every replay, since a saved output names it.
+        call_id, namespace = f"values_{len(turn.conversation.messages)}", turn.workspace.namespace
+        for event in await on_caller(lambda: value_events(call_id, reply, namespace, turn.guard)):
             turn.reporter.emit(event)
 
 

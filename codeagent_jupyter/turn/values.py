@@ -7,7 +7,6 @@ those out of requests, sessions, recordings and saved notebooks keeps these out 
 from __future__ import annotations
 
 import re
-import secrets
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -60,7 +59,7 @@ def read_values(names: Iterable[str], namespace: Mapping[str, Any], guard: Guard
     return {name: _shown(name, variables[name], guard) for name in known}
 
 
-def value_events(reply: str, namespace: Mapping[str, Any], guard: Guard) -> list[Event]:
+def value_events(call_id: str, reply: str, namespace: Mapping[str, Any], guard: Guard) -> list[Event]:
     """What a host is told just before the reply."""
     names = names_in(reply)
     values, events = read_values(names, namespace, guard), list[Event]()
@@ -70,7 +69,6 @@ def value_events(reply: str, namespace: Mapping[str, Any], guard: Guard) -> list
         events.append(Notice(f"Not filled in, since {why}: {_listed(unknown)}.", "warning"))
     if values:
         summary = f"Filled in for you alone: {_listed(list(values))}."
-        call_id = f"values_{secrets.token_hex(3)}"
         text = "\n\n".join(f"{name}: {value.value}" for name, value in values.items())
         whole = ToolResult(text, artifacts=tuple(value.artifacts[0] for value in values.values()))
         key = WITHHELD_RESULTS.add(

@@ -15,6 +15,7 @@ from codeagent_jupyter.terminal.display import Display
 from codeagent_jupyter.tools.results import table_of
 from tests.support.clinic import NAMES, RARE_DIAGNOSIS
 from tests.support.model_server import Fails, says
+from tests.support.turns import write_settings
 
 FIRST, SECOND = NAMES[:2]
 
@@ -114,3 +115,12 @@ def test_a_checked_table_is_whole_and_marked_for_the_user_in_every_host(shielded
 def test_a_checked_result_that_the_model_got_whole_is_not_withheld(shielded):
     shielded.call("Query", sql="SELECT site, avg(age) FROM patients GROUP BY 1")
     assert shielded.finished.artifacts and not (shielded.finished.held or shielded.finished.withheld)
+
+
+def test_egress_block_forbids_it_even_for_a_result_that_is_waiting(shielded, held, home):
+    shielded.command("release", "send")
+    write_settings(home, shield={"egress": "block"})
+    assert SECOND not in next_request(shielded)
+    assert page.shown(held.held)["result"]["release"] is None
+    with pytest.raises(UsageError, match="block"):
+        shielded.command("release", "send")

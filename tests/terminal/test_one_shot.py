@@ -230,8 +230,8 @@ def test_stdin_that_the_shield_blocks_fails_the_run(codeagent, server, home):
 @pytest.mark.parametrize("flags", [[], ["--json"]])
 def test_what_the_shield_withheld_is_never_printed(codeagent, server, home, flags):
     write_settings(home, shield={"protect": ["*"]})
-    show = "import time; print('Write' + ' to ada' + chr(64) + 'example.com'); time.sleep(0.05)"
-    server.script(calls("RunPython", code=show), says("Done."))
+    show = "import time; print('Write' + ' to', who := 'ada' + chr(64) + 'example.com'); time.sleep(0.05)"
+    server.script(calls("RunPython", code=show), says("It is {{who}}."))
     ran = codeagent("-p", "Show", "--mode", "bypass", *flags)
     assert ran.code == 0 and "Write to" in ran.out + ran.err
     assert "ada@" not in ran.out + ran.err and "unsent" not in ran.out

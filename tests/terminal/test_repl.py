@@ -76,6 +76,16 @@ def shows_the_user_what_the_shield_withheld(terminal, server):
     assert "> ada@example.com" in terminal.text and "ada@" not in server.tool_results()[-1]
 
 
+def fills_in_a_value_and_releases_it(terminal, server):
+    server.script(calls("RunPython", code="who = 'bo' + chr(64) + 'example.com'"), says("It is {{who}}."))
+    terminal.enter("Whose?").shows("It is ⟪bo@example.com⟫.").shows("for you alone")
+    assert b"bo@" not in server.bodies[-1]
+    server.script(says("Seen."))
+    terminal.enter("/release").asks("[1/2]").press("2\r").shows("/release off")
+    terminal.enter("Look").shows("Seen.")
+    assert b"who: bo@example.com" in server.bodies[-1]
+
+
 def carries_on_from_last_time(terminal, server):
     server.script(says("Ada."))
     terminal.ready().press(UP).asks("> Who am I?").press("\r").shows("tokens in").ready()
@@ -97,6 +107,7 @@ def test_a_sitting(server, project, home):
         stops_with_ctrl_c(terminal, server)
         obeys_no_escape_code(terminal, server)
         shows_the_user_what_the_shield_withheld(terminal, server)
+        fills_in_a_value_and_releases_it(terminal, server)
         terminal.ready().process.kill(signal.SIGTERM)
         assert terminal.exit_code() == 130
     assert not (project / "made").exists()
