@@ -39,6 +39,10 @@ class ProtectedTable:
     data: Any = field(default=None, repr=False)
     """The frame to read, which under Strict is the registered copy. None for a file or a database."""
 
+    def may_name(self, column: str) -> bool:
+        """For a name as SQL spells it, which is not always as the frame does."""
+        return not self.hidden or (column in self.columns and column not in self.hidden)
+
     def class_of(self, column: str) -> ColumnClass:
         """SQL ignores case. A column that is not known is an identifier."""
         if column in self.columns:

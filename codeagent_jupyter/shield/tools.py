@@ -1,55 +1,154 @@
-"""DescribeData and Aggregate, as the model gets them while the Shield is on."""
+"""The tools that give the model figures while the Shield is on. Their results pass egress untouched."""
 
 from __future__ import annotations
 
-from typing import Any
+import asyncio
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
+from ..core.artifacts import artifact
 from ..core.errors import ToolError
-from ..core.tools import Subject, Tool, ToolResult
+from ..core.tools import Arguments, DataRead, Subject, Tool, ToolContext, ToolResult
+from ..sql.kinds import is_database
 from ..tools.decorator import tool
-from ..tools.python.describe import describe
-from ..workspace.inspection import listing
-from ..workspace.variables import Workspace, frame_outlines
-from . import summaries
+from ..tools.python.tools import python_tools
+from ..tools.query import QueryPlanner, note_database
+from ..workspace.variables import Workspace, user_variables
 from .disclosure.tool import checked_query
 from .egress import filtered
-from .frames import is_frame
+from .frames import is_frame, is_lazy
 from .state import Shield
-from .tables import of_frame
+from .tables import ProtectedTable
 
-_NAME = Subject("text", "name")
+if TYPE_CHECKING:
+    from ..sql.engine import Table
+
+_UNREADABLE = "It could not be read, and the Shield withholds the engine's message. Ask the user to check it."
 
 
 def shield_tools(shield: Shield, workspace: Workspace) -> list[Tool]:
-    def find(name: str) -> tuple[Any, summaries.Columns]:
-        if not shield.policy.strict and not is_frame(workspace.namespace.get(name)):
-            frames = listing(list(frame_outlines(workspace.namespace)), 10) or "none"
-            raise ToolError(f"There is no dataframe named {name!r:.100}. The dataframes: {frames}.")
-        table = shield.protected(name) or of_frame(name, workspace.namespace[name], shield.policy.k)
-        if table.refusal or table.hidden:
-            raise ToolError(table.refusal or f"Columns of {name} are named after values. Ask of its source.")
-        return table.data, {c: summaries.Classed(cls, c in table.exempt) for c, cls in table.columns.items()}
+    return [
+        _describe_data(shield, workspace),
+        _aggregate(shield, workspace),
+        checked_query(shield, workspace),
+    ]
 
-    @tool(name="DescribeData", capability="read", group="python", subject=_NAME)
-    def describe_data(name: str) -> ToolResult:
-        """Describe a variable by its name. For a dataframe: size, columns, types, missing values, ranges
-        and common labels."""
-        if shield.policy.strict or is_frame(workspace.namespace.get(name)):
-            return summaries.describe(name, *find(name), shield.policy.k)
-        if told := shield.outline(name):
-            return ToolResult(f"{name}: {told}. Its value is protected.")
-        described = describe(name, workspace.namespace)
-        return filtered(described, shield.holdings.scanner, "result", images=False).result
 
-    @tool(name="Aggregate", capability="read", group="python", subject=_NAME)
-    def aggregate(name: str, column: str | None = None, by: list[str] | None = None) -> ToolResult:
-        """Count, mean, std and median of a dataframe's column, for each group. Small groups are left out.
+def _describe_data(shield: Shield, workspace: Workspace) -> Tool:
+    usual = next(each for each in python_tools(workspace) if each.name == "DescribeData")
+
+    @tool(name="DescribeData", capability="read", group="python", subject=Subject("text", "name"))
+    async def describe_data(name: str, context: ToolContext, search: str | None = None) -> ToolResult:
+        """Describe a variable by its name, or a data file by its path. For a table: size, columns, types,
+        missing values, ranges, common labels and text patterns. For a database: tables, columns and keys.
 
         Args:
-            name: The dataframe, not a column
+            search: Only the tables and columns with this in their names
+        """
+        from ..sql.engine import EngineError
+
+        try:
+            if result := await _described(shield, workspace, name, search or ""):
+                return result
+        except EngineError:
+            raise ToolError(_UNREADABLE) from None
+        try:
+            result = await usual.run({"name": name, "search": search}, context)
+        except ToolError as error:
+            result = ToolResult(str(error), is_error=True)
+        return filtered(result, shield.holdings.scanner, "result", images=False).result
+
+    return replace(describe_data, reads=usual.reads)
+
+
+async def _described(shield: Shield, workspace: Workspace, name: str, search: str) -> ToolResult | None:
+    """None for what is shown to be open."""
+    from ..sql import describing, sources
+    from ..sql.engine import Engine
+    from ..sql.files import is_data_file
+    from ..sql.querying import with_engine
+    from .disclosure import profiles
+    from .disclosure.checker import _protection as protection
+
+    variables = dict(user_variables(workspace.namespace))
+    if is_database(name, variables):
+
+        def catalogued(table: Table) -> Table | None:
+            return profiles.catalogued(table, shield.protected(name, table), shield.policy.k)
+
+        note_database(workspace, name)
+        source = sources.named_source(name, variables)
+        return await describing.describe_source(name, source, search, catalogued)
+    table: ProtectedTable | None = None
+    if name in variables or not is_data_file(name):
+        is_table = is_frame(variables.get(name)) or is_lazy(variables.get(name))
+        if name not in workspace.namespace and not shield.policy.strict:
+            # The usual advice lists the variables, which code can name after values.
+            tables = ", ".join(each.name for each in shield.tables()[:10]) or "none yet"
+            raise ToolError(f"There is no variable named {name!r:.100}. The protected tables: {tables}.")
+        if not (is_table or shield.policy.strict):
+            told = await asyncio.to_thread(shield.outline, name)
+            return _text(f"{name}: {told}. Its value is protected.") if told else None
+        if (table := await asyncio.to_thread(shield.protected, name)) is None:
+            return None
+        if table.data is None:
+            raise ToolError(table.refusal or f"Give the path of that file: {table.name}.")
+        if is_lazy(table.data):
+            columns = await asyncio.to_thread(describing.lazy_columns, table.data) or ()
+            how = table.refusal or f"It is not computed. {sources.through(name, table.data)}"
+            return _text(profiles.outline(name, table, columns, search, how))
+        variables = {name: table.data}
+
+    def describe(engine: Engine) -> ToolResult | None:
+        found = table or protection(shield, engine.catalog()[0], None, variables)
+        if found and found.refusal and not found.columns:
+            raise ToolError(found.refusal)
+        return found and _text(profiles.profile(name, found, engine, shield, search))
+
+    return await with_engine(sources.local_source([name], variables), describe)
+
+
+def _aggregate(shield: Shield, workspace: Workspace) -> Tool:
+    planner = QueryPlanner(workspace)
+
+    def query(name: str, source: str | None) -> str:
+        parts = name.split(".") if source and is_database(source, workspace.namespace) else [name]
+        return "SELECT count(*) FROM " + ".".join('"{}"'.format(part.replace('"', '""')) for part in parts)
+
+    @tool(name="Aggregate", capability="read", group="python", subject=Subject("text", "name"))
+    async def aggregate(
+        name: str,
+        context: ToolContext,
+        column: str | None = None,
+        by: list[str] | None = None,
+        source: str | None = None,
+    ) -> ToolResult:
+        """Count, mean, std and median of a table's column, for each group. Small groups are left out.
+
+        Args:
+            name: The dataframe, data file or table, not a column
             column: A numeric or boolean column. Omit it to count rows
             by: Up to 3 columns. Numbers are put in bands, and dates in periods
+            source: Only for a database: its connection variable or path
         """
-        return summaries.aggregate(*find(name), shield.policy.k, column, by or ())
+        from .disclosure.aggregate import aggregate
+        from .disclosure.checker import with_checker
+        from .disclosure.release import tool_result
 
-    return [describe_data, aggregate, checked_query(shield, workspace)]
+        sql, k = query(name, source), shield.policy.k
+        release = await with_checker(
+            shield, workspace, sql, source, lambda checker: aggregate(checker, k, column, by or ()), planner
+        )
+        return tool_result(release, context.redact)
+
+    def reads(arguments: Arguments) -> tuple[DataRead, ...]:
+        """A rule on DescribeData of a frame does not reach this tool, which has rules of its own."""
+        name, source = arguments["name"], arguments.get("source")
+        found = planner.reads({"sql": query(name, source), "source": source})
+        return tuple(each for each in found if each.kind == "file" or each.concern)
+
+    return replace(aggregate, reads=reads)
+
+
+def _text(text: str) -> ToolResult:
+    return ToolResult(text, artifacts=(artifact("text", {"text": text}),))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import FrameType
@@ -35,8 +35,14 @@ MOST_COLUMNS = 300
 """For all the tables together."""
 
 
-async def describe_source(name: str, source: Source, search: str) -> ToolResult:
-    return await with_engine(source, lambda engine: _database(name, source, engine, search))
+View = Callable[[Table], Table | None]
+"""Gives a table as the model may know it, if at all."""
+
+
+async def describe_source(
+    name: str, source: Source, search: str, view: View = lambda same: same
+) -> ToolResult:
+    return await with_engine(source, lambda engine: _database(name, source, engine, search, view))
 
 
 async def describe_files(name: str, source: Source, search: str) -> ToolResult:
@@ -86,8 +92,10 @@ def describe_lazy(name: str, value: Any, search: str) -> ToolResult:
     return ToolResult("\n".join(lines), artifacts=(_artifact(name, [Table(name, (), tuple(found))]),))
 
 
-def _database(name: str, source: Source, engine: Engine, search: str) -> ToolResult:
-    tables = engine.catalog()
+def _database(name: str, source: Source, engine: Engine, search: str, view: View) -> ToolResult:
+    tables = [
+        seen for table in engine.catalog() if (seen := view(table) if table.columns else table) is not None
+    ]
     lines = [
         f"{name}: {source.title} database, {counted(len(tables), 'table')}. "
         f"Query it with source={name!r}, in {source.title} SQL.",
@@ -100,7 +108,7 @@ def _database(name: str, source: Source, engine: Engine, search: str) -> ToolRes
         lines.append(f"{counted(len(found), 'table')} with {search!r:.80} in a name:")
     shown = []
     if len(found) <= MOST_TABLES:
-        shown = [table if table.columns else _filled(table, engine) for table in found]
+        shown = list(filter(None, (t if t.columns else view(_filled(t, engine)) for t in found)))
         lines += [_entry(table, engine, search, MOST_COLUMNS // len(shown)) for table in shown]
     else:
         schemas = Counter(table.parts[-2] for table in found if len(table.parts) > 1)

@@ -59,7 +59,7 @@ async def admit_prompt(turn: TurnContext, prompt: str, taken: list[tuple[str, st
             raise AgentError(f"The skill `{skill}` was not loaded. {loaded.text}")
         text = f"{loaded.text}\n\nFollow the skill above for this request:\n{prompt}"
     variables = turn.workspace.namespace if turn.workspace else ()
-    describes = "DescribeData" in turn.tools and turn.guard.level == "off"
+    describes = "DescribeData" in turn.tools
     wanted = {n: call for n, call in mentioned(prompt, variables, describes) if call.name in turn.tools}
     results = await _fetch(turn, list(wanted.values()))
     context = [hooked.context, *(f"@{name}:\n{r.text}" for name, r in zip(wanted, results, strict=True))]

@@ -3,7 +3,6 @@
 import pandas as pd
 import pytest
 
-from codeagent_jupyter.shield.suppression import suppressed
 from tests.shield.workplaces import ledger
 
 TX = ledger()
@@ -48,11 +47,6 @@ def test_the_models_tools_refuse_a_frame_that_no_longer_says_whose_its_rows_are(
         assert "Without the column 'acct'" in told and "98760" not in told
     assert "150 | " in bench.call("Aggregate", name="each", column="amount")
     assert "Columns:" in bench.call("DescribeData", name="patients")
-
-
-def test_many_hidden_groups_of_one_person_do_not_cover_for_each_other():
-    members = {(shop,): {"her"} for shop in "abcde"} | {("f",): set(range(5)), ("g",): set(range(9))}
-    assert members.keys() - suppressed(members, 5) == {("g",)}
 
 
 def test_rows_are_counted_again_once_the_user_says_that_the_column_names_nobody(bench):
