@@ -117,7 +117,7 @@ def profile(name: str, table: ProtectedTable, engine: Engine, shield: Shield, se
     ]
     for each in profiles:
         facts = "; ".join(_facts(each, reader.rows, k, step))
-        kind = f"{_bare(each.column.type)}, {_role(table, each.column.name)}"
+        kind = f"{each.kind}, {_role(table, each.column.name)}"
         lines.append(f"- {engine.written(each.column.name):.200} ({kind}): {facts}")
     lines += [_HIDDEN] * (len(named) < len(source.columns))
     lines.append(
