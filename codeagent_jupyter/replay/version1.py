@@ -115,8 +115,9 @@ def _as_then(recorded: str, pictures: Iterator[str], item: Artifact) -> str:
     total, width = payload["total_rows"] or 0, payload["total_columns"]
     rows = payload["rows"][: None if total <= _WHOLE_UP_TO_ROWS else _FIRST_ROWS]
     names = " | ".join(column["name"] for column in payload["columns"])
-    if recorded.startswith(names):  # Only Aggregate gave no size.
-        return "\n".join([names, *(" | ".join(map(str, row)) for row in payload["rows"])])
+    if recorded.startswith(names):  # Only Aggregate gave no size, and four digits.
+        short = ([float(f"{v:.4g}") if type(v) is float else v for v in row] for row in payload["rows"])
+        return "\n".join([names, *(" | ".join(str(v).removesuffix(".0") for v in row) for row in short)])
     # An artifact does not say of which class a table was, or how its labels were written.
     sizes = (line for line in recorded.split("\n") if re.fullmatch(rf"\w+, {_SIZE.pattern}", line))
     first = next((line for line in sizes if _size(line) == (total, width)), size(total, width))

@@ -22,7 +22,7 @@ def bank(bench):
 
 def test_the_models_tools_count_people(bank):
     described = bank.call("DescribeData", name="tx")
-    assert "'Casino' in" in described
+    assert "'Casino' (~" in described
     assert "Fertility" not in described
     assert "98760" not in described
     told = bank.call("Aggregate", name="tx", column="amount", by=["merchant", "channel"])
@@ -30,7 +30,7 @@ def test_the_models_tools_count_people(bank):
     assert "Casino | post" not in told
     assert "Fertility" not in told
     bank.run("one = tx[tx.acct == tx.acct[7]]")
-    assert "under 5 people" in bank.call("Aggregate", name="one", column="amount")
+    assert "fewer than 5 people" in bank.call("Aggregate", name="one", column="amount")
 
 
 @pytest.mark.parametrize("protected", ["tx", ""])
