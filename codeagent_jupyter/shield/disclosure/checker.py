@@ -23,7 +23,7 @@ from ...sql.sources import frame_named
 from ...workspace.variables import Workspace, user_variables
 from ..tables import ProtectedTable
 from .dialects import DIALECTS, aliased, literal, raw, select
-from .evidence import Evidence
+from .evidence import EXACT_ROWS, Evidence
 from .language import OURS, check_language
 from .ledger import Ledger
 from .registered import rare_values
@@ -69,7 +69,7 @@ class Checker:
         self._sizes: list[int] | None = None
         self._notes: list[str] = []
         self._reasons: set[str] = set()
-        self._released: dict[str, tuple[Evidence, Verdicts]] = {}
+        self._verdicts: list[tuple[Grouping, Verdicts, list[str]]] = []
 
     @property
     def is_protected(self) -> bool:
@@ -82,16 +82,22 @@ class Checker:
             result = query.run(limit)
             return Release(result, result)
         rewritten, relation, columns = self._rewritten(query)
-        if relation.people:
+        # Whatever the rewriter may have missed, what runs now reads no protected table.
+        if any(
+            tuple(part.name for part in node.parts) in self.protected
+            for node in rewritten.find_all(exp.Table)
+        ):
             raise ToolError(ROWS)
         notes = tuple(dict.fromkeys(self._notes))
         with _masked():
             told = replace(self.engine.run(rewritten, limit), columns=columns)
+        if not any(table.hidden for table in self.protected.values()):
+            told = replace(told, notes=self.engine.notes)
         if not notes:
             return Release(told, told)
         traces = list(relation.columns.values())
         try:
-            true = query.run(limit)
+            true = replace(self._true(query, limit), columns=columns)
         except EngineError:
             # Its failing could only be due to what was held back.
             true = told
@@ -128,7 +134,7 @@ class Checker:
         check_language(query.tree)
         tree = resolved(query.tree, query, self.protected)
         columns = self._columns(query)
-        self._notes, self._reasons = [], set()
+        self._notes, self._reasons, self._verdicts = [], set(), []
         rewriter = Rewriter(query, self.protected, self._judged)
         with _masked():
             relation = rewriter.relation(tree)
@@ -149,16 +155,38 @@ class Checker:
         return tuple(replace(each, type=_LISTED_VALUES.sub(r"\1", each.type)) for each in columns)
 
     def _judged(self, grouping: Grouping) -> Released:
-        evidence = Evidence(grouping, self.engine, self._k)
-        verdicts = Rules(evidence, self._k, self._ledger, self._rare, self._row_counts).apply()
+        whole = Evidence(grouping, self.engine, self._k)
+        every, verdicts = tuple(range(len(grouping.labels))), Verdicts()
+        for positions in sorted(grouping.sets or [every], key=len):
+            labels = [grouping.labels[at] for at in positions]
+            evidence = (
+                whole
+                if positions == every
+                else Evidence(replace(grouping, labels=labels), self.engine, self._k)
+            )
+            part = Rules(evidence, self._k, self._ledger, self._rare, self._row_counts()).apply()
+            verdicts.extend(part, [positions.index(at) if at in positions else None for at in every])
         self._note(grouping, verdicts)
+        self._verdicts.append((grouping, verdicts, whole.types))
+        return self._table(grouping, verdicts, whole.types)
+
+    def _true(self, query: CheckedQuery, limit: int) -> Result:
+        """Large tables are not read again, where the one grouping's true figures are at hand."""
+        if len(self._verdicts) > 1 or sum(self._row_counts()) <= EXACT_ROWS:
+            return query.run(limit)
+        [(grouping, verdicts, types)] = self._verdicts
+        tree, table = resolved(query.tree, query, self.protected), Verdicts(rows=verdicts.true)
+        Rewriter(query, self.protected, lambda _: self._table(grouping, table, types)).relation(tree)
+        return self.engine.run(tree, limit)
+
+    def _table(self, grouping: Grouping, verdicts: Verdicts, types: list[str]) -> Released:
         width = len(grouping.labels)
         traces = [Trace(is_replaced=trace.is_replaced) for _, trace in grouping.labels] + [
             Trace(is_figure=True, is_held=at in verdicts.held, is_replaced=at in verdicts.replaced)
             for at in range(len(grouping.figures))
         ]
         names = [f"{OURS}c{at}" for at in range(len(traces))]
-        types = evidence.types[: len(names)]
+        types = types[: len(names)]
         rows = [[each.text for each in row] for row in verdicts.rows] or [[None] * len(names)]
         written = (
             ", ".join(

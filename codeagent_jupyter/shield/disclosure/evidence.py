@@ -6,7 +6,7 @@ of people, which is far cheaper and errs only towards holding back. Groups left 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -15,12 +15,16 @@ from sqlglot import exp
 
 from ...core.errors import ToolError
 from ...sql.engine import Engine
-from .dialects import TypeKind, as_number, as_text, joined, raw, select, type_kind, types_of
+from .dialects import as_number, as_text, literal, raw, select, type_kind, types_of
+from .language import function_of
 from .ledger import BUCKETS, PersonSet
 from .relations import Figure, Grouping, Person, Term, flag, is_present, only_if
+from .summing import FactsQuery, Series
 
 MAX_GROUPS = 5_000
 EXACT_ROWS = 100_000
+
+_FROM_CELLS = ("count", "countif", "sum", "avg", "min", "max")
 
 Labels: TypeAlias = tuple[str | None, ...]
 
@@ -31,19 +35,6 @@ class Value:
 
     text: str | None = None
     plain: Any = None
-
-
-@dataclass
-class Series:
-    """One value for each row, which is NULL where the row does not contribute."""
-
-    node: exp.Expr
-    kind: TypeKind = "number"
-    is_summed: bool = False
-    is_ranked: bool = False
-    is_sketched: bool = False
-    is_shaped: bool = False
-    """Whether its range, and its most common value, are wanted."""
 
 
 @dataclass(frozen=True)
@@ -94,30 +85,27 @@ class Evidence:
             for _, trace in grouping.labels
         ]
         self._labels = [f"l{at}" for at in range(len(grouping.labels))]
+        self._names = [*self._labels, *(f"f{at}" for at in range(len(self.own)))]
         self.types = types_of(self._figures(), engine)
         """Of the labels, then of the figures."""
         values = self._rows({f"v{at}": each.node for at, each in enumerate(self.series)})
-        for series, name in zip(self.series, types_of(values, engine), strict=True):
+        self._series_types = types_of(values, engine)
+        for series, name in zip(self.series, self._series_types, strict=True):
             series.kind = type_kind(name)
 
-    def groups(self) -> list[Group]:
-        names = [*self._labels, *(f"f{at}" for at in range(len(self.own)))]
-        columns = [
-            form
-            for name, kind in zip(names, self.types, strict=False)
-            for form in (as_text(name, self._engine.dialect), as_number(name, type_kind(kind)))
-        ]
-        result = self._engine.run(select([*columns, "n"], self._figures()), MAX_GROUPS)
-        if result.truncated:
-            raise ToolError(
-                f"The Shield checks at most {MAX_GROUPS:,} groups. Use wider bands or periods, or a filter."
-            )
-        groups, width = [], len(self._labels)
-        for *cells, rows in result.rows:
-            values = list(map(Value, cells[::2], cells[1::2]))
-            groups.append(Group(values[:width], rows, values[width:]))
-        is_cheap = all(each.is_unique or each.row for each in self.grouping.people)
-        self.gather(groups, exact=not is_cheap or sum(each.rows for each in groups) <= EXACT_ROWS)
+    def groups(self, *, is_large: bool) -> list[Group]:
+        """`is_large`: whether the tables have over EXACT_ROWS rows."""
+        people = self.grouping.people
+        is_cheap = is_large and all(each.is_unique or each.row for each in people)
+        if is_cheap and self._is_one_pass():
+            groups = self._in_one_pass()
+        else:
+            result = self._run(select([*self._forms(self._names), "n"], self._figures()))
+            groups = [self._group(cells, rows) for *cells, rows in result]
+            self.gather(groups, exact=not is_cheap)
+        # Only an exact pass gives a set of people, and not of rows, where a person has many.
+        if is_cheap and not people[0].is_unique and sum(each.rows for each in groups) <= EXACT_ROWS:
+            self.gather(groups, exact=True)
         return groups
 
     def gather(self, groups: Collection[Group], *, exact: bool, only: bool = False) -> None:
@@ -125,9 +113,79 @@ class Evidence:
         for group in groups:
             group.facts, group.is_exact = [], exact
         for person in self.grouping.people if groups else ():
-            found = self._facts(person, exact, [group.key for group in groups] if only else None)
+            found = self._facts(person, self._query(person, exact), self._among(groups) if only else [])
             for group in groups:
-                group.facts.append(found.get(group.key) or [Facts()] * len(self.series))
+                group.facts.append(
+                    found[group.key][0] if group.key in found else [Facts()] * len(self.series)
+                )
+
+    def sharpen(self, groups: Collection[Group], at: int, end: str) -> None:
+        """Find the k-th person's value from one end of a series. It is at or beyond the k-th bucket's."""
+        # Python does not order text as the engine does.
+        if not groups or self.series[at].kind not in ("number", "date") or self._engine.dialect == "sqlite":
+            self.gather(groups, exact=True, only=True)
+            return
+        [person], name = self.grouping.people, "kth_low" if end == "min" else "kth_high"
+        bounds = [getattr(group.facts[0][at], name) for group in groups]
+        loosest = (max if end == "min" else min)(bounds, key=lambda bound: bound.plain)
+        value = literal(loosest.text, self._series_types[at], self._engine)
+        tests = [f"v{at} {'<=' if end == 'min' else '>='} {value}"]
+        found = self._facts(person, self._query(person, exact=True), tests)
+        for group in groups:
+            group.facts[0][at] = replace(group.facts[0][at], **{name: getattr(found[group.key][0][at], name)})
+
+    def _is_one_pass(self) -> bool:
+        return self._engine.dialect == "duckdb" and all(
+            figure.aggregate.kind != "distinct"
+            and function_of(figure.call).key in _FROM_CELLS
+            and (self.series[own[0]].kind == "number" or figure.aggregate.kind == "mean")
+            and self.series[own[0]].kind in ("number", "boolean")
+            for figure, own in zip(self.grouping.figures, self.own, strict=True)
+        )
+
+    def _in_one_pass(self) -> list[Group]:
+        [person] = self.grouping.people
+        query = self._query(person, exact=False)
+        values = [
+            f"CAST({query.figure(function_of(figure.call).key, own[0], self.series[own[0]])} AS {kind})"
+            for figure, own, kind in zip(
+                self.grouping.figures, self.own, self.types[len(self._labels) :], strict=False
+            )
+        ]
+        forms = [*self._forms([*self._labels, *values]), query.figure("count", 0, self.series[0])]
+        query.final |= {f"result{at}": sql for at, sql in enumerate(forms)}
+        groups = []
+        for facts, cells in self._facts(person, query, []).values():
+            *results, rows = (cells[f"result{at}"] for at in range(len(forms)))
+            groups.append(replace(self._group(results, rows or 0), facts=[facts]))
+        return groups
+
+    def _forms(self, values: list[str]) -> list[str]:
+        """The two forms of a Value for each label, and then for each figure."""
+        return [
+            form
+            for sql, kind in zip(values, self.types, strict=False)
+            for form in (as_text(sql, self._engine.dialect), as_number(sql, type_kind(kind)))
+        ]
+
+    def _group(self, forms: list[Any], rows: int) -> Group:
+        values = list(map(Value, forms[::2], forms[1::2]))
+        return Group(values[: len(self._labels)], rows, values[len(self._labels) :])
+
+    def _among(self, groups: Collection[Group]) -> list[str]:
+        tests = []
+        for at, name in enumerate(self._labels):
+            values = {literal(group.key[at], self.types[at], self._engine) for group in groups}
+            tests.append(f"({name} IN ({', '.join(values)}) OR {name} IS NULL)")
+        return tests
+
+    def _run(self, query: exp.Select) -> list[tuple[Any, ...]]:
+        result = self._engine.run(query, MAX_GROUPS)
+        if result.truncated:
+            raise ToolError(
+                f"The Shield checks at most {MAX_GROUPS:,} groups. Use wider bands or periods, or a filter."
+            )
+        return result.rows
 
     def _own(self, figure: Figure) -> list[int]:
         kind, arguments, condition = (each := figure.aggregate).kind, each.arguments, each.condition
@@ -170,139 +228,38 @@ class Evidence:
         query.set("group", exp.Group(expressions=positions) if positions else None)
         return query
 
-    def _facts(self, person: Person, exact: bool, only: Sequence[Labels] | None) -> dict[Labels, list[Facts]]:
-        engine, labels = self._engine, self._labels
-        columns = {f"v{at}": each.node for at, each in enumerate(self.series)} | {"h": person.hash}
-        columns |= ({"p": person.id} if exact else {}) | ({"r": person.row} if person.row else {})
-        query = _Query(labels, engine.dialect, self._k, exact=exact, has_row=person.row is not None)
+    def _query(self, person: Person, exact: bool) -> FactsQuery:
+        has_row = person.row is not None
+        query = FactsQuery(self._labels, self._engine.dialect, self._k, exact=exact, has_row=has_row)
         for at, series in enumerate(self.series):
             query.add(at, series)
-        tests = [
-            f"coalesce({as_text(name, engine.dialect)}, '') IN "
-            f"({', '.join({engine.literal(key[at] or '') for key in only})})"
-            for at, name in enumerate(labels)
-            if only
-        ]
-        result = engine.run(query.over(self._labelled(columns), " AND ".join(tests)), MAX_GROUPS)
+        if not person.is_unique and not person.many:
+            query.add_repeats()
+        return query
+
+    def _facts(
+        self, person: Person, query: FactsQuery, tests: list[str]
+    ) -> dict[Labels, tuple[list[Facts], dict[str, Any]]]:
+        """By group: the facts of each series, and all the query's columns."""
+        columns = {f"v{at}": each.node for at, each in enumerate(self.series)} | {"h": person.hash}
+        columns |= ({"p": person.id} if query.is_exact else {}) | ({"r": person.row} if person.row else {})
         population = replace(
             person.population,
             row_hashing=person.population.row_hashing if person.row else "",
-            is_exact=exact or person.is_unique,
+            is_exact=query.is_exact or person.is_unique,
         )
-        found = {}
-        for row in result.rows:
-            cells = dict(zip(query.final, row[len(labels) :], strict=True))
+        found, width = {}, len(self._labels)
+        for row in self._run(query.over(self._labelled(columns), " AND ".join(tests))):
+            cells = dict(zip(query.final, row[width:], strict=True))
             numbers = np.array((cells["sketch"] or "").split(), np.int64).reshape(-1, len(query.sketch) + 1)
             table = np.zeros((len(query.sketch), BUCKETS), np.int64)
             table[:, numbers[:, 0]] = numbers[:, 1:].T
-            sketches = dict(zip(query.sketch, table, strict=True))
-            found[row[: len(labels)]] = [
-                _read(cells, at, query.sets(at, sketches, PersonSet(population, table, table)))
-                for at in range(len(self.series))
-            ]
+            sets: list[dict[str, PersonSet]] = [{} for _ in self.series]
+            for (at, part), names in query.sets.items():
+                both = table[list(map(query.sketch.index, names))]
+                sets[at][part] = PersonSet(population, both[:2], both[2:])
+            found[row[:width]] = [_read(cells, at, each) for at, each in enumerate(sets)], cells
         return found
-
-
-class _Query:
-    """Four steps: sum up each unit, rank the units, sum up each bucket, and sum up the group."""
-
-    def __init__(self, labels: list[str], dialect: str, k: int, *, exact: bool, has_row: bool) -> None:
-        self._labels, self._dialect, self._k = labels, dialect, k
-        self._exact, self._has_row = exact, has_row
-        self._unit: dict[str, str] = {}
-        self._ranks: list[str] = []
-        self._bucket: list[str] = []
-        self._sets: dict[tuple[int, str], list[str]] = {}
-        self.sketch: list[str] = []
-        self.final = {"sketch": ""}
-
-    def add(self, at: int, series: Series) -> None:
-        is_number = series.kind not in ("text", "date")
-        value = as_number(f"v{at}", series.kind)
-        if series.kind == "text" and self._dialect == "postgres" and not series.is_ranked:
-            value = f"CAST({value} AS TEXT)"
-        rows = self._of_unit(f"count({value})" if at else "count(*)")
-        self._total(f"units{at}", "sum", f"CASE WHEN {rows} > 0 THEN 1 ELSE 0 END")
-        if series.is_sketched:
-            self._sketch(at, "all", rows, f"{value} IS NOT NULL" if at else "")
-        if is_number and at and not (series.is_ranked and not series.is_summed and not series.is_shaped):
-            nonzero = self._of_unit(f"count(CASE WHEN {value} <> 0 THEN 1 END)")
-            self._total(f"nonzero{at}", "sum", f"CASE WHEN {nonzero} > 0 THEN 1 ELSE 0 END")
-            self._total(f"zero{at}", "sum", f"CASE WHEN {rows} > {nonzero} THEN 1 ELSE 0 END")
-            if series.is_sketched:
-                self._sketch(at, "nonzero", nonzero, f"{value} <> 0")
-        if series.is_summed and is_number:
-            size = self._of_unit(f"sum(abs(CAST({value} AS DOUBLE PRECISION)))") if at else rows
-            self._total(f"total{at}", "sum", size)
-            self._total(f"top_two{at}", "sum", f"CASE WHEN {self._rank(size, 'DESC')} <= 2 THEN {size} END")
-        if series.is_shaped:
-            low, high = self._of_unit(f"min({value})"), self._of_unit(f"max({value})")
-            self._total(f"low{at}", "min", low)
-            self._total(f"high{at}", "max", high)
-            alike = f"count(CASE WHEN {low} = {high} THEN 1 END) OVER ({self._partition(low)})"
-            self._total(f"alike{at}", "max", self._ranked(alike))
-        if series.is_ranked:
-            ranked = value if series.kind == "boolean" else f"v{at}"
-            for end, order in (("min", "ASC"), ("max", "DESC")):
-                name, own = f"{end}{at}", self._of_unit(f"{end}({ranked})")
-                self._total(name, end, f"CASE WHEN {self._rank(own, order)} = {self._k} THEN {own} END")
-                self.final[f"text_{name}"] = as_text(self.final[name], self._dialect)
-                if series.kind == "interval":
-                    self.final[name] = as_number(self.final[name], series.kind)
-
-    def over(self, rows: exp.Select, where: str) -> exp.Select:
-        labels = self._labels
-        bucket = f"{'min(h)' if self._exact else 'h'} & {BUCKETS - 1}"
-        measures = [f"{sql} AS {name}" for sql, name in self._unit.items()]
-        units = select(
-            [*labels, f"{bucket} AS b", *measures], rows, by=[*labels, "p" if self._exact else "b"]
-        )
-        units.set("where", exp.Where(this=raw(where)) if where else None)
-        ranked = select([*labels, "b", *self._unit.values(), *self._ranks], units)
-        buckets = select([*labels, "b", *self._bucket], ranked, by=[*labels, "b"])
-        numbers = " || ' ' || ".join(f"CAST({name} AS TEXT)" for name in ("b", *self.sketch))
-        self.final["sketch"] = joined(numbers, self._dialect)
-        texts = [as_text(name, self._dialect) for name in labels]
-        return select([*texts, *self.final.values()], buckets, by=labels)
-
-    def sets(self, at: int, sketches: dict[str, Any], blank: PersonSet) -> dict[str, PersonSet]:
-        arrays = {
-            part: np.array([sketches[name] for name in names])
-            for (series, part), names in self._sets.items()
-            if series == at
-        }
-        return {part: replace(blank, people=both[:2], rows=both[2:]) for part, both in arrays.items()}
-
-    def _sketch(self, at: int, part: str, rows: str, test: str) -> None:
-        def summed(name: str) -> str:
-            return self._of_unit(f"sum(CASE WHEN {test} THEN {name} ELSE 0 END)" if test else f"sum({name})")
-
-        of_rows = [rows, summed("r" if self._has_row else "h")]
-        of_people = [rows, summed("h")]
-        if self._exact:
-            of_people = [f"CASE WHEN {rows} > 0 THEN {x} ELSE 0 END" for x in (1, self._of_unit("min(h)"))]
-        self._sets[at, part] = names = []
-        for sql in (*of_people, *of_rows):
-            names.append(name := f"s{len(self.sketch)}")
-            self.sketch.append(name)
-            self._bucket.append(f"coalesce(sum({sql}), 0) AS {name}")
-
-    def _of_unit(self, sql: str) -> str:
-        return self._unit.setdefault(sql, f"u{len(self._unit)}")
-
-    def _partition(self, *more: str) -> str:
-        return f"PARTITION BY {', '.join(names)}" if (names := [*self._labels, *more]) else ""
-
-    def _rank(self, name: str, order: str) -> str:
-        return self._ranked(f"row_number() OVER ({self._partition()} ORDER BY {name} {order} NULLS LAST)")
-
-    def _ranked(self, sql: str) -> str:
-        self._ranks.append(f"{sql} AS w{len(self._ranks)}")
-        return f"w{len(self._ranks) - 1}"
-
-    def _total(self, name: str, function: str, sql: str) -> None:
-        self._bucket.append(f"{function}({sql}) AS {name}")
-        self.final[name] = f"{function}({name})"
 
 
 def _read(cells: dict[str, Any], at: int, sets: dict[str, PersonSet]) -> Facts:

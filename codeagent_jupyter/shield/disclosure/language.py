@@ -91,6 +91,9 @@ def check_language(tree: exp.Expr) -> None:
                 name, "Use plainer SQL, or make the column in Python and query that frame."
             )
             raise ToolError(f"The Shield cannot check {written:.60} on protected data. {instead}")
+        is_outside = isinstance(node, exp.Order) and not isinstance(node.parent, exp.Select)
+        if (is_outside or isinstance(node, exp.Limit | exp.Offset | exp.Fetch)) and node.find(exp.Query):
+            raise ToolError("On protected data, that ORDER BY, LIMIT or OFFSET cannot hold a subquery.")
         if isinstance(node, exp.Column | exp.Alias) and node.output_name.lower().startswith(OURS):
             raise ToolError(f"Names that begin with {OURS} are the Shield's. Choose another.")
 
@@ -136,6 +139,7 @@ def read_aggregate(call: exp.Expr) -> Aggregate:
         if kind != "count":
             raise ToolError("On protected data, only count takes DISTINCT.")
         kind, arguments = "distinct", arguments[0].expressions
+        arguments = arguments[0].expressions if isinstance(arguments[0], exp.Tuple) else arguments
     if (kind in ("min", "max") and len(arguments) != 1) or any(
         isinstance(each, exp.Order | exp.Tuple) or (each.is_star and not isinstance(each, exp.Query))
         for each in arguments

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 BUCKETS = 128
+_COMBINED = 16
 PEOPLE = "(people)"
 ANY_COLUMN = "(made by code)"
 
@@ -74,6 +75,9 @@ class _Shelf:
         self.sets: list[PersonSet] = []
         self.released: set[int] = set()
         self._known: set[int] = set()
+        self._totals: dict[int, PersonSet] = {}
+        self._combined: list[PersonSet] = []
+        self._guessed: set[int] = set()
         self._digests = np.zeros((16, 2, BUCKETS), np.uint8)
         self._sizes = np.zeros(16, np.int64)
 
@@ -89,12 +93,28 @@ class _Shelf:
         self._digests[at], self._sizes[at] = (new.people[1] >> 7, new.rows[1] >> 7), new.people[0].sum()
         self.sets.append(new)
 
+    def combine(self, new: PersonSet) -> None:
+        """So a total less its parts, asked for one by one in any order, is caught at the last part."""
+        if _identity(new) in self._totals:
+            return
+        earlier = [*list(self._totals.values())[-_COMBINED:], *self._combined]
+        self._totals[_identity(new)] = new
+        rests = [*(each - new for each in earlier), *(new - each for each in earlier)]
+        rests = sorted((each for each in rests if each.people.min() >= 0), key=lambda each: each.row_count)
+        sums = [each + new for each in earlier[: len(self._totals) - 1][-2:] + self._combined[-_COMBINED:]]
+        self._combined = [*self._combined[-_COMBINED:], *rests[:_COMBINED], *sums][-4 * _COMBINED :]
+        for each in (each for each in (*rests[:_COMBINED], *sums) if each.row_count):
+            if _identity(each) not in self._known:
+                self._guessed.add(len(self.sets))
+                self.add(each, is_released=False)
+
     def near(self, new: PersonSet, k: int) -> Iterator[PersonSet]:
         ours, theirs, count = new.population, self.sets[0].population, len(self.sets)
         is_related = bool(ours.origins & theirs.origins)
         if ours.hashing != theirs.hashing:
             gaps = abs(self._sizes[:count] - new.people[0].sum())
-            yield from (self.sets[at] for at in np.flatnonzero((gaps > 0) & (gaps < k)) if is_related)
+            close = np.flatnonzero((gaps > 0) & (gaps < k)) if is_related else ()
+            yield from (self.sets[at] for at in close if at not in self._guessed)
         elif is_related or ours.has_key:
             by_rows = bool(ours.row_hashing) and ours.row_hashing == theirs.row_hashing
             digest = ((new.rows if by_rows else new.people)[1] >> 7).astype(np.uint8)
@@ -115,6 +135,12 @@ class Ledger:
         """A set that is not released is one whose figure may follow from those that are."""
         if new.row_count:
             self._shelves[topic].setdefault(new.population, _Shelf()).add(new, is_released=is_released)
+
+    def combine(self, topic: Topic, new: PersonSet) -> None:
+        """Note the sums and differences of a query's people with those of a few earlier ones."""
+        if new.row_count:
+            shelf = self._shelves[topic].setdefault(new.population, _Shelf())
+            shelf.combine(new)
 
     def near(self, topic: Topic, new: PersonSet, k: int) -> PersonSet | None:
         """A known set that differs from this one by 1 to k-1 people, unless this one is itself released."""
@@ -143,6 +169,9 @@ def _distance(one: PersonSet, other: PersonSet, *, by_rows: bool) -> int:
     if by_rows:
         return int(np.count_nonzero((one.rows != other.rows).any(axis=0)))
     counts, sums = abs(one.people - other.people)
+    if not counts.any() and not sums.any():
+        # The same people, of whom a few may count more often.
+        return int(np.count_nonzero(one.rows[0] != other.rows[0]))
     if one.population.is_exact and other.population.is_exact:
         # With equal counts and unequal sums, one person left the bucket and another came.
         return int(np.where(counts > 0, counts, 2 * (sums > 0)).sum())

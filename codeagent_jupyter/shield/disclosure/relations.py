@@ -94,6 +94,10 @@ class Relation:
     is_partial: bool = False
     """Whether groups were left out of it."""
 
+    @property
+    def is_whole(self) -> bool:
+        return not self.is_partial and not any(trace.is_held for trace in self.columns.values())
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -113,6 +117,8 @@ class Grouping:
     people: list[Person]
     labels: list[tuple[exp.Expr, Trace]]
     figures: list[Figure]
+    sets: tuple[tuple[int, ...], ...] = ()
+    """With ROLLUP, CUBE or GROUPING SETS: the positions of the labels of each grouping."""
 
 
 def flag(condition: exp.Expr) -> exp.Expr:

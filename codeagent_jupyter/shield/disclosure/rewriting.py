@@ -8,6 +8,7 @@ queries never see what was held back. A query whose result still has a person to
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -24,6 +25,7 @@ ROWS = (
     "The Shield gives figures about groups of people, never rows. Use count, sum, avg, median, min or max, "
     "with GROUP BY for labels. To show the user rows, display them in Python."
 )
+_MOST_SETS = 16
 _JOIN_INSTEAD = "Compute the figure with GROUP BY in a CTE, and join that."
 _FILLS_NULL = (exp.Coalesce, exp.Case, exp.If, exp.Greatest, exp.Least, exp.Concat, exp.ConcatWs, exp.Is)
 _AFTER_GROUPING = ("expressions", "having", "qualify", "order", "windows", "distinct")
@@ -64,11 +66,12 @@ class Rewriter:
             raise ToolError(
                 "On protected data, FROM takes tables, subqueries, and VALUES or series of constants."
             )
-        return Relation({})
+        return Relation({name: Trace() for name in node.alias_column_names})
 
     def _select(self, select: exp.Select, scope: Scope) -> Relation:
         if parts := select.meta.get("table"):
             table, dialect = self._query.tables[parts], self._query.engine.dialect
+            select.meta["is_followed"] = True
             return self._exported(select, base_relation(select, table, self._protected.get(parts), dialect))
         self._from(select, scope)
         labels = _labels(select)
@@ -102,12 +105,14 @@ class Rewriter:
 
     def _from(self, select: exp.Select, scope: Scope) -> None:
         first, where = select.args.get("from_"), select.args.get("where")
+        joined: list[str] = []
         for clause in [first, *select.args.get("joins", ())] if first else ():
             name = clause.this.alias_or_name
             if name in scope.sources:
                 raise ToolError(f"Two tables are called {name:.80}. Give each an alias.")
             scope.sources[name] = relation = self.relation(clause.this)
             people = [_seen_as(person, name) for person in relation.people]
+            joined += [name] * (not people and not _is_one_row(clause.this))
             if clause is first:
                 scope.people = people
                 continue
@@ -123,10 +128,15 @@ class Rewriter:
                 continue
             else:
                 scope.people = [person.repeated() for person in (*scope.people, *people)]
-        if scope.people and any(each.is_partial or _has_held(each) for each in scope.sources.values()):
+        if scope.people and not all(each.is_whole for each in scope.sources.values()):
             self.notes.append(
                 "The rows were joined to released figures only, so some found no match or NULL."
             )
+        for name in joined if scope.people else ():
+            # What a person's row was matched with is a fact about that person.
+            source = scope.sources[name]
+            columns = {key: replace(each, tables=frozenset({name})) for key, each in source.columns.items()}
+            scope.sources[name] = replace(source, columns=columns)
         self._subqueries(where, scope)
         outer = scope.outer
         if outer and len(outer.people) == len(scope.people) == 1:
@@ -242,27 +252,32 @@ class Rewriter:
         """Have the grouping judged, and make `select` read what was released."""
         if _free_columns(select):
             raise ToolError(f"That subquery would give each row a figure of its own. {_JOIN_INSTEAD}")
-        if _grouping_sets(select):
-            raise ToolError("The Shield does not check ROLLUP or CUBE. Ask for the totals with UNION ALL.")
-        calls = [call for part in _after_grouping(select) for call in aggregates_in(part)]
-        for node in (*labels, *calls):
+        calls = list(dict.fromkeys(call for part in _after_grouping(select) for call in aggregates_in(part)))
+        # Copies, since a subquery inside is rewritten, and the originals must still be found.
+        nodes = [exp.paren(each) for each in (*labels, *calls)]
+        for node in nodes:
             if any(isinstance(each, exp.Window) for each in own_nodes(node)):
                 raise ToolError("Put the window in a subquery, and group its result.")
             self._subqueries(node, scope)
-        traces = [scope.trace(label) for label in labels]
-        if identifiers := sorted(Trace.of(traces).identifiers):
+        traced = [(node, scope.trace(node)) for node in nodes[: len(labels)]]
+        if identifiers := sorted(Trace.of(trace for _, trace in traced).identifiers):
             raise ToolError(
                 f"A label cannot be made from an identifier, as {listed(identifiers)} is. "
                 "Group by another column, or count the distinct values."
             )
-        figures = [self._figure(call, scope) for call in dict.fromkeys(calls)]
+        figures = [
+            _figure(node.this, _name_of(call), scope)
+            for call, node in zip(calls, nodes[len(labels) :], strict=True)
+        ]
         rows = exp.Select(**{key: select.args.pop(key, None) for key in ("from_", "joins", "where")})
-        released = self._release(
-            Grouping(rows, scope.people, list(zip(labels, traces, strict=True)), figures)
-        )
-        self._released[id(released.source)] = released.relation
-        nodes = [each.copy() for each in (*labels, *(figure.call for figure in figures))]
-        names = dict(zip(nodes, released.relation.columns, strict=True))
+        inner = (each for node in (rows, *nodes) for each in node.find_all(exp.Select))
+        if any(each.meta.get("table") and not each.meta.get("is_followed") for each in inner):
+            raise ToolError("The Shield could not follow a subquery in that place. Put it in a CTE.")
+        sets = tuple(tuple(map(labels.index, each)) for each in _grouping_sets(select))
+        released = self._released_as(Grouping(rows, scope.people, traced, figures, sets))
+        if not released.relation.is_whole and not sets and not select.args.get("having"):
+            self._totals(select, Grouping(rows, scope.people, [], []), dict(zip(calls, figures, strict=True)))
+        names = dict(zip((each.copy() for each in (*labels, *calls)), released.relation.columns, strict=True))
         for part in _after_grouping(select):
             _substitute(part, names, released.source.alias)
         for column in (each for part in _after_grouping(select) for each in part.find_all(exp.Column)):
@@ -273,21 +288,25 @@ class Rewriter:
         select.set("from_", exp.From(this=released.source))
         select.set("where", having and exp.Where(this=having.this))
 
-    def _figure(self, call: exp.Expr, scope: Scope) -> Figure:
-        aggregate = read_aggregate(call)
-        traces = [scope.trace_argument(each) for each in aggregate.arguments]
-        trace = traces[0] if len(traces) == 1 else Trace.of(traces)
-        if aggregate.kind == "count":
-            trace = Trace(tables=trace.tables)
-        elif aggregate.kind != "distinct" and trace.identifiers:
-            raise ToolError(
-                f"{listed(sorted(trace.identifiers))} is an identifier, so it can only be counted."
-            )
-        if isinstance(call.parent, exp.Query) or not (alias := call.find_ancestor(exp.Alias, exp.Query)):
-            alias = None
-        is_named = isinstance(alias, exp.Alias) and not alias.alias.startswith("_col_")
-        name = alias.alias if alias and is_named else function_of(call).sql(identify=False).partition("(")[0]
-        return Figure(call, aggregate, trace, name.lower() if not is_named else name)
+    def _released_as(self, grouping: Grouping) -> Released:
+        released = self._release(grouping)
+        self._released[id(released.source)] = released.relation
+        return released
+
+    def _totals(self, select: exp.Select, whole: Grouping, figures: dict[exp.Expr, Figure]) -> None:
+        """`sum(count(*)) OVER ()` takes in groups that are held back, so it is judged as a figure itself."""
+        for window in [
+            each for part in select.selects for each in own_nodes(part) if isinstance(each, exp.Window)
+        ]:
+            figure = figures.get(window.this.this) if isinstance(window.this, exp.Sum) else None
+            if figure is None or len(list(window.iter_expressions())) > 1:
+                continue
+            if figure.aggregate.kind == "count" or isinstance(function_of(figure.call), exp.Sum):
+                total = self._released_as(replace(whole, figures=[figure]))
+                [name] = total.relation.columns
+                inner = exp.select(exp.alias_(exp.column(name, total.source.alias, quoted=True), name))
+                inner.set("from_", exp.From(this=total.source))
+                window.replace(exp.Subquery(this=inner))
 
     def _combined(self, node: exp.SetOperation, outer: Scope | None) -> Relation:
         left, right = (self.relation(side, outer) for side in (node.this, node.expression))
@@ -358,21 +377,61 @@ class Rewriter:
         return f"{OURS}{next(self._numbers)}"
 
 
+def _figure(call: exp.Expr, name: str, scope: Scope) -> Figure:
+    aggregate = read_aggregate(call)
+    traces = [scope.trace_argument(each) for each in aggregate.arguments]
+    trace = traces[0] if len(traces) == 1 else Trace.of(traces)
+    if aggregate.kind == "count":
+        trace = Trace(tables=trace.tables)
+    elif aggregate.kind != "distinct" and trace.identifiers:
+        raise ToolError(f"{listed(sorted(trace.identifiers))} is an identifier, so it can only be counted.")
+    return Figure(call, aggregate, trace, name)
+
+
+def _name_of(call: exp.Expr) -> str:
+    """What the model would know it by."""
+    alias = call.find_ancestor(exp.Alias, exp.Query)
+    if isinstance(alias, exp.Alias) and not alias.alias.startswith("_col_"):
+        return alias.alias
+    function = function_of(call)
+    name = function.name if isinstance(function, exp.Anonymous) else function.sql("duckdb").partition("(")[0]
+    return (
+        f"{name.lower()}({', '.join(dict.fromkeys(each.name for each in call.find_all(exp.Column))) or '*'})"
+    )
+
+
 def _labels(select: exp.Select) -> list[exp.Expr] | None:
     """What it groups by, which is nothing for a plain aggregate. None if it does not group."""
     group, distinct = select.args.get("group"), select.args.get("distinct")
     plain = [each.unalias() for each in select.selects if not aggregates_in(each)]
     if group is not None:
         labels = [each for each in plain if not each.find(exp.Window)] if group.args.get("all") else []
-        return list(dict.fromkeys(each.unnest() for each in (*labels, *group.expressions)))
+        written = [each for labels in _grouping_sets(select) for each in labels] or group.expressions
+        return list(dict.fromkeys(each.unnest() for each in (*labels, *written)))
     if any(aggregates_in(part) for part in _after_grouping(select)) or select.args.get("having"):
         return []
     return list(dict.fromkeys(plain)) if distinct and not distinct.args.get("on") else None
 
 
-def _grouping_sets(select: exp.Select) -> bool:
+def _grouping_sets(select: exp.Select) -> list[list[exp.Expr]]:
+    """The labels of each grouping that ROLLUP, CUBE or GROUPING SETS stand for. Empty without those."""
     group = select.args.get("group")
-    return bool(group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets))
+    if group is None or not group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
+        return []
+    choices: list[list[list[exp.Expr]]] = []
+    for item in group.iter_expressions():
+        parts = [
+            each.expressions if isinstance(each, exp.Tuple) else [each.unnest()] for each in item.expressions
+        ]
+        if isinstance(item, exp.Rollup):
+            choices.append([sum(parts[:count], []) for count in range(len(parts) + 1)])
+        elif isinstance(item, exp.Cube):
+            choices += [[[], part] for part in parts]
+        else:
+            choices.append(parts if isinstance(item, exp.GroupingSets) else [[item.unnest()]])
+    if math.prod(map(len, choices)) > _MOST_SETS:
+        raise ToolError(f"The Shield checks at most {_MOST_SETS} grouping sets. Ask for fewer totals.")
+    return [sum(chosen, []) for chosen in itertools.product(*choices)]
 
 
 def _after_grouping(select: exp.Select) -> list[exp.Expr]:
@@ -460,10 +519,6 @@ def _seen_as(person: Person, table: str) -> Person:
 
 def _own(name: str) -> exp.Expr:
     return exp.column(name, quoted=True)
-
-
-def _has_held(relation: Relation) -> bool:
-    return any(trace.is_held for trace in relation.columns.values())
 
 
 def _is_one_row(source: exp.Expr) -> bool:

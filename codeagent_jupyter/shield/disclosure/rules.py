@@ -5,12 +5,12 @@ from __future__ import annotations
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import pairwise
 from typing import Any
 
-from .evidence import Evidence, Facts, Group, Value
+from .evidence import EXACT_ROWS, Evidence, Facts, Group, Value
 from .ledger import PEOPLE, Ledger, PersonSet, Topic
 from .relations import Person
 
@@ -38,6 +38,18 @@ class Verdicts:
     held: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
     """Why, by figure."""
     replaced: set[int] = field(default_factory=set)
+    true: list[list[Value]] = field(default_factory=list)
+    """Every group as it is, for the user."""
+
+    def extend(self, other: Verdicts, positions: list[int | None]) -> None:
+        """`positions` say where each of our labels is among the other's, if it has it."""
+        width = sum(at is not None for at in positions)
+        for ours, theirs in ((self.rows, other.rows), (self.true, other.true)):
+            ours += [[Value() if at is None else row[at] for at in positions] + row[width:] for row in theirs]
+        self.hidden |= other.hidden
+        self.replaced |= other.replaced
+        for at, reasons in other.held.items():
+            self.held[at] |= reasons
 
 
 @dataclass
@@ -52,7 +64,7 @@ class _Cell:
 class Rules:
     """`rare(column, values)` gives the values that few people hold in a registered table.
 
-    `sizes` gives the row counts of the tables read, which the model is told with their names.
+    `sizes` are the row counts of the tables read, which the model is told with their names.
     """
 
     def __init__(
@@ -61,14 +73,18 @@ class Rules:
         k: int,
         ledger: Ledger,
         rare: Callable[[str, Collection[Any]], Collection[Any]],
-        sizes: Callable[[], Collection[int]],
+        sizes: Collection[int],
     ) -> None:
         self._evidence, self._k, self._ledger, self._rare, self._sizes = evidence, k, ledger, rare, sizes
         self._figures = evidence.grouping.figures
+        self._is_large = sum(sizes) > EXACT_ROWS
 
     def apply(self) -> Verdicts:
-        groups = sorted(self._evidence.groups(), key=lambda group: (group.rows, str(group.key)))
+        groups = sorted(
+            self._evidence.groups(is_large=self._is_large), key=lambda group: (group.rows, str(group.key))
+        )
         self._evidence.gather([each for each in groups if self._is_in_doubt(each)], exact=True, only=True)
+        self._sharpen([each for each in groups if not each.is_exact and not self._is_small(each)])
         hidden = {id(group): "few" for group in groups if self._is_small(group)}
         named = [group for group in groups if id(group) not in hidden]
         for series, term in (each for made in self._evidence.made for each in made):
@@ -94,6 +110,8 @@ class Rules:
         # In the order of their sizes, the rows would tell of counts that are held back.
         width = len(self._evidence.grouping.labels)
         verdicts.rows.sort(key=lambda row: [_sortable(label) for label in row[:width]])
+        verdicts.true = [[*group.labels, *group.figures] for group in groups]
+        verdicts.true.sort(key=lambda row: [_sortable(label) for label in row[:width]])
         return verdicts
 
     def _is_small(self, group: Group) -> bool:
@@ -102,10 +120,20 @@ class Rules:
     def _is_in_doubt(self, group: Group) -> bool:
         if group.is_exact or group.rows < self._k:
             return False
-        judged = (self._judge(at, group) for at in range(len(self._figures)))
-        return self._is_small(group) or any(
-            reason or value is not own for (value, reason), own in zip(judged, group.figures, strict=True)
-        )
+        return self._is_small(group) or any(self._judge(at, group)[1] for at in range(len(self._figures)))
+
+    def _sharpen(self, groups: list[Group]) -> None:
+        """A bucket's value is safe to give, but the model is told that it has the k-th person's."""
+        for at, figure in enumerate(self._figures):
+            series = self._evidence.own[at][0]
+            for end in ("min", "max") if figure.aggregate.kind in ("min", "max", "quantile") else ():
+                bounds = [(each, each.facts[0][series]) for each in groups if not each.is_exact]
+                loose = [
+                    group
+                    for group, facts in bounds
+                    if self._judge(at, group)[0] is (facts.kth_low if end == "min" else facts.kth_high)
+                ]
+                self._evidence.sharpen(loose, series, end)
 
     def _cells(self, at: int, groups: list[Group], hidden: dict[int, str]) -> list[_Cell]:
         cells = []
@@ -124,6 +152,9 @@ class Rules:
         """The figure or what takes its place, and why it is held back if it is."""
         k, kind, value = self._k, self._figures[at].aggregate.kind, group.figures[at]
         for facts in group.facts:
+            # A join can weight one person by repeating their row.
+            if facts[0].alike and kind in ("count", "mean") and self._is_lopsided(facts[0], group):
+                return value, "flag"
             for own in (facts[series] for series in self._evidence.own[at]):
                 if own.units < k or (kind in ("count", "distinct", "mean") and 0 < own.nonzero < k):
                     return value, "few"
@@ -198,6 +229,7 @@ class Rules:
                 # Sums of different rows do not subtract, but counts of people and repeated values do.
                 by_rows = kind != "distinct" and trace.tables <= {person.row_table}
                 for topic, each in found.items():
+                    each = replace(each, rows=each.people) if kind == "distinct" else each
                     yield (position, series, topic), each if by_rows else each.without_rows()
 
     def _subtract(self, at: int, cells: list[_Cell]) -> None:
@@ -229,10 +261,12 @@ class Rules:
                 ledger.add(topic, each)
         for topic, each in implied:
             ledger.add(topic, each, is_released=False)
+        for (_, _, topic), each in _pooled([cell for cell in cells if not cell.reason]).items():
+            ledger.combine(topic, each)
 
     def _is_near(self, topic: Topic, new: PersonSet) -> bool:
         is_count = topic[0].startswith(("(people", "(rows"))
-        if is_count and any(0 < size - new.row_count < self._k for size in self._sizes()):
+        if is_count and any(0 < size - new.row_count < self._k for size in self._sizes):
             return True
         return self._ledger.near(topic, new, self._k) is not None
 
@@ -257,10 +291,14 @@ class Rules:
                     implied += [(topic, known - part) for key, part in rest.items() if key[2] == topic]
         if not is_exposed:
             return False
-        useful = (
-            cell for cell in shown if all(key in cell.sets and cell.sets[key].row_count for key in lacking)
-        )
-        next(useful, shown[0]).reason = "secondary"
+        # To hold back what the model already has would hide nothing.
+        min(
+            shown,
+            key=lambda cell: (
+                self._are_released([cell]),
+                not all(key in cell.sets and cell.sets[key].row_count for key in lacking),
+            ),
+        ).reason = "secondary"
         return True
 
     def _are_released(self, cells: list[_Cell]) -> bool:

@@ -34,7 +34,10 @@ class Scope:
         return self.outer.column(node)
 
     def is_key(self, node: exp.Expr) -> bool:
-        return isinstance(node := node.unnest(), exp.Column) and self.column(node).is_key
+        node = node.unnest()
+        if isinstance(node, exp.Coalesce):
+            return all(map(self.is_key, node.iter_expressions()))
+        return isinstance(node, exp.Column) and self.column(node).is_key
 
     def trace(self, node: exp.Expr) -> Trace:
         if isinstance(node, exp.Column):
@@ -45,6 +48,9 @@ class Scope:
             return self.trace(node.this)
         if isinstance(node, exp.Case | exp.If):
             return self._choice(node)
+        if isinstance(node, exp.Window):
+            order = (self.trace(each).as_test() for each in node.iter_expressions() if each is not node.this)
+            return replace(Trace.of([self.trace(node.this), *order]), terms=())
         parts = [(child, self.trace(child)) for child in node.iter_expressions()]
         trace = Trace.of(each for _, each in parts)
         personal = [child for child, each in parts if each.is_personal]
@@ -54,7 +60,7 @@ class Scope:
             return replace(trace.as_test(), terms=made)
         if isinstance(node, exp.Length | exp.Count) or node.meta.get("pattern"):
             trace = replace(trace, identifiers=frozenset())
-        if isinstance(node, exp.Coalesce) and all(self.is_key(each) for each, _ in parts):
+        if self.is_key(node):
             return replace(trace, is_key=True)
         terms = []
         if isinstance(node, _CLIPS) and personal:

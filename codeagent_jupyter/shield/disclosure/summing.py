@@ -1,0 +1,182 @@
+"""The query that sums up people's rows into facts about each group. It has five steps.
+
+1. Cells: rows, or for speed the rows of one bucket whose values have the same signs.
+2. Units: people, or else the ledger's buckets.
+3. Ranks among a group's units.
+4. Buckets, for the ledger's sketches.
+5. Groups.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from .dialects import TypeKind, as_number, as_text, joined, raw, select
+from .ledger import BUCKETS
+
+
+@dataclass
+class Series:
+    """One value for each row, which is NULL where the row does not contribute. The first is always 1."""
+
+    node: exp.Expr
+    kind: TypeKind = "number"
+    is_summed: bool = False
+    is_ranked: bool = False
+    is_sketched: bool = False
+    is_shaped: bool = False
+    """Whether its range, and its most common value, are wanted."""
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind not in ("text", "date")
+
+
+class FactsQuery:
+    """Over rows with the `labels`, a person `p`, hashes `h` and `r` of person and row, and values `v0`...
+
+    `final` has the columns of its result, after the labels. `sketch` names the numbers that the column of
+    that name has for each bucket, and `sets` says which four of them make each set.
+    """
+
+    def __init__(self, labels: list[str], dialect: str, k: int, *, exact: bool, has_row: bool) -> None:
+        self._labels, self._dialect, self._k = labels, dialect, k
+        self.is_exact, self._has_row = exact, has_row
+        self._signs: dict[str, str] = {}
+        self._cell = {"1" if exact else "count(*)": "n"}
+        self._unit: dict[str, str] = {}
+        self._ranks: dict[str, str] = {}
+        self._bucket: dict[str, str] = {}
+        self.sketch: list[str] = []
+        self.sets: dict[tuple[int, str], list[str]] = {}
+        self.final = {"sketch": ""}
+
+    def add(self, at: int, series: Series) -> None:
+        value = as_number(f"v{at}", series.kind)
+        if series.kind == "text" and self._dialect == "postgres" and not series.is_ranked:
+            value = f"CAST({value} AS TEXT)"
+        sign = self._sign(value, series) if at else "1"
+        rows = self._rows(f"{sign} IS NOT NULL")
+        self._count(f"units{at}", f"{rows} > 0")
+        if series.is_sketched:
+            self._sketch(at, "all", f"{sign} IS NOT NULL")
+        if series.is_number and at:
+            nonzero = self._rows(f"{sign} <> 0")
+            self._count(f"nonzero{at}", f"{nonzero} > 0")
+            self._count(f"zero{at}", f"{rows} > {nonzero}")
+            if series.is_sketched:
+                self._sketch(at, "nonzero", f"{sign} <> 0")
+        if series.is_summed and series.is_number:
+            part = self._of_cell("sum", value) if at else "n"
+            size = self._of_unit(f"sum(abs(CAST({part} AS DOUBLE PRECISION)))")
+            self._total(f"total{at}", "sum", size)
+            self._total(f"top_two{at}", "sum", f"CASE WHEN {self._rank(size, 'DESC')} <= 2 THEN {size} END")
+        if series.is_shaped:
+            low, high = self._end("min", value), self._end("max", value)
+            self._total(f"low{at}", "min", low)
+            self._total(f"high{at}", "max", high)
+            self._total(f"alike{at}", "max", self._alike(low, high))
+        for end, order in (("min", "ASC"), ("max", "DESC")) if series.is_ranked else ():
+            name, own = f"{end}{at}", self._end(end, value if series.kind == "boolean" else f"v{at}")
+            self._total(name, end, f"CASE WHEN {self._rank(own, order)} = {self._k} THEN {own} END")
+            self.final[f"text_{name}"] = as_text(self.final[name], self._dialect)
+            if series.kind == "interval":
+                self.final[name] = as_number(self.final[name], series.kind)
+
+    def add_repeats(self) -> None:
+        """The most people that have the same number of rows."""
+        rows = self._rows("1 IS NOT NULL")
+        self._total("alike0", "max", self._alike(rows, rows))
+        self._total("low0", "min", rows)
+        self._total("high0", "max", rows)
+
+    def figure(self, function: str, at: int, series: Series) -> str:
+        """A count, sum, avg, min or max of a series, from the cells, which saves reading the rows again."""
+        value = as_number(f"v{at}", series.kind)
+        if function in ("min", "max"):
+            return self._total(f"f{function}{at}", function, self._end(function, value))
+        total = self._total(
+            f"sum{at}", "sum", self._of_unit(f"sum({self._of_cell('sum', value) if at else 'n'})")
+        )
+        if function != "avg":
+            return total
+        return f"{total} / {self._total(f'rows{at}', 'sum', self._rows(f'{self._sign(value, series)} IS NOT NULL'))}"
+
+    def over(self, rows: exp.Select, where: str) -> exp.Select:
+        labels, bucket = self._labels, f"h & {BUCKETS - 1}"
+        unit = ["b", "p"] if self.is_exact else ["b"]
+        keys = [*labels, f"{bucket} AS b", *unit[1:], *_named(self._signs)]
+        cells = select([*keys, *_named(self._cell)], rows)
+        cells.set("where", exp.Where(this=raw(where)) if where else None)
+        if not self.is_exact:
+            cells.group_by(*(raw(str(at + 1)) for at in range(len(keys))), copy=False)
+        units = select([*labels, "b", *_named(self._unit)], cells, by=[*labels, *unit])
+        ranked = select([*labels, "b", *self._unit.values(), *_named(self._ranks)], units)
+        totals = [f"{sql} AS {name}" for name, sql in self._bucket.items()]
+        buckets = select([*labels, "b", *totals], ranked, by=[*labels, "b"])
+        numbers = " || ' ' || ".join(f"CAST({name} AS TEXT)" for name in ("b", *self.sketch))
+        self.final["sketch"] = joined(numbers, self._dialect)
+        texts = [as_text(name, self._dialect) for name in labels]
+        return select([*texts, *self.final.values()], buckets, by=labels)
+
+    def _sign(self, value: str, series: Series) -> str:
+        sql = f"CASE WHEN {value} IS NOT NULL THEN 1 END"
+        if series.is_number:
+            sql = f"CASE WHEN {value} > 0 THEN 1 WHEN {value} < 0 THEN -1 WHEN {value} = 0 THEN 0 END"
+        if series.is_number and self._dialect == "duckdb":
+            sql = f"sign({value})"
+        return self._signs.setdefault(sql, f"g{len(self._signs)}")
+
+    def _sketch(self, at: int, part: str, test: str) -> None:
+        def summed(name: str) -> str:
+            return self._of_unit(f"sum(CASE WHEN {test} THEN {self._of_cell('sum', name)} ELSE 0 END)")
+
+        rows = self._rows(test)
+        of_people = [rows, summed("h")]
+        if self.is_exact:
+            of_people = [f"CASE WHEN {rows} > 0 THEN {x} ELSE 0 END" for x in (1, self._end("min", "h"))]
+        names = {sql: name for name, sql in self._bucket.items() if name in self.sketch}
+        self.sets[at, part] = []
+        for each in (*of_people, rows, summed("r" if self._has_row else "h")):
+            if (sql := f"coalesce(sum({each}), 0)") not in names:
+                self.sketch.append(names.setdefault(sql, f"s{len(self.sketch)}"))
+                self._bucket[names[sql]] = sql
+            self.sets[at, part].append(names[sql])
+
+    def _of_cell(self, function: str, value: str) -> str:
+        return self._cell.setdefault(
+            value if self.is_exact else f"{function}({value})", f"c{len(self._cell)}"
+        )
+
+    def _of_unit(self, sql: str) -> str:
+        return self._unit.setdefault(sql, f"u{len(self._unit)}")
+
+    def _rows(self, test: str) -> str:
+        return self._of_unit(f"sum(CASE WHEN {test} THEN n ELSE 0 END)")
+
+    def _end(self, end: str, value: str) -> str:
+        return self._of_unit(f"{end}({self._of_cell(end, value)})")
+
+    def _window(self, function: str, *, within: tuple[str, ...] = (), order: str = "") -> str:
+        names = ", ".join([*self._labels, *within])
+        sql = f"{function} OVER ({f'PARTITION BY {names}' if names else ''} {order})"
+        return self._ranks.setdefault(sql, f"w{len(self._ranks)}")
+
+    def _rank(self, name: str, order: str) -> str:
+        return self._window("row_number()", order=f"ORDER BY {name} {order} NULLS LAST")
+
+    def _alike(self, low: str, high: str) -> str:
+        return self._window(f"count(CASE WHEN {low} = {high} THEN 1 END)", within=(low,))
+
+    def _count(self, name: str, test: str) -> None:
+        self._total(name, "sum", f"CASE WHEN {test} THEN 1 ELSE 0 END")
+
+    def _total(self, name: str, function: str, sql: str) -> str:
+        self._bucket[name] = f"{function}({sql})"
+        return self.final.setdefault(name, f"{function}({name})")
+
+
+def _named(columns: dict[str, str]) -> list[str]:
+    return [f"{sql} AS {name}" for sql, name in columns.items()]

@@ -1,0 +1,60 @@
+"""Frames that code made from a protected one."""
+
+import pandas as pd
+import pytest
+
+from codeagent_jupyter.core.errors import ToolError
+
+
+@pytest.mark.parametrize("value", ["age", "cost", "name", "ward"])
+def test_one_persons_value_repeated_down_a_column_is_held_back(ask_frames, frames, value):
+    patients = frames["patients"]
+    ask_frames.derive("df", patients.assign(top=patients[value][0]))
+    assert ask_frames.rows("SELECT top, count(*) FROM df GROUP BY top") == []
+    assert ask_frames.value("SELECT max(top) FROM df") is None
+    if value in ("age", "cost"):
+        assert ask_frames.rows("SELECT avg(top), avg(top + bmi) FROM df") == [(None, None)]
+        assert ask_frames.rows("SELECT DISTINCT top + 1 FROM df") == []
+
+
+def test_so_is_each_groups_own_maximum(ask_frames, frames):
+    patients = frames["patients"]
+    ask_frames.derive("df", patients.assign(top=patients.groupby("sex").bmi.transform("max")))
+    assert ask_frames.rows("SELECT sex, avg(top) FROM df GROUP BY 1 ORDER BY 1") == [("F", None), ("M", None)]
+
+
+def test_bands_flags_and_clusters_are_labels(ask_frames, frames):
+    patients = frames["patients"].query("age < 80")
+    made = patients.assign(
+        decade=patients.age // 10 * 10, band=pd.cut(patients.age, [0, 50, 200]), old=patients.age > 50
+    )
+    ask_frames.derive("df", made)
+    for label, count in {"decade": 6, "band": 2, "old": 2, "ward": 4, "admitted.year()": 1}.items():
+        release = ask_frames(
+            f"SELECT {label.replace('admitted.year()', 'year(admitted)')}, avg(bmi) FROM df GROUP BY 1"
+        )
+        assert release.is_whole, release.notes
+        assert len(release.told.rows) == count
+
+
+def test_a_column_name_is_a_label(ask_frames, frames):
+    ask_frames.derive("df", pd.get_dummies(frames["patients"].ward), hidden=frozenset({"ICU"}))
+    assert ask_frames.value("SELECT sum(B) FROM df") == 100
+    for sql in ("SELECT *, count(*) FROM df GROUP BY ALL", "SELECT sum(IC) FROM df", "SELECT sum(x) FROM df"):
+        with pytest.raises(ToolError) as raised:
+            ask_frames(sql)
+        assert "ICU" not in str(raised.value)
+
+
+@pytest.mark.parametrize("dropped", [[], ["pid"]], ids=["with a key", "with none"])
+def test_subtraction_is_followed_into_other_frames(ask_frames, frames, dropped):
+    patients = frames["patients"].drop(columns=dropped)
+    ask_frames.variables["patients"] = patients
+    ask_frames.shield.protect("patients", patients)
+    assert ask_frames.value("SELECT sum(bmi) FROM patients") is not None
+    young = patients[patients.age < 100].sort_values("bmi").reset_index(drop=True)
+    for frame, column in [(young, "bmi"), (young.assign(copy=young.bmi), "copy"), (young[["bmi"]], "bmi")]:
+        ask_frames.derive("df", frame)
+        assert ask_frames.value(f'SELECT sum("{column}") FROM df') is None
+    ask_frames.derive("df", patients[patients.age < 60])
+    assert ask_frames.value("SELECT sum(bmi) FROM df") is not None

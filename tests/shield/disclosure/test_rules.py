@@ -1,0 +1,204 @@
+"""Each rule, in each engine. See `hospital` for the people."""
+
+import pytest
+
+from codeagent_jupyter.core.errors import ToolError
+from codeagent_jupyter.shield.disclosure import evidence, rules
+
+HIV = "CASE WHEN hiv THEN 1 ELSE 0 END"
+
+
+@pytest.fixture(params=["by person", "by bucket"])
+def ask(ask, request, monkeypatch):
+    """The cheap bounds for large tables must give the same verdicts."""
+    if request.param == "by bucket":
+        for module in (evidence, rules):
+            monkeypatch.setattr(module, "EXACT_ROWS", 0)
+    return ask
+
+
+def test_a_figure_rests_on_k_people(ask, frames):
+    assert ask.value("SELECT avg(bmi) FROM patients WHERE pid < 50004") is None
+    expected = frames["patients"].bmi[10:15].mean()
+    assert ask.value("SELECT avg(bmi) FROM patients WHERE pid BETWEEN 50010 AND 50014") == pytest.approx(
+        expected
+    )
+
+
+def test_nobody_reads_like_a_few(ask):
+    for form in ("SELECT count(*) FROM patients WHERE {}", "SELECT sex FROM patients WHERE {} GROUP BY sex"):
+        assert ask.text(form.format("age = 103")) == ask.text(form.format("age = 104"))
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT avg(fee) FROM visits WHERE kind = 'dialysis'",
+        "SELECT avg(age) FROM patients JOIN visits USING (pid) WHERE kind = 'dialysis'",
+        "WITH old AS (SELECT * FROM patients WHERE age > 100) SELECT avg(bmi) FROM old, wards",
+        "SELECT avg(b.bmi) FROM patients a, patients b WHERE b.age > 100",
+        "SELECT avg(bmi) FROM ("
+        + " UNION ALL ".join(["SELECT bmi FROM patients WHERE age > 100"] * 6)
+        + ") t",
+        "SELECT avg(bmi) FROM (SELECT bmi FROM patients ORDER BY age DESC LIMIT 4) t",
+    ],
+)
+def test_repeated_rows_are_still_one_person(ask, sql):
+    assert ask.value(sql) is None
+
+
+def test_each_aggregate_counts_the_rows_that_contribute(ask):
+    [row] = ask.rows(
+        "SELECT count(*), avg(bmi) FILTER (WHERE age > 100), sum(CASE WHEN age > 100 THEN bmi ELSE 0 END), "
+        "avg(CASE WHEN pid < 50003 THEN bmi END), sum(bmi * (age - age % 100)), count(nullif(age, 103)) FROM patients"
+    )
+    assert row == (400, None, None, None, None, None)
+
+
+def test_a_flag_needs_k_yeses_and_k_noes_or_none(ask):
+    sql = "SELECT sum({}) FROM patients WHERE ward = '{}'"
+    assert [ask.value(sql.format(HIV, ward)) for ward in "ABD"] == [None, 6, 0]
+    assert ask.value(sql.format(f"1 - {HIV}", "A")) is None
+    assert ask.value(sql.format("CASE WHEN hiv THEN 2 ELSE 1 END", "A")) is None
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "bmi + CASE WHEN age > 100 THEN bmi ELSE 0 END",
+        "CASE WHEN age > 100 THEN bmi ELSE 1000 END",
+        "bmi + bmi * (age - age % 100)",
+        "coalesce(nullif(age, 103), 50)",
+        "bmi + coalesce(w, 0)",
+    ],
+)
+def test_no_expression_weights_one_person(ask, value):
+    rows = "patients LEFT JOIN (SELECT 103 AS a, 7 AS w) v ON age = a"
+    assert ask.value(f"SELECT sum({value}) FROM {rows}") is None
+    assert ask.value(f"WITH t AS (SELECT {value} AS x FROM {rows}) SELECT sum(x) FROM t") is None
+
+
+def test_no_join_weights_one_person(ask):
+    twice = "(SELECT 103 AS a UNION ALL SELECT 103) v"
+    assert ask.value(f"SELECT sum(bmi) FROM patients LEFT JOIN {twice} ON age = a") is None
+
+
+def test_a_dominated_sum_is_held_back(ask, frames):
+    held = ask("SELECT sum(cost), avg(cost), sum(-cost) FROM patients")
+    assert held.told.rows == [(None, None, None)]
+    assert "one or two people" in held.notes[0]
+    expected = frames["patients"].query("ward == 'B'").cost.sum()
+    assert ask.value("SELECT sum(cost) FROM patients WHERE ward = 'B'") == pytest.approx(expected)
+
+
+def test_dominance_is_by_person_and_not_by_row(ask):
+    weighted = "CASE WHEN pid = 50007 THEN 1 ELSE 0 END"
+    assert ask.value(f"SELECT count(*) FROM visits WHERE {weighted} = 1") is None
+    rows = "(SELECT fee * fee * fee * fee AS x FROM visits WHERE kind = 'dialysis' OR fee < 12) t"
+    assert "one or two people" in ask.text(f"SELECT sum(x) FROM {rows}")
+
+
+def test_an_extreme_becomes_the_kth_persons_value_and_says_so(ask, frames):
+    release = ask("SELECT max(cost), min(bmi) FROM patients")
+    patients = frames["patients"]
+    assert release.told.rows == [(patients.cost.nlargest(5).iloc[-1], patients.bmi.nsmallest(5).iloc[-1])]
+    assert release.true.rows == [(patients.cost.max(), patients.bmi.min())]
+    assert release.marks == {(0, 0): "replaced", (0, 1): "replaced"}
+    assert "replaced" in release.notes[0]
+    rows = frames["visits"].query("fee < 80.01")
+    highest = rows.groupby("pid").fee.max().nlargest(5).iloc[-1]
+    assert ask.value("SELECT max(fee) FROM visits WHERE fee < 80.01") == highest
+
+
+def test_an_extreme_of_a_small_group_is_not_its_other_end(ask):
+    assert ask.value("SELECT max(bmi) FROM patients WHERE pid < 50005") is None
+
+
+def test_an_outer_quantile_is_an_extreme(ask, frames):
+    if "sqlite" in type(ask.variables["db"]).__module__:
+        pytest.skip("SQLite has no quantiles")
+    quantile = "percentile_cont({}) WITHIN GROUP (ORDER BY cost)".format
+    cost = frames["patients"].cost
+    [row] = ask.rows(f"SELECT {quantile(0.5)}, {quantile(0.999)} FROM patients")
+    assert row == (pytest.approx(cost.median()), cost.nlargest(5).iloc[-1])
+
+
+def test_a_label_is_shared_by_k_people(ask):
+    assert ask.rows("SELECT DISTINCT ward FROM patients ORDER BY 1") == [("A",), ("B",), ("C",), ("D",)]
+    assert ask.rows("SELECT DISTINCT kind FROM visits ORDER BY 1") == [("gp",), ("lab",), ("scan",)]
+
+
+def test_a_hidden_group_takes_another_with_it_for_good(ask):
+    sql = "SELECT ward, count(*) FROM patients GROUP BY ward ORDER BY ward"
+    release = ask(sql)
+    assert release.told.rows == [("A", None), ("B", 100), ("C", 100), ("D", 100)] == ask.rows(sql)
+    assert release.true.rows == [("A", 99), ("B", 100), ("C", 100), ("D", 100), ("ICU", 1)]
+    assert release.marks == {(0, 1): "held", (4, 0): "held", (4, 1): "held"}
+    assert ask.value("SELECT count(*) FROM patients WHERE ward = 'A'") is None
+
+
+def test_no_line_of_a_crosstab_has_just_one_hidden_cell(ask):
+    rows = ask.rows("SELECT ward, sex, count(*) FROM patients GROUP BY 1, 2")
+    held = [(ward, sex) for ward, sex, count in rows if count is None]
+    assert held
+    assert all({(ward, "F"), (ward, "M")} <= set(held) for ward, _ in held)
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        "SELECT sum(bmi) FROM patients WHERE age < 100",
+        "SELECT avg(2 * bmi) FROM patients WHERE pid > 50003",
+        "SELECT sum(CASE WHEN age < 100 THEN bmi END) FROM patients",
+        "SELECT sum(bmi) FROM patients, wards WHERE age < 100",
+        "SELECT sum(b) FROM (SELECT pid, max(bmi) AS b FROM patients WHERE age < 100 GROUP BY pid) t",
+    ],
+)
+def test_nearly_the_same_people_are_not_released_twice(ask, second):
+    total = ask.value("SELECT sum(bmi) FROM patients")
+    assert ask.value(second) is None
+    assert ask.value("SELECT sum(bmi) FROM patients") == pytest.approx(total)
+    assert ask.value("SELECT sum(age) FROM patients WHERE age < 100") is not None
+    assert ask.value("SELECT sum(bmi) FROM patients WHERE pid >= 50005") is not None
+
+
+def test_sets_of_one_size_are_told_apart(ask):
+    assert ask.value("SELECT sum(bmi) FROM patients WHERE pid BETWEEN 50010 AND 50109") is not None
+    assert ask.value("SELECT sum(bmi) FROM patients WHERE pid BETWEEN 50011 AND 50110") is None
+    assert ask.value("SELECT sum(bmi) FROM patients WHERE pid BETWEEN 50210 AND 50309") is not None
+
+
+def test_one_persons_rows_cannot_be_subtracted(ask):
+    assert ask.value("SELECT sum(fee) FROM visits") is not None
+    assert ask.value("SELECT sum(fee) FROM visits WHERE kind <> 'dialysis'") is None
+
+
+def test_the_size_of_a_table_counts_as_released(ask):
+    assert ask.value("SELECT count(*) FROM patients WHERE age < 100") is None
+
+
+def test_groups_do_not_add_up_to_nearly_a_total(ask):
+    ask("SELECT sum(bmi) FROM patients")
+    sums = [row[1] for row in ask.rows("SELECT ward, sum(bmi) FROM patients WHERE age < 100 GROUP BY 1")]
+    assert sums.count(None) == 2
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3, 4), (1, 2, 3, 4, 0), (1, 2, 0, 3, 4)])
+def test_nor_do_parts_that_are_asked_for_one_by_one(ask, order):
+    tests = ["1 = 1", *(f"ward = '{ward}'" for ward in "ABCD")]
+    sums = [ask.value(f"SELECT sum(bmi) FROM patients WHERE {tests[at]}") for at in order]
+    assert [each is None for each in sums] == [False] * 4 + [True]
+
+
+def test_overlapping_groups_of_one_query_are_compared(ask):
+    limits = "(SELECT 100 AS top UNION ALL SELECT 200) v"
+    rows = ask.rows(f"SELECT top, sum(bmi) FROM patients JOIN {limits} ON age < top GROUP BY top")
+    assert None in [total for _, total in rows]
+
+
+def test_an_engines_error_is_masked(ask):
+    failing = "SELECT avg(CAST(name AS INTEGER) + abs(-9223372036854775807 - age / age)) FROM patients"
+    with pytest.raises(ToolError) as raised:
+        ask(failing.replace("CAST(name AS INTEGER)", "CASE WHEN CAST(name AS INTEGER) > 0 THEN 1 ELSE 0 END"))
+    assert "withholds" in str(raised.value)
+    assert "Person" not in str(raised.value)
