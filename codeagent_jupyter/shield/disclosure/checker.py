@@ -6,32 +6,29 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from sqlglot import exp
 
 from ...core.errors import ToolError
-from ...sql.checking import CheckedQuery, listed
+from ...sql.checking import CheckedQuery
 from ...sql.engine import Column, EngineError, Result, Table
-from ...sql.engines.local import DataFiles
 from ...sql.kinds import is_database, kind_of
 from ...sql.parsing import limited
 from ...sql.querying import plan
-from ...sql.sources import frame_named
 from ...workspace.variables import Workspace, user_variables
 from ..tables import ProtectedTable
-from .dialects import DIALECTS, aliased, literal, raw, select
+from .dialects import DIALECTS, aliased, literal, raw, run, select
 from .evidence import EXACT_ROWS, Evidence
-from .language import OURS, check_language
+from .language import OURS, RANKS, check_language
 from .ledger import Ledger
 from .registered import rare_values
 from .relations import Grouping, Relation, Trace
-from .release import Release, compared
+from .release import Release, compared, notes_on, reasons_for
 from .rewriting import ROWS, Released, Rewriter
-from .rules import REASONS, Rules, Verdicts
-from .tables import resolved
+from .rules import Rules, Verdicts
+from .tables import protection, resolved
 
 if TYPE_CHECKING:
     from ...tools.query import QueryPlanner
@@ -68,7 +65,6 @@ class Checker:
         self._ledger = _LEDGERS.setdefault(shield, Ledger())
         self._sizes: list[int] | None = None
         self._notes: list[str] = []
-        self._reasons: set[str] = set()
         self._verdicts: list[tuple[Grouping, Verdicts, list[str]]] = []
 
     @property
@@ -90,7 +86,7 @@ class Checker:
             raise ToolError(ROWS)
         notes = tuple(dict.fromkeys(self._notes))
         with _masked():
-            told = replace(self.engine.run(rewritten, limit), columns=columns)
+            told = replace(run(rewritten, self.engine, limit), columns=columns)
         if not any(table.hidden for table in self.protected.values()):
             told = replace(told, notes=self.engine.notes)
         if not notes:
@@ -101,18 +97,12 @@ class Checker:
         except EngineError:
             # Its failing could only be due to what was held back.
             true = told
-        return Release(
-            told,
-            true,
-            compared(told, true, traces),
-            notes,
-            frozenset(at for at, trace in enumerate(traces) if trace.is_held),
-            {
-                "held": "; ".join(_FOR_USER[each] for each in sorted(self._reasons)).format(k=self._k)
-                or "it rests on what was held back",
-                "replaced": f"the model got the value of person {self._k} from that end, or one made from it",
-            },
-        )
+        marks = compared(told, true, traces)
+        held = frozenset(at for at, trace in enumerate(traces) if trace.is_held)
+        why = reasons_for(marks, true, traces, [verdicts for _, verdicts, _ in self._verdicts], self._k)
+        if (held or relation.is_partial) and query.tree.find(exp.Having, exp.Limit, *RANKS):
+            notes += ("HAVING, ranks and LIMIT went by the released figures alone.",)
+        return Release(told, true, marks, notes, held, why)
 
     def rows(self, limit: int) -> PersonRows:
         rewritten, relation, columns = self._rewritten(self._query)
@@ -121,7 +111,7 @@ class Checker:
         names = [exp.column(name, quoted=True) for name in relation.columns]
         wanted = exp.select(*names, *(person.id for person in relation.people)).from_(aliased(rewritten, "t"))
         with _masked():
-            result = self.engine.run(wanted, limit)
+            result = run(wanted, self.engine, limit)
         width, traces = len(columns), relation.columns.values()
         return PersonRows(
             replace(result, columns=columns, rows=[row[:width] for row in result.rows]),
@@ -133,8 +123,10 @@ class Checker:
     def _rewritten(self, query: CheckedQuery) -> tuple[exp.Expr, Relation, tuple[Column, ...]]:
         check_language(query.tree)
         tree = resolved(query.tree, query, self.protected)
+        # Again, since a name may have turned out to stand for a whole row.
+        check_language(tree)
         columns = self._columns(query)
-        self._notes, self._reasons, self._verdicts = [], set(), []
+        self._notes, self._verdicts = [], []
         rewriter = Rewriter(query, self.protected, self._judged)
         with _masked():
             relation = rewriter.relation(tree)
@@ -166,7 +158,7 @@ class Checker:
             )
             part = Rules(evidence, self._k, self._ledger, self._rare, self._row_counts()).apply()
             verdicts.extend(part, [positions.index(at) if at in positions else None for at in every])
-        self._note(grouping, verdicts)
+        self._notes += notes_on(verdicts, [figure.name for figure in grouping.figures], self._k)
         self._verdicts.append((grouping, verdicts, whole.types))
         return self._table(grouping, verdicts, whole.types)
 
@@ -177,13 +169,14 @@ class Checker:
         [(grouping, verdicts, types)] = self._verdicts
         tree, table = resolved(query.tree, query, self.protected), Verdicts(rows=verdicts.true)
         Rewriter(query, self.protected, lambda _: self._table(grouping, table, types)).relation(tree)
-        return self.engine.run(tree, limit)
+        return run(tree, self.engine, limit)
 
     def _table(self, grouping: Grouping, verdicts: Verdicts, types: list[str]) -> Released:
         width = len(grouping.labels)
-        traces = [Trace(is_replaced=trace.is_replaced) for _, trace in grouping.labels] + [
-            Trace(is_figure=True, is_held=at in verdicts.held, is_replaced=at in verdicts.replaced)
-            for at in range(len(grouping.figures))
+        places = [frozenset({(len(self._verdicts) - 1, at)}) for at in range(width + len(grouping.figures))]
+        traces = [
+            Trace(is_figure=at >= width, is_held=at - width in verdicts.held, released=place)
+            for at, place in enumerate(places)
         ]
         names = [f"{OURS}c{at}" for at in range(len(traces))]
         types = types[: len(names)]
@@ -205,24 +198,6 @@ class Checker:
             source, Relation(dict(zip(names, traces, strict=True)), is_partial=bool(verdicts.hidden))
         )
 
-    def _note(self, grouping: Grouping, verdicts: Verdicts) -> None:
-        k, by_reason = self._k, dict[str, list[str]]()
-        if "few" in verdicts.hidden:
-            self._notes.append(f"Groups of fewer than {k} people are left out. Merge them to include them.")
-        if "made" in verdicts.hidden:
-            self._notes.append(f"A group is left out, because {REASONS['made'].format(k=k)}.")
-        for at, reasons in sorted(verdicts.held.items()):
-            for reason in sorted(reasons):
-                by_reason.setdefault(reason, []).append(grouping.figures[at].name)
-        for reason, names in by_reason.items():
-            self._notes.append(f"Held back in {_listed(names)}: {REASONS[reason].format(k=k)}.")
-        if names := [grouping.figures[at].name for at in sorted(verdicts.replaced)]:
-            self._notes.append(
-                f"In {_listed(names)}, a value with fewer than {k} people at or beyond it "
-                f"is replaced by that of person number {k} from that end. The true one is further out."
-            )
-        self._reasons |= verdicts.hidden | by_reason.keys()
-
     def _rare(self, column: str, values: Collection[Any]) -> Collection[Any]:
         origins = {each.name: each for table in self.protected.values() for each in table.origins}
         # Code can also join a name to other text.
@@ -240,19 +215,8 @@ class Checker:
         return self._sizes
 
     def _count(self, table: Table) -> int:
-        name = exp.table_(*reversed(table.parts), quoted=True)
+        name = exp.to_table(self.engine.quoted(*table.parts), self.engine.dialect)
         return int(self.engine.run(exp.select(raw("count(*)")).from_(name), 1).rows[0][0])
-
-
-_FOR_USER = {
-    "few": "fewer than {k} people",
-    "flag": "fewer than {k} people differ from the rest",
-    "dominated": "one or two people dominate it",
-    "rank": "too few people for a quantile or extreme",
-    "near": "too close to a figure that the model has",
-    "made": "a rare value, repeated by code",
-    "secondary": "a total would give a small group away",
-}
 
 
 async def with_checker(
@@ -267,14 +231,14 @@ async def with_checker(
     variables = dict(user_variables(workspace.namespace))
     if shield.policy.strict:
         variables = _registered(shield, variables)
-    planned = plan(sql, source, variables)
-    if planner and not shield.policy.strict:
-        planned = planner.judged(sql, source)
+    planned = plan(sql, source, variables, workspace.database_files)
+    if planner and planner.judged(sql, source).source.reads != planned.source.reads:
+        raise ToolError("What the query reads changed after it was allowed. Send it again.")
     database = source if source and is_database(source, variables) else None
 
     def checked(query: CheckedQuery) -> T:
         found = {
-            parts: _protection(shield, table, database, variables) for parts, table in query.tables.items()
+            parts: protection(shield, table, database, variables) for parts, table in query.tables.items()
         }
         protected = {parts: table for parts, table in found.items() if table is not None}
         for table in protected.values():
@@ -299,10 +263,6 @@ async def with_checker(
         ) from None
 
 
-def _listed(names: list[str]) -> str:
-    return listed(list(dict.fromkeys(names)), 8)
-
-
 def _registered(shield: Shield, variables: dict[str, Any]) -> dict[str, Any]:
     """Under Strict, each protected frame is its registered copy."""
     chosen = {}
@@ -310,38 +270,6 @@ def _registered(shield: Shield, variables: dict[str, Any]) -> dict[str, Any]:
         table = shield.protected(name) if (kind := kind_of(value)) and kind.role == "frame" else None
         chosen[name] = value if table is None or table.data is None else table.data
     return chosen
-
-
-def _protection(
-    shield: Shield, table: Table, database: str | None, variables: dict[str, Any]
-) -> ProtectedTable | None:
-    if database:
-        return shield.protected(database, table)
-    if frame := frame_named(table.label, variables):
-        return shield.protected(frame)
-    paths: list[Path] = list(DataFiles.named(table.label).paths)
-    files = [each for path in paths if (each := shield.protected(path, table))]
-    if len(paths) == 1 or not files:
-        return files[0] if files else None
-    if unusable := [each for each in files if each.counting in ("lost", "none")]:
-        return unusable[0]
-    if len({each.person for each in files}) > 1:
-        raise ToolError(f"The files of {table.label} have different person keys. Query them one at a time.")
-    # One person may have a row in each file.
-    columns = {
-        name: "identifier" if any(each.class_of(name) == "identifier" for each in files) else cls
-        for name, cls in files[0].columns.items()
-    }
-    return replace(
-        files[0],
-        columns=columns,  # type: ignore[arg-type]
-        counting="key" if files[0].person else "rows",
-        derived=any(each.derived for each in files),
-        origins=tuple(origin for each in files for origin in each.origins),
-        hidden=frozenset().union(*(each.hidden for each in files)),
-        exempt=frozenset.intersection(*(each.exempt for each in files)),
-        rows=None,
-    )
 
 
 @contextmanager

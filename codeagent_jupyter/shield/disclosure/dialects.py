@@ -8,7 +8,9 @@ from typing import Literal, TypeAlias
 
 from sqlglot import exp
 
-from ...sql.engine import Engine
+from ...sql.engine import Engine, Result
+from .clauses import free_columns
+from .language import OURS
 
 DIALECTS = ("duckdb", "sqlite", "postgres")
 PRIME = 2**31 - 1
@@ -42,6 +44,20 @@ def select(columns: Sequence[str], source: exp.Expr, *, by: Sequence[str] = ()) 
 
 def aliased(query: exp.Expr, name: str) -> exp.Subquery:
     return exp.Subquery(this=query, alias=exp.TableAlias(this=exp.to_identifier(name, quoted=True)))
+
+
+def run(query: exp.Expr, engine: Engine, limit: int) -> Result:
+    """SQLite's parser takes only about a dozen levels of subqueries, so there each becomes a CTE."""
+    if engine.dialect != "sqlite":
+        return engine.run(query, limit)
+    query, ctes = query.copy(), list[exp.CTE]()
+    for node in reversed(list(query.find_all(exp.Subquery))):
+        if isinstance(node.parent, exp.From | exp.Join) and node.arg_key == "this" and not free_columns(node):
+            name = exp.to_identifier(f"{OURS}step{len(ctes)}")
+            ctes.append(exp.CTE(this=node.this, alias=exp.TableAlias(this=name)))
+            node.replace(exp.Table(this=name.copy(), alias=node.args.get("alias")))
+    query.set("with_", exp.With(expressions=ctes) if ctes else None)
+    return engine.run(query, limit)
 
 
 def types_of(query: exp.Select, engine: Engine) -> list[str]:

@@ -15,7 +15,7 @@ from sqlglot import exp
 
 from ...core.errors import ToolError
 from ...sql.engine import Engine
-from .dialects import as_number, as_text, literal, raw, select, type_kind, types_of
+from .dialects import as_number, as_text, literal, raw, run, select, type_kind, types_of
 from .language import function_of
 from .ledger import BUCKETS, PersonSet
 from .relations import Figure, Grouping, Person, Term, flag, is_present, only_if
@@ -35,6 +35,8 @@ class Value:
 
     text: str | None = None
     plain: Any = None
+    reason: str = ""
+    """Why it is held back, if it is."""
 
 
 @dataclass(frozen=True)
@@ -180,7 +182,7 @@ class Evidence:
         return tests
 
     def _run(self, query: exp.Select) -> list[tuple[Any, ...]]:
-        result = self._engine.run(query, MAX_GROUPS)
+        result = run(query, self._engine, MAX_GROUPS)
         if result.truncated:
             raise ToolError(
                 f"The Shield checks at most {MAX_GROUPS:,} groups. Use wider bands or periods, or a filter."

@@ -39,7 +39,8 @@ class Trace:
     """Whether it is made from a released figure."""
     is_held: bool = False
     """Whether it is NULL in some row because a figure was held back."""
-    is_replaced: bool = False
+    released: frozenset[tuple[int, int]] = frozenset()
+    """The released columns that it is made from: a grouping's number, and a position in its table."""
 
     @property
     def is_personal(self) -> bool:
@@ -56,7 +57,7 @@ class Trace:
             terms=tuple(dict.fromkeys(term for each in every for term in each.terms)),
             is_figure=any(each.is_figure for each in every),
             is_held=any(each.is_held for each in every),
-            is_replaced=any(each.is_replaced for each in every),
+            released=frozenset().union(*(each.released for each in every)),
         )
 
     def as_test(self) -> Trace:
@@ -133,3 +134,34 @@ def only_if(condition: exp.Expr | None, value: exp.Expr) -> exp.Expr:
 
 def is_present(value: exp.Expr) -> exp.Expr:
     return exp.Not(this=exp.Is(this=exp.Paren(this=value.copy()), expression=exp.Null()))
+
+
+def same_person(one: Person, other: Person, side: str) -> Person:
+    """The person of rows that were joined on the key."""
+
+    def either(first: exp.Expr, second: exp.Expr) -> exp.Expr:
+        if side == "FULL":
+            return exp.Coalesce(this=first.copy(), expressions=[second.copy()])
+        return second if side == "RIGHT" else first
+
+    rows = other if one.is_unique else one
+    is_whole = (one.is_unique or other.is_unique) and side in ("", "LEFT" if rows is one else "RIGHT")
+    return Person(
+        either(one.id, other.id),
+        either(one.hash, other.hash),
+        replace(rows.population, origins=one.population.origins | other.population.origins),
+        one.tables | other.tables,
+        one.is_unique and other.is_unique,
+        one.many | other.many,
+        rows.row if is_whole else None,
+        rows.row_table if is_whole else "",
+    )
+
+
+def seen_as(person: Person, table: str) -> Person:
+    def column(node: exp.Expr) -> exp.Expr:
+        return exp.column(node.name, table, quoted=True)
+
+    return replace(
+        person, id=column(person.id), hash=column(person.hash), row=person.row and column(person.row)
+    )

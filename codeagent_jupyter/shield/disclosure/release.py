@@ -3,18 +3,58 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, cast
 
 from ...core.tools import ToolResult
+from ...sql.checking import listed
 from ...sql.engine import Result
 from ...sql.results import query_result
+from .evidence import Value
 from .relations import Trace
+from .rules import Verdicts
 
 Mark: TypeAlias = Literal["held", "replaced"]
 
 HELD = "(held back)"
+
+# For the model, and for the user.
+_REASONS = {
+    "few": (
+        "it rests on fewer than {k} people, perhaps none. Widen the filter or merge groups",
+        "fewer than {k} people",
+    ),
+    "flag": (
+        "fewer than {k} people differ from the rest, in it or in a part of it. Merge groups",
+        "fewer than {k} people differ from the rest",
+    ),
+    "dominated": (
+        "one or two people make up most of it. Try the median, or merge groups",
+        "one or two people dominate it",
+    ),
+    "rank": (
+        "an extreme or quantile needs {k} people on each side. Try avg, or merge groups",
+        "too few people for a quantile or extreme",
+    ),
+    "text": (
+        "it is text that fewer than {k} people share. GROUP BY the column to list its labels",
+        "text that fewer than {k} people share",
+    ),
+    "near": (
+        "its people differ by fewer than {k} from those of a figure that you have or could work out. "
+        "Use the same filter as before, or one that differs by more",
+        "too close to a figure that the model has",
+    ),
+    "made": (
+        "code repeated a value that fewer than {k} people may have. Compute it in SQL from the source",
+        "a rare value, repeated by code",
+    ),
+    "secondary": (
+        "with a total, it would give away another that is held back. Merge small groups with CASE",
+        "a total would give away another cell",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -27,8 +67,8 @@ class Release:
     notes: tuple[str, ...] = ()
     """For the model: what was held back or replaced, why, and how to ask instead."""
     held_columns: frozenset[int] = frozenset()
-    why: Mapping[Mark, str] = field(default_factory=dict)
-    """For the user."""
+    why: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    """For the user: the reason for each mark."""
 
     @property
     def is_whole(self) -> bool:
@@ -40,6 +80,63 @@ class ReleasedResult(ToolResult):
     """Its own fields are the model's. `full` is the true result, if that is any different."""
 
     full: ToolResult | None = None
+
+
+def notes_on(verdicts: Verdicts, names: Sequence[str], k: int) -> list[str]:
+    """For the model. They do not say how many groups are left out. `names` are those of the figures."""
+
+    def named(figures: Iterable[int]) -> str:
+        return listed(list(dict.fromkeys(names[at] for at in sorted(figures))), 8)
+
+    notes = []
+    if "few" in verdicts.hidden:
+        notes.append(f"Groups of fewer than {k} people are left out. Merge them to include them.")
+    if "made" in verdicts.hidden:
+        notes.append(f"A group is left out, because {_REASONS['made'][0].format(k=k)}.")
+    for reason, (text, _) in _REASONS.items():
+        if figures := [at for at, reasons in verdicts.held.items() if reason in reasons]:
+            notes.append(f"Held back in {named(figures)}: {text.format(k=k)}.")
+    if verdicts.replaced:
+        notes.append(
+            f"In {named(verdicts.replaced)}, a value with fewer than {k} people at or beyond it is replaced "
+            f"by the {_ordinal(k)} person's from that end. The true one is further out."
+        )
+    return notes
+
+
+def reasons_for(
+    marks: Mapping[tuple[int, int], Mark],
+    true: Result,
+    traces: Sequence[Trace],
+    groupings: Sequence[Verdicts],
+    k: int,
+) -> dict[tuple[int, int], str]:
+    """Each cell's own, as far as the labels in its row tell which group it is of."""
+    groups: dict[tuple[int, int], list[list[Value]]] = {}
+    labels = {
+        at: min(each.released) for at, each in enumerate(traces) if each.released and not each.is_figure
+    }
+
+    def groups_of(row: int, number: int) -> list[list[Value]]:
+        if (row, number) not in groups:
+            found = groupings[number].true
+            for column, (_, at) in (each for each in labels.items() if each[1][0] == number):
+                found = [group for group in found if group[at].plain == true.rows[row][column]] or found
+            groups[row, number] = found
+        return groups[row, number]
+
+    why = {}
+    for (row, column), mark in marks.items():
+        sources = traces[column].released
+        reasons = {group[at].reason for number, at in sources for group in groups_of(row, number)} - {""}
+        if mark == "held":
+            texts = (text.format(k=k) for reason, (_, text) in _REASONS.items() if reason in reasons)
+            why[row, column] = "; ".join(texts) or "it depends on what was held back"
+        elif any(each.replaced for each in groupings):
+            why[row, column] = f"it got the {_ordinal(k)} value from that end, or a figure made from that"
+        else:
+            why[row, column] = "it got a figure made from the released groups alone"
+    return why
 
 
 def compared(told: Result, true: Result, traces: Sequence[Trace]) -> dict[tuple[int, int], Mark]:
@@ -72,11 +169,16 @@ def tool_result(release: Release, redact: Callable[[str], str] = str) -> Release
     full = query_result(release.true, redact)
     payload = cast(dict[str, Any], full.artifacts[0]["payload"])
     payload["marks"] = [
-        [row, column, mark, release.why[mark]]
+        [row, column, mark, release.why[row, column]]
         for (row, column), mark in release.marks.items()
         if row < len(payload["rows"]) and column < len(payload["columns"])
     ]
     return ReleasedResult("\n".join([text, *release.notes]), artifacts=told.artifacts, full=full)
+
+
+def _ordinal(number: int) -> str:
+    last = 0 if number % 100 in (11, 12, 13) else number % 10
+    return str(number) + {1: "st", 2: "nd", 3: "rd"}.get(last, "th")
 
 
 def _is_same(one: Any, other: Any) -> bool:

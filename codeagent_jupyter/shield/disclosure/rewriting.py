@@ -8,16 +8,27 @@ queries never see what was held back. A query whose result still has a person to
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
 from ...core.errors import ToolError
 from ...sql.checking import CheckedQuery, listed
+from .clauses import after_grouping, calls_in, conjuncts, free_columns, grouping_sets, labels_of, substitute
+from .dialects import aliased
 from .language import OURS, RANKS, aggregates_in, function_of, own_nodes, read_aggregate
-from .relations import Figure, Grouping, Person, Relation, Term, Trace, is_present, only_if
+from .relations import (
+    Figure,
+    Grouping,
+    Relation,
+    Term,
+    Trace,
+    is_present,
+    only_if,
+    same_person,
+    seen_as,
+)
 from .tables import Protected, base_relation
 from .tracing import Scope
 
@@ -25,10 +36,8 @@ ROWS = (
     "The Shield gives figures about groups of people, never rows. Use count, sum, avg, median, min or max, "
     "with GROUP BY for labels. To show the user rows, display them in Python."
 )
-_MOST_SETS = 16
 _JOIN_INSTEAD = "Compute the figure with GROUP BY in a CTE, and join that."
 _FILLS_NULL = (exp.Coalesce, exp.Case, exp.If, exp.Greatest, exp.Least, exp.Concat, exp.ConcatWs, exp.Is)
-_AFTER_GROUPING = ("expressions", "having", "qualify", "order", "windows", "distinct")
 
 
 @dataclass(frozen=True)
@@ -74,7 +83,7 @@ class Rewriter:
             select.meta["is_followed"] = True
             return self._exported(select, base_relation(select, table, self._protected.get(parts), dialect))
         self._from(select, scope)
-        labels = _labels(select)
+        labels = labels_of(select)
         if scope.people and labels is not None and not scope.is_linked:
             if not any(scope.is_key(label) for label in labels):
                 self._group(select, scope, labels)
@@ -82,7 +91,7 @@ class Rewriter:
             if len(scope.people) > 1:
                 raise ToolError("To group by person, join each protected table on the person key.")
         is_partial = any(source.is_partial for source in scope.sources.values())
-        for clause in _after_grouping(select):
+        for clause in after_grouping(select):
             self._subqueries(clause, scope)
         self._subqueries(select.args.get("group"), scope)
         if scope.people:
@@ -111,19 +120,19 @@ class Rewriter:
             if name in scope.sources:
                 raise ToolError(f"Two tables are called {name:.80}. Give each an alias.")
             scope.sources[name] = relation = self.relation(clause.this)
-            people = [_seen_as(person, name) for person in relation.people]
+            people = [seen_as(person, name) for person in relation.people]
             joined += [name] * (not people and not _is_one_row(clause.this))
             if clause is first:
                 scope.people = people
                 continue
             self._subqueries(clause.args.get("on"), scope)
-            tests = [*_conjuncts(clause.args.get("on")), *_conjuncts(where and where.this)]
+            tests = [*conjuncts(clause.args.get("on")), *conjuncts(where and where.this)]
             is_keyed = any(_links(test, scope, name, set(scope.sources) - {name}) for test in tests)
             if clause.kind in ("SEMI", "ANTI"):
                 if people and not (is_keyed and len(people) == len(scope.people) == 1):
                     raise ToolError("A semi or anti join of protected tables must be on the person key.")
             elif is_keyed and len(people) == len(scope.people) == 1:
-                scope.people = [_same(scope.people[0], people[0], clause.side)]
+                scope.people = [same_person(scope.people[0], people[0], clause.side)]
             elif _is_one_row(clause.this) and not people and not clause.side:
                 continue
             else:
@@ -141,7 +150,7 @@ class Rewriter:
         outer = scope.outer
         if outer and len(outer.people) == len(scope.people) == 1:
             others = set(outer.sources) - set(scope.sources)
-            tests = _conjuncts(where and where.this)
+            tests = conjuncts(where and where.this)
             scope.is_linked = any(
                 _links(test, scope, name, others) for test in tests for name in scope.sources
             )
@@ -152,8 +161,8 @@ class Rewriter:
             if not isinstance(node, exp.Query) or id(node) in scope.nested:
                 continue
             relation = self.relation(node, scope)
-            free = _free_columns(node)
-            if any(set(map(id, call.find_all(exp.Column))) & set(map(id, free)) for call in _calls(node)):
+            free = free_columns(node)
+            if any(set(map(id, call.find_all(exp.Column))) & set(map(id, free)) for call in calls_in(node)):
                 raise ToolError("In a subquery, aggregate only its own columns.")
             if relation.people:
                 first, test = next(iter(relation.columns.values())), node.parent
@@ -174,7 +183,7 @@ class Rewriter:
             scope.nested[id(node)] = replace(trace, terms=())
 
     def _check_windows(self, select: exp.Select, scope: Scope) -> None:
-        for window in (each for part in _after_grouping(select) for each in own_nodes(part)):
+        for window in (each for part in after_grouping(select) for each in own_nodes(part)):
             if not isinstance(window, exp.Window):
                 continue
             if len(scope.people) == 1 and any(map(scope.is_key, window.args.get("partition_by") or ())):
@@ -193,10 +202,10 @@ class Rewriter:
 
     def _hold_incomplete(self, select: exp.Select, scope: Scope, is_partial: bool) -> None:
         """What is computed from a figure that was held back is held back too, and never a wrong number."""
-        calls = [each for part in _after_grouping(select) for each in aggregates_in(part)]
+        calls = [each for part in after_grouping(select) for each in aggregates_in(part)]
         windows = [
             each
-            for part in _after_grouping(select)
+            for part in after_grouping(select)
             for each in own_nodes(part)
             if isinstance(each, exp.Window) and each.this and not isinstance(each.this, RANKS)
         ]
@@ -225,7 +234,7 @@ class Rewriter:
         [person] = scope.people
         if select.args.get("group") is None and aggregates_in(select):
             raise ToolError(ROWS)
-        if _grouping_sets(select):
+        if grouping_sets(select):
             raise ToolError("ROLLUP and CUBE cannot take the person key.")
         select.set(
             "group", exp.Group(expressions=[each.copy() for each in (*labels, person.id, person.hash)])
@@ -250,11 +259,11 @@ class Rewriter:
 
     def _group(self, select: exp.Select, scope: Scope, labels: list[exp.Expr]) -> None:
         """Have the grouping judged, and make `select` read what was released."""
-        if _free_columns(select):
+        if free_columns(select):
             raise ToolError(f"That subquery would give each row a figure of its own. {_JOIN_INSTEAD}")
-        calls = list(dict.fromkeys(call for part in _after_grouping(select) for call in aggregates_in(part)))
+        calls = list(dict.fromkeys(call for part in after_grouping(select) for call in aggregates_in(part)))
         # Copies, since a subquery inside is rewritten, and the originals must still be found.
-        nodes = [exp.paren(each) for each in (*labels, *calls)]
+        nodes: list[exp.Expr] = [exp.paren(each) for each in (*labels, *calls)]
         for node in nodes:
             if any(isinstance(each, exp.Window) for each in own_nodes(node)):
                 raise ToolError("Put the window in a subquery, and group its result.")
@@ -273,15 +282,15 @@ class Rewriter:
         inner = (each for node in (rows, *nodes) for each in node.find_all(exp.Select))
         if any(each.meta.get("table") and not each.meta.get("is_followed") for each in inner):
             raise ToolError("The Shield could not follow a subquery in that place. Put it in a CTE.")
-        sets = tuple(tuple(map(labels.index, each)) for each in _grouping_sets(select))
+        sets = tuple(tuple(map(labels.index, each)) for each in grouping_sets(select))
         released = self._released_as(Grouping(rows, scope.people, traced, figures, sets))
         if not released.relation.is_whole and not sets and not select.args.get("having"):
             self._totals(select, Grouping(rows, scope.people, [], []), dict(zip(calls, figures, strict=True)))
         names = dict(zip((each.copy() for each in (*labels, *calls)), released.relation.columns, strict=True))
-        for part in _after_grouping(select):
-            _substitute(part, names, released.source.alias)
-        for column in (each for part in _after_grouping(select) for each in part.find_all(exp.Column)):
-            if column.table in scope.sources and any(column is each for each in _free_columns(select)):
+        for part in after_grouping(select):
+            substitute(part, names, released.source.alias)
+        for column in (each for part in after_grouping(select) for each in part.find_all(exp.Column)):
+            if column.table in scope.sources and any(column is each for each in free_columns(select)):
                 raise ToolError(f"{column.name:.80} must be in GROUP BY, or inside an aggregate.")
         having = select.args.pop("having", None)
         select.set("group", None)
@@ -349,8 +358,8 @@ class Rewriter:
             extra = [pair[side] for pair in wanted] + [_own(n) if n in has else exp.Null() for n in names[2:]]
             shown = [_own(name) for name in relation.columns]
             wrapper = exp.select(*shown, *(exp.alias_(each, n) for each, n in zip(extra, names, strict=True)))
-            node.set(key, wrapper.from_(exp.Subquery(this=inner.unnest(), alias="side"), copy=False))
-        person = replace(_same(one, other, ""), id=_own(names[0]), hash=_own(names[1])).repeated()
+            node.set(key, wrapper.from_(aliased(inner.unnest(), "side"), copy=False))
+        person = replace(same_person(one, other, ""), id=_own(names[0]), hash=_own(names[1])).repeated()
         kept = {name: trace if is_all else replace(trace, terms=()) for name, trace in columns.items()}
         return Relation(kept, [person])
 
@@ -400,83 +409,6 @@ def _name_of(call: exp.Expr) -> str:
     )
 
 
-def _labels(select: exp.Select) -> list[exp.Expr] | None:
-    """What it groups by, which is nothing for a plain aggregate. None if it does not group."""
-    group, distinct = select.args.get("group"), select.args.get("distinct")
-    plain = [each.unalias() for each in select.selects if not aggregates_in(each)]
-    if group is not None:
-        labels = [each for each in plain if not each.find(exp.Window)] if group.args.get("all") else []
-        written = [each for labels in _grouping_sets(select) for each in labels] or group.expressions
-        return list(dict.fromkeys(each.unnest() for each in (*labels, *written)))
-    if any(aggregates_in(part) for part in _after_grouping(select)) or select.args.get("having"):
-        return []
-    return list(dict.fromkeys(plain)) if distinct and not distinct.args.get("on") else None
-
-
-def _grouping_sets(select: exp.Select) -> list[list[exp.Expr]]:
-    """The labels of each grouping that ROLLUP, CUBE or GROUPING SETS stand for. Empty without those."""
-    group = select.args.get("group")
-    if group is None or not group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
-        return []
-    choices: list[list[list[exp.Expr]]] = []
-    for item in group.iter_expressions():
-        parts = [
-            each.expressions if isinstance(each, exp.Tuple) else [each.unnest()] for each in item.expressions
-        ]
-        if isinstance(item, exp.Rollup):
-            choices.append([sum(parts[:count], []) for count in range(len(parts) + 1)])
-        elif isinstance(item, exp.Cube):
-            choices += [[[], part] for part in parts]
-        else:
-            choices.append(parts if isinstance(item, exp.GroupingSets) else [[item.unnest()]])
-    if math.prod(map(len, choices)) > _MOST_SETS:
-        raise ToolError(f"The Shield checks at most {_MOST_SETS} grouping sets. Ask for fewer totals.")
-    return [sum(chosen, []) for chosen in itertools.product(*choices)]
-
-
-def _after_grouping(select: exp.Select) -> list[exp.Expr]:
-    return [child for child in select.iter_expressions() if child.arg_key in _AFTER_GROUPING]
-
-
-def _substitute(node: exp.Expr, names: dict[exp.Expr, str], table: str) -> None:
-    is_windowed = isinstance(node.parent, exp.Window) and node.arg_key == "this"
-    if node in names and not is_windowed and not isinstance(node, exp.Literal | exp.Null | exp.Boolean):
-        node.replace(exp.column(names[node], table, quoted=True))
-    elif not isinstance(node, exp.Query):
-        for child in list(node.iter_expressions()):
-            _substitute(child, names, table)
-
-
-def _free_columns(query: exp.Expr) -> list[exp.Column]:
-    """Those that come from outside it."""
-    free = []
-    for column in query.find_all(exp.Column):
-        node: exp.Expr | None = column
-        while node is not None and column.table and column.table not in _source_names(node):
-            if node is query:
-                free.append(column)
-                break
-            node = node.parent
-    return free
-
-
-def _source_names(node: exp.Expr) -> list[str]:
-    clauses = (
-        [node.args.get("from_"), *(node.args.get("joins") or ())] if isinstance(node, exp.Select) else []
-    )
-    return [clause.this.alias_or_name for clause in clauses if clause]
-
-
-def _calls(query: exp.Expr) -> Iterable[exp.Expr]:
-    return (call for select in query.find_all(exp.Select) for call in aggregates_in(select))
-
-
-def _conjuncts(test: exp.Expr | None) -> list[exp.Expr]:
-    if test is not None and isinstance(test := test.unnest(), exp.And):
-        return [*_conjuncts(test.this), *_conjuncts(test.expression)]
-    return [] if test is None else [test]
-
-
 def _links(test: exp.Expr, scope: Scope, name: str, others: set[str]) -> bool:
     """Whether it says that the person of the source `name` is that of one of the `others`."""
     if not isinstance(test, exp.EQ):
@@ -484,37 +416,6 @@ def _links(test: exp.Expr, scope: Scope, name: str, others: set[str]) -> bool:
     sides = [{column.table for column in side.find_all(exp.Column)} for side in (test.this, test.expression)]
     is_between = any(one == {name} and other and other <= others for one, other in (sides, sides[::-1]))
     return is_between and all(scope.is_key(side) for side in (test.this, test.expression))
-
-
-def _same(one: Person, other: Person, side: str) -> Person:
-    """The person of rows that were joined on the key."""
-
-    def either(first: exp.Expr, second: exp.Expr) -> exp.Expr:
-        if side == "FULL":
-            return exp.Coalesce(this=first.copy(), expressions=[second.copy()])
-        return second if side == "RIGHT" else first
-
-    rows = other if one.is_unique else one
-    is_whole = (one.is_unique or other.is_unique) and side in ("", "LEFT" if rows is one else "RIGHT")
-    return Person(
-        either(one.id, other.id),
-        either(one.hash, other.hash),
-        replace(rows.population, origins=one.population.origins | other.population.origins),
-        one.tables | other.tables,
-        one.is_unique and other.is_unique,
-        one.many | other.many,
-        rows.row if is_whole else None,
-        rows.row_table if is_whole else "",
-    )
-
-
-def _seen_as(person: Person, table: str) -> Person:
-    def column(node: exp.Expr) -> exp.Expr:
-        return exp.column(node.name, table, quoted=True)
-
-    return replace(
-        person, id=column(person.id), hash=column(person.hash), row=person.row and column(person.row)
-    )
 
 
 def _own(name: str) -> exp.Expr:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
@@ -16,16 +17,7 @@ from .relations import Person
 
 DOMINANT_SHARE = 0.9
 
-REASONS = {
-    "few": "it rests on fewer than {k} people, perhaps none. Widen the filter or merge groups",
-    "flag": "fewer than {k} people differ from the rest, in it or in a part of it. Merge groups",
-    "dominated": "one or two people make up most of it. Try the median, or merge groups",
-    "rank": "an extreme or quantile needs {k} people on each side. Try avg, or merge groups",
-    "near": "its people differ by fewer than {k} from those of a figure that you have or could work out. "
-    "Use the same filter as before, or one that differs by more",
-    "made": "code repeated a value that fewer than {k} people may have. Compute it in SQL from the source",
-    "secondary": "with a total, it would give away another that is held back. Merge the small groups",
-}
+_DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?")
 
 
 @dataclass
@@ -39,7 +31,7 @@ class Verdicts:
     """Why, by figure."""
     replaced: set[int] = field(default_factory=set)
     true: list[list[Value]] = field(default_factory=list)
-    """Every group as it is, for the user."""
+    """Every group as it is, with the reasons, for the user."""
 
     def extend(self, other: Verdicts, positions: list[int | None]) -> None:
         """`positions` say where each of our labels is among the other's, if it has it."""
@@ -110,7 +102,13 @@ class Rules:
         # In the order of their sizes, the rows would tell of counts that are held back.
         width = len(self._evidence.grouping.labels)
         verdicts.rows.sort(key=lambda row: [_sortable(label) for label in row[:width]])
-        verdicts.true = [[*group.labels, *group.figures] for group in groups]
+        for position, group in enumerate(groups):
+            labels = [replace(label, reason=hidden.get(id(group), "")) for label in group.labels]
+            figures = (
+                replace(each, reason=cells[position].reason)
+                for each, cells in zip(group.figures, columns, strict=True)
+            )
+            verdicts.true.append([*labels, *figures])
         verdicts.true.sort(key=lambda row: [_sortable(label) for label in row[:width]])
         return verdicts
 
@@ -164,9 +162,12 @@ class Rules:
                 if kind in ("count", "mean") and _is_dominated(own):
                     return value, "dominated"
                 if kind in ("min", "max", "quantile"):
-                    if not self._is_ordered(own, self._evidence.own[at][0]):
+                    if not self._is_ordered(own):
                         return value, "rank"
                     value = _within(value, own, kind)
+                    # Text is a label, which k people must share.
+                    if value is not group.figures[at] and self._is_text(value, self._evidence.own[at][0]):
+                        return value, "text"
             for series, term in self._evidence.terms[at]:
                 part = facts[series]
                 if term.role == "made":
@@ -179,7 +180,13 @@ class Rules:
                     return value, "dominated"
         return value, ""
 
-    def _is_ordered(self, facts: Facts, series: int) -> bool:
+    def _is_text(self, value: Value, series: int) -> bool:
+        kind = self._evidence.series[series].kind
+        # SQLite has no types, and keeps dates as text.
+        is_written = kind == "number" and isinstance(value.plain, str | bytes)
+        return kind == "text" or (is_written and not _DATE.fullmatch(str(value.plain)))
+
+    def _is_ordered(self, facts: Facts) -> bool:
         """Among under 2k-1 people, the k-th from one end is an outer value of the other."""
         low, high = facts.kth_low, facts.kth_high
         if low.plain is None or high.plain is None:

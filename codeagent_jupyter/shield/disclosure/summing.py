@@ -102,7 +102,8 @@ class FactsQuery:
         )
         if function != "avg":
             return total
-        return f"{total} / {self._total(f'rows{at}', 'sum', self._rows(f'{self._sign(value, series)} IS NOT NULL'))}"
+        rows = self._rows(f"{self._sign(value, series)} IS NOT NULL")
+        return f"{total} / {self._total(f'rows{at}', 'sum', rows)}"
 
     def over(self, rows: exp.Select, where: str) -> exp.Select:
         labels, bucket = self._labels, f"h & {BUCKETS - 1}"

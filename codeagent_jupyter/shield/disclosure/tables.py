@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
@@ -12,16 +14,54 @@ from sqlglot.optimizer.qualify import qualify
 from ...core.errors import ToolError
 from ...sql.checking import CheckedQuery, listed, nearest
 from ...sql.engine import Column, Table
+from ...sql.engines.local import DataFiles
+from ...sql.sources import frame_named
+from ..scan import ColumnClass
 from ..tables import ProtectedTable
 from .dialects import aliased, hashed, raw, type_kind
-from .language import OURS
 from .ledger import ANY_COLUMN, Population
 from .relations import Person, Relation, Term, Trace
+
+if TYPE_CHECKING:
+    from ..state import Shield
 
 MAX_NODES = 20_000
 _HASHED_COLUMNS = 3
 
 Protected = Mapping[tuple[str, ...], ProtectedTable]
+
+
+def protection(
+    shield: Shield, table: Table, database: str | None, variables: dict[str, Any]
+) -> ProtectedTable | None:
+    """Of a table of a query: one of the `database`, or else a frame or the files of a path."""
+    if database:
+        return shield.protected(database, table)
+    if frame := frame_named(table.label, variables):
+        return shield.protected(frame)
+    paths = DataFiles.named(table.label).paths
+    files = [each for path in paths if (each := shield.protected(path, table))]
+    if len(paths) == 1 or not files:
+        return files[0] if files else None
+    if unusable := [each for each in files if each.counting in ("lost", "none")]:
+        return unusable[0]
+    if len({each.person for each in files}) > 1:
+        raise ToolError(f"The files of {table.label} have different person keys. Query them one at a time.")
+    # One person may have a row in each file.
+    columns: dict[str, ColumnClass] = {
+        name: "identifier" if any(each.class_of(name) == "identifier" for each in files) else cls
+        for name, cls in files[0].columns.items()
+    }
+    return replace(
+        files[0],
+        columns=columns,
+        counting="key" if files[0].person else "rows",
+        derived=any(each.derived for each in files),
+        origins=tuple(origin for each in files for origin in each.origins),
+        hidden=frozenset().union(*(each.hidden for each in files)),
+        exempt=frozenset.intersection(*(each.exempt for each in files)),
+        rows=None,
+    )
 
 
 def resolved(tree: exp.Expr, query: CheckedQuery, protected: Protected) -> exp.Expr:
@@ -48,7 +88,7 @@ def resolved(tree: exp.Expr, query: CheckedQuery, protected: Protected) -> exp.E
         columns: list[exp.Expr] = [exp.column(name, "t", quoted=True) for name in wanted]
         source = node.copy()
         source.set("alias", exp.TableAlias(this=exp.to_identifier("t")))
-        inner = exp.select(*(columns or [exp.alias_(exp.Literal.number(1), f"{OURS}one")])).from_(source)
+        inner = exp.select(*(columns or [exp.alias_(exp.Literal.number(1), "no columns")])).from_(source)
         inner.meta["table"] = table.parts
         if node.args.get("joins"):
             raise ToolError("Write the joins without parentheses around them.")

@@ -35,4 +35,4 @@ def checked_query(shield: Shield, workspace: Workspace) -> Tool:
         )
         return tool_result(release, context.redact)
 
-    return replace(query, reads=planner.reads)
+    return planner.completing(replace(query, reads=planner.reads))

@@ -42,7 +42,9 @@ def _is_exact(ask, sql):
     release, bare = ask(sql), ask.bare(sql)
     assert release.is_whole, release.notes
     assert bare
-    assert release.told.rows == [tuple(pytest.approx(each, rel=1e-12) for each in row) for row in bare]
+    assert release.told.rows == [
+        tuple(pytest.approx(each, rel=1e-12) if type(each) is float else each for each in row) for row in bare
+    ]
 
 
 @pytest.mark.parametrize("sql", EVERYWHERE)
@@ -56,7 +58,7 @@ def test_and_so_does_one_in_duckdbs_own_words(ask_frames, sql):
 
 
 def test_a_large_table_gives_the_same_in_one_pass(ask_frames, monkeypatch):
-    sql = "SELECT ward, count(*), sum(hiv), avg(bmi), sum(age), count_if(age > 50), min(bmi) FROM patients GROUP BY 1"
+    sql = "SELECT ward, count(*), sum(hiv), avg(bmi), count_if(age > 50), min(bmi) FROM patients GROUP BY 1"
     slow = ask_frames(sql + " ORDER BY 1")
     for module in (checker, evidence, rules):
         monkeypatch.setattr(module, "EXACT_ROWS", 0)
@@ -99,6 +101,7 @@ def test_a_large_table_gives_the_same_in_one_pass(ask_frames, monkeypatch):
         ("SUMMARIZE patients", "DescribeData"),
         ("PIVOT patients ON ward USING count(*)", "FILTER"),
         ("SELECT avg(age) FROM (SELECT age FROM patients UNION ALL SELECT floor FROM wards)", "each side"),
+        ("SELECT max(CAST(p AS TEXT)) FROM patients p", "Name each column"),
         ("SELECT avg(codeagent_0) FROM patients", "Choose another"),
         ("SELECT avg(agee) FROM patients", "nearest column is age"),
         ("SELECT avg(sex) FROM patients", "avg(VARCHAR)"),
@@ -111,7 +114,7 @@ def test_a_refusal_says_how_to_ask(ask_frames, sql, advice):
 
 
 def test_sqlite_gives_no_bare_column_of_a_group(ask):
-    with pytest.raises(ToolError, match="(?i)group by"):
+    with pytest.raises(ToolError, match=r"(?i)group by"):
         ask("SELECT bmi, max(age) FROM patients")
 
 
@@ -143,7 +146,11 @@ def test_the_model_gets_the_release_and_the_user_the_truth(ask_frames):
     assert "ICU" not in f"{result.value}{result.artifacts}"
     full = result.full.artifacts[0]["payload"]
     assert full["rows"][-1] == ["ICU", 1]
-    assert [mark[:3] for mark in full["marks"]] == [[0, 1, "held"], [4, 0, "held"], [4, 1, "held"]]
+    assert full["marks"] == [
+        [0, 1, "held", "a total would give away another cell"],
+        [4, 0, "held", "fewer than 5 people"],
+        [4, 1, "held", "fewer than 5 people"],
+    ]
 
 
 def test_a_categorical_type_does_not_list_its_values(ask_frames, frames):

@@ -50,7 +50,8 @@ def test_repeated_rows_are_still_one_person(ask, sql):
 def test_each_aggregate_counts_the_rows_that_contribute(ask):
     [row] = ask.rows(
         "SELECT count(*), avg(bmi) FILTER (WHERE age > 100), sum(CASE WHEN age > 100 THEN bmi ELSE 0 END), "
-        "avg(CASE WHEN pid < 50003 THEN bmi END), sum(bmi * (age - age % 100)), count(nullif(age, 103)) FROM patients"
+        "avg(CASE WHEN pid < 50003 THEN bmi END), sum(bmi * (age - age % 100)), "
+        "count(nullif(age, 103)) FROM patients"
     )
     assert row == (400, None, None, None, None, None)
 
@@ -112,6 +113,10 @@ def test_an_extreme_becomes_the_kth_persons_value_and_says_so(ask, frames):
 
 def test_an_extreme_of_a_small_group_is_not_its_other_end(ask):
     assert ask.value("SELECT max(bmi) FROM patients WHERE pid < 50005") is None
+
+
+def test_the_extreme_of_text_is_a_label(ask):
+    assert ask.rows("SELECT min(ward), max(ward || CAST(bmi AS TEXT)) FROM patients") == [("A", None)]
 
 
 def test_an_outer_quantile_is_an_extreme(ask, frames):
