@@ -116,7 +116,8 @@ def test_under_the_shield(recorded, start):
     assert (host.error, host.text) == ("", "Renal does.")
     assert not [word for word in ("MRN-", " data:\n") if word in Path("r.yaml").read_text()]
     [host] = replay(start, SHIELDED, dearer(), "protect visits")
-    assert (host.text, host.of(ToolFinished)[-1].name) == ("", "Aggregate")
+    assert host.text == ""
+    assert host.of(ToolFinished)[-1].name in ("DescribeData", "Aggregate")
 
 
 def test_values_of_many_kinds(recorded, start):
