@@ -68,7 +68,7 @@ async def _described(shield: Shield, workspace: Workspace, name: str, search: st
     from ..sql.files import is_data_file
     from ..sql.querying import with_engine
     from .disclosure import profiles
-    from .disclosure.checker import _protection as protection
+    from .disclosure.tables import protection
 
     variables = dict(user_variables(workspace.namespace))
     if is_database(name, variables):
