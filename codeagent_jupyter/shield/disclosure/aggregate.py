@@ -68,7 +68,8 @@ def aggregate(checker: Checker, k: int, measure: str | None, by: Sequence[str]) 
 
     (told, _), (true, order) = labelled(release.told), labelled(release.true)
     marks = {(order.index(row), column): mark for (row, column), mark in release.marks.items()}
-    return replace(release, told=told, true=true, marks=marks)
+    why = {(order.index(row), column): reason for (row, column), reason in release.why.items()}
+    return replace(release, told=told, true=true, marks=marks, why=why)
 
 
 class _Table:
