@@ -247,6 +247,10 @@ def _classes(held: Held) -> str:
     if (people := held.index and held.index.people) and people.column == table.person:
         rows += f" of {people.count:,} people"
     whose = f"told apart by {code(table.person)}" if table.person else "each row counted as a person"
+    if table.refusal:
+        whose = (
+            "with no figures for the model until `--person COLUMN`, or `--person -`, says how to count people"
+        )
     return f"{code(table.name)}{rows}, {whose}:\n\n{bullets(lines)}"
 
 

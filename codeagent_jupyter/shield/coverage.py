@@ -312,7 +312,9 @@ class Coverage:
         if listed and (named := [each for each in targets if is_named(table, split_target(each)[1])]):
             for target in sorted(named):
                 own = corrected(own, policy, target)
-            return own
+            held = self.holdings.latest.get(own.name)
+            is_lost = held and held.table.counting == "lost" and not policy.person.keys() & set(named)
+            return held.table if held and is_lost else own
         if policy.strict:
             return self._refused(own.name)
         origin = Origin(frozenset({source}), by_model=True)
@@ -328,7 +330,7 @@ class Coverage:
         """A table of the user's own, which may hold what a registered one does."""
         self._seen_columns.update(own.columns)
         alike = [each for each in self.holdings.tables if each.columns.keys() & own.columns.keys()]
-        if own.person and not any(each.person in own.columns for each in alike):
+        if own.refusal or (own.person and not any(each.person in own.columns for each in alike)):
             return own
         return replace(derived_from(own, alike, repeats=False), derived=False) if alike else own
 

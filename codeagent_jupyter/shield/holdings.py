@@ -19,7 +19,7 @@ from .flow import UNKNOWN, Origin
 from .frames import frames_in, frozen, is_connection, is_lazy, is_same, kind_of_type, kinds, shared, variables
 from .scan import FrameIndex, Released, Scanner, classify, index_text
 from .store import Protection, Shape
-from .tables import ProtectedTable, corrected, of_frame, of_schema
+from .tables import ProtectedTable, corrected, of_frame, of_schema, without_key
 
 if TYPE_CHECKING:
     from ..sql.engine import Table
@@ -136,6 +136,7 @@ class Holdings:
             if EVERYTHING in (asked if sealed else policy.protect):
                 self._take_roots([each for each in found if each[1] not in {*named, *self._aliases}], asked)
             self.recognise()
+            self._find_lost_keys()
         finally:
             self._rebuild()
 
@@ -144,6 +145,22 @@ class Holdings:
         if missing := {shape for each in self.expected.shapes.values() for shape in each} - self._found:
             here = [held.shape for held in self.latest.values()]
             self._found |= {shape for shape in missing if any(each.holds(shape) for each in here)}
+
+    def _find_lost_keys(self) -> None:
+        """A registered table may itself be some columns of one that has many rows to a person."""
+        for name, held in self.latest.items():
+            part = held.table
+            if (
+                part.columns
+                and part.counting == "rows"
+                and not (part.person or held.target in self._policy.person)
+            ):
+                columns = part.columns.keys() - {"index"}
+                wholes = (each for each in self.tables if each.counting == "key")
+                for whole in (
+                    w for w in wholes if w.name in held.origin.sources or columns <= w.columns.keys()
+                ):
+                    self.latest[name] = replace(held, table=without_key(part, whole))
 
     def _find_renamed(self, found: Sequence[tuple[Namespace, str, Any]], named: Collection[str]) -> None:
         """A remembered table that is loaded under another name is protected as it was under its own."""
@@ -330,7 +347,13 @@ _FROM_A_FILE = Origin(frozenset(), frozenset())
 
 def of_table(source: str, table: Table) -> ProtectedTable:
     columns = {column.name: kind_of_type(column.type) for column in table.columns}
-    return of_schema(f"{source}.{table.label}", columns)
+    own = of_schema(f"{source}.{table.label}", columns)
+    if own.person or not table.is_view:
+        return own
+    refusal = (
+        f"The view {table.label} has no column that says whose each row is. Ask of the tables behind it."
+    )
+    return replace(own, counting="lost", refusal=refusal)
 
 
 def shape_of(table: Table) -> Shape:

@@ -72,9 +72,12 @@ def corrected(table: ProtectedTable, policy: ShieldPolicy, target: str) -> Prote
     classes: dict[str, Any] = dict(policy.columns.get(target, {}))
     person = policy.person.get(target, "")
     if person in table.columns:
-        table, classes = replace(table, person=person, counting="key"), {person: "identifier"} | classes
+        table, classes = (
+            replace(table, person=person, counting="key", refusal=""),
+            {person: "identifier"} | classes,
+        )
     elif person == EACH_ROW:
-        table = replace(table, person="", counting="rows")
+        table = replace(table, person="", counting="rows", refusal="")
     elif person and target.rpartition("#")[2] in (table.name, table.name.rpartition(".")[2]):
         refusal = f"{table.name} lacks {person!r}, by which people are counted. Ask the user to correct that."
         table = replace(table, counting="lost", refusal=refusal)
@@ -82,6 +85,14 @@ def corrected(table: ProtectedTable, policy: ShieldPolicy, target: str) -> Prote
     return replace(
         table, columns=columns, exempt=frozenset(policy.raw.get(target, {}).keys() & columns.keys())
     )
+
+
+def without_key(table: ProtectedTable, whole: ProtectedTable) -> ProtectedTable:
+    refusal = (
+        f"Without the column {whole.person!r}, many rows of {table.name} may be one person's. "
+        f"Ask of {whole.name}, or make {table.name} again and keep {whole.person!r} in it."
+    )
+    return replace(table, counting="lost", person="", refusal=refusal if whole.person else whole.refusal)
 
 
 def derived_from(
@@ -97,15 +108,12 @@ def derived_from(
     table = replace(table, columns=columns, exempt=frozenset(exempt), derived=True, origins=tuple(origins))
     several = [each for each in origins if each.counting != "rows"]
     if lost := [each for each in several if each.person not in columns]:
-        key, whole = lost[0].person, lost[0].name
-        refusal = (
-            f"Without the column {key!r}, many rows of {table.name} may be one person's. "
-            f"Ask of {whole}, or make {table.name} again and keep {key!r} in it."
-        )
-        return replace(table, counting="lost", person="", refusal=lost[0].refusal or refusal)
+        return without_key(table, lost[0])
     if kept := [each.person for each in (*several, *origins, table) if each.person in columns]:
         return replace(table, counting="key", person=kept[0])
     sizes = [each.rows for each in origins if each.rows is not None]
+    if table.refusal:
+        return table
     if repeats or (origins and len(sizes) == len(origins) and (table.rows or 0) > max(sizes)):
         key = next((each.person for each in origins if each.person), "")
         instead = f"make it again and keep {key!r} in it" if key else "do the reshaping in the query"

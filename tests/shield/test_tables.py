@@ -127,6 +127,33 @@ def test_beside_a_protected_file_an_unrelated_one_is_open(clinic, project):
     assert clinic.call("Read", file_path="backup.csv").startswith("Denied")
 
 
+@pytest.mark.parametrize("line", ["protect clinic.db", "protect clinic.db --strict", "protect visits"])
+def test_a_view_without_the_key_gives_no_figure(clinic, line):
+    clinic.command(line)
+    told = clinic.call("Query", sql="select avg(amount) from bills where amount > 999", source="clinic.db")
+    assert told.startswith("Error")
+    assert "9876" not in told
+
+
+def test_the_user_can_say_that_each_row_of_a_view_is_a_person(clinic):
+    assert "no figures for the model until" in clinic.command("protect con")
+    clinic.command("protect con.bills --person -")
+    assert "120" in clinic.call("Query", sql="select count(*) from bills", source="con")
+
+
+@pytest.mark.parametrize("strict", ["", "--strict"])
+def test_a_registered_part_of_a_table_has_lost_its_key_too(clinic, strict):
+    clinic.variables["part"] = VISITS[["ward", "cost"]]
+    clinic.command(f"protect part visits {strict}")
+    assert "keep 'patient_id'" in clinic.call("Query", sql=BY_WARD.format("part"))
+
+
+def test_a_duckdb_relation_is_protected(clinic):
+    clinic.variables["relation"] = clinic.variables["duck"].table("visits")
+    clinic.command("protect relation")
+    assert is_checked(clinic.call("Query", sql=BY_WARD.format("relation")))
+
+
 def test_a_series_is_protected(clinic):
     clinic.variables["costs"] = VISITS.cost[5:]
     assert "each row counted as a person" in clinic.command("protect costs")
