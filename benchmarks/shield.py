@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
 
 from codeagent_jupyter import Agent
 from tests.support.hosts import RecordingHost
@@ -66,14 +68,16 @@ def cost(action: Callable[[], object]) -> str:
 def scripted_model() -> Iterator[ModelServer]:
     with ModelServer() as server, tempfile.TemporaryDirectory() as folder:
         (project := Path(folder, "project", ".codeagent")).mkdir(parents=True)
-        os.environ |= server.environ | {"CODEAGENT_HOME": f"{folder}/home"}
-        os.chdir(project.parent)
-        yield server
+        os.environ |= server.environ | {"IPYTHONDIR": folder, "CODEAGENT_HOME": f"{folder}/home"}
+        with contextlib.chdir(project.parent):
+            yield server
 
 
 def measure(server: ModelServer, library: str, rows: int, visits: int) -> Iterator[tuple[str, str]]:
     convert = pl.DataFrame.to_pandas if library == "pandas" else pl.DataFrame.clone
-    variables: dict[str, Any] = {"df": convert(table(1_000, visits))}
+    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    variables = shell.user_ns
+    variables["df"] = convert(table(1_000, visits))
     agent = Agent(namespace=variables, mode="bypass")
 
     def finish(running: Any) -> None:
@@ -98,7 +102,7 @@ def measure(server: ModelServer, library: str, rows: int, visits: int) -> Iterat
     yield "`%agent protect df`", cost(lambda: finish(agent.start_command("protect df", RecordingHost())))
     turn()
     yield "A turn", median_turn()
-    turn(calls("Query", sql=QUERY), says("Done."))
+    yield "A turn with a checked query", cost(lambda: turn(calls("Query", sql=QUERY), says("Done.")))
     figures = server.tool_results()[-1]
     yield "A turn whose reply quotes 36 figures", f"{seconds(lambda: turn(says(figures))) * 1000:.0f} ms"
     assert "[withheld" not in figures and "Ward A" in figures, figures
@@ -108,8 +112,10 @@ def measure(server: ModelServer, library: str, rows: int, visits: int) -> Iterat
         turn(says(f"Answer {at}:\n{figures}"))
     yield "A turn after 100 more of those replies", median_turn()
     for name, code in CHANGES[library].items():
-        exec(code, variables)
-        yield f"{name}, then a turn", cost(turn)
+        yield (
+            f"{name} in a cell, then a turn",
+            cost(lambda code=code: (shell.run_cell(code).raise_error(), turn())),
+        )
 
 
 def main() -> None:

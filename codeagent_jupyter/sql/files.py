@@ -78,10 +78,6 @@ class FileTable:
     """The text that is in the file but not in the table, such as titles and totals."""
     sheets: tuple[str, ...] = ()
     """All the sheets of a workbook."""
-    cells_sql: str = ""
-    """The same rows as `sql`, with each cell as the file spells it. Empty for Parquet."""
-    encoding: str = ""
-    """Of one CSV file."""
 
 
 def format_of(name: str) -> str | None:
@@ -283,8 +279,7 @@ class _Reader:
         try:
             if self.connection.execute(f"{odd} LIMIT 1").fetchall():
                 return None
-            table = self._typed(source, grid.names.values(), path, False if separator == "," else None)
-            return replace(table, encoding="utf-8")
+            return self._typed(source, grid.names.values(), path, False if separator == "," else None)
         except (duckdb.InvalidInputException, duckdb.ConversionException):
             return None
 
@@ -298,7 +293,7 @@ class _Reader:
                 try:
                     grid = Grid(islice(reader, is_declared, None))
                     table = self._copy(grid, False if separator == "," else None)
-                    return replace(table, notes=(*_encoding_note(encoding), *table.notes), encoding=encoding)
+                    return replace(table, notes=(*_encoding_note(encoding), *table.notes))
                 except csv.Error as error:
                     # In much TSV, a quotation mark is an ordinary character.
                     if separator != "\t" or quoting == csv.QUOTE_NONE:
@@ -342,7 +337,7 @@ class _Reader:
             search = f"SELECT DISTINCT unnest([{', '.join(found.strays)}]) FROM ({source})"
             strays = [cell for (cell,) in self.connection.execute(search).fetchall() if cell]
         sql = f"SELECT {listed} FROM ({source})"
-        return FileTable(sql, _spellings(path), found.notes, tuple(strays), cells_sql=source)
+        return FileTable(sql, _spellings(path), found.notes, tuple(strays))
 
     def _json(self, path: Path) -> FileTable:
         import duckdb

@@ -1,7 +1,6 @@
 """The Shield's second line: class a table's columns, index their values, and find them in text."""
 
 from .classes import ColumnClass, class_by_name, classify, is_person_id, person_by_name
-from .columns import fingerprint
 from .index import FrameIndex, index_text
 from .scanner import Finding, Scan, Scanner
 from .text import Released, TextKind
@@ -16,7 +15,6 @@ __all__ = [
     "TextKind",
     "class_by_name",
     "classify",
-    "fingerprint",
     "index_text",
     "is_person_id",
     "person_by_name",

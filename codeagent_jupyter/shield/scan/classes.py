@@ -34,7 +34,7 @@ _THING = _named(
     "|type|test|model|feature|brand|store|species|plan|status|segment|arm|count|age|sex|gender"
     "|role|level|tier|outcome|race|diagnosis|cohort|ward|unit|icd|diag|dx|drg|cpt|loinc|procedure|medication"
     "|lab|specialty|disease|condition|disposition|source|school|course|team|company|job|occupation|branch"
-    "|district|county|province|borough|zone|channel|event|treatment|study|itemid",
+    "|district|county|province|borough|zone|channel|event|treatment|study|itemid|service|method|opt",
     "药|类|品牌|型号|产品|商品|科室|部门|医院|病区|诊断|疾病|手术|项目|学校|省份|门店",
 )
 _IDENTIFIER = _named(
@@ -72,14 +72,18 @@ _PERSON_KEYS = (
     ),
 )
 _BIRTH = _named("dob|dod|born|birth|birthday|birthdate|death|died", "出生|生日|死亡")
-_TEXT = _named("note|comment|remark|narrative|text|message|feedback", "备注|備註|主诉|病史|留言")
+_TEXT = re.compile(
+    r"(?:\b(?:note|comment|remark|narrative|text|message|feedback)s?\b|备注|備註|主诉|病史|留言)"
+    r"(?!.*(?:type|category|status|类型|类别)$)"
+)
 _QUASI = _named(
     "age|sex|gender|race|ethnicity|zip|zipcode|postcode|postal|plz|fips|tract|city|county|lat|latitude|lon|lng"
     "|longitude|dob|dod|birth|birthday|birthdate|yob|date|timestamp",
     "年龄|年齡|性别|性別|民族|邮编|郵編|出生|生日|日期|经度|纬度|籍贯|岁|城市|区县",
 )
 _AMOUNT = _named(
-    "count|total|mean|rate|score|amount|length|weight|minute|day|charge|cost|per|n|num",
+    "count|total|mean|rate|score|amount|length|weight|minute|day|charge|cost|per|n|num"
+    "|price|salary|income|revenue|balance|value|call|visit(?=s)|population|pop",
     "数量|次数|人数|金额|费用|费$|时长",
 )
 _FULL_NAME = re.compile(r"[^\W\d_a-z][^\s\d]{0,30}(?: [^\s\d]{1,30}){1,4}|[一-鿿가-힣]{2,4}")

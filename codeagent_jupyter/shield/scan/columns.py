@@ -84,6 +84,14 @@ class Column:
         codes = np.array([seen.setdefault(text, len(seen)) for text in self.texts()], np.intp)
         return list(seen), codes
 
+    def leading(self, size: int) -> Column:
+        """The first characters of each text."""
+        if self._is_pandas:
+            return replace(self, series=self.series.astype(str).str.slice(0, size))
+        import narwhals as nw
+
+        return replace(self, series=self.series.cast(nw.String).str.slice(0, size))
+
     def numbers(self) -> Array:
         """As floats, with NaN for gaps. A date is its days since 1970, by its own clock."""
         series = self.series
@@ -144,11 +152,6 @@ def read_columns(frame: Any) -> list[Column]:
         bare = type(series)(series.array, dtype=series.dtype, copy=False)
         columns.append(Column(str(name), _pandas_kind(bare), bare))
     return columns
-
-
-def fingerprint(frame: Any) -> Hashable:
-    """A value that changes when any name, type or value of the frame does, in place too."""
-    return tuple((column.name, column.checksum) for column in read_columns(frame))
 
 
 def _text(value: Any) -> str:

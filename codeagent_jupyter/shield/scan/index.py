@@ -300,13 +300,16 @@ def _day_reader(source: Column) -> Callable[[Column], tuple[Array, bool]]:
     meanings = cache(
         lambda day: readings(match["day"]) if (match := DATE.match(day)) and match["day"] else {}
     )
-    orders = [order for text in source.sample() for order in meanings(_day_part(text))]
+    sample = source.sample()
+    orders = [order for text in sample for order in meanings(_day_part(text))]
     ranked = sorted(dict.fromkeys(orders), key=orders.count, reverse=True)
     day_of = cache(lambda day: next((meanings(day)[o] for o in ranked if o in meanings(day)), np.nan))
 
+    timed = any(":" in text and "00:00" not in text for text in sample)
+    is_iso = all(re.match(r"\d{4}-\d\d-\d\d", text) for text in sample)
+
     def of_texts(chunk: Column) -> tuple[Array, bool]:
-        texts, codes = chunk.factorized()
-        timed = any(":" in text and "00:00" not in text for text in texts)
+        texts, codes = (chunk.leading(10) if is_iso else chunk).factorized()
         return np.array([day_of(_day_part(text)) for text in texts], float)[codes], timed
 
     return of_texts
@@ -340,7 +343,8 @@ def _labels(source: Column, whose: Column | None, k: int) -> Iterator[tuple[Role
 
         def labels(chunk: Column) -> tuple[Array, Array]:
             texts, codes = chunk.factorized()
-            return keys_of(texts), codes
+            blocks = range(0, len(texts), _BLOCK // 16)
+            return np.concatenate([keys_of(texts[at : at + blocks.step]) for at in blocks]), codes
 
         yield from zip((Role.RARE, Role.SHARED), _by_people(source, labels, whose, k), strict=True)
 
@@ -353,20 +357,29 @@ def _by_people(
     Only rows whose key is still in doubt are kept, which after the first chunk are few.
     """
     shared = np.zeros(0, np.int64)
-    pending, size, settled = [np.zeros((2, 0), np.int64)], 0, 0
-    for start, chunk in source.chunks(_BLOCK // 4):
+    pending, size, settled = [np.zeros((1 if whose is None else 2, 0), np.int64)], 0, 0
+    # Thousands of labels are read in long chunks, so that each is keyed only a few times.
+    is_varied = source.kind != "date" and len(set(source.sample())) > 500
+    for start, chunk in source.chunks(2 * _BLOCK if is_varied else _BLOCK // 4):
         keys, codes = read(chunk)
-        rows = np.flatnonzero(np.append(~among(keys, shared), False)[codes])
-        if len(rows):
-            people = start + rows if whose is None else _person_keys(whose, start, chunk.rows, rows)
-            pending.append(np.stack([keys[codes[rows]], people]))
+        doubtful, order = np.zeros(len(keys) + 1, bool), np.argsort(keys)
+        doubtful[order] = ~among(keys[order], shared)
+        if len(rows := np.flatnonzero(doubtful[codes])):
+            people = [] if whose is None else [_person_keys(whose, start, chunk.rows, rows)]
+            pending.append(np.stack([keys[codes[rows]], *people]))
         size += len(rows)
         if size > 2 * settled or start + chunk.rows == source.rows:
-            pairs = np.concatenate(pending, axis=1)
-            pairs = pairs[:, np.unique(pairs[0] * 0x2545F4914F6CDD1D + pairs[1], return_index=True)[1]]
-            found, counts = np.unique(pairs[0], return_counts=True)
-            shared = distinct(np.concatenate([shared, found[counts >= k]]))
-            pending = [pairs[:, ~among(pairs[0], shared)]]
+            pairs, pending = np.concatenate(pending, axis=1), []
+            if whose is not None:
+                mixed = pairs[0] * 0x2545F4914F6CDD1D + pairs[1]
+                order = np.argsort(mixed)
+                pairs = pairs[:, order[np.diff(mixed[order], prepend=~mixed[order[:1]]) != 0]]
+            # Sorted, a key that k people have is still there k - 1 places on.
+            ordered = np.sort(pairs[0])
+            later = ordered[k - 1 :]
+            shared = distinct(np.concatenate([shared, later[later == ordered[: len(later)]]]))
+            kept = ordered[None] if whose is None else pairs
+            pending = [kept[:, ~among(kept[0], shared)]]
             size = settled = pending[0].shape[1]
     return distinct(pending[0][0].copy()), shared
 

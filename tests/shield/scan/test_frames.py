@@ -7,8 +7,13 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from codeagent_jupyter.shield.scan import FrameIndex, Scanner, classify, fingerprint
+from codeagent_jupyter.shield.scan import FrameIndex, Scanner, classify
+from codeagent_jupyter.shield.scan.columns import read_columns
 from tests.shield.scan.conftest import indexed
+
+
+def checksums(frame):
+    return [(column.name, column.checksum) for column in read_columns(frame)]
 
 
 def change(column, value):
@@ -28,31 +33,31 @@ def change(column, value):
         change("mixed", "b"),
         change("nullable", None),
         lambda frame: frame["lists"][0].append(2),
-        lambda frame: frame.rename(columns={"age": "years"}, inplace=True),
-        lambda frame: frame.rename(index={0: 900}, inplace=True),
+        lambda frame: setattr(frame, "columns", frame.columns.str.upper()),
+        lambda frame: setattr(frame, "index", [900, *frame.index[1:]]),
     ],
 )
-def test_the_fingerprint_follows_changes_in_place(patients, edit):
+def test_a_checksum_follows_changes_in_place(patients, edit):
     frame = patients.assign(
         site=pd.Categorical(["Leeds", "Osaka"] * 250),
         mixed=[1, "a"] * 250,
         nullable=pd.array(range(500), "Int64"),
         lists=[[1] for _ in range(500)],
     )
-    before = fingerprint(frame)
-    assert fingerprint(frame) == before
+    before = checksums(frame)
+    assert checksums(frame) == before
     edit(frame)
-    assert fingerprint(frame) != before
+    assert checksums(frame) != before
 
 
-def test_the_fingerprint_follows_polars_and_arrow(patients):
+def test_a_checksum_follows_polars_and_arrow(patients):
     frame, numbers = pl.from_pandas(patients), np.arange(10)
     table = pa.table({"n": numbers})
-    before = fingerprint(frame), fingerprint(table)
-    assert before == (fingerprint(frame), fingerprint(table))
+    before = checksums(frame), checksums(table)
+    assert before == (checksums(frame), checksums(table))
     frame[499, "name"], numbers[9] = "Other", 0
-    assert fingerprint(frame) != before[0]
-    assert fingerprint(table) != before[1]
+    assert checksums(frame) != before[0]
+    assert checksums(table) != before[1]
 
 
 def test_values_and_rows_of_earlier_versions_stay_known(patients):
@@ -114,7 +119,6 @@ from codeagent_jupyter.shield.scan import *
 day = datetime.date(1990, 1, 2)
 cells = {{"name": ["Ottoline", None], "n": [1, None], "day": [day, None], "ward": ["a", None]}}
 frame = {library}.{make}(cells)
-fingerprint(frame)
 print(Scanner([FrameIndex.build("f", frame, classify(frame, 5), 5)]).scan("Ottoline", "prose").text)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

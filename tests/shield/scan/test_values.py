@@ -90,6 +90,15 @@ def test_a_date_held_as_text_matches_as_a_date(patients, form):
         )
 
 
+@pytest.mark.parametrize("rows_each", [1, 3])
+def test_thousands_of_labels_are_each_rare_or_shared(rows_each):
+    sizes = {f"QZ{code} {code % 7}XY": 4 + code % 2 for code in range(1_000, 3_000)}
+    frame = pd.DataFrame({"postcode": [code for code, size in sizes.items() for _ in range(size)]})
+    frame = pd.concat([frame.assign(patient_id=frame.index)] * rows_each, ignore_index=True)
+    left = protect(df=frame).scan("\n".join(sizes), "prose").text.split("\n")
+    assert left == [code if size == 5 else "[withheld: df.postcode]" for code, size in sizes.items()]
+
+
 def test_a_label_is_rare_by_its_people_and_not_its_rows():
     visits = pd.DataFrame(
         {"patient_id": [*[1] * 9, *range(2, 11)], "clinic": ["Fertility"] * 9 + ["Renal"] * 9}
