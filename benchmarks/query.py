@@ -1,4 +1,4 @@
-"""What Query costs beside bare DuckDB: `python -m benchmarks.query [frames] [parquet] [catalog]`.
+"""What Query costs beside bare DuckDB: `python -m benchmarks.query [frames] [shield] [parquet] [catalog]`.
 
 Query is timed from the tool's arguments to its result, with both of the gate's verdicts.
 """
@@ -12,7 +12,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,7 +24,7 @@ import psutil
 
 from codeagent_jupyter.config.project import find_project
 from codeagent_jupyter.core.settings import AgentSettings
-from codeagent_jupyter.core.tools import ToolContext
+from codeagent_jupyter.core.tools import Tool, ToolContext
 from codeagent_jupyter.permissions.gate import Gate
 from codeagent_jupyter.tools.python.tools import python_tools
 from codeagent_jupyter.tools.query import query_tools
@@ -34,13 +35,18 @@ QUERIES = {
     "mean by group": "SELECT ward, avg(cost) FROM df GROUP BY ward",
     "median by group": "SELECT ward, median(cost) FROM df WHERE age > 40 GROUP BY ward",
 }
+CHECKED_QUERIES = {
+    "maximum by group": "SELECT ward, max(cost) FROM df GROUP BY ward",
+    "four figures by group": "SELECT ward, count(*), avg(cost), stddev(age), sum(age) FROM df GROUP BY 1",
+    "distinct people by group": "SELECT ward, count(DISTINCT patient_id) FROM df GROUP BY ward",
+}
 PARQUET_ROWS = 120_000_000
 CAP_MB = 500
 
 
-def caller(variables: dict[str, Any]) -> Callable[..., str]:
+def caller(variables: dict[str, Any], instead: Sequence[Tool] = ()) -> Callable[..., str]:
     workspace, loop = Workspace(variables), asyncio.new_event_loop()
-    tools = {tool.name: tool for tool in [*python_tools(workspace), *query_tools(workspace)]}
+    tools = {tool.name: tool for tool in [*python_tools(workspace), *query_tools(workspace), *instead]}
     gate = Gate(AgentSettings.from_layers([]), find_project())
 
     context = cast(ToolContext, SimpleNamespace(redact=str))
@@ -109,6 +115,43 @@ def frames() -> None:
             )
 
 
+def shield() -> None:
+    import numpy as np
+    import pandas as pd
+    import pyarrow as pa
+
+    from codeagent_jupyter import Agent
+    from codeagent_jupyter.shield.kernel import KERNEL
+    from codeagent_jupyter.shield.tools import shield_tools
+
+    random = np.random.default_rng(0)
+    wards = pa.array([f"ward {n}" for n in range(12)], pa.large_string()).take(random.integers(0, 12, ROWS))
+    table = pa.table({"ward": wards, "cost": random.random(ROWS), "age": random.integers(0, 99, ROWS)})
+    keys = {"a row to a person": np.arange(ROWS), "5 rows to a person": random.integers(0, ROWS // 5, ROWS)}
+    print(f"{ROWS:,} protected rows. CPU time, median of 5, taken in turn.")
+    for shape, key in keys.items():
+        variables = {"df": pd.DataFrame.from_arrow(table).assign(patient_id=key)}
+        connection = duckdb.connect()
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            os.environ["CODEAGENT_HOME"] = str(Path(folder, "home"))
+            Agent(namespace=variables).command("protect df")
+            assert KERNEL.shield is not None
+            call = caller(variables, shield_tools(KERNEL.shield, Workspace(variables)))
+            for label, sql in (QUERIES | CHECKED_QUERIES).items():
+
+                def bare(
+                    sql: str = sql, frame: Any = variables["df"], connection: Any = connection
+                ) -> object:
+                    return connection.register("df", frame).execute(sql).fetchall()
+
+                ours = partial(call, "Query", sql=sql)
+                assert "ward 11" in (text := ours()) and "Checked" in text and "held back" not in text, text
+                times = [(cpu(bare), cpu(ours)) for _ in range(5)]
+                plain, checked = map(statistics.median, zip(*times, strict=True))
+                print(f"{shape}, {label}: {checked:.2f} s against {plain:.2f}, {checked / plain:.1f} times")
+            KERNEL.turn_off()
+
+
 def parquet() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "visits.parquet")
@@ -149,6 +192,6 @@ def catalog() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"frames": frames, "parquet": parquet, "catalog": catalog, "capped": capped}
-    for part in sys.argv[1:] or ["frames", "parquet", "catalog"]:
+    parts = {"frames": frames, "shield": shield, "parquet": parquet, "catalog": catalog, "capped": capped}
+    for part in sys.argv[1:] or ["frames", "shield", "parquet", "catalog"]:
         parts[part]()

@@ -28,6 +28,8 @@ _FIXED = (
 )
 # Their results are words, or tables whose small groups are suppressed.
 _SUMMARIES = ("Aggregate", "DescribeData", "AskUser", "Skill", "Agent")
+CHECKED = "(Checked by the Shield.)"
+"""The last line of a result whose figures were checked, which a stored session is not searched for."""
 
 
 class Cleaner:
@@ -61,7 +63,7 @@ class Cleaner:
                 calls = {"calls": list(map(self._call, record["calls"]))} if "calls" in record else {}
                 return record | words | calls
             case {"type": "message", "role": "tool", "text": str(text)}:
-                return record | {"text": self.text(text, _kind(record))}
+                return record if _is_checked(record) else record | {"text": self.text(text, _kind(record))}
             case {"type": "message", "text": str(text)}:
                 context, end, prompt = text.rpartition("\n</context>\n\n")
                 return record | {"text": self.text(context, "result") + end + self.text(prompt)}
@@ -76,6 +78,8 @@ class Cleaner:
     def event(self, event: Json) -> Json:
         if event.get("type") != "tool_result":
             return {name: value if name in _FIXED else self._json(value) for name, value in event.items()}
+        if _is_checked(event):
+            return event
         kind = _kind(event)
         value = self.text(event.get("value", ""), kind)
         drawn = "\n\n".join(map(_as_text, event.get("artifacts", ())))
@@ -110,6 +114,12 @@ def without_pictures(event: Json) -> Json:
     if "artifacts" not in event:
         return event
     return event | {"artifacts": [item for item in event["artifacts"] if item.get("kind") != "image"]}
+
+
+def _is_checked(result: Json) -> bool:
+    """Its k-th values and labels are real ones, in which a scan could see a row."""
+    text = str(result.get("text") or result.get("value"))
+    return result.get("name") in ("Query", "Stats", "Aggregate") and text.endswith(f"\n{CHECKED}")
 
 
 def _kind(result: Json) -> TextKind:

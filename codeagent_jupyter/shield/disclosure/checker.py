@@ -28,7 +28,7 @@ from .relations import Grouping, Relation, Trace
 from .release import Release, compared, notes_on, reasons_for
 from .rewriting import ROWS, Released, Rewriter
 from .rules import Rules, Verdicts
-from .tables import protection, resolved
+from .tables import hidden, protection, resolved
 
 if TYPE_CHECKING:
     from ...tools.query import QueryPlanner
@@ -62,7 +62,7 @@ class Checker:
     def __init__(self, shield: Shield, query: CheckedQuery, protected: dict[tuple[str, ...], ProtectedTable]):
         self.engine, self.tree, self.protected = query.engine, query.tree, protected
         self._shield, self._query, self._k = shield, query, shield.policy.k
-        self._ledger = _LEDGERS.setdefault(shield, Ledger())
+        self.ledger = _LEDGERS.setdefault(shield, Ledger())
         self._sizes: list[int] | None = None
         self._notes: list[str] = []
         self._verdicts: list[tuple[Grouping, Verdicts, list[str]]] = []
@@ -76,8 +76,8 @@ class Checker:
         query = self._query if tree is None else replace(self._query, tree=tree)
         if not self.protected:
             result = query.run(limit)
-            return Release(result, result)
-        rewritten, relation, columns = self._rewritten(query)
+            return Release(result, result, is_open=True)
+        rewritten, relation, columns = self.rewritten(query)
         # Whatever the rewriter may have missed, what runs now reads no protected table.
         if any(
             tuple(part.name for part in node.parts) in self.protected
@@ -105,7 +105,7 @@ class Checker:
         return Release(told, true, marks, notes, held, why)
 
     def rows(self, limit: int) -> PersonRows:
-        rewritten, relation, columns = self._rewritten(self._query)
+        rewritten, relation, columns = self.rewritten(self._query)
         if not relation.people:
             raise ToolError("Select the rows themselves, with no aggregate over people.")
         names = [exp.column(name, quoted=True) for name in relation.columns]
@@ -120,7 +120,8 @@ class Checker:
             tuple(dict.fromkeys(self._notes)),
         )
 
-    def _rewritten(self, query: CheckedQuery) -> tuple[exp.Expr, Relation, tuple[Column, ...]]:
+    def rewritten(self, query: CheckedQuery) -> tuple[exp.Expr, Relation, tuple[Column, ...]]:
+        """The tree with each grouping judged and replaced, what it gives, and the query's columns."""
         check_language(query.tree)
         tree = resolved(query.tree, query, self.protected)
         # Again, since a name may have turned out to stand for a whole row.
@@ -141,7 +142,9 @@ class Checker:
             columns = self.engine.run(limited(query.tree.copy(), 0), 0).columns
         except EngineError as error:
             message = re.split(r"\n\s*(?:Candidate|Did you mean|HINT)", str(error))[0]
-            for name in (name for table in self.protected.values() for name in table.hidden):
+            for name in (
+                name for parts, table in self.protected.items() for name in hidden(query.tables[parts], table)
+            ):
                 message = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "…", message)
             raise ToolError(_LISTED_VALUES.sub(r"\1", message)) from None
         return tuple(replace(each, type=_LISTED_VALUES.sub(r"\1", each.type)) for each in columns)
@@ -156,7 +159,7 @@ class Checker:
                 if positions == every
                 else Evidence(replace(grouping, labels=labels), self.engine, self._k)
             )
-            part = Rules(evidence, self._k, self._ledger, self._rare, self._row_counts()).apply()
+            part = Rules(evidence, self._k, self.ledger, self._rare, self._row_counts()).apply()
             verdicts.extend(part, [positions.index(at) if at in positions else None for at in every])
         self._notes += notes_on(verdicts, [figure.name for figure in grouping.figures], self._k)
         self._verdicts.append((grouping, verdicts, whole.types))
@@ -198,11 +201,11 @@ class Checker:
             source, Relation(dict(zip(names, traces, strict=True)), is_partial=bool(verdicts.hidden))
         )
 
-    def _rare(self, column: str, values: Collection[Any]) -> Collection[Any]:
+    def _rare(self, column: str, values: Collection[Any], *, only_there: bool) -> Collection[Any]:
         origins = {each.name: each for table in self.protected.values() for each in table.origins}
         # Code can also join a name to other text.
         found = {each for each in values if isinstance(each, str) and self._shield.scan(each).findings}
-        return found | rare_values(column, values, origins.values(), self._k)
+        return found | rare_values(column, values, origins.values(), self._k, only_there=only_there)
 
     def _row_counts(self) -> list[int]:
         if self._sizes is None:

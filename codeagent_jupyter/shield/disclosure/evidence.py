@@ -56,6 +56,8 @@ class Facts:
     kth_low: Value = Value()
     kth_high: Value = Value()
     sets: dict[str, PersonSet] = field(default_factory=dict)
+    common: frozenset[Any] = frozenset()
+    """The lowest and highest of the values that k people, and one in k, have."""
 
 
 @dataclass
@@ -204,7 +206,12 @@ class Evidence:
 
     def _term(self, term: Term, figure: Figure) -> int:
         is_summed = term.role == "operand" and figure.aggregate.kind == "mean"
-        return self._add(only_if(figure.aggregate.condition, term.node), is_shaped=True, is_summed=is_summed)
+        return self._add(
+            only_if(figure.aggregate.condition, term.node),
+            is_shaped=True,
+            is_summed=is_summed,
+            is_made=term.role == "made",
+        )
 
     def _add(self, node: exp.Expr, **wants: bool) -> int:
         nodes = [each.node for each in self.series]
@@ -270,5 +277,6 @@ def _read(cells: dict[str, Any], at: int, sets: dict[str, PersonSet]) -> Facts:
     )
     total, top_two = (float(cells.get(f"{name}{at}") or 0) for name in ("total", "top_two"))
     low, high = (Value(cells.get(f"text_{end}{at}"), cells.get(f"{end}{at}")) for end in ("min", "max"))
+    common = frozenset(cells.get(f"common_{end}{at}") for end in ("min", "max")) - {None}
     extent = cells.get(f"low{at}"), cells.get(f"high{at}")
-    return Facts(units, nonzero, zero, alike, *extent, total, top_two, low, high, sets)
+    return Facts(units, nonzero, zero, alike, *extent, total, top_two, low, high, sets, common)

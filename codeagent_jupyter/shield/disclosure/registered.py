@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Collection, Iterable
 from decimal import Decimal
 from typing import Any
@@ -15,41 +16,88 @@ from ...sql.engines.local import DataFiles, on_tables
 from ...sql.files import is_data_file
 from ...sql.stopping import Cancellation
 from ..tables import ProtectedTable
-from .dialects import raw, type_kind
+from .dialects import raw, select, type_kind
 
 # A smaller whole number is somebody's id by chance.
 _LEAST_ID = 10_000
+# A date, which is skipped, or a number that is no part of a word.
+_NUMBER = re.compile(r"\d{4}-\d\d[\d :.T-]*|(?<![\w.])(\d+(?:\.\d+)?)")
 
 
-def rare_values(column: str, values: Collection[Any], origins: Iterable[ProtectedTable], k: int) -> set[Any]:
-    """Those that 1 to k-1 people have in a registered column, unless k have them in the one of that name."""
+def rare_values(
+    column: str,
+    values: Collection[Any],
+    origins: Iterable[ProtectedTable],
+    k: int,
+    *,
+    only_there: bool = False,
+) -> set[Any]:
+    """Those that 1 to k-1 people have in a registered column, unless k have them in the one of that name.
+
+    So is a text, such as a band's, that has one of a column's outermost numbers in it. With `only_there`,
+    no column of another name is looked at.
+    """
     rare: set[Any] = set()
     common: set[Any] = set()
     for origin in origins:
-        data = (
-            DataFiles.named(origin.name) if origin.data is None and is_data_file(origin.name) else origin.data
-        )
+        is_file = origin.data is None and is_data_file(origin.name)
+        data = DataFiles.named(origin.name) if is_file else origin.data
         if data is None:
             # A database is not open here, so only its own columns are taken on trust.
-            rare |= set() if column in origin.columns else set(values)
+            rare |= set() if column in origin.columns or only_there else set(values)
             continue
         try:
             with on_tables({"origin": data}, Cancellation()) as engine:
                 [table] = engine.catalog()
                 for each in sorted(table.columns, key=lambda each: each.name != column):
+                    if each.name in origin.exempt or (only_there and each.name != column):
+                        continue
                     counts = _people(engine, origin, each, set(values) - common)
                     rare |= {value for value, people in counts.items() if people < k}
-                    common |= {
-                        value for value, people in counts.items() if people >= k and each.name == column
-                    }
+                    rare |= _quoting(engine, origin, each, set(values) - common, k)
+                    if each.name == column:
+                        common |= {value for value, people in counts.items() if people >= k}
         except ToolError:
             rare |= set(values)
     return rare - common
 
 
+def _quoting(engine: Engine, origin: ProtectedTable, column: Column, values: set[Any], k: int) -> set[Any]:
+    """The texts with a number that fewer than k people reach in the column, to its last digit."""
+    numbers = [
+        (text, each) for text in values if isinstance(text, str) for each in _NUMBER.findall(text) if each
+    ]
+    if not numbers or type_kind(column.type) != "number" or origin.class_of(column.name) == "identifier":
+        return set()
+    name, rows = engine.quoted(column.name), _rows(engine, origin, column)
+    if origin.counting == "key":
+        rows = select(
+            [f"min({name}) AS low", f"max({name}) AS high"], rows, by=[engine.quoted(origin.person)]
+        )
+    low, high = ("low", "high") if origin.counting == "key" else (name, name)
+    [ends] = engine.run(select([f"min({low}, {k})", f"max({high}, {k})"], rows), 1).rows
+    outer = {float(value) for end in ends if end for value in end if value != end[-1] or len(end) < k} - {
+        0,
+        1,
+    }
+    return {text for text, each in numbers for value in outer if _is_written(abs(value), each)}
+
+
+def _is_written(value: float, number: str) -> bool:
+    # pandas lowers the first edge of its bands by one in the last digit.
+    digits = len(number.partition(".")[2].rstrip("0"))
+    return abs(value - float(number)) <= (1.5 * 10**-digits if digits else 0.001)
+
+
+def _rows(engine: Engine, origin: ProtectedTable, column: Column) -> exp.Select:
+    [table] = engine.catalog()
+    names = {column.name, origin.person} - {""}
+    return exp.select(*(exp.column(name, quoted=True) for name in names)).from_(table.parts[0])
+
+
 def _people(engine: Engine, origin: ProtectedTable, column: Column, values: set[Any]) -> dict[Any, int]:
     kind = type_kind(column.type)
-    if column.name in origin.exempt or kind in ("boolean", "interval"):
+    if kind in ("boolean", "interval"):
         return {}
     if kind == "number":
         least = _LEAST_ID if origin.class_of(column.name) == "identifier" else 0
@@ -61,11 +109,7 @@ def _people(engine: Engine, origin: ProtectedTable, column: Column, values: set[
     cast = {"number": "DOUBLE", "date": "TIMESTAMP"}.get(kind, "TEXT")
     asked = ", ".join(f"({at}, {engine.literal(text)})" for at, text in enumerate(texts.values()))
     who = f"DISTINCT {engine.quoted(origin.person)}" if origin.counting == "key" else "*"
-    [table] = engine.catalog()
-    rows = exp.select(*(exp.column(name, quoted=True) for name in {column.name, origin.person} - {""}))
-    query = exp.select(raw("codeagent_at"), raw(f"count({who})")).from_(
-        rows.from_(table.parts[0]).subquery("t")
-    )
+    query = select(["codeagent_at", f"count({who})"], _rows(engine, origin, column))
     same = f"TRY_CAST({engine.quoted(column.name)} AS {cast}) = TRY_CAST(codeagent_value AS {cast})"
     query.append(
         "joins", exp.Join(this=raw(f"(VALUES {asked}) v(codeagent_at, codeagent_value)"), on=raw(same))

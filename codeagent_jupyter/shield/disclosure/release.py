@@ -11,6 +11,7 @@ from ...core.tools import ToolResult
 from ...sql.checking import listed
 from ...sql.engine import Result
 from ...sql.results import query_result
+from ..cleaning import CHECKED
 from .evidence import Value
 from .relations import Trace
 from .rules import Verdicts
@@ -69,6 +70,8 @@ class Release:
     held_columns: frozenset[int] = frozenset()
     why: Mapping[tuple[int, int], str] = field(default_factory=dict)
     """For the user: the reason for each mark."""
+    is_open: bool = False
+    """Whether it read no protected table, and so was not checked."""
 
     @property
     def is_whole(self) -> bool:
@@ -160,7 +163,8 @@ def compared(told: Result, true: Result, traces: Sequence[Trace]) -> dict[tuple[
 def tool_result(release: Release, redact: Callable[[str], str] = str) -> ReleasedResult:
     told = query_result(release.told, redact)
     if release.is_whole:
-        return ReleasedResult(told.value, artifacts=told.artifacts)
+        text = told.value if release.is_open else f"{told.value}\n{CHECKED}"
+        return ReleasedResult(text, artifacts=told.artifacts)
     rows = [
         tuple(HELD if value is None and at in release.held_columns else value for at, value in enumerate(row))
         for row in release.told.rows
@@ -173,7 +177,7 @@ def tool_result(release: Release, redact: Callable[[str], str] = str) -> Release
         for (row, column), mark in release.marks.items()
         if row < len(payload["rows"]) and column < len(payload["columns"])
     ]
-    return ReleasedResult("\n".join([text, *release.notes]), artifacts=told.artifacts, full=full)
+    return ReleasedResult("\n".join([text, *release.notes, CHECKED]), artifacts=told.artifacts, full=full)
 
 
 def _ordinal(number: int) -> str:

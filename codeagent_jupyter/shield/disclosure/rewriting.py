@@ -349,22 +349,30 @@ class Rewriter:
             raise ToolError("Use UNION ALL on tables with the same person key, or aggregate each side first.")
         # Without a key, the same person may have another row number in another table.
         by_hash = not one.population.has_key and one.tables != other.tables
-        terms = [term for trace in columns.values() for term in trace.terms] if is_all else []
-        wanted = [(one.hash, other.hash) if by_hash else (one.id, other.id), (one.hash, other.hash)]
-        names = [self._name(), self._name(), *(term.node.name for term in dict.fromkeys(terms))]
-        for side, key in enumerate(("this", "expression")):
-            inner, relation = node.args[key], (left, right)[side]
-            has = {term.node.name for trace in relation.columns.values() for term in trace.terms}
-            extra = [pair[side] for pair in wanted] + [_own(n) if n in has else exp.Null() for n in names[2:]]
-            shown = [_own(name) for name in relation.columns]
-            wrapper = exp.select(*shown, *(exp.alias_(each, n) for each, n in zip(extra, names, strict=True)))
-            node.set(key, wrapper.from_(aliased(inner.unnest(), "side"), copy=False))
-        person = replace(same_person(one, other, ""), id=_own(names[0]), hash=_own(names[1])).repeated()
-        kept = {name: trace if is_all else replace(trace, terms=()) for name, trace in columns.items()}
-        return Relation(kept, [person])
+        extra: dict[str, tuple[exp.Expr, exp.Expr]] = {
+            self._name(): (one.hash, other.hash) if by_hash else (one.id, other.id),
+            self._name(): (one.hash, other.hash),
+        }
+        who, hashed = map(_own, extra)
+        person = replace(same_person(one, other, ""), id=who, hash=hashed)
+        for name, (first, second) in pairs.items():
+            sides: list[tuple[Term, tuple[exp.Expr, exp.Expr]]] = [
+                (term, (term.node, exp.Null())) for term in first.terms
+            ]
+            sides += [(term, (exp.Null(), term.node)) for term in second.terms]
+            terms = []
+            for term, values in sides if is_all else ():
+                extra[own := self._name()] = values
+                terms.append(replace(term, node=_own(own)))
+            columns[name] = replace(columns[name], terms=tuple(terms))
+        for side, (key, relation) in enumerate({"this": left, "expression": right}.items()):
+            added = (exp.alias_(values[side], name) for name, values in extra.items())
+            wrapper = exp.select(*map(_own, relation.columns), *added)
+            node.set(key, wrapper.from_(aliased(node.args[key].unnest(), "side"), copy=False))
+        return Relation(columns, [person.repeated()])
 
     def _exported(self, select: exp.Select, relation: Relation) -> Relation:
-        made: dict[exp.Expr, exp.Expr] = {}
+        made = {each.unalias().copy(): _own(each.alias_or_name) for each in select.selects}
 
         def column(node: exp.Expr) -> exp.Expr:
             if node not in made:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 from .evidence import EXACT_ROWS, Evidence, Facts, Group, Value
 from .ledger import PEOPLE, Ledger, PersonSet, Topic
@@ -18,6 +18,10 @@ from .relations import Person
 DOMINANT_SHARE = 0.9
 
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?")
+
+
+class Rare(Protocol):
+    def __call__(self, column: str, values: Collection[Any], *, only_there: bool) -> Collection[Any]: ...
 
 
 @dataclass
@@ -54,7 +58,7 @@ class _Cell:
 
 
 class Rules:
-    """`rare(column, values)` gives the values that few people hold in a registered table.
+    """`rare` gives the values that few people hold in a registered table.
 
     `sizes` are the row counts of the tables read, which the model is told with their names.
     """
@@ -64,7 +68,7 @@ class Rules:
         evidence: Evidence,
         k: int,
         ledger: Ledger,
-        rare: Callable[[str, Collection[Any]], Collection[Any]],
+        rare: Rare,
         sizes: Collection[int],
     ) -> None:
         self._evidence, self._k, self._ledger, self._rare, self._sizes = evidence, k, ledger, rare, sizes
@@ -201,14 +205,22 @@ class Rules:
     def _repeating(
         self, groups: list[Group], series: int, column: str, *, steps: bool = False
     ) -> list[Group]:
-        """The groups down which a column that code made has one value, which few people really have."""
+        """The groups down which a column that code made repeats a value that few people really have."""
         facts = [(group, group.facts[0][series]) for group in groups]
-        constant = [(group, each.low) for group, each in facts if each.units and each.low == each.high]
-        values = {value for _, value in constant} - {0, 1}
-        if not values or (steps and _is_scale({value for _, value in constant})):
+        constant = {each.low for _, each in facts if each.units and each.low == each.high}
+        if steps and _is_scale(constant):
             return []
-        rare = self._rare(column, values)
-        return [group for group, value in constant if value in rare]
+        # A whole number that only some of a group share is too often rare in another column by chance.
+        whole = {value for _, each in facts for value in each.common if _is_whole(value)} - constant
+        others = {value for _, each in facts for value in each.common} - whole | constant
+        rare = {
+            value
+            for values, only_there in ((whole - {0, 1}, True), (others - {0, 1}, False))
+            for value in (self._rare(column, values, only_there=only_there) if values else ())
+        }
+        return [
+            group for group, each in facts if rare & ({each.low} if each.low == each.high else each.common)
+        ]
 
     def _sets(self, at: int, group: Group) -> Iterator[tuple[tuple[int, int, Topic], PersonSet]]:
         figure = self._figures[at]
@@ -233,6 +245,8 @@ class Rules:
                         found |= {(column, "nonzero"): some for column in trace.values}
                         if not trace.values or {own.low, own.high} <= {0, 1}:
                             found[counted, "all"] = some
+                if (counted, "all") in found and group.is_exact and group.rows == facts[0].units:
+                    found[PEOPLE, "all"] = found[counted, "all"]
                 # Sums of different rows do not subtract, but counts of people and repeated values do.
                 by_rows = kind != "distinct" and trace.tables <= {person.row_table}
                 for topic, each in found.items():
@@ -332,9 +346,13 @@ def _within(value: Value, facts: Facts, kind: str) -> Value:
     return value if low.plain <= value.plain <= high.plain else low if value.plain < low.plain else high
 
 
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, int | float) and value % 1 == 0
+
+
 def _is_scale(values: set[Any]) -> bool:
     """Whole numbers in even steps, such as months, decades or clusters, are no one's own values."""
-    if not all(isinstance(each, int | float) and each % 1 == 0 for each in values):
+    if not all(map(_is_whole, values)):
         return False
     steps = {after - before for before, after in pairwise(sorted(values))}
     return values == {1, 2} or (len(values) > 2 and len(steps) == 1)

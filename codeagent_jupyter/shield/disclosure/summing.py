@@ -27,7 +27,9 @@ class Series:
     is_ranked: bool = False
     is_sketched: bool = False
     is_shaped: bool = False
-    """Whether its range, and its most common value, are wanted."""
+    """Whether its range is wanted, and how many have its most common value."""
+    is_made: bool = False
+    """Whether the values that many people have are wanted."""
 
     @property
     def is_number(self) -> bool:
@@ -78,6 +80,10 @@ class FactsQuery:
             self._total(f"low{at}", "min", low)
             self._total(f"high{at}", "max", high)
             self._total(f"alike{at}", "max", self._alike(low, high))
+            alike, units = self._alike(low, high), self._window(f"count({low})")
+            many = f"CASE WHEN {alike} >= {self._k} AND {alike} * {self._k} >= {units} THEN {low} END"
+            for end in ("min", "max") if series.is_made else ():
+                self._total(f"common_{end}{at}", end, many)
         for end, order in (("min", "ASC"), ("max", "DESC")) if series.is_ranked else ():
             name, own = f"{end}{at}", self._end(end, value if series.kind == "boolean" else f"v{at}")
             self._total(name, end, f"CASE WHEN {self._rank(own, order)} = {self._k} THEN {own} END")

@@ -64,6 +64,11 @@ def protection(
     )
 
 
+def hidden(table: Table, protected: ProtectedTable) -> set[str]:
+    """The columns whose names may be values."""
+    return {column.name for column in table.columns if not protected.may_name(column.name)}
+
+
 def resolved(tree: exp.Expr, query: CheckedQuery, protected: Protected) -> exp.Expr:
     """A copy with no CTE and no star, in which each column names its source.
 
@@ -79,8 +84,8 @@ def resolved(tree: exp.Expr, query: CheckedQuery, protected: Protected) -> exp.E
     for node in list(tree.find_all(exp.Table)):
         if (table := query.table_of(node)) is None:
             continue
-        hidden = protected[table.parts].hidden if table.parts in protected else frozenset()
-        names = [column.name for column in table.columns if column.name not in hidden]
+        unnamed = hidden(table, protected[table.parts]) if table.parts in protected else ()
+        names = [column.name for column in table.columns if column.name not in unnamed]
         known += names
         if len(names) < len(table.columns) and (has_star or by_position):
             raise ToolError(f"Some column names of {table.label} may be values. Name each column, without *.")
@@ -144,10 +149,16 @@ def _person(
             f"Query cannot see {protected.person}, by which the people of {table.label} are counted."
         )
     key, population = exp.column(keys[0].name, quoted=True), Population(names, dialect, has_key=True)
+    person = _hash(keys[:1], dialect)
     if protected.counting == "rows":
-        return Person(key, _hash(keys[:1], dialect), population, tables, is_unique=True)
-    population = Population(names, dialect, has_key=True, row_hashing=row_hashing)
-    return Person(key, _hash(keys[:1], dialect), population, tables, False, names, row, protected.name)
+        return Person(key, person, population, tables, is_unique=True)
+    many = frozenset(origin.name for origin in origins if origin.counting != "rows")
+    if not many:
+        # Code may have repeated a person's row, but such rows tell nothing apart.
+        return Person(key, person, population, tables, False, many, person, protected.name)
+    # Code may have changed the values by which rows are told apart, so each table has its own hashing.
+    population = replace(population, row_hashing=f"{protected.name} {row_hashing}")
+    return Person(key, person, population, tables, False, many, row, protected.name)
 
 
 def _content(table: Table, protected: ProtectedTable, origins: Sequence[ProtectedTable]) -> list[Column]:

@@ -58,3 +58,20 @@ def test_subtraction_is_followed_into_other_frames(ask_frames, frames, dropped):
         assert ask_frames.value(f'SELECT sum("{column}") FROM df') is None
     ask_frames.derive("df", patients[patients.age < 60])
     assert ask_frames.value("SELECT sum(bmi) FROM df") is not None
+
+
+def test_a_band_does_not_name_the_highest_value(ask_frames, frames):
+    patients = frames["patients"]
+    ask_frames.derive(
+        "df", patients.assign(band=pd.qcut(patients.cost, 4), note=f"up to {patients.age.max()}")
+    )
+    bands = ask_frames.rows("SELECT DISTINCT band FROM df")
+    assert len(bands) == 2
+    assert "9876543" not in str(bands)
+    assert ask_frames.rows("SELECT DISTINCT note FROM df") == []
+
+
+def test_a_value_filled_in_from_one_person_is_not_the_median(ask_frames, frames):
+    patients = frames["patients"]
+    ask_frames.derive("df", patients.assign(bmi=patients.bmi.where(patients.index.isin([0, 150])).ffill()))
+    assert ask_frames.rows("SELECT median(bmi), avg(bmi), max(bmi) FROM df") == [(None, None, None)]
