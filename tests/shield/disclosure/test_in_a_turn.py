@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import pandas as pd
 import pytest
 
 from codeagent_jupyter.shield.cleaning import Cleaner
@@ -33,7 +34,7 @@ def test_the_model_gets_figures_and_the_user_the_whole_table(hospital, project, 
 
 
 def test_an_open_table_gives_rows(hospital):
-    hospital.variables["rates"] = hospital.variables["wards"].iloc[:0].reindex([0]).assign(ward="Z", floor=7)
+    hospital.variables["rates"] = pd.DataFrame({"currency": ["Z"], "rate": [7]})
     hospital.command("protect patients")
     assert hospital.call("Query", sql="SELECT * FROM rates").endswith("Z | 7")
 
