@@ -111,11 +111,19 @@ def measure(server: ModelServer, library: str, rows: int, visits: int) -> Iterat
     for at in range(100):
         turn(says(f"Answer {at}:\n{figures}"))
     yield "A turn after 100 more of those replies", median_turn()
+    run_code, own = shell.run_code, []
+
+    async def timed(*arguments: Any, **options: Any) -> Any:
+        own.append(-time.process_time())
+        failed = await run_code(*arguments, **options)
+        own.append(time.process_time())
+        return failed
+
+    shell.run_code = timed
     for name, code in CHANGES[library].items():
-        yield (
-            f"{name} in a cell, then a turn",
-            cost(lambda code=code: (shell.run_cell(code).raise_error(), turn())),
-        )
+        own.clear()
+        taken = seconds(lambda code=code: (shell.run_cell(code).raise_error(), turn()))
+        yield f"{name} in a cell and take a turn, less the cell's own code", f"{taken - sum(own):.2f} s"
 
 
 def main() -> None:
