@@ -117,6 +117,13 @@ class Coverage:
     def is_open(self, name: str, namespace: Namespace) -> bool:
         return not self.policy().strict and self.flow(namespace).is_open(name)
 
+    def may_name(self, variable: str) -> bool:
+        """Code can name a variable after a value."""
+        return variable not in self.unnamed or self._is_spelt_out(variable)
+
+    def _is_spelt_out(self, name: str) -> bool:
+        return any(name in flow.words for flow in self._flows.values())
+
     @property
     def known_names(self) -> set[str]:
         """The columns that are known not to be named after values."""
@@ -164,6 +171,8 @@ class Coverage:
         """Whether the model may not read this real path."""
         if self.registers(path) or self.written.holds(path):
             return True
+        if self.written.made_folder(path):
+            return not self._is_spelt_out(path.name)
         if self.written.is_cleared(path) or not os.path.isfile(path):
             return False
         held = self.holdings.latest.values()

@@ -249,6 +249,9 @@ class Guard:
             await (self._shield.context(workspace) if self._shield else on_caller(workspace.changes))
         )
 
+    def may_name(self, variable: str) -> bool:
+        return self._shield is None or self._shield.shield.coverage.may_name(variable)
+
     def from_hook(self, text: str) -> str:
         """What a hook would tell the model."""
         return self._shield.from_hook(self.redact(text)) if self._shield else self.redact(text)

@@ -13,24 +13,25 @@ from contextlib import suppress
 MASK = "…"
 
 _VOCABULARY = frozenset(
-    "a after agg aggregate aggregation alias aligned all allowed already also ambiguous an and any apply "
-    "are arg args argument arguments array arrays as assign assignment at attribute axis base be because "
-    "been before between bin binder bins broadcast but by call callable called can cannot cast casting "
-    "catalog clause closed column columns compare comparison compute concatenate contain containing "
-    "contains conversion convert converted could data defined definition did different dimension "
-    "dimensional dimensions directory divide division do does doesn dtype dtypes duplicate during each "
-    "edges either element elements empty encountered entries equal error exist exists expected explicit "
-    "expression failed field file find finite fit for format found from function given got group has have "
-    "if implemented import in incompatible inconsistent index indexer indices inf infinity input instances "
-    "instead integers into invalid is it item items iterable key keys keyword label labels least left "
-    "length lengths level literal many mask match matches matrix mean merge method mismatch missing module "
-    "more must name named names need no non not number numbers numeric of on one only operand operands "
-    "operation operator or out parameter parse parsing pass perform position positional range reduction "
-    "reindex required requires reshape right row rows s same sample samples scalar sequence set shape "
-    "shapes should singular size specified string subscriptable such support supported syntax t table takes "
-    "than that the this time to together too truth try type types unable undefined unexpected unhashable "
-    "unique unknown unpack unsupported use used using valid value values variable was were when where which "
-    "while with without you zero zeros".split()
+    "a after agg aggregate aggregation alias aligned all allowed already also ambiguous an and any "
+    "apply are arg args argument arguments array arrays as assign assignment at attribute axis base "
+    "be because been before between bin binder bins broadcast but by call callable called can cannot "
+    "cast casting catalog clause closed column columns compare comparison compute concatenate contain "
+    "containing contains conversion convert converted could data defined definition did different "
+    "dimension dimensional dimensions directory divide division do does doesn dtype dtypes duplicate "
+    "during each edges either element elements empty encountered entries equal error evaluating exist "
+    "exists expected explicit expression factor failed field file find finite fit for format found "
+    "from function given got group has have if implemented import in incompatible inconsistent index "
+    "indexer indices inf infinity input instances instead integers into invalid is it item items "
+    "iterable key keys keyword label labels least left length lengths level literal many mask match "
+    "matches matrix mean merge method mismatch missing module more must name named names need no non "
+    "not number numbers numeric of on one only operand operands operation operator or out parameter "
+    "parse parsing pass perform position positional range reduction reindex required requires reshape "
+    "right row rows s same sample samples scalar sequence set shape shapes should singular size "
+    "specified string subscriptable such support supported syntax t table takes than that the this "
+    "time to together too truth try type types unable undefined unexpected unhashable unique unknown "
+    "unpack unsupported use used using valid value values variable was were when where which while "
+    "with without you zero zeros".split()
 )
 _TYPES = re.compile(
     r"(?:numpy\.)?(?:u?int|float|[UI]?Int|Float|[iuf])(?:8|16|32|64)|int|float|str|bool|list|dict|tuple|object"
@@ -52,6 +53,8 @@ def masked(message: str, names: Collection[str]) -> str:
 
     # Later lines are often a table of the rows at fault.
     first = message.strip().partition("\n")[0][: 10 * _MOST_CHARACTERS]
+    if re.fullmatch(r'"(?:None of )?\[.*"', first):  # A KeyError that quotes pandas' whole sentence.
+        first = first[1:-1]
     text = _MASKS.sub(MASK, _PIECE.sub(keep, first))[:_MOST_CHARACTERS]
     # A lone "no" or "unknown" may be the value.
     return text if len(text.split()) > 2 or text.strip("'\"") in names else MASK * bool(text)
@@ -80,7 +83,11 @@ def masked_exception(message: str, code: str, line: int, names: Collection[str])
         given += [*node.args, *(each.value for each in node.keywords)] if isinstance(node, ast.Call) else []
         items = [item for each in given for item in (each.elts if isinstance(each, ast.List) else [each])]
         spelt |= {item.value for item in items if isinstance(item, ast.Constant)}
-    return masked(message, {*names, *(each for each in spelt if type(each) is str)})
+    own_names = {each for each in spelt if type(each) is str}
+    terms = (
+        term for each in own_names if "~" in each for term in re.findall(r"(?<!['\"\w])[^\W\d]\w*", each)
+    )
+    return masked(message, {*names, *own_names, *terms})
 
 
 def exception_name(name: str) -> str:

@@ -7,10 +7,11 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from types import ModuleType
 
 from ..core.tools import ToolResult
 from ..tools.python.failures import TRY_AGAIN
-from ..workspace.inspection import library, listing, type_name
+from ..workspace.inspection import library, listing, shape, type_name
 from .coverage import Coverage
 from .flow import Run
 from .frames import is_frame, is_lazy, kinds
@@ -39,6 +40,8 @@ def outline(coverage: Coverage, name: str, namespace: Namespace) -> str | None:
     if coverage.is_open(name, namespace):
         return None
     kind, package = type_name(value), library(value)
+    if type(value) is ModuleType:
+        return shape(value)
     if package in ("", "__main__"):
         kind = kind if kind in coverage.flow(namespace).words else "object"
     elif package != "builtins":
@@ -65,8 +68,7 @@ class ShieldedView:
     namespace: Namespace
 
     def may_name(self, name: str) -> bool:
-        """Code can name a variable after a value."""
-        return name not in self.coverage.unnamed or name in self.coverage.flow(self.namespace).words
+        return self.coverage.may_name(name)
 
     def outline(self, name: str) -> str | None:
         return outline(self.coverage, name, self.namespace)
@@ -134,6 +136,8 @@ def _shown(coverage: Coverage, result: ToolResult) -> Iterator[str]:
             yield f"a table of {size} ({_columns(columns, table.hidden)})"
         elif item.get("kind") != "error":
             yield "a picture" if item.get("kind") == "image" else "text"
+    if result.displays:
+        yield "formatted output"
 
 
 def _columns(columns: Mapping[str, str], hidden: Collection[str]) -> str:

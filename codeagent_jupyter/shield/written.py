@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import hashlib
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -17,13 +18,16 @@ from ..workspace.writes import Listing
 # Linux stamps files by this clock. Elsewhere, a file's time can be behind by some milliseconds.
 _COARSE_CLOCK = 5
 _LAG_NS = 20_000_000
+_DAY_NS = 86_400 * 10**9
+_RUN = re.compile(r"(\d+) (@?)(\d+)")
 
 
 class WrittenFiles:
     """A file counts if the project's listing showed it to change, or, wherever it is and whichever program
     wrote it, if its time falls in a run.
 
-    The `log` has a line for each start, each run, and the hash of each path, since a name can be a value.
+    The `log` has a line for each start, with its process, for each run, and for each path. A name can be a
+    value, so only its hash is kept.
     All kernels of the project add to it.
     """
 
@@ -31,6 +35,7 @@ class WrittenFiles:
         self.project: Project | None = None
         self.log: Path | None = None
         self._lines: dict[str, None] = {}
+        self._open: list[str] = []
         self._read = 0
         self._edges: list[float] | None = None
         self._cleared: dict[Path, tuple[int, int]] = {}
@@ -41,12 +46,20 @@ class WrittenFiles:
         listing = Listing([project.start, project.folder], project.home) if project else None
         start = time.clock_gettime_ns(_COARSE_CLOCK) if sys.platform == "linux" else time.time_ns() - _LAG_NS
         # At once, for a kernel that this code kills.
-        self._add(f"{start}")
+        self._add(line := f"{start} @{os.getpid()}")
+        self._open.append(line)
         try:
             yield
         finally:
-            changed = [self._key(path) for path, _ in listing.differences()] if listing else []
-            self._add(f"{start} {time.time_ns()}", *changed)
+            changed = [path for path, _ in listing.differences()] if listing else []
+            folders = (
+                {each for path in changed for each in path.parents if each.is_relative_to(project.folder)}
+                if project
+                else set()
+            )
+            new = [each for each in folders if listing and not listing.knows(each / "file")]
+            self._add(f"{start} {time.time_ns()}", *map(self._key, [*changed, *new]))
+            self._open.remove(line)
 
     def clear(self, path: Path) -> None:
         """The file is known to hold nothing protected, for as long as it stays as it is."""
@@ -68,6 +81,12 @@ class WrittenFiles:
         except OSError:
             return True
 
+    def made_folder(self, path: Path) -> bool:
+        """Its name may then be a value."""
+        with suppress(OSError):
+            self._runs()
+        return os.path.isdir(path) and self._key(path) in self._lines
+
     def _key(self, path: Path) -> str:
         folder = self.project.folder if self.project else None
         inside = path.relative_to(folder) if folder and path.is_relative_to(folder) else path
@@ -84,25 +103,45 @@ class WrittenFiles:
                     file.write("".join(f"{line}\n" for line in new))
 
     def _runs(self) -> list[float]:
-        """Starts and ends by turns, in order. One that never ended lasted until the next began."""
+        """Starts and ends by turns, in order."""
         with suppress(FileNotFoundError, NotADirectoryError):
             if self.log and (size := self.log.stat().st_size) != self._read:
                 self._lines |= dict.fromkeys(self.log.read_text(errors="replace").splitlines())
                 self._read, self._edges = size, None
-        if self._edges is None:
-            times = [
-                [int(n) for n in line.split()] for line in self._lines if line.replace(" ", "").isdecimal()
-            ]
-            ends = {each[0]: each[-1] for each in sorted(filter(None, times))}
+        if self._edges is None or self._edges[-1:] == [float("inf")]:
+            runs = [run for line in self._lines if (run := _RUN.fullmatch(line))]
+            ends: dict[int, float] = {}
+            for start, end in sorted((int(run[1]), int(run[3]) + 1) for run in runs if not run[2]):
+                ends[start] = end
+            for run in (run for run in runs if run[2] and int(run[1]) not in ends):
+                ends[int(run[1])] = self._end_of(run[0], int(run[1]), int(run[3]))
             edges: list[float] = []
-            for start, following in zip(ends, [*list(ends)[1:], float("inf")], strict=False):
-                end = following if ends[start] == start else ends[start] + 1
+            for start, end in sorted(ends.items()):
                 if edges and start <= edges[-1]:
                     edges[-1] = max(edges[-1], end)
                 else:
                     edges += [start, end]
             self._edges = edges
         return self._edges
+
+    def _end_of(self, line: str, start: int, process: int) -> float:
+        """A run whose kernel was killed lasted until now, for all that is known."""
+        if line in self._open or (
+            process != os.getpid() and _is_alive(process) and time.time_ns() - start < _DAY_NS
+        ):
+            return float("inf")
+        self._add(f"{start} {(now := time.time_ns())}")
+        return now
+
+
+def _is_alive(process: int) -> bool:
+    if os.name != "posix":
+        return False
+    try:
+        os.kill(process, 0)
+    except (OSError, OverflowError):
+        return False
+    return True
 
 
 def is_older(path: Path, moment: float) -> bool:

@@ -178,7 +178,12 @@ async def _news(turn: TurnContext, parent: Node | None) -> list[str]:
     restarted = workspace and parent and parent.kernel != conversation.history.kernel
     values = None if guard.level == "strict" else workspace.namespace if workspace else {}
     note = conversation.history.note(
-        tree.set_aside(parent), branch_to(parent), turn.origin.cell, values, conversation.quote
+        tree.set_aside(parent),
+        branch_to(parent),
+        turn.origin.cell,
+        values,
+        conversation.quote,
+        guard.may_name,
     )
     known, untold.known_briefing = untold.known_briefing, guard.briefing()
     return [

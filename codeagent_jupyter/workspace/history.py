@@ -182,6 +182,7 @@ class History(Generic[T]):
         cell: str,
         namespace: Mapping[str, Any] | None,
         quote: Callable[[T, str], str],
+        may_name: Callable[[str], bool],
     ) -> str:
         """What a turn that follows `branch` has to know of turns that it cannot see.
 
@@ -196,7 +197,7 @@ class History(Generic[T]):
         from .reruns import note
 
         changes = {turn: self.steps[turn].changes for turn in turns if turn in self.steps}
-        return note(turns, changes, self.kernel, namespace, quote)
+        return note(turns, changes, self.kernel, namespace, quote, may_name)
 
     def _is_earlier_run(self, turn: T, origin: Origin) -> bool:
         if not origin.cell or turn.cell != origin.cell:

@@ -75,6 +75,7 @@ def note(
     kernel: str,
     namespace: Mapping[str, Any] | None,
     quote: Callable[[T, str], str],
+    may_name: Callable[[str], bool],
 ) -> str:
     """What the model is told of turns that were set aside."""
     ours = [turn for turn in turns if turn.kernel == kernel]
@@ -86,7 +87,7 @@ def note(
             changes[turn].effects if turn in changes else dict.fromkeys(turn.changed, Effect(None, None))
         )
         for name, effect in effects.items():
-            if namespace is None and not effect.statements:
+            if (namespace is None and not effect.statements) or not may_name(name):
                 continue
             if effect.before == ABSENT:
                 made[name] = None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from codeagent_jupyter import Agent, Team
+from codeagent_jupyter import Agent, AgentError, Team
 from codeagent_jupyter.core.events import Started, Text, ToolFinished
 from codeagent_jupyter.tools import results
 from tests.released.make import PLAIN, SHIELDED, URL, variables
@@ -68,6 +68,17 @@ def test_a_recording_replays(home, project, name, turns):
         agent.command("protect visits")
     agent.command(f"replay {STORED / f'recording-{name}.yaml'}")
     assert [agent.run(prompt).text for prompt, _, _ in turns] == [answer for _, _, answer in turns]
+
+
+def test_a_figure_that_a_shielded_recording_printed_is_still_checked(home, project, tmp_path):
+    put("settings.json", home / "settings.json")
+    text = (STORED / "recording-shielded.yaml").read_text()
+    (path := tmp_path / "other.yaml").write_text(text.replace("result: '144.5'", "result: '144.6'"))
+    agent = Agent(namespace=variables())
+    agent.command("protect visits")
+    agent.command(f"replay {path}")
+    with pytest.raises(AgentError, match=r"which has: 144\.6"):
+        agent.run(SHIELDED[0][0])
 
 
 def test_a_team_board_resumes(home, project, server):

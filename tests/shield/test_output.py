@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -135,6 +137,7 @@ def test_a_columns_name_is_a_label(on, code, named, hidden):
         ("{}[patients[patients.ward == 'ICU'].ward[0]]", "KeyError at line 1: …\n"),
         ("raise ValueError(f'too old: {patients.age.max()}')", "ValueError at line 1: too old: …\n"),
         ("raise type(patients.ward[0], (Exception,), {})()", "An exception at line 1\n"),
+        ("patients[['age', 'wrd']]", "KeyError at line 1: ['wrd'] not in index"),
         ("patient.age", "NameError at line 1: name 'patient' is not defined"),
         ("patients[", "SyntaxError at line 1: '[' was never closed"),
     ],
@@ -247,7 +250,29 @@ def test_a_change_that_no_known_code_made_is_seen(on):
 def test_a_variable_that_is_named_after_a_value_is_not_named(on):
     on.run("globals()[patients.ward[0]] = 1")
     on.turn(says("Done."))
+    on.command("undo")
+    on.command("undo")
+    on.turn(says("Done."))
     assert "ICU" not in sent(on)
+
+
+def test_a_folder_that_is_named_after_a_value_is_not_listed(on):
+    on.run(
+        "import os; os.makedirs(f'out/{patients.ward[0]}'); patients.to_csv(f'out/{patients.ward[0]}/a.csv')"
+    )
+    listed = on.call("Glob", pattern="**/*")
+    assert "out/" in listed
+    assert "ICU" not in listed
+
+
+def test_after_code_that_killed_its_kernel_only_files_from_before_the_next_look_are_closed(on, project):
+    script = "import os, pathlib, sys; from codeagent_jupyter.shield.written import WrittenFiles\n"
+    script += "files = WrittenFiles(); files.log = pathlib.Path(sys.argv[1])\n"
+    script += "with files.running(): pathlib.Path('half.txt').write_text('103'); os._exit(0)"
+    subprocess.run([sys.executable, "-c", script, KERNEL.shield.store.log], check=True)
+    assert on.call("Read", file_path="half.txt").startswith("Denied")
+    (project / "later.txt").write_text("Notes")
+    assert "Notes" in on.call("Read", file_path="later.txt")
 
 
 @pytest.mark.parametrize(
