@@ -73,7 +73,9 @@ async def build_turn(
 
     usable = {name: tool for name, tool in tools.items() if guard.offers(tool) and gate.offers(tool)}
     lean = not parent and is_lean(settings, model.info.window)
-    offered = lean_set(usable, guard.level == "strict") if lean else usable
+    # Not from a cell, which would add its cells again on every Run All.
+    in_panel = not parent and "AddCells" in usable and not agent.origin.cell
+    offered = lean_set(usable, guard.level == "strict", in_panel) if lean else usable
     if parent:
         instructions, role = parent.turn.instructions, SUBAGENT_ROLE
         citations = parent.turn.citations and parent.turn.citations.for_subagent(
@@ -84,7 +86,9 @@ async def build_turn(
         citations = Citations(lambda: conversation.messages) if settings.citations else None
         role = CITING if citations else ""
     schemas = tuple(tool.schema for tool in offered.values())
-    conversation.frame = Request(instructions.system(offered, role), (), schemas, settings.max_output_tokens)
+    conversation.frame = Request(
+        instructions.system(offered, role, in_panel), (), schemas, settings.max_output_tokens
+    )
     reader = usable["ReadResult"].schema if "ReadResult" in usable else None
 
     return TurnContext(

@@ -117,12 +117,15 @@ class ToolPreview:
 
 @dataclass(frozen=True)
 class Option:
-    """One button. With `input`, choosing it opens a text box, whose content is the answer's text."""
+    """One button. With `input`, choosing it opens a text box, whose content is the answer's text.
+
+    For `cells`, that text and `initial` are a JSON list of objects with `cell_type` and `source`.
+    """
 
     id: str
     label: str
     detail: str = ""
-    input: Literal["line", "code", "secret"] | None = None
+    input: Literal["line", "code", "cells", "secret"] | None = None
     placeholder: str = ""
     initial: str = ""
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 
 from .artifacts import Artifact, artifact
-from .events import StopReason, ToolStatus
+from .events import Option, StopReason, ToolStatus
 from .host import Host
 from .messages import AssistantMessage, Image, ToolCall
 from .model import Model, ToolSchema
@@ -18,6 +18,9 @@ Capability: TypeAlias = Literal["read", "write", "exec", "net"]
 # How much of a notebook the model may read. `suspect`: the Shield is off, but this project has used it.
 Shown: TypeAlias = Literal["outline", "sources", "suspect", "everything"]
 Arguments: TypeAlias = Mapping[str, Any]
+
+CELL_TOOLS = ("RunCell", "AddCells")
+"""They run Python in the notebook's cells. What holds RunPython back, a rule or a hook, holds them too."""
 
 _SUMMARY_CHARACTERS = 100
 
@@ -34,6 +37,8 @@ class ToolResult:
     artifacts: tuple[Artifact, ...] = ()
     displays: tuple[Mapping[str, Any], ...] = ()
     is_error: bool = False
+    heading: str = field(default="", kw_only=True, repr=False)
+    """From the cell tools alone: which cells ran, and which failed. The Shield does not withhold it."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +140,7 @@ class Tool:
     capability: Capability = "exec"
     group: str = "custom"
     subject: Subject | None = None
-    view: Callable[[Arguments, ToolContext], Artifact] | None = None
+    view: Callable[[Arguments, ToolContext], Artifact | Awaitable[Artifact]] | None = None
     editable: str | None = None
     python: str | None = None
     reads: Callable[[Arguments], tuple[DataRead, ...]] | None = None
@@ -144,6 +149,17 @@ class Tool:
     def python_in(self, arguments: Arguments) -> str | None:
         """The Python that a call runs, if the tool runs any."""
         return str(arguments[self.python]) if self.python else None
+
+    def subjects_in(self, arguments: Arguments) -> Sequence[Any]:
+        """What a rule's pattern is matched against, each by itself."""
+        return [arguments.get(self.subject.argument)] if self.subject else []
+
+    def editor(self, arguments: Arguments) -> Option:
+        """The choice that lets the user change the `editable` argument."""
+        return Option("edit", "Edit", input="code", initial=str(arguments[str(self.editable)]))
+
+    def edited(self, arguments: Arguments, text: str) -> Arguments:
+        return {**arguments, str(self.editable): text}
 
     @property
     def schema(self) -> ToolSchema:

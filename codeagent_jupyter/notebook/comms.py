@@ -48,10 +48,14 @@ COMM_ID = "codeagent-sidebar"
 
 @dataclass(frozen=True)
 class Page:
-    """One connection from Lab. `notebook` is the id of Jupyter's session, or empty if it has no document."""
+    """One connection from Lab. `notebook` is the id of Jupyter's session, or empty if it has no document.
+
+    `tab` names the browser's tab, and outlasts a reload.
+    """
 
     client: str
     notebook: str
+    tab: str
 
 
 class Channel:
@@ -72,10 +76,6 @@ class Channel:
     def page(self, request: Mapping[str, Any]) -> Page | None:
         """The page that sent a request, if Lab did."""
         return self._pages.get(str(request.get("header", {}).get("session")))
-
-    def latest(self, page: Page) -> Page:
-        """The page that has this notebook now, which after a reload is another."""
-        return next((each for each in reversed(self._pages.values()) if each.notebook == page.notebook), page)
 
     def send(self, kind: str, **fields: Any) -> None:
         self._comm.send(sendable({**fields, "type": kind}))
@@ -107,8 +107,7 @@ class Channel:
                 self.update_withheld()
                 return
             case {"type": "hello", "notebook": str(notebook)}:
-                pages = {key: page for key, page in self._pages.items() if key != client}
-                self._pages = pages | {client: Page(client, notebook)}
+                self._pages[client] = Page(client, notebook, str(data.get("tab", client)))
                 if data.get("watch") is not True:
                     return
                 self.watched = True

@@ -95,8 +95,11 @@ class Gate:
             return call
         kind, given = kind_of(tool.subject), arguments.get(tool.subject.argument)
         if kind in ("text", "code"):
-            text = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
-            return replace(call, acts=(TextAct(tool.name, text, is_code=kind == "code"),))
+            subjects = tool.subjects_in(arguments)
+            texts = (
+                each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in subjects
+            )
+            return replace(call, acts=tuple(TextAct(tool.name, t, is_code=kind == "code") for t in texts))
         if kind == "path" and given is None:
             given = "."
         if not isinstance(given, str):

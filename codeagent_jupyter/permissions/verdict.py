@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..core.errors import SettingsError
+from ..core.tools import CELL_TOOLS
 from .call import Act, Call, Hit
 from .policy import Policy
 from .rules import Rule, parse_rule
@@ -66,6 +67,8 @@ def refusal(policy: Policy, call: Call) -> Verdict | None:
     """What is denied, whatever else is set."""
     if call.group not in policy.tool_sets:
         return Verdict("deny", f"The tool set `{call.group}` is not enabled in {policy.tool_sets_source}.")
+    if call.tool == "AddCells" and "notebook" not in policy.tool_sets:
+        return Verdict("deny", f"The tool set `notebook` is not enabled in {policy.tool_sets_source}.")
     if rule := _first_hit(policy.deny, call, Hit.YES):
         return Verdict("deny", f"The deny rule {_cited(rule)} forbids it.")
     decision, stance = _stance(policy, call)
@@ -128,7 +131,7 @@ def _consent(policy: Policy, call: Call) -> Verdict:
 def _first_hit(rules: Sequence[Rule], call: Call, least: Hit) -> Rule | None:
     for rule in rules:
         # What holds Python back holds it back in a cell too.
-        read = replace(rule, tool=call.tool) if (rule.tool, call.tool) == ("RunPython", "RunCell") else rule
+        read = replace(rule, tool=call.tool) if rule.tool in _stands_for(call.tool) else rule
         if rule.pattern is None:
             if read.names(call.tool):
                 return rule
@@ -137,11 +140,16 @@ def _first_hit(rules: Sequence[Rule], call: Call, least: Hit) -> Rule | None:
     return None
 
 
+def _stands_for(tool: str) -> tuple[str, ...]:
+    """The other tools whose work it does."""
+    return {"RunCell": ("RunPython",), "AddCells": ("RunPython", "RunCell", "EditNotebook")}.get(tool, ())
+
+
 def _stance(policy: Policy, call: Call) -> tuple[str | None, str]:
-    if call.tool == "RunCell" and (python := policy.by_tool.get("RunPython")) and python.decision != "allow":
-        own = policy.by_tool.get(call.tool)
-        if own is None or own.decision != "deny":
-            return python.decision, f"The policy for RunPython (from {python.source})"
+    for decision in ("deny", "ask") if call.tool in CELL_TOOLS else ():
+        for name in (call.tool, *_stands_for(call.tool)):
+            if (stance := policy.by_tool.get(name)) and stance.decision == decision:
+                return decision, f"The policy for {name} (from {stance.source})"
     if stance := policy.by_tool.get(call.tool):
         return stance.decision, f"The policy for {call.tool} (from {stance.source})"
     if stance := policy.by_capability.get(call.capability):

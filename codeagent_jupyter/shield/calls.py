@@ -24,7 +24,7 @@ def is_ours(tool: Tool, *names: str) -> bool:
 
 def code_of(tool: Tool, arguments: Arguments) -> str:
     if tool.python:
-        return str(arguments.get(tool.python, ""))
+        return tool.python_in(arguments) or ""
     subject = tool.subject
     runs = subject and (subject.kind == "command" or subject.argument == "code")
     return str(arguments.get(subject.argument, "")) if subject and runs else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+from collections.abc import Awaitable
 from dataclasses import dataclass, field, replace
 
 from ..core.artifacts import Artifact
@@ -34,7 +35,12 @@ class ProposedCall:
     def show(self, name: str, arguments: Arguments, view: Artifact) -> None:
         # A copy, so that nothing a host does to the event can change what runs.
         copy = json.loads(json.dumps(arguments))
-        self.previews.append(ToolPreview(self.call.id, name, copy, summary(self.tool, arguments), view))
+        match view:
+            case {"payload": {"place": str(line)}}:
+                pass
+            case _:
+                line = summary(self.tool, arguments)
+        self.previews.append(ToolPreview(self.call.id, name, copy, line, view))
         self.context.turn.reporter.emit(self.previews[-1])
 
 
@@ -110,9 +116,11 @@ async def _view(context: CallContext, tool: Tool, arguments: Arguments, verdict:
     if tool.view is None or (opens_a_file and verdict.decision == "deny"):
         return plain_view(arguments)
     if not opens_a_file:
-        return tool.view(arguments, context)
+        view = tool.view(arguments, context)
+        return await view if isinstance(view, Awaitable) else view
     try:
-        return await asyncio.to_thread(tool.view, arguments, context)
+        view = await asyncio.to_thread(tool.view, arguments, context)
+        return await view if isinstance(view, Awaitable) else view
     except Exception as error:
         if (told := context.turn.guard.relayed(str(error))) == str(error):
             raise
@@ -184,7 +192,7 @@ async def _ask(
             turn.shared.conversation.remembered.extend(verdict.always)
             return _FOR_THIS_CONVERSATION
         case "edit" if tool.editable:
-            return {**arguments, tool.editable: answer.text}
+            return tool.edited(arguments, answer.text)
     reason = answer.text.strip()
     raise Denied(f"The user said no: {reason}" if reason else "The user said no.")
 
@@ -213,6 +221,6 @@ def _options(tool: Tool, arguments: Arguments, verdict: Verdict) -> tuple[Option
             rules = ", ".join(f"`{rule}`" for rule in verdict.always)
             options.append(Option("always", "Always", f"Allows {rules} in this conversation"))
     if tool.editable and tool.editable in arguments:
-        options.append(Option("edit", "Edit", input="code", initial=str(arguments[tool.editable])))
+        options.append(tool.editor(arguments))
     options.append(Option("deny", "Deny", input="line", placeholder="Reason for the model (optional)"))
     return tuple(options)

@@ -17,7 +17,16 @@ from ..core.artifacts import artifact
 from ..core.errors import Denied, ToolError
 from ..core.events import ToolFinished, ToolOutput, ToolStarted, ToolStatus
 from ..core.messages import ToolCall, ToolMessage
-from ..core.tools import ApprovedCall, Arguments, CheckedResult, FinishedCall, ToolResult, plain_view
+from ..core.tools import (
+    CELL_TOOLS,
+    ApprovedCall,
+    Arguments,
+    CheckedResult,
+    FinishedCall,
+    ToolResult,
+    plain_view,
+)
+from ..tools.python.failures import TRY_AGAIN
 from .approvals import Approval, ProposedCall, approve
 from .context import CallContext, TurnContext
 from .long_results import cut
@@ -127,6 +136,10 @@ async def _execute(turn: TurnContext, proposed: ProposedCall, approval: Approval
         checked = await guard.egress(tool, arguments, result, context, attached=proposed.attached)
     except asyncio.CancelledError:
         checked = CheckedResult(ToolResult(_UNCHECKED, is_error=result.is_error))
+    if result.heading and tool.name in CELL_TOOLS:
+        # The heading says how to fix a cell, which is not with RunPython.
+        value = f"{result.heading}\n{checked.result.value.replace(TRY_AGAIN, '').rstrip()}"
+        checked = replace(checked, result=replace(checked.result, value=value))
     output.close()
     return Outcome("error" if checked.result.is_error else "ok", checked, approval, time.monotonic() - began)
 

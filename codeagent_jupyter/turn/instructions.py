@@ -23,6 +23,15 @@ Compute every answer from the data with your tools. Never guess a number or a co
 The user's variables are already loaded: do not load or invent them again, and do not overwrite them \
 unless asked. If a call fails, fix it and call again at once, without explaining."""
 
+_IN_THE_PANEL = """\
+You are in a side panel beside the user's notebook, and the notebook is the result: a colleague must be able \
+to restart and run it. Look at the data with the tools that need no approval. Then leave your work as cells, \
+all in one AddCells call: short code cells, one step in each, with Markdown cells that say why. Cells must \
+depend on nothing hidden, so import what they use, and use only variables that the notebook's cells make, \
+never one from RunPython. If a cell fails, fix it at once with AddCells and `replace`. What a look \
+can answer needs no cells. Never guess a number or a column name, and never reply with code for the user to \
+run. The user's variables are already loaded: do not overwrite them unless asked."""
+
 _QUERY = """\
 Where SQL can answer, call Query instead: it needs no approval, and also reads data files and databases."""
 
@@ -68,11 +77,12 @@ class Instructions:
     standing: str
     """The agent's own instructions, and each AGENTS.md."""
 
-    def system(self, tool_names: Collection[str], role: str) -> str:
+    def system(self, tool_names: Collection[str], role: str, in_panel: bool = False) -> str:
         python = "RunPython" in tool_names
         parts = [
             _ROLE,
-            (_PYTHON if self.shield == "off" else _SHIELDED_PYTHON) if python else "",
+            _IN_THE_PANEL if in_panel else "",
+            (_PYTHON if self.shield == "off" else _SHIELDED_PYTHON) if python and not in_panel else "",
             _QUERY if python and "Query" in tool_names and self.shield == "off" else "",
             _SHIELD[self.shield],
             _CONDUCT,

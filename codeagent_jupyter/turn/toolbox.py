@@ -92,11 +92,12 @@ def is_lean(settings: AgentSettings, window: int | None) -> bool:
     return settings.lean if settings.lean is not None else window is not None and window <= SMALL_WINDOW
 
 
-def lean_set(usable: Mapping[str, Tool], strict: bool) -> dict[str, Tool]:
-    """What a small window gets: Python, Query, and whatever the user added."""
+def lean_set(usable: Mapping[str, Tool], strict: bool, in_panel: bool) -> dict[str, Tool]:
+    """What a small window gets: Python, Query, cells in the panel, and whatever the user added."""
     # A small model sends the others its code, round after round, so it gets them only if it needs them.
     ours = ("RunPython", "Query") if "RunPython" in usable and not strict else _LEAN
-    return {name: each for name, each in usable.items() if name in ours or each.group in ("custom", "mcp")}
+    names = (*ours, "AddCells") if in_panel else ours
+    return {name: each for name, each in usable.items() if name in names or each.group in ("custom", "mcp")}
 
 
 def for_subagent(tools: Mapping[str, Tool], names: Iterable[str]) -> dict[str, Tool]:

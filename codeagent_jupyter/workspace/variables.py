@@ -182,11 +182,19 @@ class Workspace:
         self._seen: dict[str, Seen] = {}
         self._changed: set[str] = set()
         self._cells = 0
+        self._own_cells: set[int] = set()
         self._error: tuple[int, str] | None = None
 
     def note(self, changes: ChangeSet) -> None:
         """Have the model told of these too, though a change in place shows in no type or size."""
         self._changed.update(changes.changed)
+
+    def note_own_cell(self) -> None:
+        """The latest cell in the history was the model's, so it need not be told of that or its error."""
+        if self.shell:
+            self._own_cells.add(len(self.shell.history_manager.input_hist_raw) - 1)
+            if not self.shell.last_execution_succeeded:
+                self._last_error(None)
 
     def changes(self, view: View | None = None) -> str:
         """What the model has not been told yet: variables, the user's cells and their last error."""
@@ -231,7 +239,8 @@ class Workspace:
         history = self.shell.history_manager.input_hist_raw
         # `%reset` empties the history.
         start, self._cells = self._cells if self._cells <= len(history) else 0, len(history)
-        cells = list(filter(None, map(users_code, history[start:])))
+        theirs = (cell for at, cell in enumerate(history[start:], start) if at not in self._own_cells)
+        cells = list(filter(None, map(users_code, theirs)))
         if not cells:
             return []
         some = f" (the last {MAX_CELLS} of {len(cells):,})" if len(cells) > MAX_CELLS else ""

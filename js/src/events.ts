@@ -166,7 +166,7 @@ export interface Option {
   id: string;
   label: string;
   detail: string;
-  input: "line" | "code" | "secret" | null;
+  input: "line" | "code" | "cells" | "secret" | null;
   placeholder: string;
   initial: string;
 }

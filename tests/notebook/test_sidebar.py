@@ -15,7 +15,7 @@ def offered(model):
 
 
 def test_the_notebook_tools_are_offered_only_to_a_turn_that_lab_sent(kernel, model, console):
-    tools = {"ReadNotebook", "EditNotebook", "RunCell"}
+    tools = {"ReadNotebook", "EditNotebook", "RunCell", "AddCells"}
     page = Page(kernel)
     model.script(*(says("Hello.") for _ in range(3)))
     page.say("Hello")
@@ -82,12 +82,11 @@ def test_run_cell_runs_the_approved_source_or_nothing(kernel, model):
     assert "only the user" in magic
     assert "has changed" in changed
     assert "ZeroDivisionError" in ran
-    [landed] = [request for request in page.received("request") if request["action"] == "finish"]
-    assert [output.get("text") or output["ename"] for output in landed["outputs"]] == [
+    assert [output.get("text") or output["ename"] for output in page.runs["a"]] == [
         "approved\n",
         "ZeroDivisionError",
     ]
-    assert page.client.value(f"In[{landed['count']}]") == repr(approved)
+    assert page.client.value(f"In[{page.counts['a']}]") == repr(approved)
 
 
 @pytest.mark.parametrize("rule", ["RunPython", "RunPython(*secret*)", "RunCell(*secret*)"])
@@ -129,10 +128,10 @@ def test_a_reloaded_page_takes_over_the_approval_and_the_document(kernel, model)
     model.script(says("Done."))
     old.start("Change it")
     old.question()
-    new = Page(kernel, {"a": "x = 1"}, old.notebook)
+    new = Page(kernel, {"a": "x = 1"}, old.notebook, old.tab)
     new.click("allow")
     new.wait(lambda: new.events("end"))
-    old.finish()
+    old.client.wait(lambda: old.running.reply)
     assert (old.cells, new.cells) == ({"a": "x = 1"}, {"a": "x = 2"})
 
 
@@ -141,11 +140,12 @@ def test_stop_reaches_a_running_cell_and_leaves_it_idle(kernel, model):
     model.script(calls("ReadNotebook"), calls("RunCell", cell_id="a"))
     page.start("Run it")
     page.click("allow")
-    page.wait(lambda: page.events("tool_output"))
+    page.wait(lambda: page.runs.get("a"))
     page.tell(type="stop")
     page.finish()
     assert page.events("end")[-1]["stop_reason"] == "interrupted"
-    assert page.received("request")[-1]["outputs"][0]["ename"] == "KeyboardInterrupt"
+    assert [each.get("text") or each["ename"] for each in page.runs["a"]] == ["begun\n", "KeyboardInterrupt"]
+    assert page.counts["a"]
 
 
 def test_files_are_saved_inside_the_project_and_never_over_another(kernel, model):

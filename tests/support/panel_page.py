@@ -11,19 +11,21 @@ RUN = "__import__('importlib').import_module('codeagent_jupyter.notebook.sidebar
 class Page:
     """`cells` is its notebook, as sources by id. `override` answers a request in its place.
 
+    `runs` has the output messages that each cell was sent. A reloaded page has the same `tab`.
     With `notebook=""` it has no document, and turns get no notebook tools.
     """
 
-    def __init__(self, kernel, cells=(), notebook=None):
+    def __init__(self, kernel, cells=(), notebook=None, tab=None):
         self.client = kernel.connect(widgets=True)
         self.cells, self.outputs, self.notebook = (
             dict(cells),
             {},
             secrets.token_hex(4) if notebook is None else notebook,
         )
+        self.tab, self.runs, self.counts = tab or secrets.token_hex(4), {}, {}
         self.override = lambda request: None
         self._served = self._asked = 0
-        self.tell(type="hello", notebook=self.notebook, watch=True)
+        self.tell(type="hello", notebook=self.notebook, tab=self.tab, watch=True)
 
     def tell(self, **data):
         self.client.send("comm_msg", {"comm_id": COMM_ID, "data": data})
@@ -59,14 +61,20 @@ class Page:
         self._asked += 1
         return self.wait(lambda: self.events("question")[self._asked - 1 :])[0]
 
-    def click(self, choice, question=None):
+    def click(self, choice, question=None, text=""):
         question = question or self.question()
-        self.tell(type="answer", id=question["id"], token=question["token"], choice=choice, text="")
+        self.tell(type="answer", id=question["id"], token=question["token"], choice=choice, text=text)
 
     def _serve(self):
         requests = self.received("request")
         for request in requests[self._served :]:
-            if request["client"] == self.client.channels.session.session:
+            if request["tab"] != self.tab:
+                continue
+            if request["action"] == "outputs":
+                earlier = self.runs.get(request["cell"], []) if request["version"] > 1 else []
+                self.runs[request["cell"]] = earlier + request["messages"]
+                self.counts[request["cell"]] = None if request["running"] else request["count"]
+            else:
                 self.tell(type="reply", id=request["id"], **(self.override(request) or self._do(request)))
         self._served = len(requests)
 
@@ -79,8 +87,22 @@ class Page:
                 if n > request["start"] and request["cell"] in ("", id)
             ]
             return {"result": {"total": len(self.cells), "active": 1, "shielded": False, "cells": cells}}
-        if self.cells[request["cell"]] != request["expected"]:
+        if request["action"] in ("clock", "has", "restore"):
+            return {"result": {"now": 0}}
+        if request["action"] == "insert":
+            cells, new = list(self.cells.items()), request["cell"]
+            cells.insert(self._number(request["after"]), (new["id"], new["source"]))
+            self.cells = dict(cells)
+            return {"result": {}}
+        if request["expected"] not in (None, self.cells.get(request["cell"])):
             return {"error": "changed"}
+        if request["action"] == "locate":
+            return {"result": {"notebook": "study.ipynb", "number": self._number(request["cell"])}}
+        if request["action"] == "delete":
+            del self.cells[request["cell"]]
         if request["action"] == "replace":
             self.cells[request["cell"]] = request["source"]
         return {"result": {}}
+
+    def _number(self, cell):
+        return len(self.cells) if cell is None else ["", *self.cells].index(cell)

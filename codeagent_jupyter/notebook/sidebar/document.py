@@ -1,17 +1,24 @@
-"""The notebook as it is in the page. What comes back is input like any other."""
+"""The notebook as it is in one browser tab. What comes back is input like any other.
+
+The other end is js/src/lab/document.ts. Use on the turn's loop.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import secrets
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pydantic import BaseModel, Field, ValidationError
 
 from ...core.errors import ToolError
 from ..comms import Channel, Page
 
 CALL_AGAIN_SECONDS = 2.0
-PATIENCE_SECONDS = 20.0
+PATIENCE_SECONDS = 60.0
 
 # The page picks one of these, and has no words of its own.
 _REFUSALS = {
@@ -19,6 +26,8 @@ _REFUSALS = {
     "changed": "The cell has changed since you read it, so nothing was done. Read it again.",
     "locked": "The user has locked that cell or the notebook, so nothing was done.",
 }
+_SILENT = "The notebook's page did not answer, so nothing was changed. It may have been closed."
+_UNKNOWN = "The notebook's page stopped answering, and may or may not have the change. Read it to find out."
 
 
 class Refusal(ToolError):
@@ -29,41 +38,119 @@ class Refusal(ToolError):
         self.word = word
 
 
-class Requests:
-    """What pages have been asked and have not yet answered. Use on the turn's loop."""
+class Place(BaseModel):
+    """A cell as the user sees it. `number` counts from the top, and 0 is above the first."""
 
-    def __init__(self, channel: Channel) -> None:
-        self.channel = channel
-        self._open: dict[str, tuple[set[str], asyncio.Future[Mapping[str, Any]]]] = {}
+    notebook: str = Field(max_length=300)
+    number: int
 
-    async def ask(self, page: Page, action: str, **fields: Any) -> Any:
-        loop = asyncio.get_running_loop()
-        request, deadline = secrets.token_hex(8), loop.time() + PATIENCE_SECONDS
-        asked, reply = self._open[request] = set(), loop.create_future()
+    def __str__(self) -> str:
+        return f"cell {self.number} of {self.notebook}"
+
+    @property
+    def below(self) -> str:
+        return f"after {self}" if self.number else f"at the top of {self.notebook}"
+
+
+class Unsaved(Protocol):
+    """Something that the page was given. A page that has this `version` of it needs nothing more."""
+
+    @property
+    def version(self) -> int: ...
+
+    def whole(self) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class _Edit:
+    request: dict[str, Any]
+    version: int = 0
+
+    def whole(self) -> dict[str, Any]:
+        return self.request
+
+
+class Document:
+    """`unsaved` is all that the tab was given since it last saved, by id, to give again after a reload."""
+
+    def __init__(self, channel: Channel, page: Page) -> None:
+        self.page = page
+        self.approver: Page | None = None
+        """Another tab that has answered a question. It takes over if this one is gone."""
+        self.unsaved: dict[str, Unsaved] = {}
+        self._channel = channel
+        self._open: dict[str, asyncio.Future[Mapping[str, Any]]] = {}
+
+    async def ask(self, action: str, **fields: Any) -> Any:
+        """For what changes nothing, and so can be asked any number of times."""
+        deadline = _now() + PATIENCE_SECONDS
+        request = {"id": secrets.token_hex(8), "action": action, **fields}
+        while (reply := await self.exchange(request)) is None:
+            if self.approver:
+                self.page, self.approver = self.approver, None
+                self.unsaved.clear()
+            if _now() > deadline:
+                raise ToolError(_SILENT)
+        return _result(reply)
+
+    async def locate(self, cell: str | None, expected: str | None = None) -> Place:
+        """Scroll to a cell, to the top for "", or to the end for None."""
         try:
-            while not reply.done():
-                if loop.time() > deadline:
-                    raise ToolError("The notebook's page did not answer. It may have been closed.")
-                client = self.channel.latest(page).client
-                # With no client, it calls on a page that has taken this one's place to say hello.
-                addressed = {"client": ""} if client in asked else {"client": client, **fields}
-                asked.add(client)
-                self.channel.send("request", id=request, action=action, **addressed)
-                await asyncio.wait([reply], timeout=CALL_AGAIN_SECONDS)
-        finally:
-            del self._open[request]
-        match reply.result():
-            case {"error": str(word)} if word in _REFUSALS:
-                raise Refusal(word)
-            case {"result": dict(result)}:
+            return Place.model_validate(await self.ask("locate", cell=cell, expected=expected))
+        except ValidationError:
+            raise ToolError("The notebook's page sent something that is not a notebook.") from None
+
+    async def change(self, action: str, **fields: Any) -> Any:
+        """Make a change exactly once. The page knows a repeat by its id, and a late one by its own clock."""
+        request, sent = {"id": secrets.token_hex(8), "action": action, **fields}, False
+        deadline = _now() + PATIENCE_SECONDS
+        while not sent or _now() < deadline:
+            try:
+                clock = (await self.ask("clock")).get("now")
+            except ToolError:
+                break
+            reply, sent = await self.exchange(request | {"clock": clock}), True
+            if reply is not None and reply.get("error") != "late":
+                result = _result(reply)
+                self.unsaved[request["id"]] = _Edit(request)
                 return result
-        raise ToolError("The notebook's page could not do that.")
+        raise ToolError(_UNKNOWN if sent else _SILENT)
 
-    def tell(self, page: Page, action: str, **fields: Any) -> None:
-        """Ask, with no wait for the answer."""
-        self.channel.send("request", id="", action=action, client=self.channel.latest(page).client, **fields)
+    async def exchange(self, request: Mapping[str, Any]) -> Mapping[str, Any] | None:
+        """The page's reply, or None if none comes soon."""
+        reply = self._open[request["id"]] = asyncio.get_running_loop().create_future()
+        try:
+            self.tell(request)
+            await asyncio.wait([reply], timeout=CALL_AGAIN_SECONDS)
+        finally:
+            del self._open[request["id"]]
+        return reply.result() if reply.done() else None
 
-    def take_reply(self, message: Mapping[str, Any], page: Page) -> None:
-        asked, reply = self._open.get(str(message.get("id")), ((), None))
-        if reply and not reply.done() and page.client in asked:
-            reply.set_result(message)
+    def tell(self, request: Mapping[str, Any]) -> None:
+        self._channel.send("request", **request, tab=self.page.tab, notebook=self.page.notebook)
+
+    def receive(self, message: Mapping[str, Any]) -> None:
+        match message:
+            case {"type": "reply", "id": str(request)} if request in self._open:
+                with suppress(asyncio.InvalidStateError):
+                    self._open[request].set_result(message)
+            case {"type": "catch-up", "has": dict(has)}:
+                lacking = [each.whole() for key, each in self.unsaved.items() if has.get(key) != each.version]
+                self.tell({"id": "", "action": "restore", "steps": lacking})
+            case {"type": "saved", "has": dict(has)}:
+                self.unsaved = {
+                    key: each for key, each in self.unsaved.items() if has.get(key) != each.version
+                }
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()
+
+
+def _result(reply: Mapping[str, Any]) -> Any:
+    match reply:
+        case {"error": str(word)} if word in _REFUSALS:
+            raise Refusal(word)
+        case {"result": dict(result)}:
+            return result
+    raise ToolError("The notebook's page could not do that.")

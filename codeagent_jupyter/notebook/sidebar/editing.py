@@ -1,11 +1,12 @@
-"""EditNotebook, and the way back from what it did."""
+"""Changes to the open notebook, how `%agent undo` takes them back, and EditNotebook."""
 
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 from ...core.artifacts import Artifact, artifact
 from ...core.errors import ToolError
@@ -14,8 +15,14 @@ from ...system.loop import uninterrupted
 from ...tools.decorator import tool
 from ...tools.files.diffs import unified_diff
 from ...tools.files.notebooks import BASE64_LEFT_OUT
-from .document import CALL_AGAIN_SECONDS
-from .reading import WHOLE_SOURCE_CHARACTERS, Ask, NotebookCell, SeenCells
+from ...workspace.variables import CHANGED_SINCE, Undone
+from ..comms import Channel
+from .document import CALL_AGAIN_SECONDS, Document, Place, Refusal
+from .reading import WHOLE_SOURCE_CHARACTERS, NotebookCell, SeenCells
+from .running_cells import CellRunner
+
+if TYPE_CHECKING:
+    from ...turn.conversation import Conversation
 
 TOP = "top"
 
@@ -39,17 +46,26 @@ class CellChange:
     def name(self) -> str:
         return next(cell.name for cell in (self.before, self.after) if cell)
 
-    async def apply(self, ask: Ask, seen: SeenCells) -> CellChange:
+    def diff(self, title: str) -> dict[str, str]:
+        before, after = (f"{cell.source}\n" if cell else "" for cell in (self.before, self.after))
+        return {"path": title, "diff": unified_diff(before, after, title)}
+
+    async def locate(self, document: Document) -> Place:
+        """The cell that changes, or the one above a new cell."""
+        if self.before:
+            return await document.locate(self.before.id, self.before.source)
+        return await document.locate(self.place)
+
+    async def apply(self, document: Document, seen: SeenCells) -> CellChange:
         """Make the change in the page. What it returns knows where a deleted cell was."""
         before, after, done = self.before, self.after, self
         if before and after:
-            await ask("replace", cell=before.id, expected=before.source, source=after.source)
+            await document.change("replace", cell=before.id, expected=before.source, source=after.source)
         elif after:
-            await ask(
-                "insert", after=self.place, cell={"id": after.id, "type": after.type, "source": after.source}
-            )
+            cell = {"id": after.id, "type": after.type, "source": after.source}
+            await document.change("insert", after=self.place, cell=cell)
         elif before:
-            reply = await ask("delete", cell=before.id, expected=before.source)
+            reply = await document.change("delete", cell=before.id, expected=before.source)
             done = replace(self, place=str(reply.get("after", "")))
             seen.forget(before)
         if after:
@@ -57,15 +73,76 @@ class CellChange:
         return done
 
 
-def edit_tool(ask: Ask, seen: SeenCells, changed: Callable[[CellChange], None]) -> Tool:
+class OpenNotebook:
+    """What the tools work on, for one conversation. `document` is in the tab that sent the latest turn."""
+
+    def __init__(self, conversation: Conversation, channel: Channel, document: Document) -> None:
+        self.conversation, self.document = conversation, document
+        self.seen, self.runner = SeenCells(), CellRunner(channel, self._ran)
+
+    async def apply(self, change: CellChange) -> None:
+        document = self.document
+        back = (await change.apply(document, self.seen)).inverse
+
+        async def put_back() -> None:
+            try:
+                await back.apply(document, self.seen)
+            except Refusal as refusal:
+                if back.before or refusal.word != "missing":
+                    raise
+                # The cell that was above it has gone too.
+                await replace(back, place=None).apply(document, self.seen)
+
+        self._on_undo(f"cell {change.name}", put_back, removes=change.before is None)
+
+    def _ran(self, cell: NotebookCell, run: str) -> None:
+        put_back = partial(self.document.change, "take-back", cell=cell.id, expected=cell.source, run=run)
+        self._on_undo(f"cell {cell.name}", put_back, removes=False)
+
+    def _on_undo(self, name: str, put_back: Callable[[], Awaitable[Any]], *, removes: bool) -> None:
+        async def undo(undone: Undone) -> None:
+            # A cell may have several changes, and the earliest has the last word.
+            for names in (undone.restored, undone.removed):
+                names[:] = [each for each in names if each != name]
+            try:
+                await put_back()
+            except ToolError as error:
+                undone.left[name] = CHANGED_SINCE if isinstance(error, Refusal) else "its page did not answer"
+            else:
+                undone.left.pop(name, None)
+                (undone.removed if removes else undone.restored).append(name)
+
+        if step := self.conversation.history.current:
+            step.elsewhere.append(undo)
+
+
+def new_cell(kind: str, source: str) -> NotebookCell:
+    identifier = str(uuid.uuid4())
+    return NotebookCell(identifier, identifier[:8], kind, source)
+
+
+def checked_source(source: str) -> str:
+    if len(source) > WHOLE_SOURCE_CHARACTERS:
+        raise ToolError(f"A cell's source may have {WHOLE_SOURCE_CHARACTERS:,} characters at most.")
+    if BASE64_LEFT_OUT in source:
+        raise ToolError(f"That would write {BASE64_LEFT_OUT} over the data that it stands for.")
+    return source.replace("\r\n", "\n")
+
+
+def edit_tool(notebook: OpenNotebook) -> Tool:
     # By call, so that what is applied is the very diff that was shown.
     proposed: dict[str, tuple[CellChange, Artifact]] = {}
 
-    def view(arguments: Arguments, context: ToolContext) -> Artifact:
-        proposed[context.call_id] = _plan(arguments, seen)
+    async def view(arguments: Arguments, context: ToolContext) -> Artifact:
+        change = _plan(arguments, notebook.seen)
+        place = await change.locate(notebook.document)
+        title = f"{'Replace' if change.after else 'Delete'} {place}"
+        if change.after and not change.before:
+            title = f"New {change.after.type} cell {place.below}"
+        proposed[context.call_id] = change, artifact("diff", change.diff(title) | {"place": title})
         return proposed[context.call_id][1]
 
-    @tool(name="EditNotebook", capability="write", group="notebook", view=view, editable="source")
+    @tool(name="EditNotebook", capability="write", group="notebook", editable="source")
     async def edit_notebook(
         context: ToolContext,
         action: Literal["insert", "replace", "delete"],
@@ -81,7 +158,7 @@ def edit_tool(ask: Ask, seen: SeenCells, changed: Callable[[CellChange], None]) 
             cell_type: For an insert
         """
         change, diff = proposed.pop(context.call_id)
-        changed(await uninterrupted(change.apply(ask, seen), CALL_AGAIN_SECONDS))
+        await uninterrupted(notebook.apply(change), CALL_AGAIN_SECONDS)
         done = {
             "insert": "Inserted a new cell, with id",
             "replace": "Replaced cell",
@@ -89,30 +166,18 @@ def edit_tool(ask: Ask, seen: SeenCells, changed: Callable[[CellChange], None]) 
         }
         return ToolResult(f"{done[action]} {change.name}.", artifacts=(diff,))
 
-    return edit_notebook
+    return replace(edit_notebook, view=view)
 
 
-def _plan(arguments: Arguments, seen: SeenCells) -> tuple[CellChange, Artifact]:
+def _plan(arguments: Arguments, seen: SeenCells) -> CellChange:
     action, name = arguments["action"], arguments.get("cell_id", "")
-    source = arguments.get("source", "").replace("\r\n", "\n")
+    source = checked_source(arguments.get("source", ""))
     if (action == "delete") == bool(source.strip()):
         raise ToolError("An insert or a replace needs a `source`, and a delete takes none.")
-    if len(source) > WHOLE_SOURCE_CHARACTERS:
-        raise ToolError(f"A cell's source may have {WHOLE_SOURCE_CHARACTERS:,} characters at most.")
-    if BASE64_LEFT_OUT in source:
-        raise ToolError(f"That would write {BASE64_LEFT_OUT} over the data that it stands for.")
     if action == "insert":
-        above = None if name in ("", TOP) else seen.require(name)
-        identifier, kind = str(uuid.uuid4()), arguments.get("cell_type", "code")
-        place = above.id if above else "" if name == TOP else None
-        change = CellChange(None, NotebookCell(identifier, identifier[:8], kind, source), place)
-        where = f"after cell {above.name}" if above else "at the top" if name == TOP else "at the end"
-        title = f"New {kind} cell {where}"
-    else:
-        cell = seen.require(name)
-        if source == cell.source and action == "replace":
-            raise ToolError("The cell has that source already.")
-        change = CellChange(cell, replace(cell, source=source) if action == "replace" else None)
-        title = f"Cell {cell.name}" if change.after else f"Delete cell {cell.name}"
-    before, after = (f"{cell.source}\n" if cell else "" for cell in (change.before, change.after))
-    return change, artifact("diff", {"path": title, "diff": unified_diff(before, after, title)})
+        place = None if not name else "" if name == TOP else seen.require(name).id
+        return CellChange(None, new_cell(arguments.get("cell_type", "code"), source), place)
+    cell = seen.require(name)
+    if source == cell.source and action == "replace":
+        raise ToolError("The cell has that source already.")
+    return CellChange(cell, replace(cell, source=source) if action == "replace" else None)

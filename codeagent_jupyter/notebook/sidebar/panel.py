@@ -13,7 +13,6 @@ from ...core.events import Event
 from ...system.loop import on_loop, worker_loop
 from ..comms import Channel, Page, origin_of
 from . import facts
-from .document import Requests
 from .entries import Entries, PanelEntry, PanelHost
 from .mentions import suggestions
 from .stored import StoredSessions
@@ -27,10 +26,9 @@ class Panel:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self.uploads = Uploads()
-        self._requests = Requests(channel)
         self._entries = Entries()
         self._made: Agent | None = None
-        self._tools: NotebookTools | None = None
+        self._tools = NotebookTools(channel)
         self._host: PanelHost | None = None
         self._stop: Callable[[], None] | None = None
         self._turns_before = 0
@@ -56,12 +54,10 @@ class Panel:
     def attending(self, page: Page) -> Iterator[Callable[[Event], Event]]:
         """Around a turn or command that Lab sent, from the panel or a cell: it has the notebook tools."""
         agent = self.agent()
-        if self._tools is None or not self._tools.is_for(page):
-            self._tools = NotebookTools(agent, self.channel.shell, self._requests, self._stored, page)
         self._in_turn = True
-        agent.toolbox.from_host = self._tools.tools if page.notebook else []
+        agent.toolbox.from_host = self._tools.for_turn(agent, self._stored, page) if page.notebook else []
         try:
-            yield self._tools.run_cells.take
+            yield self._tools.take
         finally:
             agent.toolbox.from_host = []
             self._in_turn = False
@@ -111,6 +107,7 @@ class Panel:
             case {"type": "sync"} if self._host:
                 self._host.feed.send_state()
             case {"type": "answer"} if self._host:
+                self._tools.answered_in(page)
                 self._host.feed.take_answer(message)
             case {"type": "fetch", "keys": list(keys)}:
                 self.channel.send("turns", turns=self._entries.finished(keys))
@@ -120,8 +117,8 @@ class Panel:
                 self.channel.send("mentions", prefix=prefix, items=suggestions(prefix, self.channel.shell))
             case {"type": "upload", "id": str(upload), "data": str(piece)}:
                 self.uploads.add(upload, piece)
-            case {"type": "reply"}:
-                self._requests.take_reply(message, page)
+            case {"type": "reply" | "catch-up" | "saved"}:
+                self._tools.receive(message, page)
 
     def _send_state(self) -> None:
         if not self.channel.watched:

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 import builtins
 import re
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field, ValidationError
 
+from ...core.artifacts import artifact
 from ...core.errors import ToolError
 from ...core.events import Option, Question
 from ...core.host import ask
-from ...core.tools import Shown, Tool, ToolContext
+from ...core.tools import Shown, Tool, ToolContext, ToolResult
 from ...shield.guard import Guard
 from ...tools.decorator import tool
 from ...tools.files.notebooks import NOT_LOADED, cell_lines, without_base64
-from ...tools.python.output import as_on_screen
+from ...tools.python.output import MAX_MODEL_IMAGES, as_on_screen
 
 PAGE_CHARACTERS = 14_000
 SOURCE_CHARACTERS = 4_000
@@ -108,6 +111,7 @@ def _question() -> Question:
 class _SentOutput(BaseModel):
     kind: Annotated[str, Field(max_length=100)]
     text: str
+    picture: str = ""
 
 
 class _SentCell(BaseModel):
@@ -132,11 +136,11 @@ def read_tool(ask: Ask, seen: SeenCells, exposure: Exposure, guard: Guard) -> To
     @tool(name="ReadNotebook", capability="read", group="notebook")
     async def read_notebook(
         context: ToolContext, cell_id: str = "", offset: Annotated[int, Field(ge=1)] = 1
-    ) -> str:
+    ) -> ToolResult:
         """Read the notebook that the user has open, with unsaved edits: each cell's id, source and output.
 
         Args:
-            cell_id: Just this cell, in full
+            cell_id: Just this cell, in full and with its pictures
             offset: First cell, counting from 1
         """
         try:
@@ -160,9 +164,28 @@ def read_tool(ask: Ask, seen: SeenCells, exposure: Exposure, guard: Guard) -> To
                 seen.note(NotebookCell(cell.id, cell.name, cell.type, cell.source))
         if last < window.total and not cell_id:
             lines.append(f"[More follows. Continue with offset={last + 1}.]")
-        return "\n".join(filter(None, lines))
+        # Under the Shield, a picture goes only if the user sends pictures, as it does from any tool.
+        pictures = _pictures(window.cells[0]) if cell_id and shown != "outline" else []
+        text = "\n".join(filter(None, lines))
+        if not pictures:
+            return ToolResult(text)
+        return ToolResult(
+            text,
+            tuple(image for each in pictures for image in each.images),
+            (artifact("text", {"text": text}), *(item for each in pictures for item in each.artifacts)),
+        )
 
     return read_notebook
+
+
+def _pictures(cell: _SentCell) -> list[ToolResult]:
+    from ...tools.results.images import image_result
+
+    found = []
+    for output in [each for each in cell.outputs if each.picture][-MAX_MODEL_IMAGES:]:
+        with suppress(ValueError, ToolError):
+            found.append(image_result(base64.b64decode(output.picture), ""))
+    return found
 
 
 def _describe(

@@ -1,132 +1,121 @@
-"""RunCell. The kernel is busy with the turn, so the cell runs here and its output is sent to the page."""
+"""Runs cells for the tools, and under the Shield decides what goes into them once the call is checked."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ...core.artifacts import Artifact
-from ...core.errors import ToolError
+from ...core.artifacts import artifact
 from ...core.events import Event, ToolFinished
-from ...core.tools import Arguments, Subject, Tool, ToolContext, ToolResult
-from ...system.loop import on_caller
-from ...tools.decorator import Signature
-from ...tools.python.interpreter import NO_OUTPUT
-from ...tools.results.accessors import is_artifact
+from ...core.tools import ToolResult
+from ...system.loop import on_caller, uninterrupted
+from ...turn.context import CallContext, TurnContext
 from ..comms import Channel
-from .reading import Ask, SeenCells
+from .document import CALL_AGAIN_SECONDS, Document
+from .reading import NotebookCell
 
-_STOPPED = {"output_type": "error", "ename": "KeyboardInterrupt", "evalue": "", "traceback": ["Stopped."]}
+if TYPE_CHECKING:
+    from .cell_outputs import CellRun, Output
+
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_UNCHECKED = "Withheld: all output, as the Shield had not checked it."
 
 
-class RunCells:
-    """Gives a cell its outputs from the call's last event, so that they have passed the Shield.
+class CellRunner:
+    """`began` is told of each run, by its cell and the id under which the page keeps the old outputs."""
 
-    `waiting` has, by call id, the rest of the message to the page.
-    """
+    def __init__(self, channel: Channel, began: Callable[[NotebookCell, str], None]) -> None:
+        self._channel, self._began = channel, began
+        self._calls: dict[str, tuple[TurnContext, list[CellRun]]] = {}
 
-    def __init__(self, tell: Callable[..., None], channel: Channel) -> None:
-        self.waiting: dict[str, dict[str, Any]] = {}
-        self._tell, self._channel = tell, channel
+    async def run(self, document: Document, cell: NotebookCell, context: CallContext) -> ToolResult:
+        from ...tools.python.failures import failure_result
+        from .cell_outputs import CellRun
+        from .execution import execute
+
+        shell, guard, workspace = self._channel.shell, context.turn.guard, context.turn.workspace
+
+        async def begin() -> None:
+            name = f"{context.call_id} {cell.id} {shell.execution_count}"
+            await document.change("begin", cell=cell.id, expected=cell.source, run=name)
+            self._began(cell, name)
+
+        def work() -> ToolResult | None:
+            try:
+                error = execute(shell, cell.source, run.take, guard.redact)
+            finally:
+                if workspace:
+                    workspace.note_own_cell()
+            return error and failure_result(error, cell.source, shell.user_ns, context.may_tell)
+
+        await uninterrupted(begin(), CALL_AGAIN_SECONDS)
+        # Lab may save at any moment, so nothing enters the cell that the Shield might yet withhold.
+        holds = guard.level != "off" and guard.save_withheld != "all"
+        run = CellRun(document, guard, shell, cell.id, cell.source, context.output if holds else None)
+        self._calls.setdefault(context.call_id, (context.turn, []))[1].append(run)
+        try:
+            failure = await on_caller(work)
+        except BaseException:
+            run.end()
+            if not holds:
+                # All that the model gets of a call that was stopped.
+                context.output(run.result().value)
+            raise
+        run.end()
+        # Jupyter's server drops messages that come too fast, and a page finds a gap only at the next.
+        await document.exchange({"id": run.id, "action": "has", "version": run.version})
+        return run.result(failure)
 
     def take(self, event: Event) -> Event:
-        if not isinstance(event, ToolFinished) or event.call_id not in self.waiting:
+        """Every event of the turn comes through here, after the Guard."""
+        if not isinstance(event, ToolFinished) or event.call_id not in self._calls:
             return event
-        outputs = [_STOPPED] if event.status == "interrupted" else self._saved(event)
-        self._tell("finish", **self.waiting.pop(event.call_id), outputs=outputs)
-        # They are in the cell, and would otherwise be drawn and saved twice.
-        return replace(event, displays=())
+        turn, runs = self._calls.pop(event.call_id)
+        for number, run in enumerate(runs, 1):
+            if run.held:
+                # Stop can land before the Shield has checked a call that ran to its end.
+                hides = run.area.outputs and (event.withheld or turn.reporter.stopped)
+                run.show(
+                    self._withheld(event, run, number, turn.guard.save_withheld)
+                    if hides
+                    else run.area.outputs
+                )
+        if event.held or event.status == "interrupted":
+            return replace(event, displays=())
+        # The outputs are in the cells, and would otherwise be drawn and saved twice.
+        errors = [item for item in event.artifacts if item.get("kind") == "error"]
+        said = artifact("text", {"text": "The output is in the notebook."})
+        return replace(event, displays=(), artifacts=tuple(errors or [said]))
 
-    def _saved(self, event: ToolFinished) -> list[dict[str, Any]]:
-        if not event.held:
-            return _outputs(event)
-        from ..withheld import as_settings_have_it, cell_output
+    def _withheld(self, event: ToolFinished, run: CellRun, number: int, save: str) -> list[Output]:
+        """A card that stands for the outputs until the user keeps them, and any that a setting saves."""
+        from ...shield.withheld import WITHHELD_RESULTS, WithheldResult
+        from ..withheld import cell_output, mark_widgets
 
-        if (event := as_settings_have_it(event)).saved == "all":
-            return _outputs(event)
-        key, output = cell_output(event, _outputs)
+        outputs = run.area.saved()
+        pictures = [each for each in outputs if save == "pictures" and _is_picture(each)]
+        if not (outputs := [each for each in outputs if each not in pictures]):
+            return pictures
+        call, summary = f"{event.call_id}-{number}", event.withheld or _UNCHECKED
+        whole = ToolResult(run.result().value, displays=tuple(map(_as_display, outputs)))
+        held = WITHHELD_RESULTS.add(WithheldResult(call, event.name, summary, whole, ToolResult(""), save))
+        card = ToolFinished(call, event.name, "ok", event.value, withheld=summary, held=held)
+        mark_widgets(card)
+        key, output = cell_output(card, lambda _: outputs)
         self._channel.send_withheld([key])
-        return [output]
+        return [output, *pictures]
 
 
-def _parameters(cell_id: str) -> None: ...
+def _is_picture(output: Output) -> bool:
+    """With no other form that could hold more than the picture does."""
+    kinds = output.get("data", {}).keys() - {"text/plain"}
+    return bool(kinds) and kinds <= set(_PICTURES)
 
 
-def run_tool(
-    python: Tool,
-    shell: Any,
-    ask: Ask,
-    run_cells: RunCells,
-    seen: SeenCells,
-    ran: Callable[[str, Callable[[], Awaitable[Any]]], None],
-) -> Tool:
-    """`python` is RunPython, which does the running. `ran` is given a cell, and the way to its old output."""
-    signature = Signature(_parameters, "RunCell", {"cell_id": "From ReadNotebook or EditNotebook"})
-
-    def validate(arguments: Arguments) -> Arguments:
-        """The source becomes an argument, so that rules, hooks, the Shield and the user all judge it."""
-        given = signature.validate({name: value for name, value in arguments.items() if name != "code"})
-        cell = seen.require(given["cell_id"])
-        if cell.type != "code":
-            raise ToolError(f"Cell {cell.name} is not a code cell.")
-        if re.search(r"^\s*%%?agent\b", cell.source, re.MULTILINE):
-            raise ToolError(f"Cell {cell.name} calls the agent, so only the user can run it.")
-        if arguments.get("code", cell.source) != cell.source:
-            raise ToolError("RunCell runs a cell as it is. Change it with EditNotebook first.")
-        return {"cell_id": cell.name, "code": cell.source}
-
-    async def run(arguments: Arguments, context: ToolContext) -> ToolResult:
-        code = arguments["code"]
-        target = {"cell": seen.require(arguments["cell_id"]).id, "expected": code}
-        await ask("begin", **target, run=context.call_id)
-        ran(arguments["cell_id"], partial(ask, "take-back", **target, run=context.call_id))
-        finish = run_cells.waiting[context.call_id] = {**target, "count": None}
-        finish["count"] = await on_caller(lambda: _enter_in_history(shell, code))
-        result = await python.run({"code": code}, context)
-        return replace(result, value="It ran.") if result.value == NO_OUTPUT else result
-
-    description = "Run a code cell of the open notebook. Its output goes into that cell, and to you."
-    subject = Subject("text", "code")
-    made = Tool("RunCell", description, signature.schema, run, validate, "exec", "python", subject)
-    return replace(made, view=python.view, python="code")
-
-
-def _enter_in_history(shell: Any, code: str) -> int:
-    """Give the cell its number, and its place in `In`."""
-    count = len(shell.history_manager.input_hist_raw)
-    shell.history_manager.store_inputs(count, shell.transform_cell(code), code)
-    shell.execution_count += 1
-    return count
-
-
-def _outputs(result: ToolFinished) -> list[dict[str, Any]]:
-    """In the notebook's own format, with any error last."""
-    outputs = [_output(item) for item in result.artifacts if is_artifact(item)]
-    outputs += [{"output_type": "display_data", "metadata": {}, **display} for display in result.displays]
-    return sorted(filter(None, outputs), key=lambda output: output["output_type"] == "error")
-
-
-def _output(item: Artifact) -> dict[str, Any] | None:
-    payload = item["payload"]
-    metadata = {}
-    match item["kind"]:
-        case "text":
-            return {"output_type": "stream", "name": "stdout", "text": payload["text"].rstrip("\n") + "\n"}
-        case "error":
-            error = {"ename": payload["name"], "evalue": payload["message"]}
-            return {"output_type": "error", **error, "traceback": payload["traceback"].split("\n")}
-        case "image":
-            data = {payload["media_type"]: payload["data"], "text/plain": payload["alt"]}
-            metadata = {payload["media_type"]: {"width": payload["width"]}} if payload.get("width") else {}
-        case "table":
-            from ...render.cards import grid, size
-
-            rows = [[column["name"] for column in payload["columns"]], *payload["rows"]]
-            plain = "\n".join("\t".join(map(str, row)) for row in rows)
-            data = {"text/html": f"{grid(payload)}<p>{size(payload)}</p>", "text/plain": plain}
-        case _:
-            return None
-    return {"output_type": "display_data", "data": data, "metadata": metadata}
+def _as_display(output: Output) -> dict[str, Any]:
+    if "data" in output:
+        return {"data": output["data"], "metadata": output["metadata"]}
+    text = output["text"] if "text" in output else "\n".join(output["traceback"])
+    data = {f"application/vnd.jupyter.{output.get('name', 'stderr')}": text}
+    return {"data": data, "metadata": {}}

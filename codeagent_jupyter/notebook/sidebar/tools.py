@@ -1,20 +1,17 @@
-"""The three notebook tools for one notebook, and how `%agent undo` takes back what they did."""
+"""The notebook tools of one conversation, and the documents that they work on."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ...core.errors import ToolError
+from ...core.events import Event
 from ...core.tools import Tool
-from ...workspace.variables import CHANGED_SINCE, Undone
-from ..comms import Page
-from .document import Refusal, Requests
-from .editing import CellChange, edit_tool
-from .reading import Exposure, SeenCells, read_tool
-from .running_cells import RunCells, run_tool
+from ..comms import Channel, Page
+from .cell_tools import AddCells, run_tool
+from .document import Document
+from .editing import OpenNotebook, edit_tool
+from .reading import Exposure, read_tool
 from .stored import StoredSessions
 
 if TYPE_CHECKING:
@@ -22,53 +19,44 @@ if TYPE_CHECKING:
 
 
 class NotebookTools:
-    """They last for a conversation, since they know what it has read."""
+    """One for a kernel. The tools last for a conversation, since they know what it has read."""
 
-    def __init__(
-        self, agent: Agent, shell: Any, requests: Requests, stored: StoredSessions, page: Page
-    ) -> None:
-        self._agent, self._conversation, self._page = agent, agent.conversation, page
-        self._ask, self._seen = partial(requests.ask, page), SeenCells()
-        exposure = Exposure(stored.any_shielded)
-        self.tools: list[Tool] = [
-            read_tool(self._ask, self._seen, exposure, agent.guard),
-            edit_tool(self._ask, self._seen, self._changed),
-        ]
-        self.run_cells = RunCells(partial(requests.tell, page), requests.channel)
-        for python in agent.toolbox.python:
-            if python.name == "RunPython":
-                self.tools.append(run_tool(python, shell, self._ask, self.run_cells, self._seen, self._ran))
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._documents: list[Document] = []
+        self._open: OpenNotebook | None = None
+        self._tools: list[Tool] = []
 
-    def is_for(self, page: Page) -> bool:
-        return page.notebook == self._page.notebook and self._conversation is self._agent.conversation
+    def for_turn(self, agent: Agent, stored: StoredSessions, page: Page) -> list[Tool]:
+        if (document := self._document_of(page)) is None:
+            self._documents.append(document := Document(self._channel, page))
+        document.approver, last = None, self._open
+        if last and last.conversation is agent.conversation and last.document.page.notebook == page.notebook:
+            last.document = document
+            return self._tools
+        notebook = self._open = OpenNotebook(agent.conversation, self._channel, document)
 
-    def _changed(self, change: CellChange) -> None:
-        async def put_back() -> None:
-            try:
-                await change.inverse.apply(self._ask, self._seen)
-            except Refusal as refusal:
-                if change.after or refusal.word != "missing":
-                    raise
-                # The cell that was above it has gone too.
-                await replace(change.inverse, place=None).apply(self._ask, self._seen)
+        async def ask(action: str, **fields: Any) -> Any:
+            return await notebook.document.ask(action, **fields)
 
-        self._on_undo(f"cell {change.name}", put_back, removes=change.before is None)
+        read = read_tool(ask, notebook.seen, Exposure(stored.any_shielded), agent.guard)
+        self._tools = [read, edit_tool(notebook)]
+        if agent.toolbox.python:
+            self._tools += [AddCells(notebook, self._channel.shell).tool(), run_tool(notebook)]
+        return self._tools
 
-    def _ran(self, name: str, put_back: Callable[[], Awaitable[Any]]) -> None:
-        self._on_undo(f"cell {name}", put_back, removes=False)
+    def take(self, event: Event) -> Event:
+        return self._open.runner.take(event) if self._open else event
 
-    def _on_undo(self, name: str, put_back: Callable[[], Awaitable[Any]], *, removes: bool) -> None:
-        async def undo(undone: Undone) -> None:
-            # A cell may have several changes, and the earliest has the last word.
-            for names in (undone.restored, undone.removed):
-                names[:] = [each for each in names if each != name]
-            try:
-                await put_back()
-            except ToolError as error:
-                undone.left[name] = CHANGED_SINCE if isinstance(error, Refusal) else "its page did not answer"
-            else:
-                undone.left.pop(name, None)
-                (undone.removed if removes else undone.restored).append(name)
+    def receive(self, message: Mapping[str, Any], page: Page) -> None:
+        if document := self._document_of(page):
+            document.receive(message)
 
-        if step := self._conversation.history.current:
-            step.elsewhere.append(undo)
+    def answered_in(self, page: Page) -> None:
+        if self._open and page.notebook == (asker := self._open.document.page).notebook:
+            self._open.document.approver = None if page.tab == asker.tab else page
+
+    def _document_of(self, page: Page) -> Document | None:
+        documents = [*self._documents, *([self._open.document] if self._open else [])]
+        place = page.tab, page.notebook
+        return next((each for each in documents[::-1] if (each.page.tab, each.page.notebook) == place), None)

@@ -89,7 +89,7 @@ class Displays:
             self._capture.write_line(str(data["text/plain"]))
         elif data and self._transcript.has_room(key):
             in_kernel = hasattr(self._shell, "kernel")
-            self._transcript.show(data.get(_OBJECT) or _bundle_result(data, metadata or {}, in_kernel), key)
+            self._transcript.show(data.get(_OBJECT) or bundle_result(data, metadata or {}, in_kernel), key)
 
     def clear(self, wait: bool = False) -> None:
         if self._capture.owns_thread():
@@ -124,7 +124,7 @@ def _is_drawing(value: object) -> bool:
     return is_a(value, "matplotlib.artist", "Artist") or type(value).__module__ == "matplotlib.container"
 
 
-def _bundle_result(data: Mapping[str, Any], metadata: Mapping[str, Any], in_kernel: bool) -> ToolResult:
+def bundle_result(data: Mapping[str, Any], metadata: Mapping[str, Any], in_kernel: bool) -> ToolResult:
     """A MIME bundle as a picture or text if that is all it holds, or else as an output for Jupyter."""
     data = json.loads(
         encodable(json.dumps(dict(data), default=_jsonable, ensure_ascii=False)), parse_constant=_null

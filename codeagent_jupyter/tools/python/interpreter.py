@@ -166,6 +166,21 @@ def _unattended(
         if "_" in shell.user_ns:
             # After a `for _ in ...`, IPython would never again keep the user's last value there.
             stack.callback(shell.user_ns.update, _=shell.user_ns["_"])
+        stack.enter_context(without_keyboard(shell))
+        for target, name, value in (
+            (shell, "system", commands.system),
+            (shell, "getoutput", commands.getoutput),
+            (shell, "showtraceback", show_traceback),
+            (shell.hooks, "show_in_pager", page),
+        ):
+            stack.enter_context(patched(target, name, value))
+        yield
+
+
+@contextmanager
+def without_keyboard(shell: Any) -> Iterator[None]:
+    """Replace all that would wait for a keyboard or end the kernel."""
+    with ExitStack() as stack:
         for target, name, value in (
             (builtins, "input", _no_keyboard),
             (getpass, "getpass", _getpass),
@@ -173,10 +188,6 @@ def _unattended(
             (sys, "breakpointhook", _no_keyboard),
             (sys, "stdin", io.TextIOWrapper(io.BytesIO(), encoding="utf-8")),
             (shell, "ask_exit", sys.exit),
-            (shell, "system", commands.system),
-            (shell, "getoutput", commands.getoutput),
-            (shell, "showtraceback", show_traceback),
-            (shell.hooks, "show_in_pager", page),
         ):
             stack.enter_context(patched(target, name, value))
         yield

@@ -74,32 +74,13 @@ class Capture:
             stack.callback(courier.join)
             stack.callback(self._over.set)
             self.pipe = stack.enter_context(_redirected(self._record, self.lock, self.redact))
-            stack.enter_context(self._noting_workers())
+            stack.enter_context(_noting_workers(self.owns_thread, self.redact))
             for name, descriptor in (("stdout", 1), ("stderr", 2)):
                 _divert(getattr(sys, name))
                 stack.enter_context(patched(sys, name, CapturedStream(getattr(sys, name), descriptor)))
             stack.callback(_CALL.reset, _CALL.set(self))
             _open.append(self)
             stack.callback(_open.remove, self)
-            yield
-
-    @contextmanager
-    def _noting_workers(self) -> Iterator[None]:
-        """A thread that the code starts is its worker for good. One of the user's pool is, for one job."""
-        start, submit = threading.Thread.start, ThreadPoolExecutor.submit
-
-        def starting(thread: threading.Thread) -> None:
-            if self.owns_thread() and not thread.name.startswith("codeagent-"):
-                _workers[thread] = self.redact
-            start(thread)
-
-        def submitting(pool: Any, job: Callable[..., Any], /, *args: Any, **options: Any) -> Future[Any]:
-            # A subclass, such as a pool of interpreters, may send the job elsewhere.
-            if self.owns_thread() and type(pool) is ThreadPoolExecutor:
-                return submit(pool, _as_worker, self.redact, job, *args, **options)
-            return submit(pool, job, *args, **options)
-
-        with patched(threading.Thread, "start", starting), patched(ThreadPoolExecutor, "submit", submitting):
             yield
 
     def _record(self, text: str) -> None:
@@ -117,6 +98,36 @@ class Capture:
                 pending, self._pending = self._pending, Ends(LIVE_TEXT)
             if text := without_colour(pending.text()):
                 self._output(text)
+
+
+@contextmanager
+def _noting_workers(owns_thread: Callable[[], bool], redact: Callable[[str], str]) -> Iterator[None]:
+    """A thread that the code starts is its worker for good. One of the user's pool is, for one job."""
+    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+
+    def starting(thread: threading.Thread) -> None:
+        if owns_thread() and not thread.name.startswith("codeagent-"):
+            _workers[thread] = redact
+        start(thread)
+
+    def submitting(pool: Any, job: Callable[..., Any], /, *args: Any, **options: Any) -> Future[Any]:
+        # A subclass, such as a pool of interpreters, may send the job elsewhere.
+        if owns_thread() and type(pool) is ThreadPoolExecutor:
+            return submit(pool, _as_worker, redact, job, *args, **options)
+        return submit(pool, job, *args, **options)
+
+    with patched(threading.Thread, "start", starting), patched(ThreadPoolExecutor, "submit", submitting):
+        yield
+
+
+@contextmanager
+def redacting_workers(redact: Callable[[str], str]) -> Iterator[None]:
+    """For code whose output is not captured here. What its threads print later still loses its secrets."""
+    caller = threading.current_thread()
+    _divert(sys.stdout)
+    _divert(sys.stderr)
+    with _noting_workers(lambda: (now := threading.current_thread()) is caller or now in _workers, redact):
+        yield
 
 
 def _owner() -> Capture | None:

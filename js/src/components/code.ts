@@ -24,8 +24,35 @@ export function codeHtml(code: string, language: string): string {
   return `<div class="ca-code" data-language="${escapeHtml(language)}"><pre><code>${markUnseen(html)}</code></pre>${COPY}</div>`;
 }
 
-export function codeBlock(payload: { code: string; language: string }): Node {
-  return parse(codeHtml(payload.code, payload.language));
+interface Code {
+  code: string;
+  language: string;
+}
+
+interface ProposedCell extends Code {
+  label: string;
+  diff?: { path: string; diff: string };
+}
+
+/** A call that works on a notebook says at which `place`, and may list its `cells`. */
+export function codeBlock(payload: Code & { place?: string; cells?: ProposedCell[] }): Node {
+  const block = ({ code, language }: Code) => parse(codeHtml(code, language));
+  if (!payload.place) return block(payload);
+  const cells = payload.cells?.map((cell) =>
+    h(
+      "div",
+      "ca-cell",
+      h("div", "ca-caption", visible(cell.label)),
+      block(cell),
+      cell.diff && diffBlock(cell.diff),
+    ),
+  );
+  return h(
+    "div",
+    "ca-cells",
+    h("div", "ca-caption", h("b", "", visible(payload.place))),
+    ...(cells ?? [block(payload)]),
+  );
 }
 
 const LINE_KINDS: Record<string, string> = { "+": "ca-added", "-": "ca-removed", "@": "ca-hunk" };

@@ -32,6 +32,25 @@ function textBox(option: Option, submit: (text: string) => void): HTMLInputEleme
   return box;
 }
 
+/** A box for each cell. `value` is the cells as they are now, in the form that `initial` has. */
+function cellBoxes(option: Option): HTMLElement & { readonly value: string } {
+  const cells: { cell_type: string; source: string }[] = JSON.parse(option.initial);
+  const names = cells.map(({ cell_type }, i) => `${i + 1}. ${cell_type === "code" ? "Code" : "Markdown"}`);
+  const boxes = cells.map(({ source }, i) => {
+    const box = textBox({ ...option, input: "code", initial: source, placeholder: "Left out" }, () => {});
+    box.setAttribute("aria-label", names[i] ?? "");
+    return box;
+  });
+  const list = h(
+    "div",
+    "ca-row ca-cell-boxes",
+    ...boxes.flatMap((box, i) => [h("div", "ca-detail", names[i]), box]),
+  );
+  list.focus = () => boxes[0]?.focus();
+  const get = () => JSON.stringify(cells.map((cell, i) => ({ ...cell, source: boxes[i]?.value })));
+  return Object.defineProperty(list, "value", { get }) as typeof list & { value: string };
+}
+
 /** An approval or any other question. It never takes the focus, so a stray key cannot answer it. */
 export class QuestionForm {
   readonly element: HTMLFieldSetElement;
@@ -94,7 +113,8 @@ export class QuestionForm {
 
   /** The other choices go away meanwhile: beside edited code, "Allow" would run the original. */
   private open(option: Option, opener: HTMLElement): void {
-    const box = textBox(option, (text) => this.answer(option, text));
+    const box =
+      option.input === "cells" ? cellBoxes(option) : textBox(option, (text) => this.answer(option, text));
     const close = () => {
       editor.replaceWith(this.choices);
       opener.focus();

@@ -5,7 +5,7 @@ import { withCodeSpans } from "../text";
 import { upload } from "./attachments";
 import { Banner, type Remark } from "./banner";
 import { Composer, type Draft } from "./composer";
-import { perform, shortIds } from "./document";
+import { shortIds } from "./document";
 import { acceptDrops } from "./drops";
 import { Header, when } from "./header";
 import { type Failure, Link } from "./link";
@@ -134,11 +134,7 @@ export class Conversation {
   }
 
   private receive(message: FromKernel): void {
-    if (message.type === "request") {
-      if (message.client === this.link.kernel?.clientId) this.serve(message);
-      // The page that it is meant for may be this one, before a reload.
-      else if (!message.client) this.link.hello(false);
-    } else if (message.type === "state") {
+    if (message.type === "state") {
       if (!this.state && !this.visible && !this.sending) return;
       this.state = message;
       this.failure = undefined;
@@ -152,14 +148,6 @@ export class Conversation {
     else if (message.type === "display") this.transcript.display(message.key, message.output);
     else if (message.type === "mentions") this.composer.completer.found(message.prefix, message.items);
     else if (message.type === "sessions") this.header.list(message.sessions);
-  }
-
-  private serve(request: Extract<FromKernel, { type: "request" }>): void {
-    try {
-      this.link.send({ type: "reply", id: request.id, result: perform(this.panel, request) });
-    } catch (error) {
-      this.link.send({ type: "reply", id: request.id, error: (error as Error).message });
-    }
   }
 
   private setBusy(busy: boolean): void {

@@ -1,5 +1,5 @@
 /** Does what the notebook tools ask of the live document. The kernel has decided already. */
-import type { ICellModel, ICodeCellModel } from "@jupyterlab/cells";
+import type { ICellModel, ICodeCellModel, MarkdownCell } from "@jupyterlab/cells";
 import type { ICell, ICodeCell, IOutput } from "@jupyterlab/nbformat";
 import type { INotebookModel, NotebookPanel } from "@jupyterlab/notebook";
 import type { Action } from "./protocol";
@@ -8,6 +8,10 @@ const OUTPUT_CHARACTERS = 6000;
 const SOURCE_CHARACTERS = 200_000;
 const PAGE_CHARACTERS = 200_000;
 const MOST_OUTPUTS = 20;
+// Jupyter's server closes a connection that sends it over 10 MB at once.
+const PICTURE_CHARACTERS = 2_000_000;
+const MOST_PICTURES = 4;
+const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 // Cells as they were before a delete, by id, or before a run, by its name: outputs and metadata included.
 const earlier = new WeakMap<INotebookModel, Map<string, ICell>>();
@@ -21,8 +25,8 @@ export function shortIds(cells: ICellModel[]): string[] {
   return cells.map(({ id }) => (counts.get(id.slice(0, 8)) === 1 ? id.slice(0, 8) : id));
 }
 
-/** Only text leaves the page. */
-function brief(output: IOutput): { kind: string; text: string } {
+/** Only text leaves the page, and the pictures of a cell that is read by itself. */
+function brief(output: IOutput, alone: boolean): { kind: string; text: string; picture?: string } {
   const data = (output.data ?? {}) as Record<string, unknown>;
   const text = output.text ?? data["text/plain"] ?? output.traceback ?? "";
   const joined = Array.isArray(text) ? text.join(output.traceback ? "\n" : "") : String(text);
@@ -31,7 +35,12 @@ function brief(output: IOutput): { kind: string; text: string } {
     return { kind: "error", text: `${headline}\n${joined}`.slice(0, OUTPUT_CHARACTERS) };
   }
   const kind = Object.keys(data).find((type) => type.startsWith("image/")) ?? "text";
-  return { kind, text: joined.slice(0, OUTPUT_CHARACTERS) };
+  const picture = String((alone && PICTURES.map((type) => data[type]).find(Boolean)) || "");
+  return {
+    kind,
+    text: joined.slice(0, OUTPUT_CHARACTERS),
+    picture: picture.length <= PICTURE_CHARACTERS ? picture : "",
+  };
 }
 
 function read(panel: NotebookPanel, all: ICellModel[], start: number, wanted: string): unknown {
@@ -43,7 +52,10 @@ function read(panel: NotebookPanel, all: ICellModel[], start: number, wanted: st
   let size = 0;
   for (const [index, cell] of [...all.entries()].slice(first, wanted ? first + 1 : undefined)) {
     const source = cell.sharedModel.getSource();
-    const outputs = isCode(cell) ? cell.outputs.toJSON().slice(-MOST_OUTPUTS).map(brief) : [];
+    const last = isCode(cell) ? cell.outputs.toJSON().slice(-MOST_OUTPUTS) : [];
+    const outputs = last.map((output) => brief(output, Boolean(wanted)));
+    for (const output of outputs.filter(({ picture }) => picture).slice(0, -MOST_PICTURES))
+      output.picture = "";
     cells.push({
       number: index + 1,
       id: cell.id,
@@ -74,9 +86,25 @@ export function insertCell(model: INotebookModel, index: number, type: string, s
   asOneStep(model.sharedModel, () => model.sharedModel.insertCell(index, cell));
 }
 
-function showRunning(cell: ICodeCellModel, running: boolean): void {
-  // JupyterLab before 4.3 has no such state.
-  if ("executionState" in cell) cell.executionState = running ? "running" : "idle";
+/** Bring a cell into view, and leave the user's place and focus alone. */
+export function reveal({ content }: NotebookPanel, index: number): void {
+  // Not while they are typing in this notebook.
+  if (content.mode === "edit" && content.node.contains(document.activeElement)) return;
+  if (index >= 0) content.scrollToItem(index, "smart").catch(() => undefined);
+}
+
+/** How many cells there are, less the blank ones that a notebook so often ends with. */
+function filled(all: ICellModel[]): number {
+  let count = all.length;
+  while (count && !all[count - 1]?.sharedModel.getSource().trim()) count--;
+  return count;
+}
+
+/** The number of the cell with this id: 0 for "", and the last for null. */
+function numberOf(id: string | null, all: ICellModel[]): number {
+  const number = id === null ? filled(all) : all.findIndex((cell) => cell.id === id) + 1;
+  if (id && !number) throw new Error("missing");
+  return number;
 }
 
 /** Throws an error whose message is one of the words that the kernel knows. */
@@ -86,27 +114,38 @@ export function perform(panel: NotebookPanel, request: Action): unknown {
   const all = [...model.cells];
   if (request.action === "read") return read(panel, all, request.start, request.cell);
   if (model.readOnly) throw new Error("locked");
+  if (request.action === "locate") {
+    const number = numberOf(request.cell, all);
+    const source = all[number - 1]?.sharedModel.getSource();
+    if (request.expected !== null && source !== request.expected) throw new Error("changed");
+    reveal(panel, Math.max(number - 1, 0));
+    return { notebook: panel.title.label, number };
+  }
   const kept = earlier.get(model) ?? new Map<string, ICell>();
   earlier.set(model, kept);
   if (request.action === "insert") {
     const { after, cell } = request;
-    const index = after === null ? all.length : all.findIndex(({ id }) => id === after) + 1;
-    if (after && !index) throw new Error("missing");
-    if (all.some(({ id }) => id === cell.id)) throw new Error("changed");
+    // It was saved, and then the page was reloaded.
+    if (all.some(({ id }) => id === cell.id)) return {};
+    const index = numberOf(after, all);
     const deleted = kept.get(cell.id);
     if (deleted) asOneStep(model.sharedModel, () => model.sharedModel.insertCell(index, deleted));
     else insertCell(model, index, cell.type, cell.source, cell.id);
+    if (cell.type === "markdown") (panel.content.widgets[index] as MarkdownCell).rendered = true;
+    reveal(panel, index);
     return {};
   }
 
-  const index = all.findIndex(({ id }) => id === request.cell);
+  const index = numberOf(request.cell, all) - 1;
   const cell = all[index];
   if (!cell) throw new Error("missing");
-  if (request.action === "finish" && isCode(cell)) showRunning(cell, false);
-  if (cell.sharedModel.getSource() !== request.expected) throw new Error("changed");
+  const source = cell.sharedModel.getSource();
+  if (request.action === "replace" && source === request.source) return {};
+  if (source !== request.expected) throw new Error("changed");
   if (request.action === "replace") {
     if (cell.getMetadata("editable") === false) throw new Error("locked");
     asOneStep(cell.sharedModel, () => cell.sharedModel.setSource(request.source));
+    reveal(panel, index);
   } else if (request.action === "delete") {
     if (cell.getMetadata("editable") === false || cell.getMetadata("deletable") === false) {
       throw new Error("locked");
@@ -123,18 +162,8 @@ export function perform(panel: NotebookPanel, request: Action): unknown {
     cell.outputs.fromJSON(before?.outputs ?? []);
     cell.executionCount = before?.execution_count ?? null;
   } else {
-    if (request.action === "begin") {
-      const before = cell.toJSON();
-      kept.set(request.run, { ...before, metadata: { ...before.metadata, trusted: Boolean(cell.trusted) } });
-    }
-    // Outputs first, since trusting the cell would also trust those that came with the file.
-    cell.clearExecution();
-    cell.trusted = true;
-    showRunning(cell, request.action === "begin");
-    if (request.action === "finish") {
-      for (const output of request.outputs) cell.outputs.add(output);
-      cell.executionCount = request.count;
-    }
+    const before = cell.toJSON();
+    kept.set(request.run, { ...before, metadata: { ...before.metadata, trusted: Boolean(cell.trusted) } });
   }
   return {};
 }

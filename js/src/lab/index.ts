@@ -1,22 +1,28 @@
 /** The JupyterLab and Notebook extension. It draws and relays: the agent is in the kernel. */
 import { ILayoutRestorer, type JupyterFrontEnd, type JupyterFrontEndPlugin } from "@jupyterlab/application";
 import { ICommandPalette } from "@jupyterlab/apputils";
-import type { ICellModel } from "@jupyterlab/cells";
+import type { Cell, ICellModel } from "@jupyterlab/cells";
 import { INotebookTracker, NotebookActions, type NotebookPanel } from "@jupyterlab/notebook";
 import { IRenderMimeRegistry } from "@jupyterlab/rendermime";
 import { h } from "../dom";
-import { shortIds } from "./document";
+import { isCode, shortIds } from "./document";
 import { hasFailed, offerFixes, USES_AGENT } from "./failures";
 import { agentIcon } from "./icons";
 import { adoptOrphans } from "./orphans";
 import { AgentPanel } from "./panel";
 import styles from "./panel.css";
+import { promptUnder } from "./prompt-box";
+import { requestsOf } from "./requests";
 import { savedTurns } from "./saved";
 import { resultsOf } from "./withheld";
 
-const FIX = "failed. Find the cause, fix the cell and run it.";
+const FIX = "failed. Find the cause, then replace the cell with a fixed one and run it.";
+const EDIT = "Replace this cell, and no other, as follows:";
 const EXPLAIN = "Explain what this cell does, and change nothing:";
 const SETTLED_MS = 300;
+
+const any = () => true;
+const hasOutput = (cell: ICellModel) => isCode(cell) && cell.outputs.length > 0;
 
 function activate(
   app: JupyterFrontEnd,
@@ -35,17 +41,20 @@ function activate(
     panel.activate();
   }
 
-  function ask(notebook: NotebookPanel, cell: ICellModel, prompt: (mention: string) => string): void {
+  function mentionOf(notebook: NotebookPanel, cell: ICellModel): string {
     const cells = [...(notebook.model?.cells ?? [])];
+    return `@cell:${shortIds(cells)[cells.indexOf(cell)]}`;
+  }
+
+  function ask(notebook: NotebookPanel, cell: ICellModel, prompt: (mention: string) => string): void {
     open();
-    panel
-      .conversation(notebook)
-      .submit({ text: prompt(`@cell:${shortIds(cells)[cells.indexOf(cell)]}`), files: [] });
+    panel.conversation(notebook).submit({ text: prompt(mentionOf(notebook, cell)), files: [] });
   }
   const fix = (mention: string) => `${mention} ${FIX}`;
   const explain = (mention: string) => `${EXPLAIN} ${mention}`;
 
-  function addCellCommand(id: string, label: string, prompt: typeof fix, applies: typeof hasFailed): void {
+  type Act = (notebook: NotebookPanel, cell: Cell) => void;
+  function addCellCommand(id: string, label: string, applies: typeof hasFailed, act: Act): void {
     const isEnabled = () => Boolean(notebooks.activeCell && applies(notebooks.activeCell.model));
     commands.addCommand(id, {
       label,
@@ -53,7 +62,7 @@ function activate(
       isVisible: isEnabled,
       execute() {
         const { currentWidget, activeCell } = notebooks;
-        if (currentWidget && activeCell) ask(currentWidget, activeCell.model, prompt);
+        if (currentWidget && activeCell) act(currentWidget, activeCell);
       },
     });
     palette?.addItem({ command: id, category: "Agent" });
@@ -66,13 +75,26 @@ function activate(
     execute: open,
   });
   palette?.addItem({ command: "codeagent:open", category: "Agent" });
-  addCellCommand("codeagent:explain-cell", "Explain this cell", explain, () => true);
-  addCellCommand("codeagent:fix-cell", "Fix with agent", fix, hasFailed);
+  addCellCommand("codeagent:explain-cell", "Explain this cell", any, (notebook, { model }) =>
+    ask(notebook, model, explain),
+  );
+  addCellCommand("codeagent:fix-cell", "Fix with agent", hasFailed, (notebook, { model }) =>
+    ask(notebook, model, fix),
+  );
+  addCellCommand("codeagent:edit-cell", "Edit with agent", any, (notebook, cell) =>
+    promptUnder(cell, (text) => ask(notebook, cell.model, (mention) => `${mention} ${EDIT} ${text}`)),
+  );
+  addCellCommand("codeagent:ask-output", "Ask about this output", hasOutput, (notebook, { model }) => {
+    const { composer } = panel.conversation(notebook);
+    composer.text = `About the output of ${mentionOf(notebook, model)}: ${composer.text}`;
+    open();
+  });
 
   function attend(notebook: NotebookPanel): void {
     offerFixes(notebook, (cell) => ask(notebook, cell, fix));
     adoptOrphans(notebook);
     resultsOf(notebook);
+    requestsOf(notebook);
   }
   notebooks.forEach(attend);
   notebooks.widgetAdded.connect((_, notebook) => attend(notebook));
@@ -80,6 +102,7 @@ function activate(
   // This comes just before the cell's own request, so the turn knows from its start that Lab is there.
   NotebookActions.executionScheduled.connect((_, { notebook, cell }) => {
     const owner = notebooks.find(({ content }) => content === notebook);
+    if (owner) requestsOf(owner).release(cell.model);
     if (owner && USES_AGENT.test(cell.model.sharedModel.getSource()))
       panel.conversation(owner).link.hello(false);
   });

@@ -12,6 +12,13 @@ const LOAD =
 const RUN = "__import__('importlib').import_module('codeagent_jupyter.notebook.sidebar.running').run()";
 const UNSEEN = { silent: true, store_history: false, allow_stdin: false, stop_on_error: false };
 
+const TAB_KEY = "codeagent-jupyter:tab";
+
+/** Outlasts a reload. It is stored only between two pages, since "Duplicate tab" copies the store. */
+export const TAB = sessionStorage.getItem(TAB_KEY) ?? Math.random().toString(36).slice(2);
+sessionStorage.removeItem(TAB_KEY);
+addEventListener("pagehide", () => sessionStorage.setItem(TAB_KEY, TAB));
+
 export interface Failure {
   ename: string;
   evalue: string;
@@ -60,7 +67,7 @@ export class Link {
 
   /** Tell the kernel that this page has the notebook. With `watch`, it sends the conversation. */
   hello(watch: boolean): void {
-    this.send({ type: "hello", notebook: this.context.session?.id ?? "", watch });
+    this.send({ type: "hello", notebook: this.context.session?.id ?? "", tab: TAB, watch });
   }
 
   /** Load the extension and say hello. It rejects if the kernel goes away. */

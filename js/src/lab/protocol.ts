@@ -60,11 +60,41 @@ export interface Cell {
 /** `expected` is the source that the cell must still have. */
 export type Action =
   | { action: "read"; start: number; cell: string }
+  | { action: "locate"; cell: string | null; expected: string | null }
   | { action: "insert"; after: string | null; cell: Cell }
   | { action: "replace"; cell: string; expected: string; source: string }
   | { action: "delete"; cell: string; expected: string }
-  | { action: "begin" | "take-back"; cell: string; expected: string; run: string }
-  | { action: "finish"; cell: string; expected: string; outputs: IOutput[]; count: number | null };
+  | { action: "begin" | "take-back"; cell: string; expected: string; run: string };
+
+/** An output, or a message that changes outputs, with the message's type as its `output_type`. */
+export interface OutputMessage {
+  output_type?: string;
+  wait?: boolean;
+  transient?: { display_id?: string };
+}
+
+/** What a cell's run has sent since its last `version`, or with `whole`, all that it has sent. */
+export interface Outputs {
+  action: "outputs";
+  cell: string;
+  expected: string;
+  version: number;
+  whole?: boolean;
+  running: boolean;
+  count: number | null;
+  messages: OutputMessage[];
+}
+
+export type Step = { id: string } & (Action | Outputs);
+
+/** A change comes with the page's own `clock`, as it was just before. */
+export type Request = { id: string; clock?: number } & (
+  | Action
+  | Outputs
+  | { action: "clock" }
+  | { action: "has"; version: number }
+  | { action: "restore"; steps: Step[] }
+);
 
 export type FromKernel =
   | State
@@ -75,10 +105,11 @@ export type FromKernel =
   | { type: "display"; key: string; output: IOutput }
   | { type: "mentions"; prefix: string; items: Suggestion[] }
   | { type: "sessions"; sessions: Session[] }
-  | ({ type: "request"; id: string; client: string } & Action);
+  | ({ type: "request"; tab: string; notebook: string } & Request);
 
 export type ToKernel =
-  | { type: "hello"; notebook: string; watch: boolean }
+  | { type: "hello"; notebook: string; tab: string; watch: boolean }
+  | { type: "catch-up" | "saved"; has: Record<string, number> }
   | { type: "sync" | "stop" | "sessions" }
   | { type: "withheld"; key: string }
   | ReleaseChoice

