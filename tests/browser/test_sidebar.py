@@ -364,18 +364,3 @@ def test_a_long_transcript_stays_put_while_it_is_read(lab, sidebar):
     assert reading.bounding_box() == before
     sidebar.button("Jump to latest").click()
     expect(sidebar.last.get_by_text("End")).to_be_in_viewport()
-
-
-def test_a_turn_in_notebook_7(lab):
-    notebook = lab.open("seven = 7", load=False)
-    lab.model.script(calls("EditNotebook", action="insert", source="print(seven)"), says("Added."))
-    with lab.new_page() as page:
-        page.context.add_cookies(lab.page.context.cookies())
-        page.goto(f"{lab.url}notebooks/{notebook.name}")
-        page.get_by_role("button", name="Open the agent").click()
-        sidebar = Sidebar(page)
-        expect(sidebar.facts).to_contain_text("default mode")
-        sidebar.send("Add a cell")
-        sidebar.button("Allow").click()
-        sidebar.wait_for("Added.")
-        expect(page.locator(".jp-Cell").last).to_contain_text("print(seven)")

@@ -6,17 +6,10 @@ import pytest
 
 from codeagent_jupyter.notebook.sidebar.cell_outputs import OutputArea
 from tests.support.kernel import Kernel, kernel_environ
-from tests.support.model_server import calls, says
+from tests.support.model_server import adds, calls, says
 from tests.support.panel_page import Page
 
 KEY = "sk-proj-" + "Madeup0123456789" * 3
-
-
-def adds(*sources, **where):
-    """A source that starts with `# ` is Markdown."""
-    kinds = ["markdown" if source.startswith("# ") else "code" for source in sources]
-    cells = [{"cell_type": kind, "source": source} for kind, source in zip(kinds, sources, strict=True)]
-    return calls("AddCells", cells=cells, **where)
 
 
 def allowed(page, model, *replies):

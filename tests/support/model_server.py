@@ -109,6 +109,13 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+def adds(*sources, **where):
+    """A call of AddCells. A source that starts with `# ` is Markdown."""
+    kinds = ["markdown" if source.startswith("# ") else "code" for source in sources]
+    cells = [{"cell_type": kind, "source": source} for kind, source in zip(kinds, sources, strict=True)]
+    return calls("AddCells", cells=cells, **where)
+
+
 class ModelServer:
     def __init__(self, tls=None):
         self.replies = deque()
