@@ -205,4 +205,4 @@ def test_a_description_holds_no_values_and_rearms_a_new_kernel(bench):
     described = bench.call("DescribeData", name="patients")
     assert "site (text, identifier)" in described
     assert "zip (text, quasi-identifier)" in described
-    assert "7 lowest" in described
+    assert "7 outermost" in described

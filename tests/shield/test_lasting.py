@@ -60,7 +60,7 @@ def test_what_tightens_lasts_and_exemptions_do_not(bench):
     described = restart(bench, df=clinic()).call("DescribeData", name="df")
     assert "site (text, identifier)" in described
     assert "zip (text, quasi-identifier)" in described
-    assert "7 lowest" in described
+    assert "7 outermost" in described
     assert "Pictures are sent" not in bench.command("status")
     bench.command("protect --strict")
     assert "strict for `patients`" in restart(bench).command("status")
@@ -71,7 +71,7 @@ def test_a_later_command_corrects_what_is_remembered(bench):
     restart(bench, patients=clinic()).command("protect patients --quasi-identifier site --k 6")
     described = restart(bench, patients=clinic()).call("DescribeData", name="patients")
     assert "site (text, quasi-identifier)" in described
-    assert "5 lowest" in described
+    assert "5 outermost" in described
 
 
 def test_what_python_asked_for_lasts_but_a_settings_file_speaks_for_itself(bench, project):
