@@ -34,6 +34,8 @@ class Population:
     hashing: str
     """How a person was hashed. Sets that were hashed differently can be compared only by size."""
     has_key: bool
+    table: str = ""
+    """Where there is no key: a person is then hashed by values, which code may have changed."""
     row_hashing: str = ""
     """How a row was hashed, where a person has many and none is repeated."""
     is_exact: bool = True
@@ -78,6 +80,7 @@ class _Shelf:
         self._totals: dict[int, PersonSet] = {}
         self._combined: list[PersonSet] = []
         self._guessed: set[int] = set()
+        self._largest = 0
         self._digests = np.zeros((16, 2, BUCKETS), np.uint8)
         self._sizes = np.zeros(16, np.int64)
 
@@ -92,6 +95,8 @@ class _Shelf:
             self._sizes = np.concatenate([self._sizes, self._sizes])
         self._digests[at], self._sizes[at] = (new.people[1] >> 7, new.rows[1] >> 7), new.people[0].sum()
         self.sets.append(new)
+        if at not in self._guessed and self._sizes[at] > self._sizes[self._largest]:
+            self._largest = at
 
     def combine(self, new: PersonSet) -> None:
         """So a total less its parts, asked for one by one in any order, is caught at the last part."""
@@ -111,11 +116,13 @@ class _Shelf:
     def near(self, new: PersonSet, k: int) -> Iterator[PersonSet]:
         ours, theirs, count = new.population, self.sets[0].population, len(self.sets)
         is_related = bool(ours.origins & theirs.origins)
+        gaps = abs(self._sizes[:count] - new.people[0].sum())
         if ours.hashing != theirs.hashing:
-            gaps = abs(self._sizes[:count] - new.people[0].sum())
             close = np.flatnonzero((gaps > 0) & (gaps < k)) if is_related else ()
             yield from (self.sets[at] for at in close if at not in self._guessed)
         elif is_related or ours.has_key:
+            if ours.table != theirs.table and 0 < gaps[self._largest] < k:
+                yield self.sets[self._largest]
             by_rows = bool(ours.row_hashing) and ours.row_hashing == theirs.row_hashing
             digest = ((new.rows if by_rows else new.people)[1] >> 7).astype(np.uint8)
             differing = np.count_nonzero(self._digests[:count, int(by_rows)] != digest, axis=1)

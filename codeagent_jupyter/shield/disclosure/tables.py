@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 MAX_NODES = 20_000
 _HASHED_COLUMNS = 3
+_MOST_HASHED = 12
+_VARIED = re.compile("double|float|real|decimal|numeric|time", re.IGNORECASE)
 
 Protected = Mapping[tuple[str, ...], ProtectedTable]
 
@@ -142,7 +144,8 @@ def _person(
     row, row_hashing = _hash(content, dialect), f"{dialect} {[column.name for column in content]}"
     if not protected.person:
         number = exp.Window(this=exp.RowNumber(), over="OVER")
-        return Person(number, row, Population(names, row_hashing, has_key=False), tables, is_unique=True)
+        population = Population(names, row_hashing, has_key=False, table=protected.name)
+        return Person(number, row, population, tables, is_unique=True)
     keys = [column for column in table.columns if column.name.lower() == protected.person.lower()]
     if not keys:
         raise ToolError(
@@ -169,11 +172,12 @@ def _content(table: Table, protected: ProtectedTable, origins: Sequence[Protecte
         order = ("measure", "identifier", "quasi-identifier", "open")
         usable.sort(key=lambda name: order.index(source.columns[name]))
         if all(name in here for name in usable[:_HASHED_COLUMNS]) and usable:
-            # Text costs far more to read than numbers do.
+            # Text costs far more to read than numbers do, but few whole numbers leave many rows alike.
             chosen = [here[name] for name in usable if name in here]
-            cheap = [column for column in chosen if type_kind(column.type) != "text"]
-            return (cheap if len(cheap) > 1 else chosen)[:_HASHED_COLUMNS]
-    return list(table.columns[:_HASHED_COLUMNS])
+            cheap = [column for column in chosen if type_kind(column.type) != "text"][:_HASHED_COLUMNS]
+            is_varied = any(_VARIED.match(column.type) for column in cheap)
+            return cheap if len(cheap) > 1 and is_varied else chosen[:_MOST_HASHED]
+    return list(table.columns[:_MOST_HASHED])
 
 
 def _hash(columns: Sequence[Column], dialect: str) -> exp.Expr:

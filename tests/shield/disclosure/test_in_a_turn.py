@@ -3,11 +3,13 @@
 import sqlite3
 from contextlib import closing
 
-import pandas as pd
 import pytest
 
+from codeagent_jupyter.core.errors import AgentError
 from codeagent_jupyter.shield.cleaning import Cleaner
 from codeagent_jupyter.shield.kernel import KERNEL
+from tests.support.citing import citing
+from tests.support.model_server import calls, says
 
 BY_WARD = "SELECT ward, count(*) AS n FROM {} GROUP BY ward ORDER BY ward"
 
@@ -34,8 +36,8 @@ def test_the_model_gets_figures_and_the_user_the_whole_table(hospital, project, 
 
 
 def test_an_open_table_gives_rows(hospital):
-    hospital.variables["rates"] = pd.DataFrame({"currency": ["Z"], "rate": [7]})
     hospital.command("protect patients")
+    hospital.run("import pandas as pd; rates = pd.DataFrame({'currency': ['Z'], 'rate': [7]})")
     assert hospital.call("Query", sql="SELECT * FROM rates").endswith("Z | 7")
 
 
@@ -70,3 +72,25 @@ def test_a_stored_result_that_was_checked_is_not_taken_for_a_leak(hospital):
     assert not Cleaner(KERNEL.shield).holds(record)
     rows = hospital.variables["patients"].head(3).to_csv(sep="|")
     assert Cleaner(KERNEL.shield).holds(record | {"text": rows})
+
+
+def test_a_note_cites_what_was_released(hospital):
+    hospital.make(citations=True).command("protect patients")
+    hospital.server.script(calls("Query", sql="SELECT avg(age) FROM patients"), citing("It is 53.2825. {0}"))
+    [note] = hospital.agent.run("Mean age?").notes
+    assert note.tool == "Query"
+
+
+def test_a_recording_holds_what_was_released_and_replays(hospital, project):
+    def ask(command):
+        KERNEL.__init__()
+        hospital.make().command("protect patients")
+        hospital.command(command)
+        return hospital.agent.run("By ward?").text
+
+    hospital.server.script(calls("Query", sql=BY_WARD.format("patients")), says("B has 100."))
+    assert ask("record r.yaml") == ask("replay r.yaml") == "B has 100."
+    assert "ICU" not in (project / "r.yaml").read_text()
+    hospital.variables["patients"].loc[[1, 5], "ward"] = "C"
+    with pytest.raises(AgentError):
+        ask("replay r.yaml")

@@ -53,7 +53,8 @@ def test_subtraction_is_followed_into_other_frames(ask_frames, frames, dropped):
     ask_frames.shield.protect("patients", patients)
     assert ask_frames.value("SELECT sum(bmi) FROM patients") is not None
     young = patients[patients.age < 100].sort_values("bmi").reset_index(drop=True)
-    for frame, column in [(young, "bmi"), (young.assign(copy=young.bmi), "copy"), (young[["bmi"]], "bmi")]:
+    frames = [young, young[["bmi"]], young.assign(age=young.age + 1)]
+    for frame, column in [*((each, "bmi") for each in frames), (young.assign(copy=young.bmi), "copy")]:
         ask_frames.derive("df", frame)
         assert ask_frames.value(f'SELECT sum("{column}") FROM df') is None
     ask_frames.derive("df", patients[patients.age < 60])

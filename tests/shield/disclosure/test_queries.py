@@ -167,3 +167,11 @@ def test_rows_for_a_fit_come_with_their_people(ask):
     assert [len(set(people)) for people in rows.people] == [400]
     assert rows.identifiers == {"name"}
     assert len(rows.result.rows[0]) == 2
+
+
+def test_a_table_of_labels_alone_is_not_mistaken_for_near_sets(ask_frames, frames):
+    labels = frames["patients"].assign(old=lambda df: df.age > 50, late=lambda df: df.pid % 3 == 0)[1:]
+    ask_frames.variables["patients"] = labels = labels[["sex", "old", "late", "ward"]]
+    ask_frames.shield.protect("patients", labels)
+    for by in ("ward", "ward, sex", "ward, old", "sex, old, late"):
+        assert ask_frames(f"SELECT {by}, count(*) FROM patients GROUP BY {by}").is_whole
