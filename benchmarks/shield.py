@@ -8,6 +8,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +76,7 @@ def scripted_model() -> Iterator[ModelServer]:
 
 def measure(server: ModelServer, library: str, rows: int, visits: int) -> Iterator[tuple[str, str]]:
     convert = pl.DataFrame.to_pandas if library == "pandas" else pl.DataFrame.clone
-    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    shell: Any = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
     variables = shell.user_ns
     variables["df"] = convert(table(1_000, visits))
     agent = Agent(namespace=variables, mode="bypass")
@@ -89,7 +90,7 @@ def measure(server: ModelServer, library: str, rows: int, visits: int) -> Iterat
         finish(agent.start(prompt, RecordingHost()))
 
     def median_turn() -> str:
-        times = [seconds(lambda at=at: turn(prompt=f"What of ward {at}?")) for at in range(5)]
+        times = [seconds(partial(turn, prompt=f"What of ward {at}?")) for at in range(5)]
         return f"{statistics.median(times) * 1000:.0f} ms"
 
     turn(calls("Query", sql=QUERY), says("Done."))  # Imports are not the Shield's cost.
@@ -119,10 +120,13 @@ def measure(server: ModelServer, library: str, rows: int, visits: int) -> Iterat
         own.append(time.process_time())
         return failed
 
+    def run_cell(code: str) -> None:
+        shell.run_cell(code).raise_error()
+
     shell.run_code = timed
     for name, code in CHANGES[library].items():
         own.clear()
-        taken = seconds(lambda code=code: (shell.run_cell(code).raise_error(), turn()))
+        taken = seconds(partial(run_cell, code)) + seconds(turn)
         yield f"{name} in a cell and take a turn, less the cell's own code", f"{taken - sum(own):.2f} s"
 
 
