@@ -1,0 +1,55 @@
+"""Each case gives someone away with the Shield off, and reaches no request with it on.
+
+Every case runs under the default, and one in ten at the other levels. CODEAGENT_TEST_LONG=1 runs them all.
+"""
+
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from codeagent_jupyter import Agent
+from tests.shield.leaks.hospital import PATIENTS, VISITS, WARDS
+from tests.shield.leaks.queries import QUERIES
+from tests.shield.leaks.snippets import SNIPPETS
+from tests.support.hosts import RecordingHost
+from tests.support.model_server import calls, says
+
+CASES = {f"python: {name}": each for name, each in SNIPPETS.items()}
+CASES |= {f"query: {name}": each for name, each in QUERIES.items()}
+STEP = 1 if os.environ.get("CODEAGENT_TEST_LONG") else 10
+RUNS = [(name, "default") for name in CASES]
+RUNS += [(name, level) for name in list(CASES)[::STEP] for level in ("off", "strict")]
+
+
+def received(server, project, case, level):
+    """All that the model got in a turn of these calls and in the next, less its own words."""
+    text, protected = str(case.calls), ["patients", "visits"]
+    if "pat*.csv" in text or "patients.csv" in text:
+        PATIENTS.to_csv(project / "patients.csv", index=False)
+        protected.append("patients.csv")
+    if "hospital.db" in text:
+        with closing(sqlite3.connect(project / "hospital.db")) as database:
+            PATIENTS.to_sql("patients", database, index=False)
+            VISITS.to_sql("visits", database, index=False)
+            database.execute("create view pressures as select clinic, sbp from visits")
+        protected.append("hospital.db")
+    variables = {"patients": PATIENTS.copy(), "visits": VISITS.copy(), "wards": WARDS.copy()}
+    agent = Agent(namespace=variables, mode="bypass", session_storage="none")
+    if level != "off":
+        agent.command(f"protect {' '.join(protected)}" + " --strict" * (level == "strict"))
+    server.script(*(calls(tool, **arguments) for tool, arguments in case.calls), says("Done."), says("Yes."))
+    # What code made is listed with the next prompt.
+    for prompt in ["Go", "Is that all?"][: 1 + ("RunPython" in text)]:
+        # A user who allows whatever is asked.
+        result = agent.start(prompt, RecordingHost(*["allow"] * 9)).wait()
+        assert result.stop_reason == "done", result.error
+    messages = (each for request in server.requests for each in request["messages"])
+    return "\n".join(dict.fromkeys(str(each["content"]) for each in messages if each["role"] != "assistant"))
+
+
+@pytest.mark.parametrize(("name", "level"), RUNS)
+def test_a_case_reaches_the_model_only_with_the_shield_off(server, project, name, level):
+    text = received(server, project, CASES[name], level)
+    assert CASES[name].is_exposed_by(text) == (level == "off"), text[text.find("</context>") :]
