@@ -23,7 +23,7 @@ from .dialects import DIALECTS, aliased, literal, raw, run, select
 from .evidence import EXACT_ROWS, Evidence
 from .language import OURS, RANKS, check_language
 from .ledger import Ledger
-from .registered import rare_values
+from .registered import Test, rare_values
 from .relations import Grouping, Relation, Trace
 from .release import Release, compared, notes_on, reasons_for
 from .rewriting import ROWS, Released, Rewriter
@@ -201,11 +201,11 @@ class Checker:
             source, Relation(dict(zip(names, traces, strict=True)), is_partial=bool(verdicts.hidden))
         )
 
-    def _rare(self, column: str, values: Collection[Any], *, only_there: bool) -> Collection[Any]:
+    def _rare(self, column: str, values: Collection[Any], test: Test) -> Collection[Any]:
         origins = {each.name: each for table in self.protected.values() for each in table.origins}
         # Code can also join a name to other text.
         found = {each for each in values if isinstance(each, str) and self._shield.scan(each).findings}
-        return found | rare_values(column, values, origins.values(), self._k, only_there=only_there)
+        return found | rare_values(column, values, origins.values(), self._k, test=test)
 
     def _row_counts(self) -> list[int]:
         if self._sizes is None:

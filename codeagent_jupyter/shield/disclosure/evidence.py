@@ -211,6 +211,7 @@ class Evidence:
             is_shaped=True,
             is_summed=is_summed,
             is_made=term.role == "made",
+            is_ranked=term.role == "made" and figure.aggregate.kind in ("min", "max", "quantile"),
         )
 
     def _add(self, node: exp.Expr, **wants: bool) -> int:

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Collection, Iterable
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from sqlglot import exp
 
@@ -17,6 +17,9 @@ from ...sql.files import is_data_file
 from ...sql.stopping import Cancellation
 from ..tables import ProtectedTable
 from .dialects import raw, select, type_kind
+
+Test: TypeAlias = Literal["anywhere", "there", "unproven"]
+"""A value is rare if few have it in any column, or in the one of that name, or unless many have it there."""
 
 # A smaller whole number is somebody's id by chance.
 _LEAST_ID = 10_000
@@ -30,20 +33,21 @@ def rare_values(
     origins: Iterable[ProtectedTable],
     k: int,
     *,
-    only_there: bool = False,
+    test: Test = "anywhere",
 ) -> set[Any]:
     """Those that 1 to k-1 people have in a registered column, unless k have them in the one of that name.
 
-    So is a text, such as a band's, that has one of a column's outermost numbers in it. With `only_there`,
-    no column of another name is looked at.
+    So is a text, such as a band's, that has one of a column's outermost numbers in it.
     """
-    rare: set[Any] = set()
+    only_there = test != "anywhere"
+    rare = set(values) if test == "unproven" else set()
     common: set[Any] = set()
     for origin in origins:
         is_file = origin.data is None and is_data_file(origin.name)
         data = DataFiles.named(origin.name) if is_file else origin.data
         if data is None:
             # A database is not open here, so only its own columns are taken on trust.
+            common |= set(values) if column in origin.columns and test == "unproven" else set()
             rare |= set() if column in origin.columns or only_there else set(values)
             continue
         try:

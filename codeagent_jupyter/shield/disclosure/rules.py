@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import reduce
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any
 
 from .evidence import EXACT_ROWS, Evidence, Facts, Group, Value
 from .ledger import PEOPLE, Ledger, PersonSet, Topic
-from .relations import Person
+from .registered import Test
+from .relations import Figure, Person
 
 DOMINANT_SHARE = 0.9
 
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?")
-
-
-class Rare(Protocol):
-    def __call__(self, column: str, values: Collection[Any], *, only_there: bool) -> Collection[Any]: ...
 
 
 @dataclass
@@ -68,7 +67,7 @@ class Rules:
         evidence: Evidence,
         k: int,
         ledger: Ledger,
-        rare: Rare,
+        rare: Callable[[str, Collection[Any], Test], Collection[Any]],
         sizes: Collection[int],
     ) -> None:
         self._evidence, self._k, self._ledger, self._rare, self._sizes = evidence, k, ledger, rare, sizes
@@ -84,7 +83,7 @@ class Rules:
         hidden = {id(group): "few" for group in groups if self._is_small(group)}
         named = [group for group in groups if id(group) not in hidden]
         for series, term in (each for made in self._evidence.made for each in made):
-            hidden |= {id(group): "made" for group in self._repeating(named, series, term.column, steps=True)}
+            hidden |= {id(group): "made" for group in self._repeating(named, series, term.column, "label")}
         verdicts = Verdicts(hidden=set(hidden.values()) if groups else {"few"})
         columns = [self._cells(at, groups, hidden) for at in range(len(self._figures))]
         with self._ledger.lock:
@@ -143,9 +142,12 @@ class Rules:
             value, reason = (Value(), hidden[id(group)]) if id(group) in hidden else self._judge(at, group)
             cells.append(_Cell(group, value, reason, dict(self._sets(at, group))))
         for series, term in self._evidence.terms[at]:
-            if term.role == "made" and self._figures[at].aggregate.kind != "count":
+            if term.role == "made" and (kind := self._figures[at].aggregate.kind) not in (
+                "count",
+                "distinct",
+            ):
                 passed = [cell.group for cell in cells if not cell.reason]
-                repeating = set(map(id, self._repeating(passed, series, term.column)))
+                repeating = set(map(id, self._repeating(passed, series, term.column, kind)))
                 for cell in cells:
                     cell.reason = "made" if id(cell.group) in repeating else cell.reason
         return cells
@@ -163,6 +165,11 @@ class Rules:
                 is_flag = kind == "count" or (kind == "mean" and (own.low, own.high) == (0, 1))
                 if (is_flag and 0 < own.zero < k) or (kind == "mean" and self._is_lopsided(own, group)):
                     return value, "flag"
+                # Buckets cannot show that enough people have no row that counts, so they leave it in doubt.
+                uncounted = own.units - own.nonzero
+                if _counts_people(self._figures[at]) and own.zero and uncounted < k:
+                    if uncounted or not group.is_exact:
+                        return value, "flag"
                 if kind in ("count", "mean") and _is_dominated(own):
                     return value, "dominated"
                 if kind in ("min", "max", "quantile"):
@@ -202,25 +209,35 @@ class Rules:
         is_common = 2 * facts.alike >= facts.units or not group.is_exact
         return bool(facts.low != facts.high and facts.units - facts.alike < self._k and is_common)
 
-    def _repeating(
-        self, groups: list[Group], series: int, column: str, *, steps: bool = False
-    ) -> list[Group]:
-        """The groups down which a column that code made repeats a value that few people really have."""
-        facts = [(group, group.facts[0][series]) for group in groups]
-        constant = {each.low for _, each in facts if each.units and each.low == each.high}
-        if steps and _is_scale(constant):
+    def _repeating(self, groups: list[Group], series: int, column: str, use: str) -> list[Group]:
+        """The groups down which a column that code made repeats what may be a few people's value.
+
+        `use` is "label", or the kind of the figure.
+        """
+        facts = [group.facts[0][series] for group in groups]
+        if use == "label" and _is_scale({each.low for each in facts if each.units and each.low == each.high}):
             return []
+        suspects = [set(self._suspects(each, use)) for each in facts]
+        asked: dict[Test, set[Any]] = defaultdict(set)
+        for test, value in set().union(*suspects):
+            if value not in (0, 1, None):
+                asked[test].add(value)
+        rare = {(test, value) for test, values in asked.items() for value in self._rare(column, values, test)}
+        return [group for group, own in zip(groups, suspects, strict=True) if own & rare]
+
+    def _suspects(self, facts: Facts, use: str) -> Iterator[tuple[Test, Any]]:
+        if facts.low == facts.high:
+            # A number may be a figure that code computed for the group, which nothing has checked.
+            value = facts.low
+            is_plain = use == "label" and _is_number(value) and _is_whole(2 * value)
+            is_count = _is_whole(value) and 0 < value < self._k
+            yield "unproven" if _is_number(value) and (is_count or not is_plain) else "anywhere", value
+            return
         # A whole number that only some of a group share is too often rare in another column by chance.
-        whole = {value for _, each in facts for value in each.common if _is_whole(value)} - constant
-        others = {value for _, each in facts for value in each.common} - whole | constant
-        rare = {
-            value
-            for values, only_there in ((whole - {0, 1}, True), (others - {0, 1}, False))
-            for value in (self._rare(column, values, only_there=only_there) if values else ())
-        }
-        return [
-            group for group, each in facts if rare & ({each.low} if each.low == each.high else each.common)
-        ]
+        yield from (("there" if _is_whole(value) else "anywhere", value) for value in facts.common)
+        for other, end, kth in (("max", facts.low, facts.kth_low), ("min", facts.high, facts.kth_high)):
+            if use not in ("label", "mean", other) and kth.plain == end:
+                yield "anywhere", end
 
     def _sets(self, at: int, group: Group) -> Iterator[tuple[tuple[int, int, Topic], PersonSet]]:
         figure = self._figures[at]
@@ -236,14 +253,14 @@ class Rules:
                 some = own.sets.get("nonzero", every)
                 counted = _counted(person)
                 found: dict[Topic, PersonSet] = {}
-                if kind == "count" or (kind == "distinct" and trace.is_key):
+                if kind == "count" or _counts_people(figure):
                     found[PEOPLE if kind == "distinct" else counted, "all"] = some
                 else:
                     for column in trace.values or trace.tested:
                         found[column, "all"] = some if kind == "distinct" else every
                     if kind == "mean":
                         found |= {(column, "nonzero"): some for column in trace.values}
-                        if not trace.values or {own.low, own.high} <= {0, 1}:
+                        if not trace.values or _is_flag(own, some.row_count):
                             found[counted, "all"] = some
                 if (counted, "all") in found and group.is_exact and group.rows == facts[0].units:
                     found[PEOPLE, "all"] = found[counted, "all"]
@@ -330,6 +347,17 @@ def _counted(person: Person) -> str:
     return f"(rows of {', '.join(sorted(person.many))})" if person.many else PEOPLE
 
 
+def _counts_people(figure: Figure) -> bool:
+    return figure.aggregate.kind == "distinct" and bool(figure.trace.identifiers)
+
+
+def _is_flag(facts: Facts, nonzero_rows: int) -> bool:
+    """Whether each value is 0 or one other number, as in a percentage, so that the sum is a count."""
+    if not facts.total or 0 not in (facts.low, facts.high):
+        return bool(facts.low == facts.high)
+    return math.isclose(facts.total, abs(float(facts.low or facts.high)) * nonzero_rows)
+
+
 def _is_dominated(facts: Facts) -> bool:
     # With NaN or infinity the comparison is false, and so is the figure.
     return facts.total > 0 and facts.top_two >= DOMINANT_SHARE * facts.total
@@ -346,8 +374,12 @@ def _within(value: Value, facts: Facts, kind: str) -> Value:
     return value if low.plain <= value.plain <= high.plain else low if value.plain < low.plain else high
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | Decimal)
+
+
 def _is_whole(value: Any) -> bool:
-    return isinstance(value, int | float) and value % 1 == 0
+    return _is_number(value) and math.isfinite(value) and value % 1 == 0
 
 
 def _is_scale(values: set[Any]) -> bool:

@@ -76,3 +76,14 @@ def test_a_value_filled_in_from_one_person_is_not_the_median(ask_frames, frames)
     patients = frames["patients"]
     ask_frames.derive("df", patients.assign(bmi=patients.bmi.where(patients.index.isin([0, 150])).ffill()))
     assert ask_frames.rows("SELECT median(bmi), avg(bmi), max(bmi) FROM df") == [(None, None, None)]
+
+
+def test_a_figure_that_code_computed_for_each_group_is_not_a_way_round(ask_frames, frames):
+    patients = frames["patients"]
+    by_ward = patients.groupby("ward").hiv
+    made = {"rate": by_ward.transform("mean"), "cases": by_ward.transform("sum"), "top": 88.4 * 103}
+    ask_frames.derive("df", patients.assign(**made, peak=patients.age.rolling(30, 1).max()))
+    assert ask_frames.rows("SELECT avg(rate), max(cases), avg(top) FROM df WHERE ward = 'A'") == [(None,) * 3]
+    for label in ("rate", "cases"):
+        assert "A" not in dict(ask_frames.rows(f"SELECT DISTINCT ward, {label} FROM df"))
+    assert ask_frames.value("SELECT max(peak) FROM df") is None

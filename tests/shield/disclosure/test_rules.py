@@ -84,6 +84,17 @@ def test_no_join_weights_one_person(ask):
     assert ask.value(f"SELECT sum(bmi) FROM patients LEFT JOIN {twice} ON age = a") is None
 
 
+def test_a_percentage_is_a_count(ask):
+    assert ask.value("SELECT avg(100 * CAST(hiv AS INTEGER)) FROM patients") == pytest.approx(3.5)
+    assert ask.value("SELECT count(*) FROM patients WHERE hiv AND ward <> 'A'") is None
+
+
+def test_a_count_of_distinct_people_is_a_flag(ask):
+    sql = "SELECT count(DISTINCT CASE WHEN {} THEN pid END) FROM visits WHERE pid < 50300"
+    assert ask.value(sql.format("pid > 50001")) is None
+    assert ask.value(sql.format("pid >= 50010")) == 290
+
+
 def test_a_dominated_sum_is_held_back(ask, frames):
     held = ask("SELECT sum(cost), avg(cost), sum(-cost) FROM patients")
     assert held.told.rows == [(None, None, None)]
