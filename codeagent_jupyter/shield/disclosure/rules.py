@@ -166,10 +166,9 @@ class Rules:
                 if (is_flag and 0 < own.zero < k) or (kind == "mean" and self._is_lopsided(own, group)):
                     return value, "flag"
                 # Buckets cannot show that enough people have no row that counts, so they leave it in doubt.
-                uncounted = own.units - own.nonzero
-                if _counts_people(self._figures[at]) and own.zero and uncounted < k:
-                    if uncounted or not group.is_exact:
-                        return value, "flag"
+                is_few = int(group.is_exact) <= own.units - own.nonzero < k
+                if _counts_people(self._figures[at]) and own.zero and is_few:
+                    return value, "flag"
                 if kind in ("count", "mean") and _is_dominated(own):
                     return value, "dominated"
                 if kind in ("min", "max", "quantile"):
