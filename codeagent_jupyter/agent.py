@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import hashlib
 import os
 import threading
 import uuid
@@ -47,6 +48,8 @@ from .workspace.variables import Workspace
 if TYPE_CHECKING:
     from .replay.player import Player
     from .replay.recorder import Recorder
+
+_KEPT = "This turn is kept as code below, so it is not asked again. Change the prompt to ask anew."
 
 _open_agents: weakref.WeakSet[Agent] = weakref.WeakSet()
 
@@ -102,6 +105,8 @@ class Agent:
         self.conversation = self.new_conversation()
         self.origin = NOWHERE
         """Where the running turn or command was typed."""
+        self.change_page: Callable[..., Awaitable[Any]] | None = None
+        """Changes the notebook that it was typed in, if that page has our extension."""
         self.attached: deque[tuple[str, str]] = deque()
         """Named texts that wait for the next prompt."""
         self.recorder: Recorder | None = None
@@ -248,6 +253,11 @@ class Agent:
             self.replay = Player.for_notebook(self.replay, self.origin.notebook)
         return self.replay
 
+    def kept_mark(self, cell: str, prompt: str) -> Path:
+        """The file that says that a cell's turn is kept, for a page whose cells we cannot change."""
+        key = f"{cell}\n{self.guard.redact(prompt).strip()}".encode(errors="replace")
+        return self.sessions_folder / "kept" / hashlib.sha256(key).hexdigest()[:32]
+
     def new_conversation(self) -> Conversation:
         session = Session(self.sessions_folder, self.project, self.guard.redact_json)
         return Conversation(session, self.kernel_id, self.guard)
@@ -291,6 +301,9 @@ class Agent:
             check_length("prompt", prompt)
             if not prompt.strip():
                 raise UsageError("The prompt is empty.")
+            if self.origin.cell and os.path.exists(self.kept_mark(self.origin.cell, prompt)):
+                reporter.emit(Notice(_KEPT))
+                return
             await run_turn(await build_turn(self, reporter, *flags, prompt=prompt), prompt)
 
         return work

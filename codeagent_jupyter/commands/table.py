@@ -38,6 +38,18 @@ async def _help(_: str, agent: Agent, reporter: Reporter) -> str:
     )
 
 
+async def _keep(argument: str, agent: Agent, reporter: Reporter) -> str:
+    from .keep import keep
+
+    return await keep(argument, agent, reporter)
+
+
+async def _export(argument: str, agent: Agent, reporter: Reporter) -> str:
+    from .keep import export
+
+    return await export(argument, agent, reporter)
+
+
 COMMANDS = {
     "help": AgentCommand("", "List the commands.", _help),
     "status": AgentCommand(
@@ -69,7 +81,10 @@ COMMANDS = {
         replay.unless_replaying(sessions.compact),
     ),
     "undo": AgentCommand("", "Take back the last turn, with its variables and files.", undo.undo),
-    "keep": AgentCommand("", "Put the last turn's code in a plain cell.", undo.keep),
+    "keep": AgentCommand("[TURN or all]", "Turn the last turn, or another, into plain cells.", _keep),
+    "export": AgentCommand(
+        "FILE.ipynb [--run or --no-run] [--replace]", "Write the analysis as a notebook of its own.", _export
+    ),
     "record": AgentCommand("FILE|off", "Save the model's side of each turn.", replay.record),
     "replay": AgentCommand("FILE|off", "Answer from a recording, with no model.", replay.replay),
     "new": AgentCommand("", "Start a new conversation.", sessions.new),

@@ -36,17 +36,20 @@ def show(call_id: str, reporter: Reporter, *, keep: bool) -> None:
 def fit_to_save(events: list[Json], number: int, reporter: Reporter, *, unchecked: bool) -> list[Json]:
     """A stored turn's events, for an output. `unchecked`: it ran before the Shield was as it is now."""
     advice = f"`%agent show {number} --keep` shows and saves it as it was."
+    if (fit := checked_events(events, unchecked=unchecked)) is None:
+        raise UsageError(f"This turn may hold protected data, which is not loaded to check it by. {advice}")
+    if fit != events:
+        reporter.emit(Notice(f"Protected data and pictures are left out of this turn. {advice}", "warning"))
+    return fit
+
+
+def checked_events(events: list[Json], *, unchecked: bool) -> list[Json] | None:
+    """Less what the Shield would not have let a notebook save. None if it cannot tell what that is."""
     # An earlier release stored the pictures that it withheld.
     fit = [
         without_pictures(event) if event.get("withheld") and not event.get("held") else event
         for event in events
     ]
-    if unchecked and (shield := KERNEL.shield):
-        if shield.holdings.unindexed:
-            raise UsageError(
-                f"This turn may hold protected data, which is not loaded to check it by. {advice}"
-            )
-        fit = list(map(Cleaner(shield).event, map(without_pictures, fit)))
-    if fit != events:
-        reporter.emit(Notice(f"Protected data and pictures are left out of this turn. {advice}", "warning"))
-    return fit
+    if not (unchecked and (shield := KERNEL.shield)):
+        return fit
+    return None if shield.holdings.unindexed else list(map(Cleaner(shield).event, map(without_pictures, fit)))

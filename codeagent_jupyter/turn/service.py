@@ -160,8 +160,11 @@ async def _tear_down(turn: TurnContext, node: Node | None) -> None:
         with suppress(asyncio.CancelledError):  # Stop does not cut it short.
             await asyncio.wait([ending])
     ending.result()
-    if node and (step := conversation.history.steps.get(node)) and step.changes.effects:
+    step = conversation.history.steps.get(node) if node else None
+    if node and step and step.changes.effects:
         conversation.session.set_changed(node, [turn.guard.showable(name) for name in step.changes.effects])
+    if node and step and node is conversation.session.tree.head and (ran := step.record()):
+        conversation.session.set_state("ran", ran)
     conversation.note_shield()
     if unsaved := conversation.session.unsaved:
         reporter.emit(Notice(unsaved, "warning"))

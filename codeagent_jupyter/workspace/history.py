@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import weakref
-from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import zlib
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,9 +14,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from ..core.events import StopReason
 from ..core.host import Origin
 from ..core.settings import Project
+from ..core.text import without_escapes
 from ..core.tools import ApprovedCall, FinishedCall, TurnObserver
 from ..system.loop import on_caller
-from .variables import ChangeSet, Ran, Undone, Workspace, users_code
+from .variables import ChangeSet, Failure, Undone, Workspace, users_code
 
 if TYPE_CHECKING:
     from .checkpoint import Checkpoint
@@ -40,10 +42,7 @@ class Step(TurnObserver, Generic[T]):
         self.latest_before: T | None = None
         self.changes = ChangeSet()
         self.checkpoint: Checkpoint | None = None
-        self.ran: list[Ran] = []
-        # The calls that can change something and are not Python, by tool.
-        self.others: Counter[str] = Counter()
-        # Those of them whose whole effect undo does not know.
+        # The tools that it called whose whole effect undo does not know.
         self.uncovered: dict[str, None] = {}
         # How to take back what it changed outside the kernel, in the order that it did.
         self.elsewhere: list[Callable[[Undone], Awaitable[None]]] = []
@@ -52,7 +51,12 @@ class Step(TurnObserver, Generic[T]):
         self.workspace, self._history, self._project = workspace, history, project
         self._running: set[str] = set()
         self._closed = False
-        workspace.ran = self.ran
+        self._failed = workspace.failed = {}
+        # The lines of IPython's history: the user's cells since the last turn, and the cells of each call.
+        start = next((step._end for step in reversed(history.steps.values())), 1)
+        self._end = self._next_line()
+        self._before = range(min(start, self._end), self._end)
+        self._lines: dict[str, range] = {}
 
     async def before_call(self, call: ApprovedCall) -> None:
         tool = call.tool
@@ -62,10 +66,9 @@ class Step(TurnObserver, Generic[T]):
 
         checkpoint = self.checkpoint = self.checkpoint or Checkpoint(self.workspace.namespace, self._project)
         code = tool.python_in(call.arguments)
-        if code is None:
-            self.others[tool.name] += 1
-            if tool.group not in ("files", "notebook", "shell"):
-                self.uncovered[tool.name] = None
+        if code is None and tool.group not in ("files", "notebook", "shell"):
+            self.uncovered[tool.name] = None
+        self._lines[call.id] = range(self._next_line(), 0)
         self._running.add(call.id)
         if tool.capability == "write" and tool.subject and tool.subject.kind == "path" and call.target:
             checkpoint.files.before_writing(Path(call.target))
@@ -79,11 +82,33 @@ class Step(TurnObserver, Generic[T]):
         if self.checkpoint and call.call.id in self._running:
             self._running.remove(call.call.id)
             self.checkpoint.files.after_call()
+            self._lines[call.call.id] = range(self._lines[call.call.id].start, self._next_line())
 
     async def ended(self, reason: StopReason) -> None:
         self.close()
+        self._end = self._next_line()
         if self.turn and self.turn.answered:
             self._history.add(self.turn, self)
+
+    def record(self) -> dict[str, Any]:
+        """What keep and export need beside the turn's events. It says where cells are, and holds none."""
+        if self.workspace.shell is None:
+            return {"failed": self._failed} if self._failed else {}
+        manager, before = self.workspace.shell.history_manager, self._before
+        failed = failed_cells(manager, range(before.start, self._end))
+        calls = {call: lines for call, lines in self._lines.items() if lines}
+        failed |= {call: failed[str(lines[-1])] for call, lines in calls.items() if str(lines[-1]) in failed}
+        return {
+            "history": manager.session_number,
+            "lines": [before.start, before.stop, self._end],
+            "digest": cells_digest(manager.input_hist_raw[before.start : before.stop]),
+            "cells": {call: len(lines) for call, lines in calls.items()},
+            "failed": failed | self._failed,
+        }
+
+    def _next_line(self) -> int:
+        shell = self.workspace.shell
+        return len(shell.history_manager.input_hist_raw) if shell else 1
 
     def close(self) -> None:
         """Work out `changes`, once no more of the turn's code will run."""
@@ -207,6 +232,24 @@ class History(Generic[T]):
     def _checkpoints(self) -> list[Checkpoint]:
         """The latest first."""
         return [step.checkpoint for step in reversed(self._undoable) if step.checkpoint]
+
+
+def cells_digest(cells: Iterable[str]) -> int:
+    """IPython numbers its sessions afresh if its history is deleted, or is not saved."""
+    return zlib.crc32("\0".join(cells).encode(errors="replace"))
+
+
+def failed_cells(manager: Any, lines: range) -> dict[str, Failure]:
+    """By line of the history. IPython notes failures from 9.1 on."""
+    found = {}
+    for line, error in list(getattr(manager, "exceptions", {}).items()):
+        if line in lines and line < len(manager.input_hist_raw):
+            places = re.findall(r"Cell In\[\d+\], line (\d+)", without_escapes("\n".join(error["traceback"])))
+            cell = manager.input_hist_raw[line]
+            # IPython does not count the blank lines that a cell begins with.
+            number = int(places[0]) + cell[: len(cell) - len(cell.lstrip())].count("\n") if places else 0
+            found[str(line)] = Failure(str(error["ename"]), number, inside=len(places) > 1)
+    return found
 
 
 def _follow_cells(shell: Any, history: History[Any]) -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ..core.text import counted, cut_middle
 from .inspection import (
@@ -71,16 +71,14 @@ class ChangeSet:
     """For the variables that the model may hear of."""
 
 
-@dataclass(frozen=True)
-class Ran:
-    """What one call did, as Python. `show` draws the figures that it left open.
+class Failure(NamedTuple):
+    """Where some code ended with an `error`. A `line` of 0 is unknown, and so is a `column` of None."""
 
-    It is not `exact` if a statement ended half way in a manner that no cell can repeat.
-    """
-
-    source: str
-    show: str = ""
-    exact: bool = True
+    error: str
+    line: int = 0
+    column: int | None = None
+    inside: bool = False
+    """Whether one of the user's functions had been entered."""
 
 
 CHANGED_SINCE = "it has been changed since"
@@ -171,8 +169,8 @@ class Workspace:
             namespace = shell.user_ns if shell else {}
         self.namespace = namespace
         self.shell = shell if shell and shell.user_ns is namespace else None
-        # Gets what each call completed. Every turn puts a list of its own here.
-        self.ran: list[Ran] = []
+        # By call id. Every turn puts a dict of its own here.
+        self.failed: dict[str, Failure] = {}
         self.forget()
 
     def forget(self) -> None:

@@ -30,11 +30,7 @@ def recorded(project, home, server):
         yield page
 
 
-def test_restart_and_run_all_with_no_model_then_keep_and_undo(recorded, project, home, server):
-    (payload,) = recorded.run("%agent keep").reply["payload"]
-    assert (payload["source"], payload["replace"]) == ("set_next_input", False)
-    assert payload["text"].startswith("%time df.w /= 2.2\ndf.w.sum()\n\nseen = []\ntry:")
-
+def test_restart_and_run_all_with_no_model_and_undo(recorded, project, home, server):
     recorded.run("print(df)")
     assert "Restored" in recorded.run("%agent undo").displays[-1]["text/plain"]
     assert recorded.value("df.w.tolist(), 'seen' in globals()") == "([2.2, 4.4], False)"
@@ -50,9 +46,6 @@ def test_restart_and_run_all_with_no_model_then_keep_and_undo(recorded, project,
     demo = {"CODEAGENT_REPLAY": str(project / "recordings"), "JPY_SESSION_NAME": "/x/mine.ipynb"}
     with Kernel(project, kernel_environ(home, NO_MODEL) | demo) as kernel:
         page, state = kernel.connect(widgets=True), "df.w.tolist(), seen"
-        assert page.run(DATA).status == page.run(payload["text"]).status == "ok"
-        assert page.value(state) == "([1.0, 2.0], [1.0])"
-
         for _ in range(2):
             page.run(f"%reset -f\n{DATA}")
             cell = approved(page, ASK, ("turn",))

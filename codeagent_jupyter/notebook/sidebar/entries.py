@@ -37,6 +37,11 @@ class Entries:
     def keys(self) -> list[str]:
         return [entry.key for entry in self._listed]
 
+    def numbers(self) -> dict[str, int]:
+        """By key, each turn's number, as commands take it."""
+        places = {node: at for at, node in enumerate(self._session.tree.branch if self._session else (), 1)}
+        return {entry.key: places[entry.node] for entry in self._listed if entry.node in places}
+
     def add(self, entry: PanelEntry, transcript: Transcript, session: Session, turns_before: int) -> None:
         """Add what the panel has just run. It is the session's latest turn, if the session gained one."""
         node = session.tree.head

@@ -56,10 +56,11 @@ class Panel:
         agent = self.agent()
         self._in_turn = True
         agent.toolbox.from_host = self._tools.for_turn(agent, self._stored, page) if page.notebook else []
+        agent.change_page = self._tools.document.change if page.notebook else None
         try:
             yield self._tools.take
         finally:
-            agent.toolbox.from_host = []
+            agent.toolbox.from_host, agent.change_page = [], None
             self._in_turn = False
             if self._host is None:
                 on_loop(self._send_state)
@@ -134,6 +135,7 @@ class Panel:
             facts=facts.header(agent),
             commands=facts.commands(agent),
             keys=self._entries.keys(),
+            numbers=self._entries.numbers(),
             running=self._host.entry.key if self._host else None,
             resumable=self._stored.resumable() if self._offers_resume else None,
         )

@@ -45,6 +45,12 @@ class NotebookTools:
             self._tools += [AddCells(notebook, self._channel.shell).tool(), run_tool(notebook)]
         return self._tools
 
+    @property
+    def document(self) -> Document:
+        """That of the latest `for_turn`."""
+        assert self._open is not None
+        return self._open.document
+
     def take(self, event: Event) -> Event:
         return self._open.runner.take(event) if self._open else event
 

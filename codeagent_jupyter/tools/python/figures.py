@@ -19,7 +19,6 @@ def open_figures() -> list[Any]:
 class FigureWatcher:
     def __init__(self) -> None:
         self._before = open_figures()
-        self.left_open = False
 
     def flush(self, show: Callable[[Any], None]) -> None:
         for figure in self._new():
@@ -31,7 +30,6 @@ class FigureWatcher:
             try:
                 yield
             finally:
-                self.left_open = bool(self._new())
                 # As the inline backend does. An interactive figure would die if it were closed.
                 for figure in self._new():
                     if type(figure.canvas).__name__ == "FigureCanvasAgg":

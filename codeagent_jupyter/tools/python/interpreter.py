@@ -9,6 +9,7 @@ import getpass
 import io
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn
@@ -18,14 +19,13 @@ from IPython.core.interactiveshell import InteractiveShell
 from ...core.artifacts import artifact
 from ...core.tools import MayTell, ToolResult, tell_nothing
 from ...system.keyboard import keyboard_readers
-from ...workspace.variables import Ran
+from ...workspace.variables import Failure
 from .awaiting import PrivateLoop
 from .commands import Commands
 from .displays import Displays
 from .failures import failure_result
 from .figures import FigureWatcher
 from .interrupts import Interrupts
-from .kept import show_figures, what_ran
 from .labels import TRY_A_LABEL, noting_guesses
 from .output import Transcript
 from .patches import patched
@@ -36,15 +36,17 @@ from .streams import Capture
 
 NO_OUTPUT = "The code ran and printed nothing."
 
+_EXPRESSION_FRAMES = ("<lambda>", "<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+
 # The streams and descriptors belong to the whole process, so calls take turns.
 _ONE_AT_A_TIME = threading.RLock()
 
 
 class Interpreter:
-    """`last` is what the latest call did, however it ended."""
+    """`failure` says where the latest call ended, if a statement raised."""
 
     def __init__(self, namespace: dict[str, Any], shell: Any) -> None:
-        self.last = Ran("")
+        self.failure: Failure | None = None
         self._namespace = namespace
         self._shell: Any = shell or PrivateShell(namespace)
         self._loop = PrivateLoop()
@@ -58,7 +60,7 @@ class Interpreter:
         redact: Callable[[str], str] = str,
     ) -> ToolResult:
         """Errors in the code are results. KeyboardInterrupt is raised, once everything is put back."""
-        self.last = Ran("")
+        self.failure = None
         transcript = Transcript()
         capture = Capture(transcript, output, redact)
 
@@ -101,8 +103,6 @@ class Interpreter:
                         figures.flush(displays.show_figure)
             finally:
                 interrupts.immediate = False
-        if figures.left_open:
-            self.last = dataclasses.replace(self.last, show=show_figures(self._namespace))
         result = transcript.result()
         return result if result.value else dataclasses.replace(result, value=NO_OUTPUT)
 
@@ -128,9 +128,14 @@ class Interpreter:
                     after()
         except BaseException as error:
             if running:
-                self.last = what_ran(program.source, running, error, self._namespace)
+                self.failure = _failure(error, running, self._namespace)
             raise
-        self.last = Ran(program.source)
+
+
+def _failure(error: BaseException, at: ast.stmt, namespace: Mapping[str, Any]) -> Failure:
+    name = next(cls.__name__ for cls in type(error).__mro__ if vars(builtins).get(cls.__name__) is cls)
+    own = [f.f_code.co_name for f, _ in traceback.walk_tb(error.__traceback__) if f.f_globals is namespace]
+    return Failure(name, at.lineno, at.col_offset, any(each not in _EXPRESSION_FRAMES for each in own[1:]))
 
 
 @contextmanager

@@ -31,7 +31,8 @@ def python_tools(workspace: Workspace) -> list[Tool]:
         try:
             return python.run(code, context.output, context.environ, context.may_tell, context.redact)
         finally:
-            workspace.ran.append(python.last)
+            if python.failure:
+                workspace.failed[context.call_id] = python.failure
 
     @tool(
         name="RunPython",

@@ -50,7 +50,14 @@ export class Conversation {
   ) {
     const { sessionContext: session, context } = panel;
     this.link = new Link(session, (message) => this.receive(message));
-    this.transcript = new Transcript(panel, (message) => this.link.send(message));
+    this.transcript = new Transcript(
+      panel,
+      (message) => this.link.send(message),
+      (key) => {
+        const number = this.state?.numbers[key];
+        if (number) this.submit({ text: `/keep ${number}`, files: [] });
+      },
+    );
     this.header = new Header({
       command: (text) => this.submit({ text, files: [] }),
       askForSessions: () => this.link.send({ type: "sessions" }),

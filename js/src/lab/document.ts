@@ -2,6 +2,7 @@
 import type { ICellModel, ICodeCellModel, MarkdownCell } from "@jupyterlab/cells";
 import type { ICell, ICodeCell, IOutput } from "@jupyterlab/nbformat";
 import type { INotebookModel, NotebookPanel } from "@jupyterlab/notebook";
+import { keepTurns } from "./keeping";
 import type { Action } from "./protocol";
 
 const OUTPUT_CHARACTERS = 6000;
@@ -74,11 +75,12 @@ function read(panel: NotebookPanel, all: ICellModel[], start: number, wanted: st
 }
 
 /** Makes a change one step for Lab's undo, apart from what was typed just before and after it. */
-function asOneStep(target: unknown, change: () => void): void {
+function asOneStep<T>(target: unknown, change: () => T): T {
   const { undoManager } = target as { undoManager?: { stopCapturing(): void } | null };
   undoManager?.stopCapturing();
-  change();
+  const result = change();
   undoManager?.stopCapturing();
+  return result;
 }
 
 export function insertCell(model: INotebookModel, index: number, type: string, source: string, id?: string) {
@@ -114,6 +116,7 @@ export function perform(panel: NotebookPanel, request: Action): unknown {
   const all = [...model.cells];
   if (request.action === "read") return read(panel, all, request.start, request.cell);
   if (model.readOnly) throw new Error("locked");
+  if (request.action === "keep") return asOneStep(model.sharedModel, () => keepTurns(model, request));
   if (request.action === "locate") {
     const number = numberOf(request.cell, all);
     const source = all[number - 1]?.sharedModel.getSource();

@@ -8,6 +8,7 @@ import { h } from "../dom";
 import { isCode, shortIds } from "./document";
 import { hasFailed, offerFixes, USES_AGENT } from "./failures";
 import { agentIcon } from "./icons";
+import { offerKeeping } from "./keeping";
 import { adoptOrphans } from "./orphans";
 import { AgentPanel } from "./panel";
 import styles from "./panel.css";
@@ -92,6 +93,7 @@ function activate(
 
   function attend(notebook: NotebookPanel): void {
     offerFixes(notebook, (cell) => ask(notebook, cell, fix));
+    offerKeeping(notebook, (cell) => ask(notebook, cell, (mention) => `/keep ${mention}`));
     adoptOrphans(notebook);
     resultsOf(notebook);
     requestsOf(notebook);

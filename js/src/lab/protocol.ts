@@ -3,6 +3,7 @@ import type { IOutput } from "@jupyterlab/nbformat";
 import type { Answer } from "../components/question";
 import type { ReleaseChoice, WithheldMessage } from "../components/withheld";
 import type { Started, TurnEvent } from "../events";
+import type { Keep } from "./keeping";
 
 export interface Facts {
   model: string;
@@ -30,6 +31,7 @@ export interface State {
   facts: Facts | null;
   commands: Suggestion[];
   keys: string[];
+  numbers: Record<string, number>;
   running: string | null;
   resumable: Session | null;
 }
@@ -59,6 +61,7 @@ export interface Cell {
 
 /** `expected` is the source that the cell must still have. */
 export type Action =
+  | Keep
   | { action: "read"; start: number; cell: string }
   | { action: "locate"; cell: string | null; expected: string | null }
   | { action: "insert"; after: string | null; cell: Cell }

@@ -7,6 +7,7 @@ import { Turn } from "../components/turn";
 import { h } from "../dom";
 import type { TurnEvent } from "../events";
 import { offerInsertion } from "./insertion";
+import { hasCode, keepButton } from "./keeping";
 import type { Finished, Framing, Live, State, ToKernel } from "./protocol";
 import { resultsOf } from "./withheld";
 
@@ -24,6 +25,9 @@ interface Exchange {
   seq: number;
   ended: boolean;
   displays: Widget[];
+  /** Shown once the turn has ended, if it ran code. */
+  offer?: HTMLElement;
+  key: string;
 }
 
 export class Transcript {
@@ -37,6 +41,7 @@ export class Transcript {
   constructor(
     private readonly panel: NotebookPanel,
     private readonly send: (message: ToKernel) => void,
+    private readonly keep: (key: string) => void,
   ) {
     this.observer = offerInsertion(this.element, panel);
   }
@@ -119,7 +124,7 @@ export class Transcript {
       inPanel: true,
     });
     const element = h("div", "ca-exchange", promptBubble(prompt, from_cell), turn.element);
-    const exchange: Exchange = { element, prompt, turn, seq: 0, ended: false, displays: [] };
+    const exchange: Exchange = { key, element, prompt, turn, seq: 0, ended: false, displays: [] };
     this.apply(exchange, events);
     this.remove(key);
     this.exchanges.set(key, exchange);
@@ -132,6 +137,15 @@ export class Transcript {
   private apply(exchange: Exchange, events: TurnEvent[]): void {
     exchange.turn.apply(events);
     exchange.ended ||= events.some(({ type }) => type === "end");
+    if (hasCode(events))
+      exchange.offer ??= h(
+        "div",
+        { class: "ca-fix", style: "padding-left: 0" },
+        keepButton(() => this.keep(exchange.key)),
+      );
+    // `%agent show` draws a turn's calls too, and is no turn.
+    if (exchange.offer && exchange.ended && !/^(\/|%agent\s+)show\b/.test(exchange.prompt))
+      exchange.turn.element.after(exchange.offer);
   }
 
   private remove(key: string): void {

@@ -1,0 +1,158 @@
+"""Turns as cells in the notebook's own format, with the outputs that the session has for them."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from markdown_it import MarkdownIt
+
+from ..citations.spans import spans
+from ..core.artifacts import Artifact
+from ..core.events import ToolFinished
+from ..core.notes import MARK
+from ..render.cards import grid, size
+from ..shield.withheld import WITHHELD_RESULTS
+from ..tools.results.accessors import is_artifact
+from .failures import NOT_REPEATED
+from .needs import assigned
+from .timeline import Exchange, Part
+
+
+@dataclass(frozen=True)
+class PlainCell:
+    """Its `id` depends only on where it came from, so a page can tell that it has the cell already."""
+
+    id: str
+    type: str
+    source: str
+    part: Part | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        cell = {"cell_type": self.type, "id": self.id, "metadata": {}, "source": self.source}
+        if self.type != "code":
+            return cell
+        shown = saved(self.part.result) if self.part and self.part.result else ()
+        return cell | {"execution_count": None, "outputs": list(filter(None, map(_output, shown)))}
+
+
+@dataclass
+class CellWriter:
+    """Writes the cells of some turns, in order. `warnings` gets what the user should know of them."""
+
+    exchanges: Sequence[Exchange]
+    variables: Mapping[str, Any]
+    redact: Callable[[str], str]
+    warnings: dict[str, None] = field(default_factory=dict)
+    _queries: Any = None
+
+    def question(self, exchange: Exchange) -> PlainCell:
+        lines = inert(self.redact(exchange.prompt.strip())).split("\n")
+        return PlainCell(
+            _id(exchange, "question"), "markdown", "\n".join(f"> {line}".rstrip() for line in lines)
+        )
+
+    def answer(self, exchange: Exchange) -> Iterator[PlainCell]:
+        # A citation's number stands for a call, whose cell is just above.
+        text = re.sub(r" ?⟦\d+⟧", "", exchange.answer)
+        if text := inert(self.redact(MARK.sub(r"[\1]", text))):
+            yield PlainCell(_id(exchange, "answer"), "markdown", text)
+
+    def cell(self, exchange: Exchange, part: Part, place: object) -> PlainCell:
+        key, source = _id(exchange, place), part.source
+        if part.kind == "markdown":
+            return PlainCell(key, "markdown", self.redact(source), part)
+        if part.kind in ("query", "stats"):
+            from .queries import NoCode
+
+            try:
+                source = self._query_writer().code(part)
+            except NoCode as reason:
+                self.warnings[f"A query of turn {exchange.number} is text and not code, since {reason}."] = (
+                    None
+                )
+                text = f"This query is not run here, since {inert(str(reason))}.\n\n{fenced(source, 'sql')}"
+                return PlainCell(key, "markdown", self.redact(text))
+        if NOT_REPEATED in source:
+            self.warnings["A statement ended half way and is only a comment, so results may differ."] = None
+        if (clean := self.redact(source)) != source:
+            self.warnings["A password or key is left out of a cell, which needs it from elsewhere."] = None
+        return PlainCell(key, "code", clean, part)
+
+    def _query_writer(self) -> Any:
+        from .queries import QueryWriter
+
+        if self._queries is None:
+            changed = {name for each in self.exchanges for name in each.node.changed}
+            changed |= {
+                name for each in self.exchanges for part in each.parts for name in assigned(part.code)
+            }
+            self._queries = QueryWriter(self.variables, changed)
+        return self._queries
+
+
+def fenced(code: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{language}\n{code}\n{fence}"
+
+
+def inert(markdown: str) -> str:
+    """As a turn draws it: Jupyter would fetch its pictures, apply its HTML and take money for math."""
+
+    def escaped(text: str) -> str:
+        return re.sub(r"<(?=[A-Za-z/!?])", "&lt;", text).replace("![", "!&#91;")
+
+    text = "".join(
+        re.sub(r"(?<!\\)\$", r"\\$", escaped(span.text)) if span.kind == "prose" else span.text
+        for span in spans(markdown)
+    )
+    tokens = (
+        each
+        for block in MarkdownIt().enable("table").parse(text)
+        for each in (block, *(block.children or ()))
+    )
+    return (
+        escaped(text) if any(each.type in ("image", "html_block", "html_inline") for each in tokens) else text
+    )
+
+
+def own(artifacts: Sequence[Artifact]) -> list[Artifact]:
+    """Less our notes, and any error, which the cell does not raise."""
+    return [a for a in artifacts if is_artifact(a) and a["kind"] != "error" and a.get("title") != "Note"]
+
+
+def saved(result: ToolFinished) -> list[Artifact]:
+    """What a notebook may hold of a result: what the model received, and what `save_withheld` adds."""
+    if not (result.withheld or result.held):
+        return own(result.artifacts)
+    passed = [item for item in own(result.artifacts) if item["kind"] != "image"]
+    held = WITHHELD_RESULTS.get(result.held)
+    if held is None or held.save == "none":
+        return passed
+    whole = own(held.whole.artifacts)
+    return whole if held.save == "all" else passed + [item for item in whole if item["kind"] == "image"]
+
+
+def _id(exchange: Exchange, place: object) -> str:
+    node = exchange.node
+    return hashlib.sha256(f"{node.kernel} {node.time} {node.id} {place}".encode()).hexdigest()[:16]
+
+
+def _output(item: Artifact) -> dict[str, Any] | None:
+    payload, metadata = item["payload"], {}
+    match item["kind"]:
+        case "text":
+            return {"output_type": "stream", "name": "stdout", "text": payload["text"].rstrip("\n") + "\n"}
+        case "image":
+            data = {payload["media_type"]: payload["data"], "text/plain": payload["alt"]}
+            metadata = {payload["media_type"]: {"width": payload["width"]}} if payload.get("width") else {}
+        case "table":
+            rows = [[column["name"] for column in payload["columns"]], *payload["rows"]]
+            table = re.sub(r' (?:class|role|tabindex)="[^"]*"', "", f"{grid(payload)}<p>{size(payload)}</p>")
+            data = {"text/html": table, "text/plain": "\n".join("\t".join(map(str, row)) for row in rows)}
+        case _:
+            return None
+    return {"output_type": "display_data", "data": data, "metadata": metadata}
