@@ -35,13 +35,17 @@ class ProposedCall:
     def show(self, name: str, arguments: Arguments, view: Artifact) -> None:
         # A copy, so that nothing a host does to the event can change what runs.
         copy = json.loads(json.dumps(arguments))
-        match view:
-            case {"payload": {"place": str(line)}}:
-                pass
-            case _:
-                line = summary(self.tool, arguments)
+        line = _place(view) or summary(self.tool, arguments)
         self.previews.append(ToolPreview(self.call.id, name, copy, line, view))
         self.context.turn.reporter.emit(self.previews[-1])
+
+
+def _place(view: Artifact) -> str:
+    """Where in the notebook a call works, as the user sees it."""
+    match view:
+        case {"payload": {"place": str(place)}}:
+            return place
+    return ""
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ async def approve(proposed: ProposedCall, tool: Tool, arguments: Arguments) -> A
         elif arguments == edit:
             settled = "You edited and allowed it."
         else:
-            settled = await _settle(turn, call_id, tool, arguments, verdict)
+            settled = await _settle(proposed, tool, arguments, verdict)
         if isinstance(settled, str):
             return Approval(tool, arguments, verdict, settled, changed_by, hooked.context, edit)
         arguments = edit = settled
@@ -128,9 +132,10 @@ async def _view(context: CallContext, tool: Tool, arguments: Arguments, verdict:
 
 
 async def _settle(
-    turn: TurnContext, call_id: str, tool: Tool, arguments: Arguments, verdict: Verdict
+    proposed: ProposedCall, tool: Tool, arguments: Arguments, verdict: Verdict
 ) -> str | Arguments:
     """Settle an "ask" verdict. Returns why the call may run, or the arguments as the user edited them."""
+    turn = proposed.context.turn
     if turn.settings.mode == "dont_ask":
         raise Denied(f"{turn.guard.relayed(verdict.reason)} {UNASKED}")
     if reason := _allowed_earlier(turn, tool, verdict):
@@ -142,7 +147,7 @@ async def _settle(
         raise Denied(f"A hook blocked it: {hooked.blocked}")
     async with turn.reporter.next_in_queue():
         # While this call waited, the answer to another subagent's may have covered it.
-        return _allowed_earlier(turn, tool, verdict) or await _ask(turn, call_id, tool, arguments, verdict)
+        return _allowed_earlier(turn, tool, verdict) or await _ask(proposed, tool, arguments, verdict)
 
 
 def _allowed_earlier(turn: TurnContext, tool: Tool, verdict: Verdict) -> str:
@@ -170,11 +175,11 @@ async def _passes_review(turn: TurnContext, tool: Tool, arguments: Arguments) ->
     return allowed
 
 
-async def _ask(
-    turn: TurnContext, call_id: str, tool: Tool, arguments: Arguments, verdict: Verdict
-) -> str | Arguments:
-    options = _options(tool, arguments, verdict)
-    question = Question(f"Allow {tool.name}?", options, verdict.reason, approval=True, id=call_id)
+async def _ask(proposed: ProposedCall, tool: Tool, arguments: Arguments, verdict: Verdict) -> str | Arguments:
+    turn, options = proposed.context.turn, _options(tool, arguments, verdict)
+    # Again here, since the top of a long call is out of sight.
+    text = ". ".join(filter(None, [_place(proposed.previews[-1].view), verdict.reason]))
+    question = Question(f"Allow {tool.name}?", options, text, approval=True, id=proposed.call.id)
     answer = await ask(turn.reporter, question)
     if answer is None:
         if turn.reporter.interactive:

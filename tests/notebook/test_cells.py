@@ -11,6 +11,8 @@ from tests.support.panel_page import Page
 
 KEY = "sk-proj-" + "Madeup0123456789" * 3
 
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+
 
 def allowed(page, model, *replies):
     model.script(*replies, says("Done."))
@@ -171,6 +173,75 @@ def test_a_page_that_is_cut_off_is_sent_no_change_to_make_later(kernel, model):
     assert page.cells == {}
 
 
+def test_a_change_that_came_late_is_sent_again_under_the_same_id(kernel, model):
+    page = Page(kernel)
+    late = iter([{"error": "late"}])
+    page.override = lambda request: next(late, None) if request["action"] == "insert" else None
+    allowed(page, model, adds("# Once"))
+    first, second = (each for each in page.received("request") if each["action"] == "insert")
+    assert first["id"] == second["id"]
+    assert list(page.cells.values()) == ["# Once"]
+
+
+def test_a_reloaded_page_is_given_only_what_its_tab_has_not_saved(kernel, model):
+    page = Page(kernel)
+    allowed(page, model, adds("print('saved')"))
+    changes = [each for each in page.received("request") if "clock" in each or "messages" in each]
+    page.tell(type="saved", has={each["id"]: each.get("version", 0) for each in changes})
+    allowed(page, model, adds("print('unsaved')"))
+    Page(kernel, notebook=page.notebook).tell(type="catch-up", has={})
+    reloaded = Page(kernel, notebook=page.notebook, tab=page.tab)
+    reloaded.tell(type="catch-up", has={})
+    [restore] = reloaded.client.wait(lambda: reloaded.received("request"))
+    insert, _, run = restore["steps"]
+    assert insert["cell"]["source"] == "print('unsaved')"
+    assert [each["text"] for each in run["messages"]] == ["unsaved\n"]
+
+
+def test_from_an_agent_cell_the_outputs_go_to_the_new_cells_alone_and_replay(kernel, model):
+    page = Page(kernel)
+    page.client.run("%config AgentSettings.allow = ['AddCells']\n%agent record cells.yaml")
+    model.script(adds("print(6 * 7)", "import asyncio\nawait asyncio.sleep(0, 43)"), says("Added."))
+    for then in (
+        "%agent record off\n%agent new\n%agent replay cells.yaml",
+        "%agent replay off\n%config AgentSettings.allow = []",
+    ):
+        page.running = page.client.start("%%agent\nAdd them")
+        page.finish()
+        assert page.running.printed == ""
+        assert outputs(page, -2)[0]["text"] == "42\n"
+        assert outputs(page, -1)[0]["data"] == {"text/plain": "43"}
+        assert page.client.run(then).status == "ok"
+    assert (len(page.cells), len(model.requests)) == (4, 2)
+    count = page.counts[list(page.cells)[-1]]
+    assert page.client.value(f"Out[{count}], In[{count - 1}]") == "(43, 'print(6 * 7)')"
+
+
+def test_a_thread_that_outlives_its_cell_prints_no_secret_and_printing_has_a_limit(kernel, model):
+    page = Page(kernel)
+    page.client.run(f"key = {KEY!r}")
+    later = "from threading import *\ngo = Event()\nt = Thread(target=lambda: go.wait() and print(key, 1))"
+    told = allowed(page, model, adds(f"{later}\nt.start()", "print('.' * 10_000_100)", "input()"))
+    printed = outputs(page, 1)[0]["text"]
+    assert printed.count(".") < 10_000_010
+    assert printed.endswith("left out.\n")
+    assert "EOFError" in told
+    assert KEY not in (printed := page.client.run("go.set(); t.join()").printed)
+    assert printed.endswith("1\n")
+
+
+def test_fix_with_agent_takes_one_approval_with_the_lean_tools(kernel, model):
+    page = Page(kernel, {"a": "1 / 0"})
+    page.client.run("%config AgentSettings.lean = True")
+    model.script(adds("1 / 2", replace="a"), says("Fixed."))
+    page.start("@cell:a failed. Fix it.")
+    page.click("allow")
+    page.finish()
+    page.client.run("%config AgentSettings.lean = None")
+    assert page.cells == {"a": "1 / 2"}
+    assert outputs(page, 0)[0]["data"] == {"text/plain": "0.5"}
+
+
 def test_hooks_and_the_shield_see_every_cell(project, home, server):
     with Kernel(project, kernel_environ(home, server)) as kernel:
         assert kernel.connect().run("%load_ext codeagent_jupyter").status == "ok"
@@ -197,6 +268,12 @@ current_agent().hooks.add('PreToolUse', lambda event: seen.append(str(event)), m
         [kept] = page.wait(lambda: page.received("kept"))
         assert kept["outputs"] == [{"output_type": "stream", "name": "stdout", "text": "150297\n"}]
 
+        page.outputs[name := next(iter(page.cells))] = [{"kind": "image/png", "text": "", "picture": PNG}]
+        server.script(calls("ReadNotebook", cell_id=name), says("Unseen."))
+        page.say("Look")
+        assert "image/png" not in json.dumps(server.requests)
+        assert "picture" in page.events("tool_result")[-1]["withheld"]
+
         allowed(page, server, adds("print(top + 1)"))
         assert "150298" not in json.dumps([server.requests, page.runs])
 
@@ -214,3 +291,8 @@ current_agent().hooks.add('PreToolUse', lambda event: seen.append(str(event)), m
         page.finish()
         assert "150299" not in json.dumps([page.runs, page.events("tool_result")])
         assert "150299" in json.dumps(page.received("withheld"))
+
+        page.client.run("%config AgentSettings.shield = {'tools': {'RunPython': 'deny'}}")
+        server.script(adds("x = 1"), says("No."))
+        page.say("Go")
+        assert server.tool_results()[-1].startswith("Denied")

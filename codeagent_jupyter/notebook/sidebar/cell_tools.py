@@ -172,17 +172,19 @@ class AddCells:
         code = "\n\n".join(f"# %% {part['label']}\n{part['code']}" for part in parts)
         return artifact("code", {"code": code, "language": "python", "place": title, "cells": parts})
 
-    async def _run(self, arguments: Arguments, context: ToolContext) -> ToolResult:
+    async def _run(self, arguments: Arguments, given: ToolContext) -> ToolResult:
+        context = cast(CallContext, given)
         notebook, changes = self._notebook, self._changes(arguments)
         told, names, ending = Transcript(), [], ""
         for number, change in enumerate(changes, 1):
             cell = cast(NotebookCell, change.after)
+            context.turn.reporter.check_not_stopped()
             try:
                 await uninterrupted(notebook.apply(change), CALL_AGAIN_SECONDS)
                 names.append(f"{number}: {cell.name}")
                 if cell.type != "code":
                     continue
-                result = await notebook.runner.run(notebook.document, cell, cast(CallContext, context))
+                result = await notebook.runner.run(notebook.document, cell, context)
             except ToolError as error:
                 if not names:
                     raise

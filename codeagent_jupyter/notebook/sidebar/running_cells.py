@@ -49,6 +49,7 @@ class CellRunner:
                     workspace.note_own_cell()
             return error and failure_result(error, cell.source, shell.user_ns, context.may_tell)
 
+        context.turn.reporter.check_not_stopped()
         await uninterrupted(begin(), CALL_AGAIN_SECONDS)
         # Lab may save at any moment, so nothing enters the cell that the Shield might yet withhold.
         holds = guard.level != "off" and guard.save_withheld != "all"

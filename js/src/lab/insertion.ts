@@ -27,6 +27,7 @@ export function offerInsertion(root: HTMLElement, panel: NotebookPanel): Mutatio
       .filter((node) => node instanceof Element);
     for (const block of added.flatMap((node) => [node, ...node.querySelectorAll(".ca-code")])) {
       if (!(block instanceof HTMLElement) || !block.matches(".ca-code:not(.ca-insertable)")) continue;
+      if (block.closest(".ca-cells")) continue;
       // In a card, anything else is a call's arguments or a file's text.
       if (!block.closest(".ca-prose") && !PYTHON.test(block.dataset.language ?? "")) continue;
       const control = h("button", { type: "button", class: "ca-insert" }, "Insert as cell");
