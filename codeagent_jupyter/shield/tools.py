@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..core.artifacts import artifact
@@ -13,6 +14,7 @@ from ..sql.kinds import is_database
 from ..tools.decorator import tool
 from ..tools.python.tools import python_tools
 from ..tools.query import QueryPlanner, note_database
+from ..tools.stats import Fit, fitting_tools
 from ..workspace.variables import Workspace, user_variables
 from .disclosure.tool import checked_query
 from .egress import filtered
@@ -22,6 +24,7 @@ from .tables import ProtectedTable
 
 if TYPE_CHECKING:
     from ..sql.engine import Table
+    from ..sql.stats.methods import Method
 
 _UNREADABLE = "It could not be read, and the Shield withholds the engine's message. Ask the user to check it."
 
@@ -31,6 +34,7 @@ def shield_tools(shield: Shield, workspace: Workspace) -> list[Tool]:
         _describe_data(shield, workspace),
         _aggregate(shield, workspace),
         checked_query(shield, workspace),
+        *_stats(shield, workspace),
     ]
 
 
@@ -148,6 +152,20 @@ def _aggregate(shield: Shield, workspace: Workspace) -> Tool:
         return tuple(each for each in found if each.kind == "file" or each.concern)
 
     return replace(aggregate, reads=reads)
+
+
+def _stats(shield: Shield, workspace: Workspace) -> list[Tool]:
+    planner = QueryPlanner(workspace)
+
+    async def prepare(sql: str, source: str | None, method: Method, formula: str | None) -> Fit:
+        from .disclosure.checker import with_checker
+        from .disclosure.fits import prepared
+
+        in_engine = is_database(source or "", user_variables(workspace.namespace))
+        use = partial(prepared, method=method, formula=formula, k=shield.policy.k, in_engine=in_engine)
+        return await with_checker(shield, workspace, sql, source, use, planner)
+
+    return [planner.completing(each) for each in fitting_tools(planner.reads, prepare)]
 
 
 def _text(text: str) -> ToolResult:

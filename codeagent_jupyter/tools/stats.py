@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 import importlib
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from ..core.artifacts import Artifact, artifact
 from ..core.errors import ToolError
@@ -18,7 +18,13 @@ from .decorator import tool
 
 if TYPE_CHECKING:
     from ..sql.querying import QueryPlan
+    from ..sql.stats.methods import Method
     from ..sql.stopping import Cancellation
+
+Fit: TypeAlias = Callable[[Callable[..., None]], ToolResult]
+"""It calls its argument between steps, which raises if it is to stop."""
+Prepare: TypeAlias = Callable[[str, str | None, "Method", str | None], Awaitable[Fit]]
+"""Reads the data, given the SQL, the source, the method and the formula."""
 
 
 @cache
@@ -30,6 +36,17 @@ def stats_tools(
     reads: Callable[[Arguments], tuple[DataRead, ...]], judged: Callable[[str, str | None], QueryPlan]
 ) -> list[Tool]:
     """`reads` and `judged` are Query's, so that both tools pass the gate alike."""
+
+    async def prepare(sql: str, source: str | None, method: Method, formula: str | None) -> Fit:
+        from ..sql.stats.methods import all_rows, analyse
+
+        rows = await judged(sql, source).checked(lambda query: all_rows(query.run))
+        return partial(analyse, rows, method, formula)
+
+    return fitting_tools(reads, prepare)
+
+
+def fitting_tools(reads: Callable[[Arguments], tuple[DataRead, ...]], prepare: Prepare) -> list[Tool]:
     if not _is_installed():
         return []
 
@@ -50,11 +67,9 @@ def stats_tools(
         """
         from ..sql.stopping import stoppable
 
-        plan = judged(sql, source)
         # scipy takes a second to import, which would hold up the event loop and Stop.
         methods = await asyncio.to_thread(importlib.import_module, "..sql.stats.methods", __package__)
-        chosen = methods.method_named(method)
-        rows = await plan.checked(methods.all_rows)
+        prepared = await prepare(sql, source, methods.method_named(method), formula)
 
         def fit(cancellation: Cancellation) -> ToolResult:
             stopped = threading.Event()
@@ -64,8 +79,7 @@ def stats_tools(
                     raise ToolError("The fit was stopped.")
 
             with cancellation.by(stopped.set):
-                result: ToolResult = methods.analyse(rows, chosen, formula, check)
-                return result
+                return prepared(check)
 
         return await stoppable(fit, bound_to_caller=False)
 

@@ -22,7 +22,7 @@ from ..tables import ProtectedTable
 from .dialects import DIALECTS, aliased, literal, raw, run, select
 from .evidence import EXACT_ROWS, Evidence
 from .language import OURS, RANKS, check_language
-from .ledger import Ledger
+from .ledger import Draft, Ledger
 from .registered import Test, rare_values
 from .relations import Grouping, Relation, Trace
 from .release import Release, compared, notes_on, reasons_for
@@ -48,9 +48,11 @@ _FAILED = (
 class PersonRows:
     """For a computation inside the kernel, and never for the model."""
 
-    result: Result
-    people: tuple[tuple[Any, ...], ...]
-    """Whose each row is. There are several such lists after a join that is not on the person key."""
+    query: exp.Select
+    """Not yet run. It gives the columns as `c0` and so on, and then whose each row is as `p0` and so on."""
+    columns: tuple[Column, ...]
+    keys: int
+    """How many people a row has. There are several after a join that is not on the person key."""
     identifiers: frozenset[str]
     """The columns of the result that are made from identifiers."""
     notes: tuple[str, ...] = ()
@@ -62,7 +64,7 @@ class Checker:
     def __init__(self, shield: Shield, query: CheckedQuery, protected: dict[tuple[str, ...], ProtectedTable]):
         self.engine, self.tree, self.protected = query.engine, query.tree, protected
         self._shield, self._query, self._k = shield, query, shield.policy.k
-        self.ledger = _LEDGERS.setdefault(shield, Ledger())
+        self._ledger = _LEDGERS.setdefault(shield, Ledger())
         self._sizes: list[int] | None = None
         self._notes: list[str] = []
         self._verdicts: list[tuple[Grouping, Verdicts, list[str]]] = []
@@ -77,7 +79,7 @@ class Checker:
         if not self.protected:
             result = query.run(limit)
             return Release(result, result, is_open=True)
-        rewritten, relation, columns = self.rewritten(query)
+        rewritten, relation, columns = self._rewritten(query)
         # Whatever the rewriter may have missed, what runs now reads no protected table.
         if any(
             tuple(part.name for part in node.parts) in self.protected
@@ -104,23 +106,33 @@ class Checker:
             notes += ("HAVING, ranks and LIMIT went by the released figures alone.",)
         return Release(told, true, marks, notes, held, why)
 
-    def rows(self, limit: int) -> PersonRows:
-        rewritten, relation, columns = self.rewritten(self._query)
+    def rows(self) -> PersonRows:
+        rewritten, relation, columns = self._rewritten(self._query)
         if not relation.people:
             raise ToolError("Select the rows themselves, with no aggregate over people.")
-        names = [exp.column(name, quoted=True) for name in relation.columns]
-        wanted = exp.select(*names, *(person.id for person in relation.people)).from_(aliased(rewritten, "t"))
-        with _masked():
-            result = run(wanted, self.engine, limit)
-        width, traces = len(columns), relation.columns.values()
+        values = [exp.column(name, quoted=True).as_(f"c{at}") for at, name in enumerate(relation.columns)]
+        people = [exp.alias_(person.id, f"p{at}") for at, person in enumerate(relation.people)]
+        traces = relation.columns.values()
         return PersonRows(
-            replace(result, columns=columns, rows=[row[:width] for row in result.rows]),
-            tuple(tuple(row[width + at] for row in result.rows) for at in range(len(relation.people))),
+            exp.select(*values, *people).from_(aliased(rewritten, "t")),
+            columns,
+            len(people),
             frozenset(each.name for each, trace in zip(columns, traces, strict=True) if trace.identifiers),
             tuple(dict.fromkeys(self._notes)),
         )
 
-    def rewritten(self, query: CheckedQuery) -> tuple[exp.Expr, Relation, tuple[Column, ...]]:
+    @contextmanager
+    def drafting(self) -> Iterator[Draft]:
+        """What is released meanwhile is forgotten, unless the draft is committed."""
+        kept = self._ledger
+        with kept.lock:
+            self._ledger = draft = Draft(kept)
+            try:
+                yield draft
+            finally:
+                self._ledger = kept
+
+    def _rewritten(self, query: CheckedQuery) -> tuple[exp.Expr, Relation, tuple[Column, ...]]:
         """The tree with each grouping judged and replaced, what it gives, and the query's columns."""
         check_language(query.tree)
         tree = resolved(query.tree, query, self.protected)
@@ -159,7 +171,7 @@ class Checker:
                 if positions == every
                 else Evidence(replace(grouping, labels=labels), self.engine, self._k)
             )
-            part = Rules(evidence, self._k, self.ledger, self._rare, self._row_counts()).apply()
+            part = Rules(evidence, self._k, self._ledger, self._rare, self._row_counts()).apply()
             verdicts.extend(part, [positions.index(at) if at in positions else None for at in every])
         self._notes += notes_on(verdicts, [figure.name for figure in grouping.figures], self._k)
         self._verdicts.append((grouping, verdicts, whole.types))

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -166,6 +167,32 @@ class Ledger:
             is_open = len(columns) == 2 and any(each.startswith(ANY_COLUMN) for each in columns)
             if part == topic[1] and (name == topic[0] or is_open):
                 yield from shelves.values()
+
+
+class Draft(Ledger):
+    """For a result of several queries, which is released whole or not at all."""
+
+    def __init__(self, kept: Ledger) -> None:
+        super().__init__()
+        self._kept = kept
+        self._entries: list[Callable[[], None]] = []
+
+    def add(self, topic: Topic, new: PersonSet, *, is_released: bool = True) -> None:
+        super().add(topic, new, is_released=is_released)
+        self._entries.append(partial(self._kept.add, topic, new, is_released=is_released))
+
+    def combine(self, topic: Topic, new: PersonSet) -> None:
+        self._entries.append(partial(self._kept.combine, topic, new))
+
+    def near(self, topic: Topic, new: PersonSet, k: int) -> PersonSet | None:
+        return None if self.has(topic, new) else self._kept.near(topic, new, k) or super().near(topic, new, k)
+
+    def has(self, topic: Topic, new: PersonSet) -> bool:
+        return self._kept.has(topic, new) or super().has(topic, new)
+
+    def commit(self) -> None:
+        for entry in self._entries:
+            entry()
 
 
 def _identity(each: PersonSet) -> int:

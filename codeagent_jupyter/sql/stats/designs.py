@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -24,7 +25,16 @@ MOST_CELLS = 20_000_000
 
 
 class DataError(ToolError):
-    """The rows do not suit the method. The message may hold a label or a count from the data."""
+    """The rows do not suit the method. `masked` is the message without what was put in it by `found`."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(re.sub("[\x02\x03]", "", message))
+        self.masked = re.sub("\x02[^\x03]*\x03", "…", message)
+
+
+def found(value: object) -> str:
+    """Marks a label or a count from the data, in the message of a DataError."""
+    return "\x02" + (f"{value:,}" if isinstance(value, int) else str(value).replace("\x03", "")) + "\x03"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +46,8 @@ class Group:
     """Positions in the query's result."""
     values: tuple[Array, ...] = ()
     """For a test, the sample, or the two sides of its pairs."""
+    columns: tuple[str, ...] = ()
+    """If its rows are all that have a value in these, whatever the others hold."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +102,18 @@ class Data:
             raise DataError("The query gives no rows.")
         self._rows = result.rows
         self._series: dict[str, Any] = {}
+        self.labels: set[str] = set()
+        """The columns that were used as categories."""
+
+    @property
+    def used(self) -> list[str]:
+        return [name for name in self.names if name in self._series]
+
+    def repeat(self, counts: Array, labels: Sequence[str], numbers: dict[str, Array]) -> None:
+        """Each row stands for that many, which share its `labels` and have these `numbers`."""
+        self._series = {name: self[name].repeat(counts) for name in labels}
+        self._series |= {name: pd.Series(values) for name, values in numbers.items()}
+        self.size = int(counts.sum())
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._series:
@@ -118,15 +142,16 @@ class Data:
         codes, values = pd.factorize(self[name].iloc[rows], sort=True)
         if len(values) > MOST_GROUPS:
             raise DataError(
-                f"{name} has {len(values):,} different values, and may have {MOST_GROUPS} as a category. "
+                f"{name} has {found(len(values))} different values, and may have {MOST_GROUPS} as a category. "
                 "Group them, or convert it to a number, in the SQL."
             )
-        labels = [repr(float(v)).removesuffix(".0") if self.is_number(name) else str(v) for v in values]
+        self.labels.add(name)
+        labels = list(map(label_of, values))
         levels = pd.Categorical.from_codes(codes, labels)
         if reference is None:
             return levels
         if reference not in labels:
-            raise DataError(f"{name} has no level {reference}. It has: {', '.join(labels[:20])}.")
+            raise DataError(f"{name} has no level {reference}. It has: {found(', '.join(labels[:20]))}.")
         return levels.reorder_categories([reference, *(label for label in labels if label != reference)])
 
     def split(self, name: str, rows: Array, levels: Any = None) -> list[Group]:
@@ -142,6 +167,11 @@ class Data:
         if formula.offset or any(len(term) > 1 for term in formula.terms):
             raise ToolError("This method takes no interaction or offset. Use ols or anova_lm for those.")
         return [*formula.outcomes, *formula.predictors]
+
+
+def label_of(value: Any) -> str:
+    is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    return repr(float(value)).removesuffix(".0") if is_number else str(value)
 
 
 def _series(name: str, cells: Sequence[Any]) -> Any:
@@ -167,7 +197,7 @@ def samples(data: Data) -> Design:
     elif len(names) == 2 and data.is_number(names[1]) and not data.is_number(names[0]):
         names = names[::-1]
     elif len(names) != 2 or data.is_number(names[1]):
-        groups = [Group(n, rows := data.complete(n), (data.numbers(n, rows),)) for n in names]
+        groups = [Group(n, rows := data.complete(n), (data.numbers(n, rows),), (n,)) for n in names]
         kinds = [len(np.unique(group.values[0])) for group in groups]
         if not formula and len(names) == 2 and 2 in kinds and max(kinds) > 5:
             group, value = names if kinds[0] == 2 else reversed(names)
@@ -204,7 +234,7 @@ def pairs(data: Data) -> Design:
     groups = []
     for both in combinations(names, 2):
         rows = data.complete(*both)
-        groups.append(Group(" and ".join(both), rows, tuple(data.numbers(name, rows) for name in both)))
+        groups.append(Group(" and ".join(both), rows, tuple(data.numbers(name, rows) for name in both), both))
     used = np.flatnonzero(np.sum([data[name].notna() for name in names], axis=0) > 1)
     return Design(", ".join(names), data.size, used, tuple(groups))
 
@@ -229,7 +259,7 @@ def table(data: Data) -> Design:
             raise DataError(f"No value of {name} is repeated. {advice}")
     if len(down) * len(across) > MOST_GROUPS:
         raise DataError(
-            f"The table has {len(down)} by {len(across)} cells, and may have {MOST_GROUPS} in all."
+            f"The table has {found(len(down))} by {found(len(across))} cells, and may have {MOST_GROUPS} in all."
         )
     cells = (
         Group(f"{one.label}, {other.label}", np.intersect1d(one.rows, other.rows, assume_unique=True))
@@ -255,7 +285,7 @@ def binary(data: Data) -> Design:
     formula, design = _model(data, 1)
     name = formula.outcomes[0]
     if (count := data[name].iloc[design.rows].nunique()) != 2:
-        raise DataError(f"{name} must have two values, and has {count:,}.")
+        raise DataError(f"{name} must have two values, and has {found(int(count))}.")
     no, yes = data.split(name, design.rows)
     return replace(
         design,
@@ -345,7 +375,7 @@ def _model(data: Data, outcomes: int) -> tuple[Formula, Design]:
     most = 1 + sum(math.prod(widths[name] for name in term) for term in formula.terms)
     if most > 2 * MOST_TERMS or most * len(rows) > MOST_CELLS:
         raise DataError(
-            f"The model has up to {most:,} coefficients and {len(rows):,} rows. The limits are "
+            f"The model has up to {found(most)} coefficients and {found(len(rows))} rows. The limits are "
             f"{2 * MOST_TERMS}, and {MOST_CELLS:,} for the two multiplied. Use fewer terms, or a sample."
         )
     has_intercept = formula.has_intercept or outcomes == 2
@@ -373,11 +403,13 @@ def _check_estimable(terms: Sequence[Term], rows: int) -> None:
     if not terms:
         raise ToolError("The formula has no terms.")
     if rows <= len(terms):
-        raise DataError(f"Too few rows: {rows} for {counted(len(terms), 'coefficient')}.")
+        raise DataError(f"Too few rows: {found(rows)} for {found(counted(len(terms), 'coefficient'))}.")
     if empty := next((term for term in terms if not term.values.any()), None):
-        raise DataError(f"No row has {empty.name}. Merge levels in the SQL, or drop the term {empty.source}.")
+        raise DataError(
+            f"No row has {found(empty.name)}. Merge levels in the SQL, or drop the term {empty.source}."
+        )
     matrix = np.column_stack([term.values / np.linalg.norm(term.values) for term in terms])
     own = np.abs(np.diag(np.linalg.qr(matrix, mode="r")))
     if (own < 1e-9).any():
         term = terms[int(np.argmax(own < 1e-9))]
-        raise DataError(f"{term.name} is collinear: the other terms determine it. Drop {term.source}.")
+        raise DataError(f"{found(term.name)} is collinear: the other terms determine it. Drop {term.source}.")

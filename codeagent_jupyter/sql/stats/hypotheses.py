@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from ...core.text import counted
-from .designs import Array, DataError, Design, Group
+from .designs import Array, DataError, Design, Group, found
 from .reports import Figures, Findings
 
 INTERVAL = ("95% low", "95% high")
@@ -131,7 +131,7 @@ def _samples(design: Design, rows: int, least: int, most: int | None = None) -> 
     groups = design.groups
     if not least <= len(groups) <= (most or len(groups)):
         wanted, advice = (least, " For more, use f_oneway or kruskal.") if most else (f"{least} or more", "")
-        raise DataError(f"This test compares {wanted} groups, and there are {len(groups)}.{advice}")
+        raise DataError(f"This test compares {wanted} groups, and there are {found(len(groups))}.{advice}")
     for group in groups:
         _enough(group, rows)
     if not any(np.ptp(group.values[0]) for group in groups):
@@ -141,7 +141,8 @@ def _samples(design: Design, rows: int, least: int, most: int | None = None) -> 
 
 def _enough(group: Group, least: int) -> None:
     if len(group.rows) < least:
-        raise DataError(f"Too few rows: {group.label} has {len(group.rows)}, and the test needs {least}.")
+        has = f"{found(group.label)} has {found(len(group.rows))}"
+        raise DataError(f"Too few rows: {has}, and the test needs {least}.")
 
 
 def _differing(design: Design) -> tuple[Array, ...]:
@@ -185,7 +186,7 @@ def _normality(design: Design, test: Callable[[Array], Any], statistic: str, lea
     for group in design.groups:
         _enough(group, least)
         if not np.ptp(values := group.values[0]):
-            raise DataError(f"{group.label} is constant.")
+            raise DataError(f"{found(group.label)} is constant.")
         rows.append((group.label, len(values), stats.skew(values), stats.kurtosis(values), *test(values)))
     return Figures("Test", ("sample", "n", "skew", "excess kurtosis", statistic, "p"), rows)
 

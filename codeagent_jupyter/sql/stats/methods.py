@@ -12,7 +12,6 @@ import numpy as np
 
 from ...core.errors import ToolError
 from ...core.tools import ToolResult
-from ..checking import CheckedQuery
 from ..engine import Result
 from . import designs, hypotheses, models
 from .designs import Data, Design
@@ -76,22 +75,22 @@ def method_named(name: str) -> Method:
     raise ToolError(f"There is no method {name[:40]}. Use one of: {', '.join(METHODS)}.")
 
 
-def all_rows(query: CheckedQuery) -> Result:
+def all_rows(run: Callable[[int], Result]) -> Result:
     """Never a part of them. The first look tells how many columns share the limit."""
-    result = query.run(_FIRST_ROWS)
+    result = run(_FIRST_ROWS)
     most = min(MOST_ROWS, MOST_VALUES // len(result.columns))
     if result.truncated and most > _FIRST_ROWS:
-        result = query.run(most)
+        result = run(most)
     if result.truncated:
         raise ToolError(
             f"The query gives over {len(result.rows):,} rows, the limit for {len(result.columns)} columns. "
-            "Select only the columns that the method uses, or take a random sample."
+            "Select only the columns that the method uses, or fewer rows."
         )
     return result
 
 
 def analyse(result: Result, method: Method, formula: str | None, check: Check) -> ToolResult:
-    with _quiet():
+    with quiet():
         design = method.design(Data(result, formula))
         check()
         findings = method.fit(design, check)
@@ -99,7 +98,7 @@ def analyse(result: Result, method: Method, formula: str | None, check: Check) -
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """What the libraries warn of is checked for here, and a warning would land in the user's cell."""
     with warnings.catch_warnings(record=True), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")

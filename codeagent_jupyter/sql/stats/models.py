@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from ...core.errors import ToolError
-from .designs import Array, DataError, Design
+from .designs import Array, DataError, Design, found
 from .hypotheses import INTERVAL
 from .reports import Curve, Figures, Findings
 
@@ -168,7 +168,8 @@ def _converged(design: Design, matrix: Array, fit: Callable[[], Any]) -> Any:
             return result
     except (np.linalg.LinAlgError, ValueError):
         runaway = np.ones(len(design.terms), bool)
-    names = [term.name for term, runs in zip(design.terms, runaway, strict=True) if runs and term.source]
+    terms = [term for term, runs in zip(design.terms, runaway, strict=True) if runs and term.source]
+    names = [term.name if term.name == term.source else found(term.name) for term in terms]
     raise DataError(
         f"The model has no finite estimate for {', '.join(names[:8]) or 'the intercept'}. "
         "The usual cause is separation: some values predict the outcome perfectly, as in a group with no "

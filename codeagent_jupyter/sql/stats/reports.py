@@ -46,10 +46,15 @@ class Findings:
     curves: Sequence[Curve] = ()
 
 
-def report(title: str, design: Design, findings: Findings, notes: Sequence[str] = ()) -> ToolResult:
+def report(
+    title: str, design: Design, findings: Findings, notes: Sequence[str] = (), size: str = ""
+) -> ToolResult:
+    """`size` is said in place of the counts of rows."""
     used, dropped = len(design.rows), design.selected - len(design.rows)
-    size = f"n = {used}" + f", after dropping {dropped} of {design.selected} rows as missing" * bool(dropped)
-    heading = f"{title}: {design.subject}. {size}."
+    counts = f"n = {used}" + f", after dropping {dropped} of {design.selected} rows as missing" * bool(
+        dropped
+    )
+    heading = f"{title}: {design.subject}. {size or counts}."
     steps = [_steps(findings.curves)] if findings.curves else []
     lines = [*notes, heading]
     artifacts = [artifact("text", {"text": "\n".join(lines)}, title="Stats")]

@@ -163,10 +163,12 @@ def test_a_categorical_type_does_not_list_its_values(ask_frames, frames):
 
 
 def test_rows_for_a_fit_come_with_their_people(ask):
-    rows = ask.using("SELECT name, fee FROM patients JOIN visits USING (pid)", lambda each: each.rows(10_000))
-    assert [len(set(people)) for people in rows.people] == [400]
-    assert rows.identifiers == {"name"}
-    assert len(rows.result.rows[0]) == 2
+    def fetch(checker):
+        return (rows := checker.rows()), checker.engine.run(rows.query, 10_000).rows
+
+    rows, cells = ask.using("SELECT name, fee FROM patients JOIN visits USING (pid)", fetch)
+    assert len({person for _, _, person in cells}) == 400
+    assert (rows.identifiers, rows.keys) == ({"name"}, 1)
 
 
 def test_a_table_of_labels_alone_is_not_mistaken_for_near_sets(ask_frames, frames):
