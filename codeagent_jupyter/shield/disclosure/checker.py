@@ -122,11 +122,11 @@ class Checker:
         )
 
     @contextmanager
-    def drafting(self) -> Iterator[Draft]:
-        """What is released meanwhile is forgotten, unless the draft is committed."""
+    def drafting(self, *, blank: bool = False) -> Iterator[Draft]:
+        """What is released meanwhile is forgotten, unless committed. A `blank` draft knows nothing else."""
         kept = self._ledger
         with kept.lock:
-            self._ledger = draft = Draft(kept)
+            self._ledger = draft = Draft(Ledger() if blank else kept)
             try:
                 yield draft
             finally:

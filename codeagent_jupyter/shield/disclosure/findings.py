@@ -29,6 +29,8 @@ _MOST_TIMES = 10
 class Verdict:
     refusal: str
     """Why the model gets none of it, and how to ask instead."""
+    why: str = "it rests on too few people"
+    """The same, for the user."""
     has_counts: bool = True
     has_selected: bool = False
     """Whether it may know how many rows there were before those with gaps were dropped."""
@@ -51,9 +53,7 @@ def told(method: Method, design: Design, verdict: Verdict, k: int, check: Check)
             refusal if verdict.refusal else "The fit failed on these values. Use fewer terms."
         ) from None
     if verdict.refusal:
-        full = _marked(
-            report(method.title, design, findings, verdict.notes), [], "the fit rests on too few people"
-        )
+        full = _marked(report(method.title, design, findings, verdict.notes), [], verdict.why)
         return ReleasedResult(refusal, is_error=True, full=full)
     if findings.curves:
         findings = replace(findings, tables=[*findings.tables, _survival(design, findings, verdict, k)])

@@ -7,6 +7,7 @@ its rules and its ledger. What remains is particular to fits: degrees of freedom
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -54,7 +55,7 @@ def prepared(checker: Checker, method: Method, formula: str | None, k: int, *, i
                 people: list[Array] = []
             else:
                 data, people = _fetched(checker, rows, used, formula)
-                design = method.design(data)
+                design = _design(data, used, method, people)
                 refusal = _refusal(data, design, method, people, k)
     except DataError as error:
         raise ToolError(error.masked) from None
@@ -97,6 +98,16 @@ def _fetched(
     places = [columns.index(name) if name in columns else None for name in names]
     whole = [tuple(None if at is None else row[at] for at in places) for row in cells]
     return Data(Result(rows.columns, whole), formula), people
+
+
+def _design(data: Data, used: list[str], method: Method, people: Sequence[Array]) -> Design:
+    try:
+        return method.design(data)
+    except DataError:
+        # Its words could describe the few who have every value.
+        if _fewest(people, np.flatnonzero(np.all([data[name].notna() for name in used], axis=0))) <= LEAST_DF:
+            raise ToolError(TOO_FEW) from None
+        raise
 
 
 def _fewest(people: Sequence[Array], rows: Array) -> int:
@@ -162,11 +173,14 @@ class _Implied:
         parts: dict[bytes, dict[str, None]] = {}
         for rows, names in _parts(data, design):
             parts.setdefault(rows.tobytes(), {}).update(dict.fromkeys(names))
+        selected = _without_null_tests(self._tree)
         for names in parts.values():
             for labels, figures in self._groupings(list(names)):
-                if not (release := self._release(labels, figures, list(names))).is_whole:
+                is_exempt = bool(labels) and self._is_adjusted(selected)
+                with self._checker.drafting(blank=True) if is_exempt else nullcontext():
+                    release = self._release(labels, figures, list(names))
+                if not release.is_whole:
                     return _refused(release, labels)
-        selected = _without_null_tests(self._tree)
         size = self._release((), {"n": exp.Count(this=exp.Star())}, (), selected)
         counts = [
             (labels, self._release(labels, {"n": exp.Count(this=exp.Star())}, list(names)))
@@ -183,7 +197,21 @@ class _Implied:
                 return _refused(held[-1][1], held[-1][0], is_table=bool(design.shape))
         times = self._times(people, k) if self._method.design is designs.curves else {}
         is_selected_known = size.is_whole and size.told.rows[0][0] == design.selected
-        return Verdict("", not held, is_selected_known, times)
+        return Verdict("", "", not held, is_selected_known, times)
+
+    def _is_adjusted(self, selected: exp.Expr) -> bool:
+        """Whether it is a model that gives no group's own mean, on groups that the model had no hand in."""
+        terms, data = self._design.terms, self._data
+        predictors = {name for term in terms for name in term.factors}
+        is_saturated = predictors <= data.labels and any(set(term.factors) == predictors for term in terms)
+        is_chosen = selected.find(exp.Where, exp.Join, exp.Limit, exp.Qualify, exp.SetOperation, *_TESTS)
+        is_plain = all(
+            each.is_star or isinstance(each.unalias(), exp.Column) or each.alias not in data.labels
+            for select in selected.find_all(exp.Select)
+            for each in select.selects
+        )
+        is_made = any(table.derived for table in self._checker.protected.values())
+        return bool(terms) and is_plain and not (is_saturated or is_chosen or is_made)
 
     def _groupings(self, names: list[str]) -> Iterator[tuple[Sequence[str], dict[str, exp.Expr]]]:
         data, design = self._data, self._design
@@ -253,11 +281,13 @@ class _Implied:
 
 def _refused(release: Release, labels: Sequence[str], *, is_table: bool = False) -> Verdict:
     by = f" by {' and '.join(labels)}" * bool(labels)
-    advice = "Merge rare labels with CASE, or drop that term." * bool(labels)
-    advice += " Where a few rows lack a label, give them a common one with coalesce." * is_table
-    return Verdict(
-        " ".join([f"It would imply figures{by} that are held back.", *release.notes, advice]).strip()
-    )
+    notes = [note for note in release.notes if "with a total" not in note] or list(release.notes)
+    if len(release.told.rows) < len(release.true.rows):
+        notes.append("Merge rare labels with CASE, or drop that term.")
+    if is_table:
+        notes.append("If a few rows lack a label, give them a common one with coalesce.")
+    why = "; ".join(dict.fromkeys(release.why.values()))
+    return Verdict(" ".join([f"It would imply figures{by} that are held back.", *notes]), why)
 
 
 def _column(name: str) -> exp.Column:

@@ -188,8 +188,8 @@ class _Reader:
     def _by_rows(self, profiles: Sequence[_Profile]) -> list[_Profile]:
         """Gives those of which too few people were found to be sure."""
         k, most = self._k, _OUTER_ROWS * self._k // 5 if self._key else self._k
-        # People fall into 128 buckets, and the buckets that are hit are counted.
-        people = "bit_count(bit_or(CAST(1 AS UHUGEINT) << (p % 128)) FILTER ({}))"
+        # People fall into 63 buckets, and the buckets that are hit are counted.
+        people = "bit_count(bit_or(CAST(1 AS BIGINT) << CAST(p % 63 AS BIGINT)) FILTER ({}))"
         measures = []
         for at, each in enumerate(profiles):
             value = f"c{at}"

@@ -142,8 +142,8 @@ class Data:
         codes, values = pd.factorize(self[name].iloc[rows], sort=True)
         if len(values) > MOST_GROUPS:
             raise DataError(
-                f"{name} has {found(len(values))} different values, and may have {MOST_GROUPS} as a category. "
-                "Group them, or convert it to a number, in the SQL."
+                f"{name} has {found(len(values))} different values, and may have {MOST_GROUPS} as a category."
+                " Group them, or convert it to a number, in the SQL."
             )
         self.labels.add(name)
         labels = list(map(label_of, values))
@@ -259,7 +259,7 @@ def table(data: Data) -> Design:
             raise DataError(f"No value of {name} is repeated. {advice}")
     if len(down) * len(across) > MOST_GROUPS:
         raise DataError(
-            f"The table has {found(len(down))} by {found(len(across))} cells, and may have {MOST_GROUPS} in all."
+            f"The table has {found(len(down))} by {found(len(across))} cells, and may have {MOST_GROUPS}."
         )
     cells = (
         Group(f"{one.label}, {other.label}", np.intersect1d(one.rows, other.rows, assume_unique=True))
