@@ -107,7 +107,7 @@ async def _described(shield: Shield, workspace: Workspace, name: str, search: st
         found = table or protection(shield, engine.catalog()[0], None, variables)
         if found and found.refusal and not found.columns:
             raise ToolError(found.refusal)
-        return found and _text(profiles.profile(name, found, engine, shield, search))
+        return _text(profiles.profile(name, found, engine, shield, search)) if found else None
 
     return await with_engine(sources.local_source([name], variables), describe)
 

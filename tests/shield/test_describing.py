@@ -80,6 +80,7 @@ def test_a_long_table_gives_its_labels_from_a_sample(bench):
 def test_what_code_made_hides_repeated_values_and_names(ward):
     ward.run(
         "made = patients.assign(top=patients.cost.max(), where=patients.ward[0], decade=patients.age // 10)\n"
+        "made['rate'] = made.groupby('ward').hiv.transform('mean')\n"
         "wide = patients.pivot(index='pid', columns='ward', values=['cost', 'age'])\n"
         "one = patients[patients.age > 100]\n"
         "ages = patients.age"
@@ -87,6 +88,7 @@ def test_what_code_made_hides_repeated_values_and_names(ward):
     made, wide, one, ages = (ward.call("DescribeData", name=n) for n in ("made", "wide", "one", "ages"))
     assert "ICU" not in made + wide + one and "98765" not in made + wide + one
     assert "range" in line(made, "cost") and "'B' (~100)" in line(made, "ward")
+    assert "0.02" not in line(made, "rate") and "labels" in line(made, "decade")
     assert "named after values" in wide
     assert "fewer than 5 people" in one and line(one, "age") == "- age (bigint, quasi-identifier)"
     assert line(ages, "age") == line(made, "age") and "range 2" in ages

@@ -16,6 +16,7 @@ from ...sql.stats.hypotheses import INTERVAL
 from ...sql.stats.methods import Method, quiet
 from ...sql.stats.models import Check
 from ...sql.stats.reports import Figures, Findings, report
+from ..cleaning import CHECKED
 from .release import HELD, ReleasedResult
 
 Change: TypeAlias = tuple[int, int, Any, str]
@@ -74,7 +75,7 @@ def told(method: Method, design: Design, verdict: Verdict, k: int, check: Check)
     reasons = [[(*each[:3], each[3].format(k=k)) for each in some] for some in changes]
     full = _marked(report(method.title, design, findings, verdict.notes), reasons, "single people's times")
     is_whole = verdict.has_counts and not findings.curves and not any(changes)
-    value = result.value.replace(repr(HELD), HELD)
+    value = f"{result.value.replace(repr(HELD), HELD)}\n{CHECKED}"
     return ReleasedResult(value, artifacts=result.artifacts, full=None if is_whole else full)
 
 

@@ -65,8 +65,8 @@ def prepared(checker: Checker, method: Method, formula: str | None, k: int, *, i
             verdict = _Implied(checker, rows.columns, data, design, method).verdict(people, k)
             if not verdict.refusal:
                 draft.commit()
-    is_named = not any(table.hidden for table in checker.protected.values())
-    notes = (*rows.notes, *(checker.engine.notes if is_named else ()))
+    is_made = any(table.derived for table in checker.protected.values())
+    notes = (*rows.notes, *(() if is_made else checker.engine.notes))
     return partial(told, method, design, replace(verdict, people=people, notes=notes), k)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,8 @@ from ...sql.names import chosen_columns
 from ..frames import kind_of_type
 from ..tables import ProtectedTable
 from .dialects import select
-from .registered import rare_values
+from .registered import Test, rare_values
+from .rules import is_scale
 
 if TYPE_CHECKING:
     from ..state import Shield
@@ -111,7 +112,7 @@ def profile(name: str, table: ProtectedTable, engine: Engine, shield: Shield, se
     lines = [
         f"{name}: {shield.rows_text(reader.rows, table.origins)} x {counted(len(named), 'column')}, "
         f"protected. {person}.{where}",
-        *(note.removeprefix(f"{name}: ") for note in engine.notes if not table.hidden),
+        *(note.removeprefix(f"{name}: ") for note in engine.notes if not table.derived),
         *others,
         "Columns:",
     ]
@@ -252,16 +253,19 @@ class _Reader:
 def _drop_repeated(profiles: Sequence[_Profile], table: ProtectedTable, shield: Shield) -> None:
     """Code can copy one person's value to everybody, so how many rows have it proves nothing."""
     inherited = {name for origin in table.origins for name in origin.columns}
-    asked: dict[str, list[_Profile]] = defaultdict(list)
+    asked: dict[tuple[str, Test], list[_Profile]] = defaultdict(list)
     for each in profiles:
-        if each.kind != "boolean" and each.column.name not in table.exempt:
-            asked[each.column.name if each.column.name in inherited else ""].append(each)
-    for column, some in asked.items():
+        # A few numbers, each repeated, may be what code computed for each group.
+        is_stepped = each.kind == "number" and bool(each.labels)
+        is_safe = is_stepped and is_scale({float(label) for label, _ in each.labels})
+        if not (is_safe or each.kind == "boolean" or each.column.name in table.exempt):
+            name = each.column.name if each.column.name in inherited else ""
+            asked[name, "unproven" if is_stepped else "anywhere"].append(each)
+    for (column, test), some in asked.items():
         texts = {text for each in some for text in (*each.repeated, *dict(each.labels))}
         texts -= {"0", "1", "0.0", "1.0"}
-        rare: Collection[str] = {text for text in texts if shield.scan(text).findings}
-        if texts:
-            rare = {*rare, *rare_values(column, texts, table.origins, shield.policy.k)}
+        rare = {text for text in texts if shield.scan(text).findings}
+        rare |= rare_values(column, texts, table.origins, shield.policy.k, test=test) if texts else set()
         for each in some:
             if any(label in rare for label, _ in each.labels):
                 each.labels = [pair for pair in each.labels if pair[0] not in rare]

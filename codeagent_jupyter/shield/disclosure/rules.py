@@ -214,7 +214,7 @@ class Rules:
         `use` is "label", or the kind of the figure.
         """
         facts = [group.facts[0][series] for group in groups]
-        if use == "label" and _is_scale({each.low for each in facts if each.units and each.low == each.high}):
+        if use == "label" and is_scale({each.low for each in facts if each.units and each.low == each.high}):
             return []
         suspects = [set(self._suspects(each, use)) for each in facts]
         asked: dict[Test, set[Any]] = defaultdict(set)
@@ -381,7 +381,7 @@ def _is_whole(value: Any) -> bool:
     return _is_number(value) and math.isfinite(value) and value % 1 == 0
 
 
-def _is_scale(values: set[Any]) -> bool:
+def is_scale(values: set[Any]) -> bool:
     """Whole numbers in even steps, such as months, decades or clusters, are no one's own values."""
     if not all(map(_is_whole, values)):
         return False

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from codeagent_jupyter import ToolError
+from codeagent_jupyter.shield.cleaning import CHECKED
 from codeagent_jupyter.shield.disclosure import fits, moments
 from codeagent_jupyter.shield.disclosure.checker import with_checker
 from codeagent_jupyter.shield.disclosure.findings import HELD
@@ -79,7 +80,7 @@ def test_every_method_gives_an_ordinary_fit_whole(ask_trial):
     assert ORDINARY.keys() == METHODS.keys() - {"kaplan_meier"}
     for method, formula in ORDINARY.items():
         told, bare = (fit(ask_trial, "SELECT * FROM trial", method, formula, bare=b) for b in (False, True))
-        assert (told.value, told.artifacts, told.full) == (bare.value, bare.artifacts, None)
+        assert (told.value, told.artifacts, told.full) == (f"{bare.value}\n{CHECKED}", bare.artifacts, None)
 
 
 def test_penguins_pass_although_two_lack_values(ask_frames):
