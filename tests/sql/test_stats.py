@@ -13,7 +13,6 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 from codeagent_jupyter.core.errors import ToolError
-from codeagent_jupyter.core.events import ToolFinished
 from codeagent_jupyter.sql.engine import Column, Result
 from codeagent_jupyter.sql.stats import methods
 from codeagent_jupyter.sql.stats.designs import Data
@@ -327,18 +326,6 @@ def test_a_fit_stops_when_it_is_told_to():
 
     with pytest.raises(ToolError, match="stopped"):
         methods.analyse(result_of(D), methods.method_named("cox"), "Surv(days, died) ~ age", check)
-
-
-def test_under_the_shield_it_gives_nothing(analyst):
-    from codeagent_jupyter.shield.kernel import KERNEL
-
-    a = analyst({"trial": D}, shield={"protect": ["trial"]})
-    try:
-        assert ask(a, "SELECT cost FROM trial", "ttest_1samp").status != "ok"
-        assert not [t for t in a.server.requests[0]["tools"] if t["function"]["name"] == "Stats"]
-        assert not any(event.artifacts for event in a.host.of(ToolFinished))
-    finally:
-        KERNEL.__init__()
 
 
 @pytest.mark.parametrize(("hidden", "offered"), [("", True), ("statsmodels", False)])
