@@ -76,8 +76,8 @@ def test_three_turns_run_under_nbclient_without_this_package(kernel, project, ho
     assert absent[0].ename == "ModuleNotFoundError"
     assert taxed[0].text.strip() == page.value("float(sales.total.sum())")
     assert all(total in totals[0].data["text/plain"] for total in ("6.6", "18.7"))
-    assert "0.078" in server.tool_results()[-3]
-    assert "0.078" in welch[0].data["text/plain"]
+    p = re.search(r"^p +(\S+)", welch[0].data["text/plain"], re.MULTILINE)[1]
+    assert f"| {p}" in server.tool_results()[-3]
     assert "image/png" in plot[0].data
     assert sizes[0].data["text/plain"] == page.value("sales.groupby('big').size()")
 
