@@ -24,7 +24,7 @@ from ..core.tools import Access, Arguments, CheckedResult, Shown, Tool, ToolCont
 from ..system.loop import on_caller
 from ..workspace.variables import Workspace
 from .kernel import KERNEL
-from .secrets import MARK, ScrubbedStream, Secrets
+from .secrets import MARK, ScrubbedStream, Secrets, without_secret_columns
 
 if TYPE_CHECKING:
     from .boundaries import Boundaries
@@ -378,6 +378,7 @@ class Guard:
 
     def _redacted(self, result: ToolResult) -> ToolResult:
         self.refresh()
+        result = without_secret_columns(result)
         return replace(
             result,
             value=self.redact(result.value),

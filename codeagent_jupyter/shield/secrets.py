@@ -12,9 +12,12 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
+from ..core.artifacts import Artifact
+from ..core.tools import ToolResult
 from ..system.keyboard import TYPED, note_typed_passwords
 from ..workspace.texts import NamespaceTexts
 from .credentials import MARK as MARK
@@ -39,6 +42,7 @@ _SHORTEST = 8
 # A secret that was cut short, as pandas does in a cell, is known by this many leading characters.
 _HEAD = 20
 _ELLIPSIS = re.compile(r"…|\.\.\.")
+_NUMBER_OR_DATE = re.compile(r"[\d\s.,:/+%TZ-]+")
 _JSON_STRING = re.compile(r'("[\w-]{1,64}": ?)?("(?:[^"\\]++|\\.)*+")')
 # Each costs a pass over every text. One that is forgotten is still removed wherever it is recognised.
 _MOST_FOUND = 300
@@ -66,6 +70,7 @@ class Secrets:
         self._for_children: dict[str, str] = {}
         self._given: set[str] = set()
         self._found: dict[str, tuple[str, ...]] = {}
+        self._in_frames: dict[str, tuple[str, ...]] = {}
         self._forms: tuple[str, ...] = ()
         self._passed: dict[int, int] = {}
         self._ordinary_names: dict[object, int] = {}
@@ -99,7 +104,7 @@ class Secrets:
     def known(self) -> frozenset[str]:
         """Every value learned so far, for a worker process to keep from its model too."""
         with self._lock:
-            return frozenset({*self._given, *self._found})
+            return frozenset({*self._given, *self._found, *self._in_frames})
 
     def scrub_json(self, value: Any) -> Any:
         """A copy of a JSON value, with every string scrubbed."""
@@ -178,20 +183,24 @@ class Secrets:
                 found += [] if os.path.isabs(text) and os.path.isdir(text) else [text.strip()]
             elif len(text) >= 12:
                 found += filter(_is_distinctive, _credentials_in(text))
-        self._learn(given=typed, found=found)
+        columns = self._texts.new_columns(_names_a_secret)
+        in_frames = [value for column in columns for value in _column_secrets(*column)]
+        self._learn(given=typed, found=found, in_frames=filter(_is_distinctive, in_frames))
 
-    def _learn(self, *, given: Iterable[str] = (), found: Iterable[str] = ()) -> None:
-        """What is `given` is kept for good, and of what is `found`, the latest."""
+    def _learn(
+        self, *, given: Iterable[str] = (), found: Iterable[str] = (), in_frames: Iterable[str] = ()
+    ) -> None:
+        """What is `given` is kept for good, and of the rest, the latest. A frame's crowd out no others."""
         with self._lock:
             lasting = {v for v in given if len(v) >= 4 and v not in self._given and not _is_stock(v)}
             known = self._given | lasting
             new = [v for v in dict.fromkeys(found) if v not in self._found and v not in known]
-            if not (lasting or new):
+            cells = [v for v in in_frames if v not in self._in_frames]
+            if not (lasting or new or cells):
                 return
             self._given = known
-            self._found |= {value: _spellings(value) for value in new[-_MOST_FOUND:]}
-            self._found = dict(list(self._found.items())[-_MOST_FOUND:])
-            spellings = [*self._found.values(), *map(_spellings, known)]
+            self._found, self._in_frames = _latest(self._found, new), _latest(self._in_frames, cells)
+            spellings = [*self._found.values(), *self._in_frames.values(), *map(_spellings, known)]
             self._forms = tuple({form for forms in spellings for form in forms})
             self.version += 1
 
@@ -209,16 +218,8 @@ class Secrets:
                 spans += _cut_ends(form, text)
         for pattern in self._beside_name.values():
             spans += (match.span(1) for match in pattern.finditer(text))
-        if not spans:
-            return spans
-        merged: list[Span] = []
         # With the marks, so that a value that is part of one changes nothing.
-        for start, end in sorted([*spans, *_occurrences(MARK, text)]):
-            if merged and start < merged[-1][1]:
-                merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
-            else:
-                merged.append((start, end))
-        return merged
+        return _merged([*spans, *_occurrences(MARK, text)]) if spans else spans
 
     def _unfinished(self, text: str) -> int:
         """Where a secret may have begun that the next piece of a stream would finish; else the length."""
@@ -258,6 +259,51 @@ class ScrubbedStream:
         self._passed, self._held = text[max(0, cut - _STREAM_CONTEXT) : cut], text[cut:]
         if cut > done:
             self._write(_marked(text, spans, done, cut))
+
+
+def without_secret_columns(result: ToolResult) -> ToolResult:
+    """The cells under a heading such as `password` go from each table, and from the text that tells of it."""
+    cells: set[str] = set()
+
+    def masked(shown: Artifact) -> Artifact:
+        if shown["kind"] != "table":
+            return shown
+        rows = shown["payload"]["rows"]
+        for at, column in enumerate(shown["payload"]["columns"]):
+            if _names_a_secret(column["name"]):
+                cells.update(found := _column_secrets(column["name"], [row[at] for row in rows]))
+                rows = [[*row[:at], MARK, *row[at + 1 :]] if row[at] in found else row for row in rows]
+        return {**shown, "payload": {**shown["payload"], "rows": rows}}
+
+    artifacts = tuple(map(masked, result.artifacts))
+    if not cells:
+        return result
+    text = result.value
+    spans = _merged(span for cell in cells for form in _spellings(cell) for span in _occurrences(form, text))
+    return replace(result, value=_marked(text, spans, 0, len(text)), artifacts=artifacts)
+
+
+def _column_secrets(name: str, cells: Iterable[object]) -> list[str]:
+    """None in a column of words, numbers or dates alone, such as a survey's answers to `reuse_password`."""
+    texts = [cell for cell in cells if isinstance(cell, str) and is_credential(name, cell)]
+    return (
+        texts if any(_is_distinctive(text) and not _NUMBER_OR_DATE.fullmatch(text) for text in texts) else []
+    )
+
+
+def _latest(known: dict[str, tuple[str, ...]], new: list[str]) -> dict[str, tuple[str, ...]]:
+    spelled = known | {value: _spellings(value) for value in new[-_MOST_FOUND:]}
+    return dict(list(spelled.items())[-_MOST_FOUND:])
+
+
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start < merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return merged
 
 
 def _marked(text: str, spans: list[Span], position: int, stop: int) -> str:

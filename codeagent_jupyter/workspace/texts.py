@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import compress, islice
 from operator import not_
@@ -15,12 +15,15 @@ from typing import Any
 # How far a look goes: variables at each end, levels, a dict's entries, a list's items, and values in all.
 _ENDS, _DEPTH, _ENTRIES, _ITEMS, _VALUES = 500, 5, 200, 10, 5_000
 _LONGEST = 20_000
+# Of a frame: its first columns, and the rows at each end, which are all that printing it shows.
+_COLUMNS, _ROWS = 1_000, 30
 
 # Read through `type` itself, because a metaclass can turn either into a property.
 _ANCESTORS, _MEMBERS = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
 # By id, since hashing a class calls its metaclass.
 _NO_TEXT = frozenset(map(id, (int, float, bool, complex, type(None), FunctionType, set, range)))
 _NO_SETTINGS = frozenset({"numpy", "pandas", "polars", "matplotlib", "torch", "IPython", "codeagent_jupyter"})
+_FRAMES = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "Table"}
 _IPYTHONS = re.compile(r"In|Out|_+|_[iod]h|_i+|_i?\d+|__\w+__")
 _LIKE_A_SETTING = re.compile(r"pass|pw|secret|token|key|auth|cred|conf|cfg|env|url|uri|dsn|conn|密")
 
@@ -31,6 +34,7 @@ class NamespaceTexts:
     def __init__(self, namespace: dict[str, Any]) -> None:
         self._namespace = namespace
         self._seen: set[int] = set()
+        self._seen_columns: set[int] = set()
         self._cells = 0
         self._chosen: tuple[object, list[str]] = (None, [])
 
@@ -54,6 +58,18 @@ class NamespaceTexts:
                 self._seen.add(mark)
                 if mark not in before or pair[0] in names:
                     yield pair
+
+    def new_columns(self, wanted: Callable[[str], bool]) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """The texts at each end of a frame's column with a `wanted` name, if the last look saw others."""
+        before, self._seen_columns = self._seen_columns, set()
+        # Not subclasses, whose methods may be the user's.
+        libraries = {id(getattr(sys.modules.get(name), cls, None)): name for name, cls in _FRAMES.items()}
+        for frame in [value for _, value in self._variables(()) if id(type(value)) in libraries]:
+            with suppress(Exception):  # Another thread may be changing it.
+                for column in list(_columns(frame, libraries[id(type(frame))], wanted)):
+                    self._seen_columns.add(mark := hash(column))
+                    if mark not in before:
+                        yield column
 
     def _values(self, names: Collection[str]) -> Iterator[tuple[str, str]]:
         """The shallowest first, so that a large collection cannot crowd them out."""
@@ -116,6 +132,18 @@ def _contents(name: str, value: Any) -> Iterable[tuple[Any, Any]]:
     if cls is ModuleType:
         return _constants(vars(value))
     return () if _package(cls) in _NO_SETTINGS else _attributes(value)
+
+
+def _columns(
+    frame: Any, library: str, wanted: Callable[[str], bool]
+) -> Iterator[tuple[str, tuple[str, ...]]]:
+    labels = (frame.column_names if library == "pyarrow" else frame.columns)[:_COLUMNS]
+    for position, label in enumerate(labels.tolist() if library == "pandas" else labels):
+        if type(label) is str and wanted(label):
+            column = frame.iloc[:, position].iloc if library == "pandas" else frame[label]
+            ends = (column[:_ROWS], column[-_ROWS:])
+            cells = (cell for end in ends for cell in (end.to_pylist() if library == "pyarrow" else end))
+            yield label, tuple(text for text in cells if type(text) is str and len(text) <= _LONGEST)
 
 
 def _fields(name: str, value: Any) -> Iterable[tuple[Any, Any]]:

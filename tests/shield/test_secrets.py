@@ -6,6 +6,9 @@ import sys
 import time
 import types
 
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pydantic
 import pytest
 import sqlalchemy
@@ -15,6 +18,7 @@ from codeagent_jupyter.core.events import ToolFinished, to_json
 from codeagent_jupyter.shield.secrets import MARK, ScrubbedStream, Secrets
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import calls, says
+from tests.support.queries import Analyst
 from tests.support.turns import take
 
 TOKEN = "ghx_9f8e7d6c5b4a39281706f5e4d3c2b1a0"
@@ -288,3 +292,43 @@ def test_a_process_that_outlives_the_call_prints_no_secret(server, project, capf
         time.sleep(0.01)
         printed += capfd.readouterr().out
     assert f"echoed {MARK}" in printed
+
+
+def accounts():
+    passwords = [f"Tr0ub-{n}-x" for n in range(200)]
+    passwords[1], passwords[90:110] = "dragon", ["Shared-9z"] * 20
+    return {"user": [f"user{n}" for n in range(200)], "Password": passwords}
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_password_column_is_in_no_table_that_a_tool_gives(server, project, home, frame):
+    pd.DataFrame(accounts()).to_csv("accounts.csv", index=False)
+    analyst = Analyst(server, {"accounts": frame(accounts())}, allow=["RunPython"])
+    told = [
+        analyst.describe("accounts"),
+        analyst.describe("accounts.csv"),
+        *analyst.queries(["SELECT * FROM accounts", "FROM 'accounts.csv' OFFSET 50"]),
+        *analyst.calls([("RunPython", {"code": "accounts[95:125]"})]),
+    ]
+    assert all([each.rows[1][-2][:4], each.rows[1][-1]] == ["user", MARK] for each in told)
+    seen = json.dumps([server.requests, [path.read_text() for path in home.rglob("*.jsonl")]])
+    assert "user120" in seen and not any(part in seen for part in ("Tr0ub", "dragon", "Shared-9z"))
+
+
+def test_a_printed_frame_loses_its_passwords_and_crowds_out_no_other_secret():
+    namespace = {"db_password": "Made-up-4242"}
+    secrets = Secrets(namespace=namespace)
+    for number in range(8):
+        frame = namespace[f"part{number}"] = pd.DataFrame(
+            {"api_key": [f"k{number}x{n:09}" for n in range(99)]}
+        )
+        secrets.refresh()
+        assert f"k{number}x" not in secrets.scrub(f"{frame} {frame.iloc[3]} {frame.api_key.tolist()[-1]}")
+    assert secrets.scrub("it is Made-up-4242") == f"it is {MARK}"
+
+
+def test_columns_that_are_only_about_passwords_pass(server, project):
+    row = {"reuse_password": "Sometimes", "changed_password": "2024-01-31", "pwd": 12345, "token": "##ing"}
+    analyst = Analyst(server, {"survey": pd.DataFrame([row])})
+    assert analyst.query("FROM survey").rows == [list(row.values())]
+    assert "Sometimes (1)" in analyst.describe("survey").text

@@ -43,7 +43,7 @@ def describe(
     value = variables[name]
     heading = f"{name}: {shape(value)}"
     if (data := plain_data(value)) is not None:
-        return _data(name, heading, data, search)
+        return _data(name, heading, data, search, redact)
     return text_result("\n".join([heading, *_contents(name, value, redact)]))
 
 
@@ -56,7 +56,7 @@ def _unknown(name: str, variables: Mapping[str, Any]) -> str:
     return problem + (f"Defined variables: {listing(known, 30)}." if known else "None is defined yet.")
 
 
-def _data(name: str, heading: str, data: Any, search: str) -> ToolResult:
+def _data(name: str, heading: str, data: Any, search: str, redact: Callable[[str], str]) -> ToolResult:
     others: list[str] = []
     if is_frame(data) and (search or data.shape[1] > MOST_DESCRIBED):
         data, others = _narrowed(data, search)
@@ -67,6 +67,8 @@ def _data(name: str, heading: str, data: Any, search: str) -> ToolResult:
     columns = [column for column in page.columns if not column.index]
     lines = [heading, *others, "Columns:"]
     for column, summary in zip(columns, summarize(data, len(columns)), strict=True):
+        if any(isinstance(cell, str) and redact(cell) != cell for cell in column.cells):
+            summary = "holds secrets"  # Its commonest values may be ones that are not known as such.
         lines.append(f"- {label_text(column.label, by_type)} ({column.type}){summary and ': '}{summary}")
     if page.total_rows and columns:
         lines += ["First rows:", *row_lines(page, by_type)]
