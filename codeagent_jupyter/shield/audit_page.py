@@ -52,6 +52,7 @@ _RULES = (
     "A label is shared by at least k people, and is never an identifier.",
     "No figure is given over a set of people that differs by fewer than k from one already released.",
     "A statistical model has at least 10 residual degrees of freedom, and no term for fewer than k people.",
+    "A fit can tell how many rows lack a value, even if fewer than k do. DescribeData's counts are rounded.",
     "Prompts, replies and every request are also searched for identifiers and rows.",
 )
 _AS_SENT = (

@@ -140,7 +140,7 @@ def _time(value: float, group: Group, people: Sequence[Array], k: int) -> tuple[
 
 def _inner_range(values: Array, people: Sequence[Array], k: int) -> tuple[float, float] | None:
     """The k-th person's value from each end."""
-    order, lows, highs = np.argsort(values), [], []
+    order, lows, highs = np.argsort(values), list[float](), list[float]()
     for owners in people:
         if len(np.unique(owners)) < 2 * k - 1:
             return None

@@ -171,8 +171,8 @@ class _Implied:
     def verdict(self, people: Sequence[Array], k: int) -> Verdict:
         data, design = self._data, self._design
         parts: dict[bytes, dict[str, None]] = {}
-        for rows, names in _parts(data, design):
-            parts.setdefault(rows.tobytes(), {}).update(dict.fromkeys(names))
+        for rows, columns in _parts(data, design):
+            parts.setdefault(rows.tobytes(), {}).update(dict.fromkeys(columns))
         selected = _without_null_tests(self._tree)
         for names in parts.values():
             for labels, figures in self._groupings(list(names)):
