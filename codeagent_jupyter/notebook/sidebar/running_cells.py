@@ -101,7 +101,10 @@ class CellRunner:
         call, summary = f"{event.call_id}-{number}", event.withheld or _UNCHECKED
         whole = ToolResult(run.result().value, displays=tuple(map(_as_display, outputs)))
         held = WITHHELD_RESULTS.add(WithheldResult(call, event.name, summary, whole, ToolResult(""), save))
-        card = ToolFinished(call, event.name, "ok", event.value, withheld=summary, held=held)
+        failed = any(each["output_type"] == "error" for each in outputs)
+        card = ToolFinished(
+            call, event.name, "error" if failed else "ok", event.value, withheld=summary, held=held
+        )
         mark_widgets(card)
         key, output = cell_output(card, lambda _: outputs)
         self._channel.send_withheld([key])

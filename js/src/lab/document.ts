@@ -155,6 +155,7 @@ export function perform(panel: NotebookPanel, request: Action): unknown {
     }
     kept.set(cell.id, cell.toJSON());
     asOneStep(model.sharedModel, () => model.sharedModel.deleteCell(index));
+    reveal(panel, Math.max(index - 1, 0));
     return { after: all[index - 1]?.id ?? "" };
   } else if (!isCode(cell)) {
     throw new Error("changed");

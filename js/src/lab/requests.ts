@@ -29,6 +29,7 @@ class Requests {
   /** The version of each edit and run that this page has. */
   private has: Record<string, number> = {};
   private catchingUp = -Infinity;
+  private marked = "";
 
   constructor(private readonly context: NotebookPanel["context"]) {
     const session = context.sessionContext;
@@ -54,8 +55,14 @@ class Requests {
     });
   }
 
-  /** The kernel need not give these again: they are in the file, or the user has discarded them. */
-  settle(has = this.has): void {
+  /** What was not saved is discarded. The kernel is told when the notebook is next opened. */
+  close(): void {
+    if (this.marked && sessionStorage.getItem(this.marked))
+      sessionStorage.setItem(this.marked, JSON.stringify(this.has));
+  }
+
+  /** The kernel need not give these again. */
+  private settle(has = this.has): void {
     if (Object.keys(has).length) this.link.send({ type: "saved", has });
   }
 
@@ -70,8 +77,10 @@ class Requests {
   }
 
   private rejoin(): void {
-    if (!sessionStorage.getItem(this.mark)) return;
+    const discarded = sessionStorage.getItem(this.mark);
+    if (!discarded) return;
     this.link.hello(false);
+    this.settle(JSON.parse(discarded));
     this.catchingUp = -Infinity;
     this.catchUp();
   }
@@ -93,8 +102,9 @@ class Requests {
     const panel = [...this.views].find(({ isVisible }) => isVisible) ?? [...this.views][0];
     if (!panel) return;
     const { id } = request;
+    this.marked = this.mark;
     if (!sessionStorage.getItem(this.mark)) {
-      sessionStorage.setItem(this.mark, "yes");
+      sessionStorage.setItem(this.mark, "{}");
       this.link.hello(false);
     }
     if (request.action === "restore") {
@@ -219,7 +229,7 @@ export function requestsOf(panel: NotebookPanel): Requests {
     requests.views.add(panel);
     panel.disposed.connect(() => {
       requests.views.delete(panel);
-      if (!requests.views.size) requests.settle();
+      if (!requests.views.size) requests.close();
     });
   }
   return requests;
