@@ -78,6 +78,10 @@ def as_text(sql: str, dialect: str) -> str:
     return f"quote({sql})" if dialect == "sqlite" else f"CAST({sql} AS TEXT)"
 
 
+def cast(sql: str, type_name: str) -> str:
+    return f"CAST({sql} AS {type_name})" if type_name else sql
+
+
 def literal(text: str | None, type_name: str, engine: Engine) -> str:
     if engine.dialect == "sqlite":
         return {None: "NULL", "Inf": "9e999", "-Inf": "-9e999"}.get(text, str(text))
@@ -101,7 +105,12 @@ def hashed(columns: Sequence[tuple[str, str]], dialect: str) -> str:
         ]
         return f"CAST(hash({', '.join(values)}) >> 33 AS INTEGER)"
     if dialect == "postgres":
-        return f"(hashtext(concat_ws('|', {', '.join(name for name, _ in columns)})) & {PRIME})"
+        forms = {"number": "hashfloat8(CAST({} AS FLOAT8))"}
+        hashes = [
+            forms.get(type_kind(kind), "hashtext(CAST({} AS TEXT))").format(name) for name, kind in columns
+        ]
+        parts = (f"CAST(coalesce({each}, 0) AS BIGINT) * {2 * at + 1}" for at, each in enumerate(hashes))
+        return f"CAST(({' + '.join(parts)}) & {PRIME} AS INTEGER)"
     terms = (f"{_sqlite_hash(name)} * {_factor(at)} % {PRIME}" for at, (name, _) in enumerate(columns))
     return f"(({' + '.join(terms)}) % {PRIME})"
 

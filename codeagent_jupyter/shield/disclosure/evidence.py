@@ -15,7 +15,7 @@ from sqlglot import exp
 
 from ...core.errors import ToolError
 from ...sql.engine import Engine
-from .dialects import as_number, as_text, literal, raw, run, select, type_kind, types_of
+from .dialects import as_number, as_text, cast, literal, raw, run, select, type_kind, types_of
 from .language import function_of
 from .ledger import BUCKETS, PersonSet
 from .relations import Figure, Grouping, Person, Term, flag, is_present, only_if
@@ -139,7 +139,7 @@ class Evidence:
             group.facts[0][at] = replace(group.facts[0][at], **{name: getattr(found[group.key][0][at], name)})
 
     def _is_one_pass(self) -> bool:
-        return self._engine.dialect == "duckdb" and all(
+        return all(
             figure.aggregate.kind != "distinct"
             and function_of(figure.call).key in _FROM_CELLS
             and (self.series[own[0]].kind == "number" or figure.aggregate.kind == "mean")
@@ -151,7 +151,7 @@ class Evidence:
         [person] = self.grouping.people
         query = self._query(person, exact=False)
         values = [
-            f"CAST({query.figure(function_of(figure.call).key, own[0], self.series[own[0]])} AS {kind})"
+            cast(query.figure(function_of(figure.call).key, own[0], self.series[own[0]]), kind)
             for figure, own, kind in zip(
                 self.grouping.figures, self.own, self.types[len(self._labels) :], strict=False
             )
@@ -161,7 +161,7 @@ class Evidence:
         groups = []
         for facts, cells in self._facts(person, query, []).values():
             *results, rows = (cells[f"result{at}"] for at in range(len(forms)))
-            groups.append(replace(self._group(results, rows or 0), facts=[facts]))
+            groups.append(replace(self._group(results, int(rows or 0)), facts=[facts]))
         return groups
 
     def _forms(self, values: list[str]) -> list[str]:

@@ -36,6 +36,7 @@ ROWS = (
     "The Shield gives figures about groups of people, never rows. Use count, sum, avg, median, min or max, "
     "with GROUP BY for labels. To show the user rows, display them in Python."
 )
+_ROW_CLAUSES = ("from_", "joins", "where")
 _JOIN_INSTEAD = "Compute the figure with GROUP BY in a CTE, and join that."
 _FILLS_NULL = (exp.Coalesce, exp.Case, exp.If, exp.Greatest, exp.Least, exp.Concat, exp.ConcatWs, exp.Is)
 
@@ -57,6 +58,8 @@ class Rewriter:
         self._query, self._protected, self._release = query, protected, release
         self._numbers = itertools.count()
         self._released: dict[int, Relation] = {}
+        # Nodes that are known by their ids, which would be reused once they were gone.
+        self._kept: list[exp.Expr] = []
         self.notes: list[str] = []
 
     def relation(self, node: exp.Expr, outer: Scope | None = None) -> Relation:
@@ -90,6 +93,8 @@ class Rewriter:
                 return self._select(select, Scope(scope.outer))
             if len(scope.people) > 1:
                 raise ToolError("To group by person, join each protected table on the person key.")
+        if scope.people and labels is None and not scope.is_linked:
+            self._broadcast(select, scope)
         is_partial = any(source.is_partial for source in scope.sources.values())
         for clause in after_grouping(select):
             self._subqueries(clause, scope)
@@ -190,8 +195,8 @@ class Rewriter:
                 continue
             if not isinstance(window.this, RANKS):
                 raise ToolError(
-                    "On people's rows, a window must be a rank, or have the person key in its own PARTITION "
-                    f"BY. {_JOIN_INSTEAD}"
+                    "On people's rows, a window must be a rank, an aggregate with no ORDER BY, or have the "
+                    f"person key in its own PARTITION BY. {_JOIN_INSTEAD}"
                 )
             if isinstance(window.this, exp.RowNumber | exp.Ntile) and not window.args.get("alias"):
                 order = window.args.get("order") or exp.Order(expressions=[])
@@ -259,9 +264,32 @@ class Rewriter:
 
     def _group(self, select: exp.Select, scope: Scope, labels: list[exp.Expr]) -> None:
         """Have the grouping judged, and make `select` read what was released."""
+        calls = list(dict.fromkeys(call for part in after_grouping(select) for call in aggregates_in(part)))
+        grouping = self._grouping(select, scope, labels, calls)
+        sets = tuple(tuple(map(labels.index, each)) for each in grouping_sets(select))
+        released = self._released_as(replace(grouping, sets=sets))
+        if not released.relation.is_whole and not sets and not select.args.get("having"):
+            self._totals(
+                select, replace(grouping, labels=[]), dict(zip(calls, grouping.figures, strict=True))
+            )
+        for key in _ROW_CLAUSES:
+            select.set(key, None)
+        names = dict(zip((each.copy() for each in (*labels, *calls)), released.relation.columns, strict=True))
+        for part in after_grouping(select):
+            substitute(part, names, released.source.alias)
+        for column in (each for part in after_grouping(select) for each in part.find_all(exp.Column)):
+            if column.table in scope.sources and any(column is each for each in free_columns(select)):
+                raise ToolError(f"{column.name:.80} must be in GROUP BY, or inside an aggregate.")
+        having = select.args.pop("having", None)
+        select.set("group", None)
+        select.set("from_", exp.From(this=released.source))
+        select.set("where", having and exp.Where(this=having.this))
+
+    def _grouping(
+        self, select: exp.Select, scope: Scope, labels: list[exp.Expr], calls: list[exp.Expr]
+    ) -> Grouping:
         if free_columns(select):
             raise ToolError(f"That subquery would give each row a figure of its own. {_JOIN_INSTEAD}")
-        calls = list(dict.fromkeys(call for part in after_grouping(select) for call in aggregates_in(part)))
         # Copies, since a subquery inside is rewritten, and the originals must still be found.
         nodes: list[exp.Expr] = [exp.paren(each) for each in (*labels, *calls)]
         for node in nodes:
@@ -278,28 +306,41 @@ class Rewriter:
             _figure(node.this, _name_of(call), scope)
             for call, node in zip(calls, nodes[len(labels) :], strict=True)
         ]
-        rows = exp.Select(**{key: select.args.pop(key, None) for key in ("from_", "joins", "where")})
+        copy = select.copy()
+        rows = exp.Select(**{key: copy.args.get(key) for key in _ROW_CLAUSES})
         inner = (each for node in (rows, *nodes) for each in node.find_all(exp.Select))
         if any(each.meta.get("table") and not each.meta.get("is_followed") for each in inner):
             raise ToolError("The Shield could not follow a subquery in that place. Put it in a CTE.")
-        sets = tuple(tuple(map(labels.index, each)) for each in grouping_sets(select))
-        released = self._released_as(Grouping(rows, scope.people, traced, figures, sets))
-        if not released.relation.is_whole and not sets and not select.args.get("having"):
-            self._totals(select, Grouping(rows, scope.people, [], []), dict(zip(calls, figures, strict=True)))
-        names = dict(zip((each.copy() for each in (*labels, *calls)), released.relation.columns, strict=True))
-        for part in after_grouping(select):
-            substitute(part, names, released.source.alias)
-        for column in (each for part in after_grouping(select) for each in part.find_all(exp.Column)):
-            if column.table in scope.sources and any(column is each for each in free_columns(select)):
-                raise ToolError(f"{column.name:.80} must be in GROUP BY, or inside an aggregate.")
-        having = select.args.pop("having", None)
-        select.set("group", None)
-        select.set("from_", exp.From(this=released.source))
-        select.set("where", having and exp.Where(this=having.this))
+        self._kept += nodes
+        return Grouping(rows, scope.people, traced, figures)
+
+    def _broadcast(self, select: exp.Select, scope: Scope) -> None:
+        """A window that gives each row its group's figure gives it the released one."""
+        for window in [each for part in after_grouping(select) for each in own_nodes(part)]:
+            if not isinstance(window, exp.Window) or not aggregates_in(window.this.copy()):
+                continue
+            labels = window.args.get("partition_by") or []
+            if len(list(window.iter_expressions())) > len(labels) + 1 or any(map(scope.is_key, labels)):
+                continue
+            window.replace(self._looked_up(self._grouping(select, scope, labels, [window.this]), labels))
+
+    def _looked_up(self, grouping: Grouping, labels: list[exp.Expr]) -> exp.Subquery:
+        """A subquery for the one figure of the group that has these labels."""
+        released = self._released_as(grouping)
+        *own, figure = (
+            exp.column(name, released.source.alias, quoted=True) for name in released.relation.columns
+        )
+        inner = exp.Select(
+            expressions=[exp.alias_(figure, figure.name)], from_=exp.From(this=released.source)
+        )
+        for column, label in zip(own, labels, strict=True):
+            inner.where(exp.NullSafeEQ(this=column, expression=exp.paren(label)), copy=False)
+        return exp.Subquery(this=inner)
 
     def _released_as(self, grouping: Grouping) -> Released:
         released = self._release(grouping)
         self._released[id(released.source)] = released.relation
+        self._kept.append(released.source)
         return released
 
     def _totals(self, select: exp.Select, whole: Grouping, figures: dict[exp.Expr, Figure]) -> None:
@@ -311,11 +352,7 @@ class Rewriter:
             if figure is None or len(list(window.iter_expressions())) > 1:
                 continue
             if figure.aggregate.kind == "count" or isinstance(function_of(figure.call), exp.Sum):
-                total = self._released_as(replace(whole, figures=[figure]))
-                [name] = total.relation.columns
-                inner = exp.select(exp.alias_(exp.column(name, total.source.alias, quoted=True), name))
-                inner.set("from_", exp.From(this=total.source))
-                window.replace(exp.Subquery(this=inner))
+                window.replace(self._looked_up(replace(whole, figures=[figure]), []))
 
     def _combined(self, node: exp.SetOperation, outer: Scope | None) -> Relation:
         left, right = (self.relation(side, outer) for side in (node.this, node.expression))

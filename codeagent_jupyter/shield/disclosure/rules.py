@@ -318,7 +318,10 @@ class Rules:
             for key, each in _pooled(held).items()
             if 0 < (each.row_count if people[key[0]].is_unique else each.fewest_people) < self._k
         ]
-        is_exposed = len(held) == 1 or bool(lacking)
+        filled = [
+            cell for cell in held if not cell.sets or any(each.row_count for each in cell.sets.values())
+        ]
+        is_exposed = len(filled) == 1 or bool(lacking)
         for (_, _, topic), each in _pooled(shown).items() if len(shown) > 1 else ():
             if self._is_near(topic, each) and not self._are_released(shown):
                 is_exposed = True
@@ -358,7 +361,6 @@ def _is_flag(facts: Facts, nonzero_rows: int) -> bool:
 
 
 def _is_dominated(facts: Facts) -> bool:
-    # With NaN or infinity the comparison is false, and so is the figure.
     return facts.total > 0 and facts.top_two >= DOMINANT_SHARE * facts.total
 
 

@@ -109,6 +109,7 @@ class FactsQuery:
         if function != "avg":
             return total
         rows = self._rows(f"{self._sign(value, series)} IS NOT NULL")
+        total += " * 1.0" * (self._dialect == "sqlite")
         return f"{total} / {self._total(f'rows{at}', 'sum', rows)}"
 
     def over(self, rows: exp.Select, where: str) -> exp.Select:

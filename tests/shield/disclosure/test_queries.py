@@ -25,6 +25,7 @@ SELECT 'F' AS s, avg(age) FROM patients WHERE sex = 'F' UNION ALL SELECT 'all', 
 SELECT avg(x) FROM (SELECT bmi AS x FROM patients UNION ALL SELECT fee FROM visits) t
 WITH m AS (SELECT sex, avg(bmi) AS b FROM patients GROUP BY sex) SELECT count(*) FROM patients JOIN m USING (sex) WHERE bmi > b
 SELECT substr(CAST(admitted AS TEXT), 1, 7) AS m, sum(count(*)) OVER (ORDER BY substr(CAST(admitted AS TEXT), 1, 7)) FROM patients GROUP BY 1 ORDER BY 1
+SELECT count(*) FROM (SELECT bmi - avg(bmi) OVER (PARTITION BY sex) AS d, avg(age) OVER () AS a FROM patients) t WHERE d > a / 20
 SELECT * FROM wards ORDER BY ward
 """.strip().splitlines()  # noqa: E501
 
@@ -73,8 +74,10 @@ def test_a_large_table_gives_the_same_in_one_pass(ask_frames, monkeypatch):
     [
         ("SELECT * FROM patients", "never rows"),
         ("SELECT pid, avg(fee) FROM visits GROUP BY pid", "never rows"),
-        ("SELECT max(age) OVER () FROM patients LIMIT 1", "window"),
-        ("SELECT avg(top) FROM (SELECT max(age) OVER () AS top FROM patients)", "window"),
+        ("SELECT max(age) OVER () FROM patients LIMIT 1", "never rows"),
+        ("SELECT avg(top) FROM (SELECT first_value(age) OVER () AS top FROM patients)", "one person's value"),
+        ("SELECT avg(top) FROM (SELECT max(age) OVER (ORDER BY pid) AS top FROM patients)", "window"),
+        ("SELECT avg(m) FROM (SELECT avg(age) OVER (PARTITION BY ward) AS m FROM patients)", "held back"),
         ("SELECT (SELECT age FROM patients ORDER BY age DESC LIMIT 1)", "subquery"),
         ("SELECT (SELECT max(p.age)) FROM patients p", "own columns"),
         ("SELECT floor FROM wards WHERE ward IN (SELECT ward FROM patients WHERE age > 100)", "person key"),
@@ -123,6 +126,12 @@ def test_having_order_and_limit_see_only_what_is_released(ask):
     assert ask.rows("SELECT sex FROM patients GROUP BY sex HAVING max(age) > 100") == []
     assert ask.rows("SELECT ward FROM patients GROUP BY ward ORDER BY ward DESC LIMIT 1") == [("D",)]
     assert ask.rows("SELECT floor FROM wards WHERE floor + 100 = (SELECT max(age) FROM patients)") == []
+
+
+def test_a_window_gives_each_row_the_released_figure(ask, frames):
+    release = ask("SELECT avg(top) FROM (SELECT max(age) OVER () AS top FROM patients) t")
+    assert release.told.rows == [(int(frames["patients"].age.nlargest(5).iloc[-1]),)]
+    assert release.true.rows == [(103,)]
 
 
 def test_what_is_computed_from_a_held_figure_is_held_and_never_wrong(ask):

@@ -153,6 +153,11 @@ def test_a_hidden_group_takes_another_with_it_for_good(ask):
     assert ask.value("SELECT count(*) FROM patients WHERE ward = 'A'") is None
 
 
+def test_a_group_with_no_values_takes_no_other_with_it(ask):
+    rows = ask.rows("SELECT sex, avg(CASE WHEN sex = 'F' THEN bmi END) FROM patients GROUP BY 1 ORDER BY 1")
+    assert [mean is None for _, mean in rows] == [False, True]
+
+
 def test_no_line_of_a_crosstab_has_just_one_hidden_cell(ask):
     rows = ask.rows("SELECT ward, sex, count(*) FROM patients GROUP BY 1, 2")
     held = [(ward, sex) for ward, sex, count in rows if count is None]
