@@ -27,7 +27,7 @@ _REFUSED: dict[str, tuple[type[exp.Expr], ...]] = {
     "a script or custom operator": (exp.QueryTransform, exp.Operator),
 }
 # Functions that may stand for a table, since they make rows from their arguments alone.
-_ROW_MAKERS = frozenset(
+ROW_MAKERS = frozenset(
     {
         *("range", "generate_series", "generate_subscripts", "unnest", "flatten", "stack", "inline"),
         *("explode", "explode_outer", "posexplode", "string_to_table", "regexp_split_to_table"),
@@ -148,7 +148,7 @@ def _check_table(table: exp.Expr, dialect: str) -> None:
     if isinstance(table, exp.Table) and isinstance(inner, exp.Identifier):
         return
     name = generate(inner, dialect).partition("(")[0].lower() if isinstance(inner, exp.Func) else ""
-    if name in _ROW_MAKERS:
+    if name in ROW_MAKERS:
         return
     if dialect == "duckdb" and isinstance(table, exp.Table) and name.removesuffix("_auto") in _FILE_READERS:
         path, *options = inner.iter_expressions()

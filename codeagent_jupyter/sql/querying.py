@@ -13,7 +13,7 @@ from .checking import CheckedQuery, check
 from .engine import Engine, Result, engine_errors
 from .kinds import is_database, kind_of
 from .parsing import parse, references
-from .sources import Source, databases, local_source, may_be_local, named_source, no_source
+from .sources import Source, databases, local_source, may_be_local, named_source, no_source, with_views
 from .stopping import Cancellation, stoppable
 
 T = TypeVar("T")
@@ -41,7 +41,9 @@ def plan(sql: str, source: str | None, variables: Mapping[str, Any], files: Iter
     """
     if source and is_database(source, variables):
         named = named_source(source, variables)
-        return QueryPlan(parse(sql, named.dialect), named)
+        tree = parse(sql, named.dialect)
+        tables = [node.name for node, cte in references(tree) if cte is None]
+        return QueryPlan(tree, with_views(named, source, variables.get(source), tables))
     tree = parse(sql, "duckdb")
     names = _table_names(tree)
     # Models often give the frame or file as the source too, which does no harm.

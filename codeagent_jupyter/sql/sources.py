@@ -5,9 +5,9 @@ from __future__ import annotations
 import importlib
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from types import ModuleType
@@ -80,6 +80,21 @@ def named_source(name: str, variables: Mapping[str, Any]) -> Source:
         return _opener("duck" if dialect == "duckdb" else "sqlite", "on_file", path)(cancellation)
 
     return Source(dialect, open_file, lambda: (_file(path),))
+
+
+def with_views(source: Source, name: str, value: Any, tables: Sequence[str]) -> Source:
+    """The source of a query on those tables, which in DuckDB may be views of files."""
+    if _library(connection := _driver(value)) != "duckdb":
+        return source
+    from .engines.duck import definitions
+    from .views import view_reads
+
+    def reads() -> tuple[DataRead, ...]:
+        with engine_errors():
+            defined = definitions(connection)
+        return tuple(dict.fromkeys([*source.reads, *view_reads(name, tables, defined)]))
+
+    return replace(source, find_reads=reads)
 
 
 def local_source(names: Iterable[str], variables: Mapping[str, Any], used: Iterable[str] = ()) -> Source:

@@ -4,6 +4,7 @@ import sqlite3
 
 import duckdb
 import pandas as pd
+import polars as pl
 import pytest
 import sqlalchemy
 
@@ -103,6 +104,44 @@ def test_a_file_outside_the_project_or_of_secrets_asks_as_read_does(analyst, pro
     assert asking.query("from '../pay.csv'").rows == asking.query("select pay from '../pay.csv'").rows
     assert len(asking.questions) == 5
     assert analyst(allow=["Read"]).query("from '../pay.csv'").rows == [[4321]]
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "create view v as from 'hr/pay.csv'",
+        "create temp view v as from read_csv(['open.csv', 'hr/pay.csv'], header = true)",
+        "create view a as from read_csv_auto('*/p*.csv'); create view V as select (select max(pay) from A)",
+        "create macro top() as (select max(pay) from 'hr/pay.csv'); create view v as select top()",
+        "create macro paid() as table from 'hr/pay.csv'; create view v as from paid()",
+        "create macro paid(path) as table from read_csv(path); create view v as from paid('hr/pay.csv')",
+        "create view v as from read_csv('hr/' || 'pay.csv')",
+        "create view v as from 'hr/pay.csv'; begin",
+    ],
+)
+def test_a_view_opens_no_file_that_is_closed(analyst, project, setup):
+    (project / "hr").mkdir()
+    for path in ("hr/pay.csv", "open.csv"):
+        PAY.to_csv(path, index=False)
+    lake = duckdb.connect().register("frame", PAY)
+    lake.read_csv("open.csv").create_view("fine")
+    lake.execute(f"create view both_ as from fine, frame, range(1); {setup}")
+    closed, fine = analyst({"lake": lake}, deny=["Read(hr/**)"]).queries(["from main.v", "from fine"], "lake")
+    assert closed.status == "denied" and fine.rows == [[4321]]
+    asking = analyst({"lake": lake}, allow=["Query"])
+    assert asking.query("from v", "lake").rows[0] == [4321]
+    if "begin" not in setup:
+        assert analyst({"lake": lake}).query("from both_", "lake").rows == [[4321, 4321, 0]]
+
+
+def test_describing_a_polars_scan_opens_nothing_until_it_is_allowed_once(analyst):
+    PAY.to_csv("pay.csv", index=False)
+    asking = analyst({"gone": pl.scan_csv("gone.csv"), "pay": pl.scan_csv("pay.csv")})
+    assert asking.describe("gone").status == "denied"
+    asking.answers = ["allow"]
+    assert asking.describe("pay").rows == [["pay", "pay", "Int64"]]
+    assert asking.query("from pay").rows == [[4321]]
+    assert len(asking.questions) == 2
 
 
 def test_it_runs_in_plan_mode(analyst):

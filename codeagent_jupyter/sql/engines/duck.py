@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import re
 import tempfile
+import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,6 +44,14 @@ _COLUMNS = """
     LEFT JOIN system.main.duckdb_tables() t USING (database_name, schema_name, table_name)
     WHERE {} ORDER BY database_name <> 'temp', database_name <> current_database(),
         schema_name <> current_schema(), 1, 2, 3, column_index"""
+_VIEWS = "SELECT lower(view_name), sql FROM system.main.duckdb_views() WHERE NOT internal ORDER BY ALL"
+_MACROS = """
+    SELECT lower(function_name), if(function_type = 'macro', 'SELECT ', '') || macro_definition
+    FROM system.main.duckdb_functions() WHERE NOT internal AND macro_definition IS NOT NULL ORDER BY ALL"""
+
+# The definitions of each connection that one of our queries is running on, by its id.
+_in_use: dict[int, dict[str, list[str]]] = {}
+_opening = threading.RLock()
 
 
 class _Function(NamedTuple):
@@ -139,6 +148,30 @@ class DuckDB(Engine):
 @contextmanager
 def on_connection(connection: Any) -> Iterator[Engine]:
     """In a read-only transaction. An error would abort an open one of the user's, so that is left alone."""
+    with _opening:
+        _in_use[id(connection)] = definitions(connection)
+    try:
+        with _read_only(connection) as engine:
+            yield engine
+    finally:
+        _in_use.pop(id(connection), None)
+
+
+def definitions(connection: Any) -> dict[str, list[str]]:
+    """The SQL of the user's views and macros that a query would see, by name. It never waits for a query."""
+    with _opening:
+        if (known := _in_use.get(id(connection))) is not None:
+            return known
+        found: dict[str, list[str]] = {}
+        with closing(connection.cursor()) if _busy_with(connection) else nullcontext(connection) as used:
+            views = used.sql(_VIEWS).fetchall()
+            for name, sql in [*views, *used.sql(_MACROS).fetchall()] if views else ():
+                found.setdefault(name, []).append(sql)
+        return found
+
+
+@contextmanager
+def _read_only(connection: Any) -> Iterator[Engine]:
     busy = _busy_with(connection)
     used = connection.cursor() if busy else connection
     engine = DuckDB(used, any_schema=bool(busy))

@@ -77,7 +77,12 @@ def python_tools(workspace: Workspace) -> list[Tool]:
         return await on_caller(partial(describe, name, workspace.namespace, context.redact, search or ""))
 
     def reads(arguments: Arguments) -> tuple[DataRead, ...]:
+        from ...sql.kinds import DataKind, kind_of
+
         name, variables = arguments["name"], user_variables(workspace.namespace)
+        if kind_of(variables.get(name)) == DataKind("polars", "lazy"):
+            # polars has no public way to say what a plan scans, short of opening it.
+            return (DataRead("variable", name, f"`{name}` is lazy: polars may open files or URLs for it."),)
         source = _database(name, variables) or _data_files(name, variables)
         return source.reads if source else ()
 
