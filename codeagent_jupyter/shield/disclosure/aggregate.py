@@ -108,7 +108,8 @@ class _Table:
             variance = f"(avg(power({gap}, 2)) - power(avg({gap}), 2)) * count(*) / nullif(count(*) - 1, 0)"
             return {"mean": f"avg({value})", "std": f"sqrt(abs({variance}))"}
         middle = f"percentile_cont(0.5) WITHIN GROUP (ORDER BY {value})"
-        middle = f"median({value})" if self._engine.dialect == "duckdb" else middle
+        # DuckDB would cut the median of decimals to their scale.
+        middle = f"median(CAST({value} AS DOUBLE))" if self._engine.dialect == "duckdb" else middle
         return {"mean": f"avg({value})", "std": f"stddev_samp({value})", "median": middle}
 
     def key(self, column: Column) -> _Key:

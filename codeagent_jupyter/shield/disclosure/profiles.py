@@ -124,7 +124,8 @@ def profile(name: str, table: ProtectedTable, engine: Engine, shield: Shield, se
     lines.append(
         f"Counts are rounded: Query gives exact ones. A range leaves out the {k - 1} outermost people at "
         f"each end. Labels and patterns (A capital, a other letters, 9 digit) are those that {k} people share"
-        + (f", in a sample of one in {step:,}." if step > 1 else ".")
+        + f", in a sample of one in {step:,}" * (step > 1)
+        + (", and are counted in people." if table.counting == "key" else ".")
     )
     return "\n".join(lines)
 

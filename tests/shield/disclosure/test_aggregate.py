@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pytest
 
@@ -19,3 +21,10 @@ def test_each_engine_gives_the_same_bands_and_figures(ask, frames):
         patients.groupby(patients.admitted.dt.month).size()
     )
     assert float(rows("hiv")[0][1]) == pytest.approx(14 / 400)
+
+
+def test_the_median_of_decimals_keeps_its_last_digit(ask_frames, frames):
+    prices = ask_frames.variables["patients"] = frames["patients"].assign(cost=list(map(Decimal, range(400))))
+    ask_frames.shield.protect("patients", prices)
+    release = ask_frames.using("SELECT count(*) FROM patients", lambda each: aggregate(each, 5, "cost", ()))
+    assert release.told.rows[0][-1] == 199.5
