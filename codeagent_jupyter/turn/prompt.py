@@ -59,8 +59,8 @@ async def admit_prompt(turn: TurnContext, prompt: str, taken: list[tuple[str, st
             raise AgentError(f"The skill `{skill}` was not loaded. {loaded.text}")
         text = f"{loaded.text}\n\nFollow the skill above for this request:\n{prompt}"
     variables = turn.workspace.namespace if turn.workspace else ()
-    describes = "DescribeData" in turn.tools
-    wanted = {n: call for n, call in mentioned(prompt, variables, describes) if call.name in turn.tools}
+    named = mentioned(prompt, variables, "DescribeData" in turn.tools, turn.guard.level != "off")
+    wanted = {name: call for name, call in named if call.name in turn.tools}
     results = await _fetch(turn, list(wanted.values()))
     context = [hooked.context, *(f"@{name}:\n{r.text}" for name, r in zip(wanted, results, strict=True))]
     while turn.attached:
@@ -92,15 +92,17 @@ async def subagent_prompt(turn: TurnContext, prompt: str, from_hooks: str) -> Us
     return UserMessage(_with_context([told], prompt))
 
 
-def mentioned(prompt: str, variables: Container[str], describes: bool = True) -> list[tuple[str, ToolCall]]:
+def mentioned(
+    prompt: str, variables: Container[str], describes: bool = True, shielded: bool = False
+) -> list[tuple[str, ToolCall]]:
     """Each variable or file that the prompt names and that exists, with the call that fetches it.
 
-    `describes` says whether DescribeData can be given a data file.
+    `describes` says whether DescribeData can be given a data file. If `shielded`, Read may not open one.
     """
     found: dict[str, ToolCall] = {}
     for straight, curly, word in dict.fromkeys(_MENTION.findall(prompt)):
         for name in _readings(word) if word else [straight or curly]:
-            if call := _call_for(name, variables, describes):
+            if call := _call_for(name, variables, describes, shielded):
                 found[name] = call
                 break
         if len(found) > MOST_ATTACHMENTS:
@@ -122,7 +124,7 @@ def _readings(word: str) -> list[str]:
     return [word[:end] for end in [len(word), *reversed(ends)] if end]
 
 
-def _call_for(name: str, variables: Container[str], describes: bool) -> ToolCall | None:
+def _call_for(name: str, variables: Container[str], describes: bool, shielded: bool) -> ToolCall | None:
     if re.fullmatch(r"cell:[\w-]+", name, re.ASCII):
         return _call("ReadNotebook", cell_id=name.removeprefix("cell:"))
     if name in variables:
@@ -131,17 +133,17 @@ def _call_for(name: str, variables: Container[str], describes: bool) -> ToolCall
     path = os.path.expanduser(name)
     if not os.path.exists(path) or os.path.isdir(path):
         return None
-    is_data = is_database(name, {}) or (describes and _is_table(path))
+    is_data = is_database(name, {}) or (describes and _is_table(path, shielded))
     return _call("DescribeData", name=name) if is_data else _call("Read", file_path=name)
 
 
-def _is_table(path: str) -> bool:
+def _is_table(path: str, shielded: bool) -> bool:
     """Whether a description tells more than a page. A small text fits whole, and a huge one takes long."""
     from ..sql.files import format_of
 
     suffix = os.path.splitext(path)[1].lower()
     if suffix in (".csv", ".tsv", ".tab", ".psv", ".jsonl", ".ndjson"):
-        return 2_000 < os.path.getsize(path) < 100_000_000
+        return shielded or 2_000 < os.path.getsize(path) < 100_000_000
     return suffix not in (".txt", ".json") and format_of(path) is not None
 
 

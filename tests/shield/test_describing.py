@@ -116,6 +116,13 @@ def test_a_file_by_tool_and_by_mention(bench, project):
     )
 
 
+def test_a_small_file_is_described_by_mention_too(bench, project):
+    hospital()["patients"][:12].to_csv(project / "few.csv", index=False)
+    bench.command("protect few.csv")
+    bench.turn(says("Seen."), prompt="Look at @few.csv")
+    assert "12 rows x 9 columns, protected" in bench.server.requests[-1]["messages"][-1]["content"]
+
+
 def test_connections_and_lazy_frames_give_their_schema_alone(bench):
     patients, connection = hospital()["patients"], duckdb.connect()
     connection.from_df(patients.astype({"ward": "category"})).create("patients")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, cast
 
@@ -40,6 +40,8 @@ class Verdict:
     people: Sequence[Array] = ()
     """Whose each row of the query is."""
     notes: Sequence[str] = ()
+    is_copied: Callable[[float], bool] = lambda _: False
+    """Whether a value that many rows have is one of a few people's, which code has repeated."""
 
 
 def told(method: Method, design: Design, verdict: Verdict, k: int, check: Check) -> ToolResult:
@@ -83,7 +85,9 @@ _GAPS = "it would tell how few rows lack a value"
 _THIN = "fewer than {k} people on one side of it"
 _OUTER = "it got the nearest value with {k} people at or beyond it"
 _POOLED = "it got the mean of the {k} nearest event times"
+_COPIED = "a rare value, repeated by code"
 _ADVICE = {
+    _COPIED: "A median or limit is held back, as code repeated a rare value. Ask of the source table.",
     _GAPS: "Counts are held back, since they would tell how few rows lack a value.",
     _THIN: "A median or limit is held back where fewer than {k} people are on one side of it.",
     _OUTER: "A median or limit with fewer than {k} people at or beyond it is moved inwards until it has.",
@@ -116,6 +120,8 @@ def _changes(table: Figures, design: Design, verdict: Verdict, k: int) -> Iterat
             for at in range(first, first + 1 + len(INTERVAL)):
                 if not np.isnan(row[at]):
                     value, why = (_time if middle == "median time" else _order)(row[at], group, people, k)
+                    is_shared = value is not HELD and _count(people, group.values[0] == value) >= k
+                    value, why = (HELD, _COPIED) if is_shared and verdict.is_copied(value) else (value, why)
                     yield from [(number, at, value, why)] if value != row[at] else ()
 
 

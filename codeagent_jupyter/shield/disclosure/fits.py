@@ -31,6 +31,7 @@ from .clauses import conjuncts
 from .dialects import aliased, run
 from .findings import Verdict, round_times, told
 from .leverage import LEAST_DF, SINGLED_OUT, TOO_FEW, singles_out
+from .registered import rare_values
 from .release import Release
 
 _RANKED = [METHODS[name] for name in ("mannwhitneyu", "wilcoxon", "kruskal", "spearmanr", "kendalltau")]
@@ -67,7 +68,13 @@ def prepared(checker: Checker, method: Method, formula: str | None, k: int, *, i
                 draft.commit()
     is_made = any(table.derived for table in checker.protected.values())
     notes = (*rows.notes, *(() if is_made else checker.engine.notes))
-    return partial(told, method, design, replace(verdict, people=people, notes=notes), k)
+    origins = {each.name: each for table in checker.protected.values() for each in table.origins}.values()
+    measured = next((name for name in (*_outcomes(data, design), *used) if name not in data.labels), "")
+
+    def is_copied(value: float) -> bool:
+        return is_made and value not in (0, 1) and bool(rare_values(measured, [float(value)], origins, k))
+
+    return partial(told, method, design, replace(verdict, people=people, notes=notes, is_copied=is_copied), k)
 
 
 def _used(names: list[str], text: str | None) -> list[str]:

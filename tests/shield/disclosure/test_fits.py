@@ -269,6 +269,15 @@ def test_a_value_that_code_repeated_is_refused(ask_frames, frames):
     assert "code repeated" in refusal(ask_frames, "SELECT bmi, top FROM made", "ttest_1samp")
 
 
+def test_a_median_is_not_a_value_that_code_filled_down(ask_frames, frames):
+    patients = frames["patients"]
+    ask_frames.derive("made", patients.assign(cost=patients.cost.where(patients.index % 150 == 1).ffill()))
+    arguments, own = ("SELECT cost, sex FROM made", "mannwhitneyu"), set(patients.cost[1::150])
+    assert own.intersection(cells(fit(ask_frames, *arguments, bare=True)))
+    told = fit(ask_frames, *arguments)
+    assert not own.intersection(cells(told)) and "code repeated" in told.value
+
+
 def test_nan_is_missing_in_polars_too(frames):
     polars = pytest.importorskip("polars")
     bmi = frames["patients"].bmi.to_numpy().copy()
