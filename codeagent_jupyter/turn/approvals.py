@@ -87,7 +87,7 @@ async def approve(proposed: ProposedCall, tool: Tool, arguments: Arguments) -> A
         elif arguments == edit:
             settled = "You edited and allowed it."
         else:
-            settled = await _settle(proposed, tool, arguments, verdict)
+            settled = await _resolve_ask(proposed, tool, arguments, verdict)
         if isinstance(settled, str):
             return Approval(tool, arguments, verdict, settled, changed_by, hooked.context, edit)
         arguments = edit = settled
@@ -131,7 +131,7 @@ async def _view(context: CallContext, tool: Tool, arguments: Arguments, verdict:
         raise ToolError(told) from None
 
 
-async def _settle(
+async def _resolve_ask(
     proposed: ProposedCall, tool: Tool, arguments: Arguments, verdict: Verdict
 ) -> str | Arguments:
     """Settle an "ask" verdict. Returns why the call may run, or the arguments as the user edited them."""

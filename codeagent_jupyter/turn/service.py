@@ -26,7 +26,7 @@ _STUCK = (
 
 
 async def run_turn(turn: TurnContext, prompt: str) -> None:
-    """The five stages: the input gate, set-up, the rounds, the final reply and teardown."""
+    """Admit the prompt, add what changed in the kernel, run the rounds, and tear down."""
     conversation, tree = turn.conversation, turn.conversation.session.tree
     turn.reporter.emit(Started(turn.model.info.name, turn.settings.mode, turn.guard.level))
     latest, node = tree.head, None
