@@ -120,6 +120,13 @@ _READINGS = (
         ["%d-%b-%y", "%d-%b-%Y", "%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"],
     ),
 )
+# Days since 1899, from 1927 to 2064, are dates only under a heading that suggests it.
+_SERIAL = re.compile(r"[1-5]\d{4}(?:[.,]\d+)?")
+_LIKE_A_DATE = re.compile(
+    r"date|datum|fecha|dob|birth|born|admit|discharge|hired|created|[_ ](?:at|on|dt)$|^day$|日期|时间",
+    re.IGNORECASE,
+)
+_SERIALS = "numbers, though they may be Excel's dates (for those, use DATE '1899-12-30' + floor(x)::INTEGER)"
 _PHONE = re.compile(r"\+[\d ]{10,}")
 _SHORT_YEAR = re.compile(r"\d\d?[-/. ]\w+[-/. ]\d\d(?: .*)?")
 _ANY_NUMBER = re.compile("|".join(reading.pattern for reading in _NUMBERS), re.ASCII)
@@ -289,6 +296,9 @@ def _decided(columns: Sequence[_Column], decimal_comma: bool | None, lenient: bo
             and any(map(_SHORT_YEAR.fullmatch, column.values))
         ):
             notes.setdefault("years from 1969 to 2068, since they have two digits", []).append(column.name)
+        is_dated = reading in _NUMBERS and column.values and _LIKE_A_DATE.search(column.name)
+        if is_dated and all(map(_SERIAL.fullmatch, column.values)):
+            notes.setdefault(_SERIALS, []).append(column.name)
         if note:
             notes.setdefault(note, []).append(column.name)
     return Typed(expressions, tuple(strays), tuple(_said(notes)))

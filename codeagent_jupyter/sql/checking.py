@@ -37,9 +37,9 @@ class CheckedQuery:
         except EngineError as error:
             advice = self._column_advice(message := str(error))
             # DuckDB's own guesses are among only those columns of a frame that the query names.
-            raise EngineError(
-                message.partition("\nCandidate bindings")[0] + advice if advice else message
-            ) from None
+            message = message.partition("\nCandidate bindings")[0] + advice if advice else message
+            # How a file was read is often the cause, as when one remark has made a column text.
+            raise EngineError("\n".join([message, *self.engine.notes])) from None
         return replace(result, notes=self.engine.notes)
 
     def _column_advice(self, message: str) -> str:

@@ -11,7 +11,7 @@ import sys
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -95,10 +95,17 @@ def separator_of(text: IO[str]) -> tuple[str, bool]:
             return mark, False
     if lines and "," not in lines[0] and all(is_number(line) or is_missing(line) for line in lines[1:]):
         return ";", False
-    from clevercsv import Detector
+    return max(",\t;|", key=lambda mark: _evenness(lines, mark)), False
 
-    dialect = Detector().detect("\n".join(lines), delimiters=list(",;\t|"), method="consistency")
-    return (dialect and dialect.delimiter) or ",", False
+
+def _evenness(lines: list[str], mark: str) -> tuple[int, bool]:
+    """The longest run of rows of one width. A mark that is only inside cells misses the headings."""
+    try:
+        widths = [len(row) for row in csv.reader(lines, delimiter=mark, skipinitialspace=True)]
+    except csv.Error:
+        return 0, False
+    runs = [len(list(run)) for width, run in groupby(widths) if width > 1]
+    return (max(runs), mark != ",") if runs and 3 * sum(runs) >= len(widths) else (0, False)
 
 
 def csv_rows(text: IO[str], separator: str, quoting: Any = csv.QUOTE_MINIMAL) -> Any:

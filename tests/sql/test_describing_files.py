@@ -87,3 +87,9 @@ def test_a_wide_file_gets_the_same(analyst, project):
     a = analyst()
     assert "id, gene_0 … gene_597 (598), outcome" in a.describe("wide.csv").text
     assert a.describe("wide.csv", search="outcome").rows == [[604]]
+
+
+def test_a_failed_query_says_how_its_file_was_read(analyst, project):
+    (project / "costs.csv").write_text("ward,cost\n" + "A,1\n" * 9 + "B,about 7\n")
+    told = analyst().query("select sum(cost) from 'costs.csv'")
+    assert told.status == "error" and "TRY_CAST): cost" in told.text

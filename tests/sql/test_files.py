@@ -252,6 +252,23 @@ def test_a_guess_that_could_be_wrong_is_named(read):
     assert "thousand" in read("a;b\n1.234;x\n").notes
     assert "may be a total" in read("k,x\na,1\nb,2\n,7\n").notes
     assert "one row" in read(FRAME.astype(str).to_json(), "t.json").notes
+    serials = read("admitted,salary\n45294,45294\n45301.5,51000\n").notes
+    assert "Excel's dates" in serials and "admitted" in serials and "salary" not in serials
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("Costs, by ward\nward;cost\nA;1,5\nB;2,5\nC;3,5\n", ("A", 1.5)),
+        ("Export\nward,tags\nA,x;y\nB,x|y;z\nC,y\n", ("A", "x;y")),
+        ('ward,note\nA,"x, y;\nz; w"\nB,v\n', ("A", "x, y;\nz; w")),
+        ("name|note\nLee, Cy|x\nBo|y, z, w\n", ("Lee, Cy", "x")),
+        ("ward\tcost\tnote\nA\t1\nB\t2\tx, y\nC\t3\n", ("A", 1, None)),
+        ("note\nfine\nwell\nup; down\ngood\nin; out\nsame\nsame\n", ("fine",)),
+    ],
+)
+def test_the_separator_is_found_among_other_marks(read, text, first):
+    assert read(text).rows[0] == first
 
 
 def test_a_glob_joins_files_by_column_name(read, tmp_path):
