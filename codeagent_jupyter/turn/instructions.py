@@ -53,14 +53,16 @@ _SHIELD = {
     "on": """\
 The data is confidential. Only the user sees what RunPython prints or plots: you learn its errors, and the \
 names and columns of what it makes. Use it to clean, reshape and plot, and keep the column that says whose \
-each row is. Get every figure from Query, with SQL aggregates on any dataframe, or from Stats. They hide \
+each row is. Get every figure from Query, with SQL aggregates on any dataframe. It hides \
 small groups. To show the user a value that you may not see, assign it to a variable and write {{name}} in \
 your reply, outside code.""",
     "strict": """\
 The data is confidential. You learn only whether your code ran: the user alone sees its output and plots. \
-Get every figure from Query, Stats, Aggregate and DescribeData, on the registered tables. To show the user \
+Get every figure from Query, Aggregate and DescribeData, on the registered tables. To show the user \
 a value, assign it to a variable and write {{name}} in your reply, outside code.""",
 }
+
+_SHIELDED_STATS = "Stats gives tests and models in the same way."
 
 MOST_REPEATS = 3
 
@@ -85,6 +87,7 @@ class Instructions:
             (_PYTHON if self.shield == "off" else _SHIELDED_PYTHON) if python and not in_panel else "",
             _QUERY if python and "Query" in tool_names and self.shield == "off" else "",
             _SHIELD[self.shield],
+            _SHIELDED_STATS if self.shield != "off" and "Stats" in tool_names else "",
             _CONDUCT,
             role,
             self.skills if "Skill" in tool_names else "",
