@@ -317,6 +317,8 @@ class Rules:
             key
             for key, each in _pooled(held).items()
             if 0 < (each.row_count if people[key[0]].is_unique else each.fewest_people) < self._k
+            # If no other cell has any such people, to hold more back would add none.
+            and any(key in cell.sets and cell.sets[key].row_count for cell in shown)
         ]
         filled = [
             cell for cell in held if not cell.sets or any(each.row_count for each in cell.sets.values())

@@ -158,6 +158,11 @@ def test_a_group_with_no_values_takes_no_other_with_it(ask):
     assert [mean is None for _, mean in rows] == [False, True]
 
 
+def test_a_hidden_group_takes_only_one_other_with_it(ask):
+    means = [mean for _, mean in ask.rows("SELECT ward, avg(bmi) FROM patients GROUP BY 1 ORDER BY 1")]
+    assert [each is None for each in means] == [True, False, False, False]
+
+
 def test_no_line_of_a_crosstab_has_just_one_hidden_cell(ask):
     rows = ask.rows("SELECT ward, sex, count(*) FROM patients GROUP BY 1, 2")
     held = [(ward, sex) for ward, sex, count in rows if count is None]
