@@ -41,7 +41,6 @@ if TYPE_CHECKING:
 _KEEP_LINE = re.compile(r"^[ \t]*%agent[ \t]+keep\b.*$", re.MULTILINE)
 _FLAG = re.compile(r"(?:^|\s)(--[\w-]+)(?=\s|$)")
 _NO_TURN = "There is no turn yet. After a restart, `%agent resume` brings the conversation back."
-_HAS_RUN = "This kernel has run that code already."
 
 
 async def keep(argument: str, agent: Agent, reporter: Reporter) -> str:
@@ -240,7 +239,7 @@ async def _place(
     own, brought = [n for n in kept if n in wanted], [n for n in kept if n not in wanted]
     said = [f"Kept {_numbered('turn', own)} as cells."] if own else []
     said += [f"Brought {_numbered('turn', brought)}, whose work it may depend on."] if brought else []
-    return " ".join([*said, _HAS_RUN])
+    return " ".join(said) + _has_run(turns, agent)
 
 
 async def _offer(
@@ -270,7 +269,12 @@ async def _offer(
         raise AgentError(f"{agent.sessions_folder} could not be written: {error.strerror}.") from None
     joined = "\n\n".join(_showing(cell, is_last=cell is cells[-1]) for cell in cells)
     await on_caller(partial(shell.set_next_input, _KEEP_LINE.sub(lambda _: joined, typed, 1), replace=True))
-    return f"The code is in this cell, and the cells that asked for it no longer run. {_HAS_RUN}"
+    return f"The code is in this cell, and the cells that asked for it no longer run.{_has_run(turns, agent)}"
+
+
+def _has_run(turns: Iterable[Exchange], agent: Agent) -> str:
+    is_ours = all(each.node.kernel == agent.kernel_id for each in turns)
+    return " This kernel has run that code already." if is_ours else ""
 
 
 def _mark(exchange: Exchange, agent: Agent) -> Path:

@@ -61,8 +61,8 @@ class QueryWriter:
             if part.kind == "stats":
                 from .statistics import analysis
 
-                imports, lines = analysis(part.arguments, _selected(part.source))
-                preamble, rows = [*preamble, *imports], "\n".join([f"_rows = {rows}", *lines])
+                needed, lines = analysis(part.arguments, _selected(part.source))
+                preamble, rows = [*preamble, *needed], "\n".join([f"_rows = {rows}", *lines])
         except ToolError as error:
             raise NoCode(str(error).rstrip(".")) from None
         new = [each for each in dict.fromkeys(preamble) if each not in self._given]

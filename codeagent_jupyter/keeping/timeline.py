@@ -107,7 +107,7 @@ def select(timeline: Timeline, wanted: Collection[int]) -> list[Exchange]:
     """The turns with these numbers, and the earlier turns and cells that they may depend on."""
     needs = Needs(part.code for each in timeline.exchanges for part in (*each.before, *each.parts))
     chosen: list[Exchange] = []
-    repeated = set[tuple[str, str]]()
+    repeated: dict[str, set[str]] = {}
     for exchange in reversed(timeline.exchanges):
         node, parts = exchange.node, exchange.parts
         if not (chosen or exchange.number in wanted):
@@ -118,13 +118,13 @@ def select(timeline: Timeline, wanted: Collection[int]) -> list[Exchange]:
             )
         else:
             # A cell that was run again does its work once.
-            parts = [
-                p for p in parts if p.kind in ("python", "cell") and (node.cell, p.source) not in repeated
-            ]
+            again = repeated.get(node.cell, set())
+            parts = [p for p in parts if p.kind in ("python", "cell") and not _statements(p) <= again]
             is_taken = needs.reads({*node.changed, *(name for part in parts for name in assigned(part.code))})
             is_taken &= bool(parts)
         parts = parts if is_taken else []
-        repeated |= {(node.cell, part.source) for part in parts if node.cell}
+        if node.cell:
+            repeated.setdefault(node.cell, set()).update(*map(_statements, parts))
         for part in reversed(parts):
             needs.take(part.code)
         before = []
@@ -135,6 +135,10 @@ def select(timeline: Timeline, wanted: Collection[int]) -> list[Exchange]:
         taken = Exchange(node, 0, "") if not is_taken else replace(exchange, parts=parts)
         chosen.append(replace(taken, before=before[::-1]))
     return chosen[::-1]
+
+
+def _statements(part: Part) -> set[str]:
+    return set(map(ast.dump, statements(part.code)))
 
 
 def _may_stand(node: Node, branch: Collection[Node]) -> bool:
@@ -246,8 +250,9 @@ class _History:
         self._next: dict[str, int] = {}
 
     def before(self, node: Node) -> list[Part]:
-        match node.state.get("ran"):
-            case {"history": int(session), "lines": [int(start), int(stop), int(end)]} as ran:
+        ran: Any = node.state.get("ran")
+        match ran:
+            case {"history": int(session), "lines": [int(start), int(stop), int(end)]}:
                 cells, first = self._lines(session, start, stop), max(start, self._next.get(node.kernel, 1))
                 self._next[node.kernel] = end
                 if cells_digest(cells) == ran.get("digest"):

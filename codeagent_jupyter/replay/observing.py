@@ -62,13 +62,14 @@ class CallObserver(TurnObserver):
 
     def __init__(self, start: TurnStart, parent: CallObserver | None) -> None:
         self._start = start
-        self._ran: set[str] = set()
+        # By call id, with its Python as it ran. The model does not write that of RunCell.
+        self._ran: dict[str, str | None] = {}
         # `after_call` cannot wait for the user's thread, so these run before any more code does.
         self._reads: list[Callable[[], None]] = parent._reads if parent else []
 
     async def before_call(self, call: ApprovedCall) -> None:
         await self._read_variables()
-        self._ran.add(call.id)
+        self._ran[call.id] = call.tool.python_in(call.arguments)
 
     async def _read_variables(self) -> None:
         while self._reads:

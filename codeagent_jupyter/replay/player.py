@@ -131,7 +131,7 @@ class TurnPlayer(CallObserver):
         """Label the turn, and check what an answer with no call rests on."""
         for label in self._labels():
             self._start.host.emit(label)
-        if (self._turn.frames or self._turn.values) and self._start.shield != "strict":
+        if (self._turn.frames or self._turn.values or self._turn.cells) and self._start.shield != "strict":
             self._differences += await on_caller(lambda: list(self._changed_variables()))
         return self
 
@@ -242,7 +242,7 @@ class TurnPlayer(CallObserver):
     def _compare_data(self, then: RecordedCall, call: FinishedCall) -> None:
         scrub, namespace = self._start.scrub, self._start.namespace
         # If the call needed a variable that is gone, it has failed.
-        present = [name for name in then.data if name in namespace]
+        present = [name for name in then.data if name in namespace or name.startswith(variables.FILE)]
         digests = results.storable(variables.digests(present, namespace, scrub), str)
         for name in present:
             if (now := digests.get(name, "another kind of value")) != then.data[name]:
@@ -267,6 +267,9 @@ class TurnPlayer(CallObserver):
         for name, now in results.storable(variables.scalars(start.namespace), start.scrub).items():
             if turn.values.get(name, now) != now:
                 yield f"`{name}` was {turn.values[name]!r} when this was recorded, and has changed."
+        for name, each in variables.assignments(start.step.workspace.shell, start.scrub).items():
+            if name not in turn.values and turn.cells.get(name, each.digest) != each.digest:
+                yield f"The cell that sets `{name}` is not as it was when this was recorded."
 
     def _check_the_start(self) -> None:
         player, scrub = self._player, self._start.scrub

@@ -41,6 +41,7 @@ class Recorder:
             observer.frames = await on_caller(partial(variables.outlines, start.namespace))
         if start.shield == "off":
             observer.scalars = await on_caller(partial(variables.scalars, start.namespace))
+            observer.assignments = variables.assignments(start.step.workspace.shell, start.scrub)
         return observer
 
     def put(self, turn: RecordedTurn, place: Hashable, start: TurnStart) -> None:
@@ -116,6 +117,7 @@ class TurnRecorder(CallObserver):
         super().__init__(start, parent)
         self.frames: Mapping[str, str] = {}
         self.scalars: Mapping[str, object] = {}
+        self.assignments: Mapping[str, variables.Assignment] = {}
         self._recorder = recorder
         self._model_name = model
         self._place = place
@@ -143,13 +145,17 @@ class TurnRecorder(CallObserver):
     def _add_data(self, call: FinishedCall, recorded: RecordedCall) -> None:
         """A description and a picture are compared by the variables that they were made from."""
         start, arguments = self._start, recorded.rewritten or recorded.arguments
-        assert call.tool and isinstance(arguments, dict)
+        assert isinstance(arguments, dict)
         describes = recorded.tool == DESCRIBES and recorded.status == "ok"
         # A digest of protected data could be guessed at, value by value.
         if start.shield == "off":
-            code = call.tool.python_in(arguments) if is_drawn(call.result) else None
+            code = self._ran[call.call.id] if is_drawn(call.result) else None
             names = [str(arguments["name"])] if describes else variables.named_in(code or "", start.namespace)
-            recorded.data = storable(variables.digests(names, start.namespace, start.scrub), str)
+            names += variables.files_read(code or "", start.namespace)
+            found = variables.digests(names, start.namespace, start.scrub, texts=not describes)
+            recorded.data = {
+                name: each for name, each in storable(found, str).items() if start.scrub(name) == name
+            }
         if describes and not recorded.data:
             recorded.figures = " ".join(figures(call.result, start.scrub, cells=start.shield == "off"))
 
@@ -191,6 +197,16 @@ class TurnRecorder(CallObserver):
         said = "\n".join([prompt, *(reply.text for reply in replies)])
         used = {name: value for name, value in self.scalars.items() if _is_used(name, value, said)}
         frames, values = ({}, {}) if calls else storable([dict(self.frames), used], start.scrub)
+        # A call's result vouches for what was computed, and not for a value that the model read in a cell.
+        cells = {
+            start.scrub(name): each.digest
+            for name, each in self.assignments.items()
+            if (each.is_literal or not calls)
+            and (
+                (each.is_recent and not calls)
+                or any(_is_used(name, c, said) for c in (name, *each.constants))
+            )
+        }
         results = [(call.result, call.sha256, call.figures, call.data) for call in calls]
         turn = RecordedTurn(
             prompt=prompt,
@@ -200,6 +216,7 @@ class TurnRecorder(CallObserver):
             cell=start.origin.cell,
             frames=frames,
             values=values,
+            cells=cells,
             attached=attached,
             replies=replies,
             ending=ending,

@@ -52,6 +52,7 @@ class RecordedTurn(_StrictModel):
     cell: str = ""
     frames: dict[str, str] = {}
     values: dict[str, bool | int | float | str] = {}
+    cells: dict[str, str] = {}
     attached: list[RecordedCall] = []
     replies: list[RecordedReply] = Field(min_length=1)
     ending: Ending

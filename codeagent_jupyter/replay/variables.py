@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import ast
 import hashlib
+import os
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
+from pathlib import Path, PurePath
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..workspace.inspection import by_type, column_labels, is_a, is_frame, is_scalar, library, plain_data
-from ..workspace.variables import user_variables
+from ..workspace.variables import MAX_CELLS, user_variables, users_code
 
 _FRAMES = 30
 _COLUMNS = 40
@@ -20,6 +25,21 @@ _CONTAINERS = (list, tuple, dict, set, frozenset)
 _FLOAT_BITS = 30
 # Not an attribute, a word in quotes or a keyword argument.
 _NAME = re.compile(r"""(?<![\w.'"])[^\W\d]\w*(?!\w|\s*=[^=])""")
+_READS = re.compile(r"""\b(?:read|scan|load|genfrom)\w*\(\s*(?:r?(['"])(.+?)\1|([^\W\d]\w*)\s*[,)])""")
+FILE = "file "
+_MOST_FILE_BYTES = 1_000_000_000
+# Of a digest that has text in it: enough to notice a change, and too few to guess a password by.
+_TEXT_DIGITS = 3
+
+
+class Assignment(NamedTuple):
+    """The statement with which the user's cells last set a variable."""
+
+    digest: str
+    constants: tuple[str, ...]
+    is_literal: bool
+    is_recent: bool = False
+    """Whether it is in one of the last cells, which are those that the model is shown."""
 
 
 def outlines(namespace: Mapping[str, Any]) -> dict[str, str]:
@@ -56,15 +76,68 @@ def named_in(code: str, namespace: Mapping[str, Any]) -> list[str]:
     return sorted(name for name in names if name in variables)
 
 
+def files_read(code: str, namespace: Mapping[str, Any]) -> list[str]:
+    """The files that code gives to a function such as `read_csv`, as names for `digests`."""
+    given = (text or namespace.get(name) for _, text, name in _READS.findall(code))
+    paths = (str(each) for each in given if type(each) is str or isinstance(each, PurePath))
+    return [FILE + path for path in dict.fromkeys(paths) if os.path.isfile(os.path.expanduser(path))]
+
+
+def assignments(shell: Any, scrub: Callable[[str], str]) -> dict[str, Assignment]:
+    cells = list(filter(None, map(users_code, shell.history_manager.input_hist_raw if shell else ())))
+    latest = {
+        name: (value, at >= len(cells) - MAX_CELLS)
+        for at, cell in enumerate(cells)
+        for name, value in _assigned(cell).items()
+    }
+    found = {}
+    for name, (value, is_recent) in latest.items():
+        nodes = list(ast.walk(value))
+        constants = [node.value for node in nodes if isinstance(node, ast.Constant)]
+        # Not `ast.unparse` of the whole, whose layout differs between versions of Python.
+        words = [str(getattr(node, "id", getattr(node, "attr", type(node).__name__))) for node in nodes]
+        digest = _hash(_bytes([*words, scrub(repr(constants))]))
+        digest = digest[:_TEXT_DIGITS] if any(type(each) is str for each in constants) else digest
+        is_literal = not any(isinstance(node, ast.Name) for node in nodes)
+        found[name] = Assignment(digest, tuple(map(str, constants[:_COLUMNS])), is_literal, is_recent)
+    return found
+
+
+@lru_cache(maxsize=1_000)
+def _assigned(cell: str) -> dict[str, ast.expr]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            body = ast.parse(re.sub(r"(?m)^([ \t]*)(%+[a-zA-Z]|!(?!=)).*", r"\1pass", cell)).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return {}
+    pairs = ((name, each.value) for each in body if isinstance(each, ast.Assign) for name in each.targets)
+    return {name.id: value for name, value in pairs if isinstance(name, ast.Name)}
+
+
+def _file_digest(path: Path) -> str:
+    if not path.is_file() or (size := path.stat().st_size) > _MOST_FILE_BYTES:
+        return f"{size} bytes" if path.is_file() else "no such file"
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            # git may change a file's line ends.
+            digest.update(chunk.replace(b"\r", b""))
+    return digest.hexdigest()[:8]
+
+
 def digests(
-    names: Iterable[str], namespace: Mapping[str, Any], scrub: Callable[[str], str]
+    names: Iterable[str], namespace: Mapping[str, Any], scrub: Callable[[str], str], *, texts: bool = True
 ) -> dict[str, str]:
-    """Those of frames, arrays, containers and numbers. A password could be guessed from its digest."""
+    """Those of frames, arrays, containers, numbers and `texts`, and of the names that begin with `FILE`."""
     found = {}
     for name in names:
         value = namespace.get(name)
         with suppress(Exception):  # Not every column can be read, and the turn goes on without its digest.
-            if _is_data(value):
+            if name.startswith(FILE):
+                found[name] = _file_digest(Path(os.path.expanduser(name.removeprefix(FILE))))
+            elif type(value) is str and texts:
+                found[name] = _hash(_bytes([scrub(value)]))[:_TEXT_DIGITS]
+            elif _is_data(value):
                 found[name] = scrub(_digest(value))
             elif type(value) in (bool, int, float, *_CONTAINERS) or is_a(value, "numpy", "number"):
                 found[name] = _hash(_bytes([scrub(_text(value))]))

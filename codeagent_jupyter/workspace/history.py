@@ -54,7 +54,7 @@ class Step(TurnObserver, Generic[T]):
         self._failed = workspace.failed = {}
         # The lines of IPython's history: the user's cells since the last turn, and the cells of each call.
         start = next((step._end for step in reversed(history.steps.values())), 1)
-        self._end = self._next_line()
+        self._end: int = self._next_line()
         self._before = range(min(start, self._end), self._end)
         self._lines: dict[str, range] = {}
 

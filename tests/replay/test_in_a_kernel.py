@@ -63,3 +63,25 @@ def test_restart_and_run_all_with_no_model_and_undo(recorded, project, home, ser
             pass
         assert "not in the recording" in cell.errors[0][0]
         assert "df.w /= 2.2" in headless.run("%agent keep", allow_stdin=False).displays[0]["text/plain"]
+
+
+def test_an_answer_falls_with_a_cell_that_the_model_was_shown(project, home, server):
+    server.script(says("They add up to 300."), calls("RunPython", code="1 + 1"), says("Two, and Renal."))
+    with Kernel(project, kernel_environ(home, server)) as kernel:
+        page = kernel.connect()
+
+        def answers(command, cell):
+            page.run(
+                f"%load_ext codeagent_jupyter\n%agent allow RunPython\n%agent new\n%agent {command} r.yaml"
+            )
+            page.run(cell)
+            first = page.run("%%agent\nWhat is the total?", allow_stdin=False)
+            return first.status, page.run("%%agent\nAnd next?", allow_stdin=False).status
+
+        assert answers("record", "prices = [100, 200]\nward = 'Renal'") == ("ok", "ok")
+        assert answers("replay", 'prices = [100,  200]  # euros\nward = "Renal"') == ("ok", "ok")
+        assert answers("replay", "prices = [100, 250]\nward = 'Renal'")[0] == "error"
+        page.run("prices = [100, 200]\n%agent replay r.yaml")
+        assert page.run("%%agent\nWhat is the total?", allow_stdin=False).status == "ok"
+        page.run("ward = 'Neuro'")
+        assert "sets `ward`" in page.run("%%agent\nAnd next?", allow_stdin=False).errors[0][0]

@@ -219,7 +219,22 @@ def test_a_replay_does_not_write_over_a_file_that_someone_else_changed(start, se
     accepting = {"mode": "accept_edits"}
     server.script(calls("Write", file_path="a.md", content="Ours"), says("Written."))
     start(RECORD, accepting).ask("Go")
-    assert start(REPLAY, accepting).ask("Go").text == "Written."
+    assert [start(REPLAY, accepting).ask("Go").text for _ in range(3)] == ["Written."] * 3
     Path("a.md").write_text("Mine")
     host = start(REPLAY, accepting).ask("Go")
     assert (host.text, "a.md" in host.error, Path("a.md").read_text()) == ("", True, "Mine")
+
+
+@pytest.mark.parametrize(
+    "code", ["pd.read_csv('sales.csv')[column].plot();", "pd.read_csv(path)[column].plot();"]
+)
+def test_an_answer_from_a_plot_falls_with_its_file_or_its_choice_of_column(start, server, code):
+    def ask(command, rows, column="a"):
+        Path("sales.csv").write_bytes(b"a,b\n" + rows)
+        return start(command, pd=pd, path="sales.csv", column=column).ask("Plot it")
+
+    server.script(calls("RunPython", code=code), says("It rises."))
+    ask(RECORD, b"1,2\n2,1\n")
+    assert ask(REPLAY, b"1,2\r\n2,1\r\n").text == "It rises."
+    assert "other data in `file sales.csv`" in ask(REPLAY, b"2,2\n1,1\n").error
+    assert "other data in `column`" in ask(REPLAY, b"1,2\n2,1\n", "b").error
