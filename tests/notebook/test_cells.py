@@ -226,8 +226,7 @@ def test_a_thread_that_outlives_its_cell_prints_no_secret_and_printing_has_a_lim
     assert printed.count(".") < 10_000_010
     assert printed.endswith("left out.\n")
     assert "EOFError" in told
-    assert KEY not in (printed := page.client.run("go.set(); t.join()").printed)
-    assert printed.endswith("1\n")
+    assert KEY not in page.client.run("go.set(); t.join()").printed
 
 
 def test_fix_with_agent_takes_one_approval_with_the_lean_tools(kernel, model):

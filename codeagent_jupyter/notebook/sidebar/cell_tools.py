@@ -164,7 +164,11 @@ class AddCells:
         for number, change in enumerate(changes, place.number + (not old)):
             cell = cast(NotebookCell, change.after)
             kind, language = ("Code", "python") if cell.type == "code" else ("Markdown", "markdown")
-            part = {"label": f"Cell {number} · {kind}", "code": cell.source, "language": language}
+            part: dict[str, Any] = {
+                "label": f"Cell {number} · {kind}",
+                "code": cell.source,
+                "language": language,
+            }
             if change.before and change.before.source != cell.source:
                 part["diff"] = change.diff(f"What changes in cell {number}")
             parts.append(part)

@@ -47,7 +47,9 @@ class CellRunner:
             finally:
                 if workspace:
                     workspace.note_own_cell()
-            return error and failure_result(error, cell.source, shell.user_ns, context.may_tell)
+            if error is None:
+                return None
+            return failure_result(error, cell.source, shell.user_ns, context.may_tell)
 
         context.turn.reporter.check_not_stopped()
         await uninterrupted(begin(), CALL_AGAIN_SECONDS)

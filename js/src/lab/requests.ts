@@ -27,7 +27,7 @@ class Requests {
   private readonly replies = new Map<string, unknown>();
   private readonly runs = new Map<string, Run>();
   /** The version of each edit and run that this page has. */
-  private has: Record<string, number> = {};
+  private readonly has: Record<string, number> = {};
   private catchingUp = -Infinity;
   private marked = "";
 
@@ -95,7 +95,6 @@ class Requests {
     for (const { cell, running } of this.runs.values())
       if (running && cell && !cell.isDisposed) showRunning(cell, false);
     this.runs.clear();
-    this.has = {};
   }
 
   private serve(request: Request): void {
