@@ -295,3 +295,12 @@ current_agent().hooks.add('PreToolUse', lambda event: seen.append(str(event)), m
         server.script(adds("x = 1"), says("No."))
         page.say("Go")
         assert server.tool_results()[-1].startswith("Denied")
+
+
+def test_a_call_whose_code_differs_from_its_cells_does_not_run(kernel, model):
+    """As after a hook that was written for RunPython has rewritten it."""
+    page = Page(kernel)
+    model.script(adds("x = 1", code="x = 2"), says("No."))
+    page.say("Go")
+    assert "made from `cells`" in model.tool_results()[-1]
+    assert page.cells == {}
