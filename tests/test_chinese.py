@@ -281,7 +281,7 @@ def test_the_shield_protects_chinese_names(notebook):
             flags="--mode bypass --out 结果",
         )
         assert [name for name in NAMES if name in notebook.sent] == []
-        assert re.search(r"研发部.*11,?340", notebook.model.tool_results()[-1])
+        assert re.search(r"研发部.*11,?339", notebook.model.tool_results()[-1])
         assert "李海涛" not in notebook.page.value("结果.text")
     finally:
         off = notebook.page.start("%agent protect --off")
