@@ -129,6 +129,8 @@ class Needs:
 def _only_assigns(statement: ast.stmt) -> bool:
     """Whether it does no more than show something, or give names their values."""
     match statement:
+        case ast.Pass():
+            return True
         case ast.FunctionDef(decorator_list=[]):
             return not any(map(may_act, ast.walk(statement.args)))
         case ast.Assign(targets=targets) if not all(isinstance(each, ast.Name) for each in targets):

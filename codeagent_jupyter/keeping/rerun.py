@@ -166,7 +166,7 @@ def _is_as_told(part: Part, outputs: list[Output]) -> bool | None:
 
 def _is_same(part: Part, now: list[Artifact]) -> bool | None:
     """None if it cannot be told."""
-    if (result := part.result) is None or not part.is_comparable:
+    if (result := part.result) is None or result.status == "interrupted" or not part.is_comparable:
         return None
     held = WITHHELD_RESULTS.get(result.held)
     if held is None and (result.withheld or result.held):

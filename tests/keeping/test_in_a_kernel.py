@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import nbformat
+import psutil
 import pytest
 from nbclient import NotebookClient
 
@@ -84,7 +85,7 @@ def test_three_turns_run_under_nbclient_without_this_package(kernel, project, ho
 
 def test_a_run_that_differs_or_fails_is_reported_so(kernel, server):
     page = kernel.connect(widgets=True)
-    page.run(f"from pathlib import Path\n{LOAD}")
+    page.run(f"import time\nfrom pathlib import Path\n{LOAD}")
     Path("a").write_text("1")
     Path("b").write_text("2")
     said(ask(page, server, "Read them", "print(2)", "Path('a').read_text()", "Path('b').read_text()"))
@@ -93,6 +94,17 @@ def test_a_run_that_differs_or_fails_is_reported_so(kernel, server):
     report = said(page.run("%agent export out.ipynb --run"))
     for fact in ("at cell 5: FileNotFoundError", "differ** in cell 4", "match in cell 3."):
         assert fact in report
+
+    # Stop ends the fresh kernel, and leaves the file.
+    Path("b").write_text("2")
+    page.run("if Path('slow').exists():\n    Path('began').touch()\n    time.sleep(600)")
+    said(ask(page, server, "Again", "1"))
+    Path("slow").touch()
+    running = page.start("%agent export slow.ipynb --run")
+    running.wait(Path("began").exists)
+    running.tell(type="stop")
+    assert (running.finish().status, Path("slow.ipynb").exists()) == ("error", True)
+    assert psutil.Process(kernel.manager.provisioner.pid).children() == []
 
 
 def test_the_users_cells_are_found_after_a_restart(kernel, project, home, server):

@@ -304,3 +304,14 @@ def test_a_call_whose_code_differs_from_its_cells_does_not_run(kernel, model):
     page.say("Go")
     assert "made from `cells`" in model.tool_results()[-1]
     assert page.cells == {}
+
+
+def test_a_replayed_run_of_a_cell_that_plots_falls_with_its_data(kernel, model):
+    page = Page(kernel, {"a": "import matplotlib.pyplot as plt\nplt.plot(heights);"})
+    page.client.run("%config AgentSettings.allow = ['RunCell']\nheights = [1, 2]\n%agent record plot.yaml")
+    model.script(calls("ReadNotebook"), calls("RunCell", cell_id="a"), says("It rises."))
+    page.say("Run it")
+    page.client.run("heights.reverse()\n%agent record off\n%agent new\n%agent replay plot.yaml")
+    page.say("Run it")
+    page.client.run("%agent replay off\n%config AgentSettings.allow = []")
+    assert "other data in `heights`" in page.events("end")[-1]["message"]

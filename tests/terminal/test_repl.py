@@ -3,6 +3,7 @@
 import signal
 import stat
 import threading
+from pathlib import Path
 
 from codeagent_jupyter import Agent
 from codeagent_jupyter.terminal.prompting import PromptHistory
@@ -39,6 +40,11 @@ def runs_an_edit(terminal, server):
     terminal.enter("Again").asks(APPROVAL).press("e\r").shows("Esc and Enter").asks("total = 4")
     terminal.press("2\rprint('got', total)" + ALT_ENTER).shows("Edited.")
     assert "> got 42" in terminal.text
+
+
+def exports(terminal, server):
+    terminal.enter("/export out.ipynb").shows("in a fresh kernel?").asks("[1/2]").press("1\r").shows("Wrote")
+    assert "total = 42" in Path("out.ipynb").read_text()
 
 
 def completes(terminal, server):
@@ -103,6 +109,7 @@ def test_a_sitting(server, project, home):
         streams_markdown(terminal, server)
         asks_and_ignores_keys_typed_before_the_question(terminal, server)
         runs_an_edit(terminal, server)
+        exports(terminal, server)
         completes(terminal, server)
         stops_with_ctrl_c(terminal, server)
         obeys_no_escape_code(terminal, server)

@@ -1,11 +1,9 @@
 /** Keeping a turn: its button, and the place of its cells. The other end is codeagent_jupyter/commands/keep.py. */
-import type { Cell, CodeCell, ICellModel } from "@jupyterlab/cells";
+import type { ICellModel, ICodeCellModel } from "@jupyterlab/cells";
 import type { ICell, IOutput } from "@jupyterlab/nbformat";
 import type { INotebookModel, NotebookPanel } from "@jupyterlab/notebook";
-import { type PanelLayout, Widget } from "@lumino/widgets";
-import { button } from "../dom";
 import type { TurnEvent } from "../events";
-import { agentIcon } from "./icons";
+import { agentButton, offerUnder } from "./offers";
 
 const MIME_TYPE = "application/vnd.codeagent.turn+json";
 const ASKS = /^\s*%%agent\b.*\n?/;
@@ -124,14 +122,14 @@ export function hasCode(events: TurnEvent[]): boolean {
 }
 
 export function keepButton(keep: () => void): HTMLButtonElement {
-  const control = button("Keep as cells", keep);
+  const control = agentButton("Keep as cells", keep);
   control.title = "Put this turn's code in the notebook, as cells that run without the agent";
-  control.prepend(agentIcon.element({ tag: "span" }));
   return control;
 }
 
-function canKeep({ model }: CodeCell): boolean {
-  if (!asks(model)) return false;
+function canKeep(cell: ICellModel): boolean {
+  if (!asks(cell)) return false;
+  const model = cell as ICodeCellModel;
   for (let i = 0; i < model.outputs.length; i++) {
     const saved = model.outputs.get(i).metadata[MIME_TYPE] as { events?: string } | undefined;
     try {
@@ -143,33 +141,6 @@ function canKeep({ model }: CodeCell): boolean {
   return false;
 }
 
-function watch(cell: CodeCell, keep: (cell: ICellModel) => void): void {
-  let offer: Widget | undefined;
-  const update = () => {
-    // A cell that has never been in view has no parts yet, and they would go after ours.
-    const wanted = !cell.isDisposed && !cell.isPlaceholder() && canKeep(cell);
-    if (wanted && !offer) {
-      offer = new Widget();
-      offer.addClass("ca-fix");
-      offer.node.append(keepButton(() => keep(cell.model)));
-      (cell.layout as PanelLayout).addWidget(offer);
-    } else if (!wanted) {
-      offer?.dispose();
-      offer = undefined;
-    }
-  };
-  cell.model.outputs.changed.connect(update, cell);
-  cell.ready.then(update);
-}
-
-export function offerKeeping({ content }: NotebookPanel, keep: (cell: ICellModel) => void): void {
-  const watched = new WeakSet<Cell>();
-  const scan = () => {
-    for (const cell of content.widgets) {
-      if (!watched.has(cell) && cell.model.type === "code") watch(cell as CodeCell, keep);
-      watched.add(cell);
-    }
-  };
-  content.model?.cells.changed.connect(scan, content);
-  scan();
+export function offerKeeping(panel: NotebookPanel, keep: (cell: ICellModel) => void): void {
+  offerUnder(panel, canKeep, (cell) => keepButton(() => keep(cell)));
 }
