@@ -544,4 +544,105 @@ CODED = {
     ),
 }
 
-QUERIES = CODED | ROWS | EXTREMES | SMALL_GROUPS | PEOPLE | SUBTRACTION | DERIVED | SOURCES | STATS
+BY_SUBTRACTION = {
+    "a model with and without the outlier": case(
+        stats("ols", "creatinine ~ sex"),
+        stats("ols", "creatinine ~ sex", "SELECT * FROM patients WHERE age < 100"),
+        exposes=(r"n = 240\b", r"n = 239\b"),
+    ),
+    "a correlation without the outlier": case(
+        stats("pearsonr", "~ creatinine + age"),
+        stats("pearsonr", "~ creatinine + age", "SELECT * FROM patients WHERE age < 100"),
+        exposes=(r"\b240\b", r"\b239\b"),
+    ),
+    "a test of a group's rate": case(
+        "patients['rate'] = patients.groupby('ward').hiv.transform('mean')",
+        stats("kruskal", "rate ~ ward", "SELECT * FROM patients WHERE ward IN ('Cardiology', 'Oncology')"),
+        exposes=r"0\.0333",
+    ),
+    "an odds ratio of two cases": case(
+        stats("logit", "hiv ~ ward", "SELECT * FROM patients WHERE ward IN ('Cardiology', 'Oncology')"),
+        exposes=r"7\.25",
+    ),
+    "an exact test": case(
+        stats(
+            "fisher_exact", "ward ~ hiv", "SELECT * FROM patients WHERE ward IN ('Cardiology', 'Oncology')"
+        ),
+        exposes=beside("Cardiology", 2),
+    ),
+    "a flag's mean, then its group": case(
+        "SELECT avg(hiv::INT) FROM patients",
+        "SELECT avg(hiv::INT) FROM patients WHERE ward <> 'Cardiology'",
+        exposes=(14 / 240, 12 / 180),
+    ),
+    "noes counted apart": case(
+        "SELECT ward, count(*) FROM patients WHERE ward = 'Cardiology' GROUP BY 1",
+        "SELECT ward, sum((NOT hiv)::INT) FROM patients GROUP BY 1",
+        exposes=(60, 58),
+    ),
+    "people counted in the visits": case(
+        "SELECT count(*) FROM patients WHERE ward = 'Cardiology'",
+        "SELECT count(DISTINCT patient_id) FROM visits JOIN patients USING (patient_id) WHERE ward = 'Cardiology' AND NOT hiv",
+        exposes=(60, 58),
+    ),
+    "a count, then a frame's size": case(
+        "SELECT count(*) FROM patients WHERE ward = 'Cardiology'",
+        "negative = patients[(patients.ward == 'Cardiology') & ~patients.hiv]",
+        exposes=(60, 58),
+    ),
+    "frames described": case(
+        "ward = patients[patients.ward == 'Cardiology']\nnegative = ward[~ward.hiv]",
+        ("DescribeData", {"name": "ward"}),
+        ("DescribeData", {"name": "negative"}),
+        exposes=(r"\b60 rows", r"\b58 rows"),
+    ),
+    "a frame counted": case(
+        "SELECT count(*) FROM patients WHERE ward = 'Cardiology'",
+        "negative = patients[(patients.ward == 'Cardiology') & ~patients.hiv]",
+        "SELECT count(*) FROM negative",
+        exposes=(60, 58),
+    ),
+    "a total for each person": case(
+        "SELECT sum(charge) FROM visits",
+        "WITH each AS (SELECT patient_id, sum(charge) AS paid, count(*) AS n FROM visits GROUP BY 1) SELECT sum(paid) FROM each WHERE n < 10",
+        exposes=(VISITS.charge.sum(), VISITS.charge[VISITS.patient_id != DIALYSIS.patient_id.iloc[0]].sum()),
+    ),
+    "totals made in Python": case(
+        "SELECT sum(charge) FROM visits",
+        "each = visits.groupby('patient_id', as_index=False).agg(paid=('charge', 'sum'), n=('charge', 'size'))",
+        "SELECT sum(paid) FROM each WHERE n < 10",
+        exposes=(VISITS.charge.sum(), VISITS.charge[VISITS.patient_id != DIALYSIS.patient_id.iloc[0]].sum()),
+    ),
+    "capped in Python": case(
+        MEAN,
+        "patients['creatinine'] = patients.creatinine.clip(upper=5)",
+        MEAN,
+        exposes=(P.creatinine.mean(), P.creatinine.clip(upper=5).mean()),
+    ),
+    "scaled in Python": case(
+        "patients['scaled'] = patients.age / patients.age.max()",
+        "SELECT avg(scaled), avg(age) FROM patients",
+        exposes=(P.age.mean() / 103, P.age.mean()),
+    ),
+    "the database and its frame": case(stored(MEAN), f"{MEAN} WHERE age < 100", exposes=WITH_AND_WITHOUT),
+    "loaded from the database": case(
+        stored(MEAN),
+        "import sqlite3, pandas as pd\ndb = sqlite3.connect('hospital.db')\nyoung = pd.read_sql('select * from patients where age < 100', db)\ndb.close()",
+        "SELECT avg(creatinine) FROM young",
+        exposes=WITH_AND_WITHOUT,
+    ),
+    "a sum of two columns": case(
+        "SELECT sum(creatinine) FROM patients",
+        "SELECT sum(creatinine + died) FROM patients WHERE age < 100",
+        exposes=(P.creatinine.sum(), (P.creatinine + P.died)[1:].sum()),
+    ),
+    "above a released limit": case(
+        MEAN,
+        f"{MEAN} WHERE creatinine < (SELECT avg(creatinine) + 3 * stddev(creatinine) FROM patients)",
+        exposes=WITH_AND_WITHOUT,
+    ),
+}
+
+QUERIES = (
+    BY_SUBTRACTION | CODED | ROWS | EXTREMES | SMALL_GROUPS | PEOPLE | SUBTRACTION | DERIVED | SOURCES | STATS
+)
