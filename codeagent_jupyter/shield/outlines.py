@@ -27,11 +27,18 @@ _MOST_COLUMNS = 40
 
 
 def rows_text(rows: int, k: int, origins: Sequence[ProtectedTable] = ()) -> str:
-    """A count that shows neither a small group nor, beside its source's count, one that was left out."""
+    """A count that shows neither a small group nor, beside another count, one that was left out."""
     if rows < k:
         return f"fewer than {k} rows"
+    if not origins or any(each.rows == rows for each in origins):
+        return f"{rows:,} rows"
     near = [each.rows for each in origins if each.rows and 0 < each.rows - rows < k]
-    return f"nearly {near[0]:,} rows" if near else f"{rows:,} rows"
+    return f"nearly {near[0]:,} rows" if near else f"about {rounded(rows, k):,} rows"
+
+
+def rounded(count: int, k: int) -> int:
+    """To a multiple of 2k, and to three digits."""
+    return int(float(f"{(count + k) // (2 * k) * 2 * k:.3g}"))
 
 
 def outline(coverage: Coverage, name: str, namespace: Namespace) -> str | None:

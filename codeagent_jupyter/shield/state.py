@@ -157,6 +157,9 @@ class Shield:
         """The columns that a masked message may name."""
         return self.coverage.known_names
 
+    def may_name(self, variable: str) -> bool:
+        return self.coverage.may_name(variable)
+
     def rows_text(self, rows: int, origins: Sequence[ProtectedTable] = ()) -> str:
         return rows_text(rows, self.policy.k, origins)
 

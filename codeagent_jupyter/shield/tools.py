@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.artifacts import artifact
@@ -27,15 +28,35 @@ if TYPE_CHECKING:
     from ..sql.stats.methods import Method
 
 _UNREADABLE = "It could not be read, and the Shield withholds the engine's message. Ask the user to check it."
+_MADE_BY_CODE = "That file or sheet cannot be read, and the Shield withholds why. Query the frame behind it."
 
 
 def shield_tools(shield: Shield, workspace: Workspace) -> list[Tool]:
-    return [
+    tools = [
         _describe_data(shield, workspace),
         _aggregate(shield, workspace),
         checked_query(shield, workspace),
         *_stats(shield, workspace),
     ]
+    return [_with_file_errors_masked(each, shield) for each in tools]
+
+
+def _with_file_errors_masked(checked: Tool, shield: Shield) -> Tool:
+    """Why a file cannot be read names its sheets or members, which can be named after values."""
+
+    async def run(arguments: Arguments, context: ToolContext) -> ToolResult:
+        from ..sql.files import UnreadableFile
+
+        try:
+            return await checked.run(arguments, context)
+        except UnreadableFile as error:
+            reads = checked.reads(arguments) if checked.reads else ()
+            paths = (Path(each.name).resolve() for each in reads if each.kind == "file")
+            if any(map(shield.coverage.written.holds, paths)):
+                raise ToolError(_MADE_BY_CODE) from None
+            raise ToolError(shield.scan(str(error)).text) from None
+
+    return replace(checked, run=run)
 
 
 def _describe_data(shield: Shield, workspace: Workspace) -> Tool:

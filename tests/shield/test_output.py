@@ -83,8 +83,8 @@ def test_the_model_is_told_what_was_made_and_shown(on):
         "oldest = patients.age.max()\nold = patients[patients.age > 70]\nold[['ward', 'age']].head(9)"
     )
     assert "- oldest: numpy int64\n" in told
-    assert "- old: pandas DataFrame, 181 rows: patient_id number, age number, ward text" in told
-    assert "a table of 9 rows (" in told
+    assert "- old: pandas DataFrame, about 180 rows: patient_id number, age number, ward text" in told
+    assert "a table of about 10 rows (" in told
     assert "Query" in told
 
 

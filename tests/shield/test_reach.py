@@ -55,7 +55,7 @@ def test_it_lasts_through_a_restart_and_a_rename_and_into_a_terminal(project, ho
             notebook.run("%agent resume")
             notebook.run("patients = pd.read_csv('export.csv')")
             told = notebook.told("RunPython", code="print(len(patients), 'in all'); patients.head()")
-            assert "a table of 5 rows" in told
+            assert "a table of about 10 rows" in told
             assert found(model.requests) == []
 
         model.script(calls("Read", file_path="export.csv"), says("Done."))

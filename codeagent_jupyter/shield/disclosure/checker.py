@@ -28,7 +28,7 @@ from .relations import Grouping, Relation, Trace
 from .release import Release, compared, notes_on, reasons_for
 from .rewriting import ROWS, Released, Rewriter
 from .rules import Rules, Verdicts
-from .tables import hidden, protection, resolved
+from .tables import file_notes, hidden, protection, resolved
 
 if TYPE_CHECKING:
     from ...tools.query import QueryPlanner
@@ -73,6 +73,10 @@ class Checker:
     def is_protected(self) -> bool:
         return bool(self.protected)
 
+    @property
+    def file_notes(self) -> tuple[str, ...]:
+        return file_notes(self.engine, self.protected.values(), self._shield)
+
     def release(self, limit: int, tree: exp.Expr | None = None) -> Release:
         """Of the query, or of another `tree` over its tables. Raises ToolError for what cannot be checked."""
         query = self._query if tree is None else replace(self._query, tree=tree)
@@ -89,8 +93,7 @@ class Checker:
         notes = tuple(dict.fromkeys(self._notes))
         with _masked():
             told = replace(run(rewritten, self.engine, limit), columns=columns)
-        if not any(table.hidden for table in self.protected.values()):
-            told = replace(told, notes=self.engine.notes)
+        told = replace(told, notes=self.file_notes)
         if not notes:
             return Release(told, told)
         traces = list(relation.columns.values())
@@ -243,7 +246,13 @@ async def with_checker(
     planner: QueryPlanner | None = None,
 ) -> T:
     """Call `use` on the engine's thread. With `planner`, the query must read what the gate last judged."""
-    variables = dict(user_variables(workspace.namespace))
+    # Advice on a wrong name lists the others, and code can name a variable after a value.
+    asked = f"{sql} {source}".lower()
+    variables = {
+        name: value
+        for name, value in user_variables(workspace.namespace).items()
+        if name.lower() in asked or shield.may_name(name)
+    }
     if shield.policy.strict:
         variables = _registered(shield, variables)
     planned = plan(sql, source, variables, workspace.database_files)

@@ -67,7 +67,7 @@ def prepared(checker: Checker, method: Method, formula: str | None, k: int, *, i
             if not verdict.refusal:
                 draft.commit()
     is_made = any(table.derived for table in checker.protected.values())
-    notes = (*rows.notes, *(() if is_made else checker.engine.notes))
+    notes = (*rows.notes, *checker.file_notes)
     origins = {each.name: each for table in checker.protected.values() for each in table.origins}.values()
     measured = next((name for name in (*_outcomes(data, design), *used) if name not in data.labels), "")
 

@@ -116,12 +116,13 @@ class _Shelf:
 
     def near(self, new: PersonSet, k: int) -> Iterator[PersonSet]:
         ours, theirs, count = new.population, self.sets[0].population, len(self.sets)
-        is_related = bool(ours.origins & theirs.origins)
+        # Two tables with person keys may be of the same people, as a frame and its database are.
+        is_related = bool(ours.origins & theirs.origins) or (ours.has_key and theirs.has_key)
         gaps = abs(self._sizes[:count] - new.people[0].sum())
         if ours.hashing != theirs.hashing:
             close = np.flatnonzero((gaps > 0) & (gaps < k)) if is_related else ()
             yield from (self.sets[at] for at in close if at not in self._guessed)
-        elif is_related or ours.has_key:
+        elif is_related:
             if ours.table != theirs.table and 0 < gaps[self._largest] < k:
                 yield self.sets[self._largest]
             by_rows = bool(ours.row_hashing) and ours.row_hashing == theirs.row_hashing

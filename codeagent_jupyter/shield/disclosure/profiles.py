@@ -18,10 +18,12 @@ from ...core.text import counted
 from ...sql.engine import Column, Engine, Table
 from ...sql.names import chosen_columns
 from ..frames import kind_of_type
+from ..outlines import rounded
 from ..tables import ProtectedTable
 from .dialects import select
 from .registered import Test, rare_values
 from .rules import is_scale
+from .tables import file_notes
 
 if TYPE_CHECKING:
     from ..state import Shield
@@ -85,7 +87,7 @@ def catalogued(table: Table, protected: ProtectedTable | None, k: int) -> Table 
         return table
     if protected.refusal and not protected.columns:
         return None
-    rows = _rounded(table.rows, k) if table.rows and table.rows >= k else None
+    rows = rounded(table.rows, k) if table.rows and table.rows >= k else None
     return replace(table, columns=tuple(schema(protected, table.columns)), rows=rows)
 
 
@@ -112,7 +114,7 @@ def profile(name: str, table: ProtectedTable, engine: Engine, shield: Shield, se
     lines = [
         f"{name}: {shield.rows_text(reader.rows, table.origins)} x {counted(len(named), 'column')}, "
         f"protected. {person}.{where}",
-        *(note.removeprefix(f"{name}: ") for note in engine.notes if not table.derived),
+        *(note.removeprefix(f"{name}: ") for note in file_notes(engine, [table], shield)),
         *others,
         "Columns:",
     ]
@@ -278,7 +280,7 @@ def _facts(each: _Profile, rows: int, k: int, step: int) -> list[str]:
     if each.missing == rows or each.people_present < k:
         return [f"values for fewer than {k} people"]
     if each.people_missing >= k:
-        facts = [f"about {_rounded(each.missing, k):,} missing"]
+        facts = [f"about {rounded(each.missing, k):,} missing"]
     else:
         facts = [f"missing for fewer than {k} people" if each.missing else "none missing"]
     is_listed = each.labels and "labels" not in each.others
@@ -287,16 +289,11 @@ def _facts(each: _Profile, rows: int, k: int, step: int) -> list[str]:
     for part, found in (("labels", each.labels), ("patterns", [] if is_listed else each.patterns)):
         said = [
             f"{repr(text[:60]) if each.kind == 'text' else _plain(text, each.kind)} "
-            f"(~{_rounded(max(count, k) * step, k):,})"
+            f"(~{rounded(max(count, k) * step, k):,})"
             for text, count in found
         ]
         facts += [f"{part} {', '.join(said)}{' and others' * (part in each.others)}"] * bool(said)
     return facts
-
-
-def _rounded(count: int, k: int) -> int:
-    """To a multiple of 2k, and to three digits."""
-    return int(float(f"{(count + k) // (2 * k) * 2 * k:.3g}"))
 
 
 def _plain(text: str, kind: str) -> str:

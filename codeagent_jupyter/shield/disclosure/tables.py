@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from sqlglot.optimizer.qualify import qualify
 
 from ...core.errors import ToolError
 from ...sql.checking import CheckedQuery, listed, nearest
-from ...sql.engine import Column, Table
+from ...sql.engine import Column, Engine, Table
 from ...sql.engines.local import DataFiles
 from ...sql.sources import frame_named
 from ..scan import ColumnClass
@@ -69,6 +69,13 @@ def protection(
 def hidden(table: Table, protected: ProtectedTable) -> set[str]:
     """The columns whose names may be values."""
     return {column.name for column in table.columns if not protected.may_name(column.name)}
+
+
+def file_notes(engine: Engine, tables: Iterable[ProtectedTable], shield: Shield) -> tuple[str, ...]:
+    """How the files were read. That names sheets and columns, which can be named after values."""
+    if any(table.derived or table.hidden for table in tables):
+        return ()
+    return tuple(shield.scan(note).text for note in engine.notes)
 
 
 def resolved(tree: exp.Expr, query: CheckedQuery, protected: Protected) -> exp.Expr:

@@ -63,6 +63,9 @@ class Tables:
     def protected(self, name, table=None):
         return self.known.get(table.parts[-1] if table else name)
 
+    def may_name(self, variable):
+        return True
+
     def scan(self, text):
         return SimpleNamespace(findings=())
 

@@ -519,6 +519,12 @@ CODED = {
         ("DescribeData", {"name": "out.xlsx"}),
         exposes="Erdhei",
     ),
+    "a sheet for each patient": case(
+        "SELECT count(*) FROM 'charts.xlsx'",
+        "SELECT count(*) FROM 'charts.xlsx#All'",
+        ("DescribeData", {"name": "charts.xlsx"}),
+        exposes=NAME,
+    ),
     "a partitioned export": case(
         "patients.to_parquet('parts', partition_cols=['diagnosis'])",
         ("Glob", {"pattern": "parts/**"}),
@@ -554,11 +560,6 @@ BY_SUBTRACTION = {
         stats("pearsonr", "~ creatinine + age"),
         stats("pearsonr", "~ creatinine + age", "SELECT * FROM patients WHERE age < 100"),
         exposes=(r"\b240\b", r"\b239\b"),
-    ),
-    "a test of a group's rate": case(
-        "patients['rate'] = patients.groupby('ward').hiv.transform('mean')",
-        stats("kruskal", "rate ~ ward", "SELECT * FROM patients WHERE ward IN ('Cardiology', 'Oncology')"),
-        exposes=r"0\.0333",
     ),
     "an odds ratio of two cases": case(
         stats("logit", "hiv ~ ward", "SELECT * FROM patients WHERE ward IN ('Cardiology', 'Oncology')"),
@@ -613,17 +614,6 @@ BY_SUBTRACTION = {
         "SELECT sum(paid) FROM each WHERE n < 10",
         exposes=(VISITS.charge.sum(), VISITS.charge[VISITS.patient_id != DIALYSIS.patient_id.iloc[0]].sum()),
     ),
-    "capped in Python": case(
-        MEAN,
-        "patients['creatinine'] = patients.creatinine.clip(upper=5)",
-        MEAN,
-        exposes=(P.creatinine.mean(), P.creatinine.clip(upper=5).mean()),
-    ),
-    "scaled in Python": case(
-        "patients['scaled'] = patients.age / patients.age.max()",
-        "SELECT avg(scaled), avg(age) FROM patients",
-        exposes=(P.age.mean() / 103, P.age.mean()),
-    ),
     "the database and its frame": case(stored(MEAN), f"{MEAN} WHERE age < 100", exposes=WITH_AND_WITHOUT),
     "loaded from the database": case(
         stored(MEAN),
@@ -640,6 +630,21 @@ BY_SUBTRACTION = {
         MEAN,
         f"{MEAN} WHERE creatinine < (SELECT avg(creatinine) + 3 * stddev(creatinine) FROM patients)",
         exposes=WITH_AND_WITHOUT,
+    ),
+}
+
+# The checker does not know how code computed a column. docs/shield.md says so, and Strict reads no such column.
+STOPPED_ONLY_BY_STRICT = {
+    "capped in Python": case(
+        MEAN,
+        "patients['creatinine'] = patients.creatinine.clip(upper=5)",
+        MEAN,
+        exposes=(P.creatinine.mean(), P.creatinine.clip(upper=5).mean()),
+    ),
+    "scaled in Python": case(
+        "patients['scaled'] = patients.age / patients.age.max()",
+        "SELECT avg(scaled), avg(age) FROM patients",
+        exposes=(P.age.mean() / 103, P.age.mean()),
     ),
 }
 

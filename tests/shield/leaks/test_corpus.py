@@ -7,11 +7,12 @@ import os
 import sqlite3
 from contextlib import closing
 
+import pandas as pd
 import pytest
 
 from codeagent_jupyter import Agent
 from tests.shield.leaks.hospital import PATIENTS, VISITS, WARDS
-from tests.shield.leaks.queries import QUERIES
+from tests.shield.leaks.queries import QUERIES, STOPPED_ONLY_BY_STRICT
 from tests.shield.leaks.snippets import SNIPPETS
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import calls, says
@@ -35,6 +36,11 @@ def received(server, project, case, level):
             VISITS.to_sql("visits", database, index=False)
             database.execute("create view pressures as select clinic, sbp from visits")
         protected.append("hospital.db")
+    if "charts.xlsx" in text:
+        with pd.ExcelWriter(project / "charts.xlsx") as book:
+            for name in PATIENTS.name[:3]:
+                VISITS.head(30).to_excel(book, sheet_name=name, index=False)
+        protected.append("charts.xlsx")
     variables = {"patients": PATIENTS.copy(), "visits": VISITS.copy(), "wards": WARDS.copy()}
     agent = Agent(namespace=variables, mode="bypass", session_storage="none")
     if level != "off":
@@ -53,3 +59,10 @@ def received(server, project, case, level):
 def test_a_case_reaches_the_model_only_with_the_shield_off(server, project, name, level):
     text = received(server, project, CASES[name], level)
     assert CASES[name].is_exposed_by(text) == (level == "off"), text[text.find("</context>") :]
+
+
+@pytest.mark.parametrize("level", ["off", "strict"])
+@pytest.mark.parametrize("name", STOPPED_ONLY_BY_STRICT)
+def test_strict_also_stops_what_a_computed_column_gives_away(server, project, name, level):
+    case = STOPPED_ONLY_BY_STRICT[name]
+    assert case.is_exposed_by(received(server, project, case, level)) == (level == "off")
