@@ -40,6 +40,8 @@ from .workbooks import Workbook
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+FAULTY_OPTIMIZERS = "type_pushdown"
+"""DuckDB 2.0 can move a TRY_CAST into the CSV reader as a plain cast, which then fails at the first NA."""
 MOST_FILES = 10_000
 MOST_COPY_BYTES = 2_000_000_000
 MOST_COLUMNS = 20_000
@@ -142,7 +144,8 @@ def connect() -> DuckDBPyConnection:
     import duckdb
 
     off = ("autoinstall_known_extensions", "autoload_known_extensions", "python_enable_replacements")
-    connection = duckdb.connect(config={**dict.fromkeys(off, False), "temp_directory": ""})
+    settings: dict[str, Any] = {"temp_directory": "", "disabled_optimizers": FAULTY_OPTIMIZERS}
+    connection = duckdb.connect(config=dict.fromkeys(off, False) | settings)
     connection.execute("SET enable_progress_bar = false")
     return connection
 

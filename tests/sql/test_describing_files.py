@@ -93,3 +93,8 @@ def test_a_failed_query_says_how_its_file_was_read(analyst, project):
     (project / "costs.csv").write_text("ward,cost\n" + "A,1\n" * 9 + "B,about 7\n")
     told = analyst().query("select sum(cost) from 'costs.csv'")
     assert told.status == "error" and "TRY_CAST): cost" in told.text
+
+
+def test_an_aggregate_skips_the_missing_values_that_r_writes(analyst, project):
+    (project / "costs.csv").write_text("id,cost\n1,2.5\n2,NA\n3,4\n")
+    assert analyst().query("select sum(cost) from 'costs.csv'").rows == [[6.5]]

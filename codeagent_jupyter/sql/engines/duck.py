@@ -17,6 +17,7 @@ from sqlglot import exp
 
 from ...core.errors import ToolError
 from ..engine import SCHEMA_VIEWS, Column, Engine, Result, Table, collect
+from ..files import FAULTY_OPTIMIZERS
 from ..parsing import called, generate
 
 MEMORY_LIMIT = "2GB"
@@ -204,6 +205,7 @@ def confined(database: str = ":memory:") -> Iterator[Any]:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
+            "disabled_optimizers": FAULTY_OPTIMIZERS,
             "memory_limit": MEMORY_LIMIT,
             "temp_directory": spill,
             "max_temp_directory_size": SPILL_LIMIT,
