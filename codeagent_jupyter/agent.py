@@ -26,6 +26,7 @@ from .core.host import NOWHERE, Host, Origin
 from .core.messages import Message
 from .core.result import TurnResult
 from .core.settings import AgentSettings, Layer
+from .core.text import counted
 from .core.tools import Tool
 from .hooks.registry import Hooks
 from .permissions.gate import Gate
@@ -103,6 +104,8 @@ class Agent:
         self.kernel_id = uuid.uuid4().hex[:12]
         """Marks the turns that saw these variables."""
         self.conversation = self.new_conversation()
+        self.offers_resume = True
+        """Until `new` or `resume`, which are a choice of conversation."""
         self.origin = NOWHERE
         """Where the running turn or command was typed."""
         self.change_page: Callable[..., Awaitable[Any]] | None = None
@@ -273,6 +276,7 @@ class Agent:
             if unsaved := self.conversation.session.unsaved:
                 reporter.emit(Notice(unsaved, "warning"))
             self.conversation = following or self.new_conversation()
+            self.offers_resume = False
             self.toolbox.forget()
             if self.workspace:
                 self.workspace.forget()
@@ -283,6 +287,13 @@ class Agent:
         if request and request.digest != self._mentioned_untrusted:
             self._mentioned_untrusted = request.digest
             reporter.emit(Notice("Some of this project's settings wait for your trust. See `%agent trust`."))
+
+    async def _offer_resume(self, reporter: Reporter) -> None:
+        """A notice and not a question, which would hold up Run All."""
+        begin = partial(self.conversation.begin_without, self.sessions_folder, self.origin)
+        if missed := await asyncio.to_thread(begin):
+            lacks = f"This is a new conversation, without the notebook's {counted(missed, 'earlier turn')}."
+            reporter.emit(Notice(f"{lacks} `%agent resume` joins the two conversations.", "warning"))
 
     def _keys(self) -> set[str]:
         return {*self.connections.keys(), *self.toolbox.mcp.secrets()}
@@ -304,6 +315,9 @@ class Agent:
             if self.origin.cell and os.path.exists(self.kept_mark(self.origin.cell, prompt)):
                 reporter.emit(Notice(_KEPT))
                 return
+            self.conversation.note_notebook(self.origin)
+            if self.origin.notebook and self.offers_resume and not self.conversation.session.tree.head:
+                await self._offer_resume(reporter)
             await run_turn(await build_turn(self, reporter, *flags, prompt=prompt), prompt)
 
         return work

@@ -169,9 +169,8 @@ def _turn_start(agent: Agent, prompt: str, step: Step[Node], reporter: Reporter,
     from .replay.observing import TurnStart
 
     session = agent.conversation.session
-    redone = agent.conversation.history.redone(session.tree.branch, agent.origin)
-    parent = redone[0].parent if redone else session.tree.head
-    earlier = parent.state if parent else None
+    above = agent.conversation.place(agent.origin).earlier
+    earlier = above[-1].state if above else None
     return TurnStart(
         prompt, agent.origin, reporter, step, guard.level, guard.scrub, earlier, session.set_state
     )

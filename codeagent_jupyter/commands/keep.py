@@ -33,6 +33,7 @@ from ..turn.reporter import Reporter
 from ..wiring import build_guard
 from ..workspace.variables import user_variables
 from .markdown import code, plain
+from .sessions import latest_number
 from .withheld import checked_events
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ _NO_TURN = "There is no turn yet. After a restart, `%agent resume` brings the co
 
 
 async def keep(argument: str, agent: Agent, reporter: Reporter) -> str:
-    if not (branch := agent.conversation.session.tree.branch):
+    if not (branch := agent.conversation.turns(agent.origin)):
         return _NO_TURN
     wanted = _numbers(argument, branch)
     whole, chosen, writer = await _read(agent, reporter, wanted)
@@ -65,7 +66,7 @@ async def keep(argument: str, agent: Agent, reporter: Reporter) -> str:
 async def export(argument: str, agent: Agent, reporter: Reporter) -> str:
     agent.guard.require_human()
     path, flags = _target(argument, agent)
-    if not (branch := agent.conversation.session.tree.branch):
+    if not (branch := agent.conversation.turns(agent.origin)):
         raise UsageError(_NO_TURN)
     whole, chosen, writer = await _read(agent, reporter, range(1, len(branch) + 1))
     if os.path.lexists(path) and "--replace" not in flags:
@@ -132,7 +133,7 @@ def _numbers(argument: str, branch: Sequence[Node]) -> Sequence[int]:
         )
     if argument and not argument.isdecimal():
         raise UsageError("Usage: %agent keep [TURN or all]")
-    if not 1 <= (number := int(argument[:9] or len(branch))) <= len(branch):
+    if not 1 <= (number := int(argument[:9] or latest_number(branch))) <= len(branch):
         raise UsageError(f"The turns go from 1 to {len(branch):,}.")
     return [number]
 
@@ -155,8 +156,9 @@ async def _read(
         return fit
 
     # IPython's history can be read only on the thread that runs cells.
+    turns = agent.conversation.turns(agent.origin)
     whole = await on_caller(
-        partial(timeline.read, tree, workspace and workspace.shell, agent.kernel_id, events_of)
+        partial(timeline.read, tree, turns, workspace and workspace.shell, agent.kernel_id, events_of)
     )
     chosen = await asyncio.to_thread(timeline.select, whole, wanted)
     writer = CellWriter(chosen, user_variables(workspace.namespace) if workspace else {}, agent.guard.redact)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from ..core.errors import UsageError
 from ..core.events import Answered, End, Notice, Question, Started, Status
@@ -14,8 +16,9 @@ from ..core.notes import unmarked
 from ..core.text import brief as shortened
 from ..core.text import counted
 from ..sessions import catalog, reading
-from ..sessions.session import Session
+from ..sessions.session import Node, Order, Session, Storage
 from ..turn.conversation import Conversation, stamp_of
+from ..turn.prompt import RESTARTED
 from ..turn.reporter import Reporter
 from ..turn.requests import described
 from ..wiring import build_fitter, build_guard
@@ -29,6 +32,8 @@ _MOST_LISTED = 20
 
 
 async def compact(focus: str, agent: Agent, reporter: Reporter) -> str:
+    if (turns := agent.conversation.turns(agent.origin)) != agent.conversation.session.tree.branch:
+        agent.conversation.move(Order.of(turns))
     if agent.conversation.compaction.summarized == len(agent.conversation.messages):
         return "There is nothing to compact."
     settings = agent.settings()
@@ -69,53 +74,100 @@ def brief(prompt: str, agent: Agent) -> str:
 
 
 async def resume(wanted: str, agent: Agent, reporter: Reporter) -> str:
-    current, notebook = agent.conversation, agent.origin.notebook
+    from ..sessions.notebooks import followed, owner, sessions_of
+
+    async def opened(path: Path) -> Session:
+        other = await asyncio.to_thread(owner, path, agent.origin)
+        obstacle = other and f"It belongs to {code(os.path.basename(other))}"
+        return await asyncio.to_thread(reading.resume, path, agent.project, agent.guard.redact_json, obstacle)
+
+    current = agent.conversation
     # A conversation with no file is no stored session, though its id may begin as one does.
     if (current.session.path and current.id.startswith(wanted)) if wanted else current.resumed:
         return f"You are in the session {code(current.id)} already."
-    if wanted:
-        paths = [await asyncio.to_thread(catalog.find, agent.configuration.project.home, wanted)]
-    else:
-        entries = await asyncio.to_thread(catalog.entries, agent.sessions_folder)
-        # Whose a damaged file is cannot be told, and passing over it would resume the wrong one.
-        paths = [
-            e.path for e in entries if e.id != current.id and (e.problem or notebook in ("", e.notebook))
-        ]
     reporter.emit(Status("Reading the session"))
+    if wanted:
+        path = await asyncio.to_thread(catalog.find, agent.configuration.project.home, wanted)
+        return await _go_on_with(await opened(path), path, [], agent, reporter)
+    # Whose a damaged file is cannot be told, and passing over it would resume the wrong one.
+    folder, since = agent.sessions_folder, []
+    paths = [entry.path for entry in await asyncio.to_thread(sessions_of, folder, agent.origin, current.id)]
+    if passed_over := followed(folder, current.session.follows, []):
+        paths, since = [passed_over], [current.session]
     for path in paths:
-        session = await asyncio.to_thread(reading.resume, path, agent.project, agent.guard.redact_json)
-        if wanted or session.tree.head:
-            return await _go_on_with(session, path, agent, reporter)
+        session, seen = await opened(path), [path]
+        while earlier := followed(folder, session.follows, seen):
+            session.close()
+            since.insert(0, session)
+            session = await opened(earlier)
+        if any(each.tree.head for each in [session, *since]):
+            return await _go_on_with(session, seen[-1], since, agent, reporter)
         session.close()
-    return f"This {'notebook' if notebook else 'project'} has no earlier session to resume."
+    return f"This {'notebook' if agent.origin.notebook else 'project'} has no earlier session to resume."
 
 
-async def _go_on_with(session: Session, path: Path, agent: Agent, reporter: Reporter) -> str:
+async def _go_on_with(
+    session: Session, path: Path, since: Sequence[Session], agent: Agent, reporter: Reporter
+) -> str:
+    """`since` are the sessions that began without this one, oldest first. Their turns are added to it."""
+    shielded = [each for each in [session, *since] if each is not agent.conversation.session and each.shield]
     try:
         conversation = Conversation(session, agent.kernel_id, agent.guard)
-        if session.shield:
-            agent.guard.restore(session.shield, f"the session {path.stem}")
+        for each in shielded:
+            agent.guard.restore(each.shield or {}, f"the session {path.stem if each is session else each.id}")
+        conversation.note_notebook(agent.origin, take=True)
+        added = _join(conversation, since, agent) if since else 0
     except BaseException:
         session.close()
         raise
     await agent.end_conversation(reporter, conversation)
 
-    branch = session.tree.branch
-    last = f" The last asked: {plain(brief(branch[-1].prompt, agent))}" if branch else ""
-    lines = [f"Resumed {code(path.stem)}, with {counted(len(branch), 'turn')}.{last}"]
+    turns = conversation.turns(agent.origin)
+    head = Order.of(turns).head
+    last = f" The last asked: {plain(brief(head.prompt, agent))}" if head else ""
+    own = f", {added:,} of them taken since it was left" if added else ""
+    lines = [f"Resumed {code(path.stem)}, with {counted(len(turns), 'turn')}{own}.{last}"]
     if session.why_copied:
         lines.append(f"{session.why_copied}, so this one goes on in a copy, {code(session.id)}.")
-    if branch and branch[-1].kernel != agent.kernel_id:
+    if head and head.kernel != agent.kernel_id:
         lines.append("Its variables are not restored, and the model is told so.")
-    if unknown := sum(not node.messages for node in branch):
+    if unknown := sum(not node.messages for node in turns):
         lines.append(f"The model does not know {unknown:,} of the turns: only what was shown was stored.")
-    if session.shield:
+    if shielded:
         lines.append(f"It was shielded, so the Shield is on.\n\n{bullets(shield.status_lines())}")
     return "\n\n".join(lines)
 
 
+def _join(conversation: Conversation, since: Sequence[Session], agent: Agent) -> int:
+    """Add the turns as if they had been taken here, so a cell that ran again is redone. Returns how many."""
+    session, outline = conversation.session, agent.origin.outline
+    session.store(cast(Storage, agent.settings().session_storage))
+    indexed = [name for each in [session, *since] for name in (each.shield or {}).get("indexed", ())]
+    session.set_shield(agent.guard.description({"indexed": indexed}))
+    before = len(session.tree.nodes)
+    for each in since:
+        had = {(node.kernel, node.time, node.cell, node.prompt) for node in session.tree.nodes.values()}
+        new = [n for n in each.tree.order.turns if (n.kernel, n.time, n.cell, n.prompt) not in had]
+        turns = session.tree.order.turns
+        for cell in {node.cell for node in new if node.cell and (not outline or node.cell in outline.cells)}:
+            place = conversation.place(replace(agent.origin, cell=cell, run=""), turns)
+            turns = place.earlier + place.later
+        session.move(Order.of(turns))
+        for node in new:
+            session.adopt(node, each)
+    conversation.move(session.tree.order)
+    if any(node.kernel == agent.kernel_id for node in session.tree.branch):
+        conversation.untold.notes.append(RESTARTED)
+    return sum(node.id > before for node in conversation.turns(agent.origin))
+
+
+def latest_number(turns: Sequence[Node]) -> int:
+    """The place of the turn that ran last, from 1. It need not be the lowest on the page."""
+    return max(((turn.id, at) for at, turn in enumerate(turns, 1)), default=(0, 0))[1]
+
+
 async def show(wanted: str, agent: Agent, reporter: Reporter) -> str:
-    """A turn by its number on this branch, by default the last, or a result that the Shield withheld."""
+    """A turn by its number, by default the latest, or a result that the Shield withheld."""
     from ..shield.withheld import WITHHELD_RESULTS
     from . import withheld
 
@@ -124,8 +176,8 @@ async def show(wanted: str, agent: Agent, reporter: Reporter) -> str:
     if wanted and (not wanted.isdecimal() or wanted in WITHHELD_RESULTS.keys_by_call()):
         withheld.show(wanted, reporter, keep=keep)
         return ""
-    branch = agent.conversation.session.tree.branch
-    number = int(wanted[:9] or len(branch))
+    branch = agent.conversation.turns(agent.origin)
+    number = int(wanted[:9] or latest_number(branch))
     if not 1 <= number <= len(branch):
         raise UsageError(f"The turns go from 1 to {len(branch):,}." if branch else "There is no turn yet.")
     node = branch[number - 1]

@@ -30,13 +30,13 @@ async def undo(_: str, agent: Agent, reporter: Reporter) -> str:
     step = history.steps.get(node)
     if step and not history.can_undo(step):
         raise UsageError(f"Only the last {MOST_STEPS} turns can be taken back. Nothing was changed.")
-    conversation.session.set_state("undone", {})
+    conversation.session.set_state("undone", {}, node)
     if step is None:
         conversation.take_back()
         return agent.guard.scrub(f"{took_back} {_only_the_conversation(node, history.kernel)}")
     # Here and not on the user's thread, so that Stop cannot leave it half done.
     undone = history.undo()
-    conversation.move(step.latest_before)
+    conversation.take_back()
     while step.elsewhere:
         await step.elsewhere.pop()(undone)
     others = _listing(map(code, step.uncovered))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -18,10 +18,24 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Outline:
+    """A notebook as its page has it: the ids of all its `cells`, from the top.
+
+    `session` is Jupyter's, which outlasts a reload, a rename and a restart. A file that stores no ids gets
+    new ones whenever it is opened. Only then is there `prompts`: that of each `%%agent` cell, by id.
+    """
+
+    cells: tuple[str, ...]
+    session: str = ""
+    prompts: Mapping[str, str] | None = None
+
+
+@dataclass(frozen=True)
 class Origin:
     """Where a prompt or command was typed, as far as the host knows.
 
     Running a `cell` again redoes its turn. `run` names one execution of it, and `notebook` is a path.
+    With an `outline`, the conversation has the order of the cells, and loses those that were deleted.
     """
 
     notebook: str = ""
@@ -29,6 +43,7 @@ class Origin:
     run: str = ""
     how_to_ask: str = "start the cell with `%%agent`"
     """Ends the sentence "To ask a question, ...", for someone who typed one as a command."""
+    outline: Outline | None = None
 
 
 NOWHERE = Origin()

@@ -84,8 +84,14 @@ class Timeline:
     """False if the cells of an earlier kernel could not be found, and this kernel's stand in for them."""
 
 
-def read(tree: Tree, shell: Any, kernel: str, events_of: Callable[[Node], list[dict[str, Any]]]) -> Timeline:
-    numbers = {node: number for number, node in enumerate(tree.branch, 1)}
+def read(
+    tree: Tree,
+    turns: Sequence[Node],
+    shell: Any,
+    kernel: str,
+    events_of: Callable[[Node], list[dict[str, Any]]],
+) -> Timeline:
+    numbers = {node: number for number, node in enumerate(turns, 1)}
     history = _History(shell)
     exchanges = []
     for node in tree.nodes.values():

@@ -14,13 +14,13 @@ import secrets
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from typing import Any, TypeAlias
 
 from ..core.events import Event, Question, Reasoning, Text, to_json
-from ..core.host import Answer, Origin
+from ..core.host import Answer, Origin, Outline
 from ..core.transcript import Transcript
 
 
@@ -28,12 +28,27 @@ def origin_of(shell: Any) -> Origin:
     """Which notebook and cell the running code came from. Headless runners tell neither."""
     request = shell.get_parent() if getattr(shell, "kernel", None) else {}
     cell = (request.get("metadata") or {}).get("cellId")
+    header, channel = request.get("header", {}), channel_of(shell)
+    notebook = channel.notebook(str(header.get("session"))) if channel else _as_started()
+    return replace(notebook, cell=cell if isinstance(cell, str) else "", run=header.get("msg_id", ""))
+
+
+def _as_started() -> Origin:
     name = os.environ.get("JPY_SESSION_NAME", "")
-    return Origin(
-        notebook=name if name.endswith(".ipynb") else "",
-        cell=cell if isinstance(cell, str) else "",
-        run=request.get("header", {}).get("msg_id", ""),
+    return Origin(notebook=name if name.endswith(".ipynb") else "")
+
+
+def _outlined(data: Mapping[str, Any]) -> Origin:
+    """The page knows the notebook's present path. The kernel knows only the one that it started with."""
+    root, path, prompts = data.get("root"), data.get("path"), data.get("prompts")
+    outline = Outline(
+        tuple(map(str, data["cells"])),
+        str(data.get("notebook", "")),
+        {cell: str(prompt) for cell, prompt in prompts.items()} if isinstance(prompts, dict) else None,
     )
+    if root and isinstance(root, str) and isinstance(path, str) and path.endswith(".ipynb"):
+        return Origin(os.path.normpath(os.path.join(os.path.expanduser(root), path)), outline=outline)
+    return replace(_as_started(), outline=outline)
 
 
 def sendable(value: object) -> Any:
@@ -66,6 +81,10 @@ class Channel:
 
         self.shell = shell
         self.watched = False
+        self.followed = False
+        """Whether there is a conversation, which has to hear of each change to a notebook."""
+        self.notebooks: dict[str, Origin] = {}
+        """The latest outline from each client, the most recent last."""
         self.listener: Callable[[Channel, dict[str, Any], Page], None] | None = None
         self._has_withheld = False
         self._pages: dict[str, Page] = {}
@@ -76,6 +95,9 @@ class Channel:
     def page(self, request: Mapping[str, Any]) -> Page | None:
         """The page that sent a request, if Lab did."""
         return self._pages.get(str(request.get("header", {}).get("session")))
+
+    def notebook(self, client: str) -> Origin:
+        return self.notebooks.get(client) or _as_started()
 
     def send(self, kind: str, **fields: Any) -> None:
         self._comm.send(sendable({**fields, "type": kind}))
@@ -105,6 +127,12 @@ class Channel:
                 if reply := reply_to(data):
                     self._comm.send(sendable(reply))
                 self.update_withheld()
+                return
+            case {"type": "outline", "cells": list()}:
+                others = {key: each for key, each in self.notebooks.items() if key != client}
+                self.notebooks = others | {client: _outlined(data)}
+                if self.listener and (self.followed or data.get("ask") is True):
+                    self.listener(self, data, self._pages.get(client) or Page(client, "", client))
                 return
             case {"type": "hello", "notebook": str(notebook)}:
                 self._pages[client] = Page(client, notebook, str(data.get("tab", client)))

@@ -39,7 +39,7 @@ def entries(folder: Path) -> list[StoredSession]:
     found = []
     for path in folder.glob("*.jsonl"):
         with suppress(FileNotFoundError):
-            if entry := _entry(path, path.stat().st_mtime):
+            if entry := describe(path, path.stat().st_mtime):
                 found.append(entry)
     return sorted(found, key=lambda entry: entry.modified, reverse=True)
 
@@ -69,7 +69,7 @@ def find(home: Path, start_of_id: str) -> Path:
     return paths[0]
 
 
-def _entry(path: Path, modified: float) -> StoredSession | None:
+def describe(path: Path, modified: float) -> StoredSession | None:
     """None for a file whose kernel died before its first turn was written."""
     try:
         with path.open("rb") as file:

@@ -16,7 +16,7 @@ from ..core.text import parse_json
 from ..system.files import write_atomically
 
 FORMAT = "codeagent.session"
-VERSION = 1
+VERSION = 2
 
 Json: TypeAlias = dict[str, Any]
 # Takes a JSON value, and returns it with no secret in it.

@@ -13,7 +13,7 @@ from ..core.errors import AgentError
 from ..core.events import Event
 from ..core.messages import AssistantMessage, ToolCall, ToolMessage
 from .journal import FORMAT, VERSION, Journal, Json, Scrub, catch_up, from_line, message_from_json, typed
-from .session import Node, Session, SessionFile
+from .session import Node, Order, Session, SessionFile
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -29,12 +29,12 @@ class _Newer(Exception):
     pass
 
 
-def resume(path: Path, project: Path, scrub: Scrub) -> Session:
-    """Carry on in the file. If it cannot be had, carry on in a copy, which has a new id."""
+def resume(path: Path, project: Path, scrub: Scrub, obstacle: str = "") -> Session:
+    """Carry on in the file. If there is an `obstacle` to that, carry on in a copy, which has a new id."""
     if unsaved := catch_up().get(path):
         raise SessionError(f"{unsaved} Resume it after that.")
     session, journal = Session(path.parent, project, scrub), Journal(path)
-    obstacle = journal.claim()
+    obstacle = obstacle or journal.claim()
     try:
         contents = read(path)
     except BaseException:
@@ -76,7 +76,7 @@ class _RecordReader:
     def __init__(self, contents: SessionFile) -> None:
         self._contents = contents
         self._nodes = contents.tree.nodes
-        self._head: Node | None = None
+        self._head: Node | Order | None = None
         self._waiting: dict[int, list[ToolCall]] = {}
 
     def take(self, path: Path, line: bytes) -> None:
@@ -107,7 +107,7 @@ class _RecordReader:
         for number, calls in self._waiting.items():
             results = (ToolMessage(call.id, call.name, NO_RESULT, is_error=True) for call in calls)
             self._nodes[number].messages.extend(results)
-        self._contents.tree.move(self._head)
+        self._contents.tree.move(self._head if isinstance(self._head, Order) else Order.after(self._head))
         return self._contents
 
     def _apply(self, record: Json, line: bytes) -> None:
@@ -121,6 +121,8 @@ class _RecordReader:
                 self._nodes[record["turn"]].state[typed(record, "name", str)] = typed(record, "value", dict)
             case "turn":
                 self._turn(record)
+            case "head" if "branch" in record:
+                self._head = Order(self._node(record["turn"]), *self._lists(record, "branch"))
             case "head":
                 self._head = self._node(record["turn"])
             case "changed":
@@ -130,11 +132,22 @@ class _RecordReader:
                 self._contents.results[typed(record, "id", str)] = record["result"]
             case "shield":
                 self._contents.shield = None if record["shield"] is None else _shield(record)
+            case "follows":
+                self._contents.follows = typed(record, "session", str)
             case kind if record.get("optional") is not True:
                 raise _Newer(str(kind)[:40])
 
     def _node(self, number: int | None) -> Node | None:
         return None if number is None else self._nodes[number]
+
+    def _lists(self, record: Json, first: str) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
+        above, below = (
+            tuple(self._nodes[number] for number in typed(record, name, list, []))
+            for name in (first, "later")
+        )
+        if len({*above, *below}) < len(above) + len(below):
+            raise ValueError("it lists a turn twice")
+        return above, below
 
     def _turn(self, record: Json) -> None:
         number = len(self._nodes) + 1
@@ -143,7 +156,10 @@ class _RecordReader:
         texts = (typed(record, name, str, "") for name in ("prompt", "time", "kernel", "cell", "notebook"))
         prompt, time, kernel, cell, notebook = texts
         parent = self._node(record["parent"])
-        self._head = self._nodes[number] = Node(number, parent, prompt, time, kernel, cell, notebook)
+        earlier, later = self._lists(record, "earlier")
+        self._head = self._nodes[number] = Node(
+            number, parent, prompt, time, kernel, cell, notebook, earlier=earlier or None, later=later
+        )
 
     def _message(self, node: Node, record: Json) -> None:
         message, waiting = message_from_json(record), self._waiting.get(node.id)

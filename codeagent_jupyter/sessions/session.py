@@ -1,14 +1,16 @@
 """A conversation's turns, which write themselves down as they go.
 
-Running a cell again starts a branch, and no branch is ever removed.
+Running a cell again starts a branch, and no turn is ever removed: it is only left out of the `Order`.
 """
 
 from __future__ import annotations
 
 import hashlib
 import os
+import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
@@ -24,6 +26,8 @@ Storage: TypeAlias = Literal["none", "presentation", "full"]
 _LEAST_FIRST: tuple[Storage, ...] = ("none", "presentation", "full")
 _FOR_THE_MODEL = ("message", "state", "result")
 _KEPT_RESULT_CHARACTERS = 20_000_000
+_OF_A_BRANCH = ("compaction", "measure")
+_RESULT_ID = re.compile(r'(?<=ReadResult\(id=")r\d+(?=")')
 
 
 def folder_of(home: Path, project: Path) -> Path:
@@ -36,6 +40,9 @@ class Node:
 
     `messages` are for the model. `shown` holds the records of its events, unparsed since they are seldom
     wanted. `state` holds JSON by name, which later turns on the same branch inherit.
+
+    `earlier` are the turns that it was sent, where those are not just the branch to `parent`. `later` are the
+    turns that stayed in the conversation below it.
     """
 
     id: int
@@ -49,6 +56,8 @@ class Node:
     shown: list[bytes] = field(default_factory=list, repr=False)
     state: dict[str, Any] = field(default_factory=dict, repr=False)
     changed: list[str] = field(default_factory=list)
+    earlier: tuple[Node, ...] | None = field(default=None, repr=False)
+    later: tuple[Node, ...] = field(default=(), repr=False)
 
     @property
     def events(self) -> list[Json]:
@@ -59,46 +68,98 @@ class Node:
         return any(isinstance(message, AssistantMessage) for message in self.messages)
 
 
+@dataclass(frozen=True)
+class Order:
+    """A conversation's turns: the `branch` that the model is sent, and the `later` ones, from cells below.
+
+    `head` is the turn that ran last.
+    """
+
+    head: Node | None = None
+    branch: tuple[Node, ...] = ()
+    later: tuple[Node, ...] = ()
+
+    @staticmethod
+    def after(node: Node | None) -> Order:
+        """As it was when this turn began. None is the empty conversation."""
+        return Order(node, tuple(branch_to(node)), node.later if node else ())
+
+    @staticmethod
+    def of(turns: Sequence[Node]) -> Order:
+        return Order(max(turns, key=lambda turn: turn.id, default=None), tuple(turns))
+
+    @property
+    def turns(self) -> list[Node]:
+        return [*self.branch, *self.later]
+
+
 class Tree:
-    """`head` is the latest turn of the current branch, and `messages` and `state` are that branch's."""
+    """Every turn, and the present `order`. `messages` and `state` are those of its branch."""
 
     def __init__(self) -> None:
         self.nodes: dict[int, Node] = {}
-        self.head: Node | None = None
+        self.order = Order()
         self.messages: list[Message] = []
         self.state: dict[str, Any] = {}
 
     @property
+    def head(self) -> Node | None:
+        return self.order.head
+
+    @property
     def branch(self) -> list[Node]:
-        """The current turns, oldest first."""
-        return branch_to(self.head)
+        return list(self.order.branch)
 
-    def move(self, node: Node | None) -> None:
-        """Make `node` the latest turn. None is the empty conversation."""
-        self.head = node
-        branch = self.branch
+    def move(self, order: Order) -> None:
+        """State holds only on the branch that it was set on: a summary of other turns must not be sent."""
+        self.order, branch = order, order.branch
         self.messages = [message for each in branch for message in each.messages]
-        self.state = {name: value for each in branch for name, value in each.state.items()}
+        own, self.state = set(in_place(branch)), {}
+        for end, node in enumerate(branch, 1):
+            for name, value in node.state.items():
+                if value["branch"] == _numbers(branch[:end]) if "branch" in value else node in own:
+                    self.state[name] = value
 
-    def add(self, node: Node) -> None:
+    def add(self, node: Node, earlier: Sequence[Node]) -> None:
         """Add a turn that has no messages yet, as the latest."""
-        if node.parent is not self.head:
-            self.move(node.parent)
-        self.nodes[node.id] = self.head = node
+        if tuple(earlier) != self.order.branch:
+            self.move(Order.of(earlier))
+        self.nodes[node.id] = node
+        self.order = Order(node, (*earlier, node), node.later)
 
-    def set_aside(self, parent: Node | None) -> list[Node]:
-        """The turns that a child of `parent` has not heard of. Older ones are in its past, or told there."""
-        latest = parent.id if parent else 0
-        return [self.nodes[number] for number in range(latest + 1, len(self.nodes) + 1)]
+    def unheard(self, branch: Sequence[Node]) -> list[Node]:
+        """The turns outside this branch that it has not been told of. A turn is told of all older ones."""
+        told, within = max((node.id for node in in_place(branch)), default=0), set(branch)
+        newer = (self.nodes[number] for number in range(told + 1, len(self.nodes) + 1))
+        return [node for node in newer if node not in within]
 
 
 def branch_to(node: Node | None) -> list[Node]:
-    """The turns that lead to this one, oldest first, and itself."""
-    branch = []
+    """The turns that this one was sent, in order, and itself."""
+    branch: list[Node] = []
     while node:
         branch.append(node)
+        if node.earlier is not None:
+            return [*node.earlier, *reversed(branch)]
         node = node.parent
     return branch[::-1]
+
+
+def in_place(branch: Sequence[Node]) -> list[Node]:
+    """Those of the turns that follow the very turns that they were sent."""
+    found: list[Node] = []
+    for at, node in enumerate(branch):
+        if node.earlier is not None:
+            follows = len(node.earlier) == at and node.earlier == tuple(branch[:at])
+        else:
+            follows = found[-1:] == [branch[at - 1]] == [node.parent] if at else node.parent is None
+        if follows:
+            found.append(node)
+    return found
+
+
+def _numbers(turns: Sequence[Node]) -> list[int]:
+    return [turn.id for turn in turns]
 
 
 @dataclass
@@ -109,6 +170,7 @@ class SessionFile:
     tree: Tree = field(default_factory=Tree)
     results: dict[str, Json] = field(default_factory=dict)
     shield: Json | None = None
+    follows: str = ""
     lines: int = 0
     size: int = 0
 
@@ -116,7 +178,8 @@ class SessionFile:
 class Session:
     """Change it only through its methods, each of which stores what it does. No file is made before a turn.
 
-    `folder` is the project's, from `folder_of`.
+    `folder` is the project's, from `folder_of`. `follows` is the id of the notebook's session that was not
+    resumed when this one began.
     """
 
     def __init__(self, folder: Path, project: Path, scrub: Scrub) -> None:
@@ -165,30 +228,61 @@ class Session:
         self._storage = min(storage, self._storage, key=_LEAST_FIRST.index) if self._begun else storage
 
     def begin(
-        self, prompt: str, message: UserMessage, parent: Node | None, *, kernel: str, cell: str, notebook: str
+        self,
+        prompt: str,
+        message: UserMessage,
+        earlier: Sequence[Node],
+        *,
+        kernel: str,
+        cell: str,
+        notebook: str,
+        later: Sequence[Node] = (),
     ) -> Node:
-        """Start a turn after `parent`. It becomes the latest."""
+        """Start a turn between `earlier` and `later`. It becomes the latest, and any others are set aside."""
         notebook = notebook or next((node.notebook for node in reversed(self.tree.nodes.values())), "")
-        node = Node(len(self.tree.nodes) + 1, parent, prompt, _now(), kernel, cell, notebook)
-        self.tree.add(node)
-        self._begun = True
-        record = {"type": "turn", "turn": node.id, "parent": parent and parent.id, "time": node.time}
-        where = {"kernel": kernel, "cell": cell, "notebook": notebook, "prompt": self._scrub(prompt)}
-        self._write(*self._opening(), record | where, *self._keep(message))
+        node = Node(0, None, prompt, _now(), kernel, cell, notebook, later=tuple(later))
+        self._write(*self._place(node, earlier), *self._keep(message))
         return node
 
-    def move(self, node: Node | None) -> None:
-        """Make `node` the latest turn, and set aside any after it. None is the empty conversation."""
-        self.tree.move(node)
-        self._write({"type": "head", "turn": node and node.id})
+    def adopt(self, turn: Node, source: Session) -> None:
+        """Add a copy of another session's turn at the end. No more of it is stored than was there."""
+        results, self._begun = source.results, True
+        self.store(source._storage)
+
+        def renumbered(found: re.Match[str]) -> str:
+            return self.keep_result(results[found[0]]) if found[0] in results else "gone"
+
+        node = Node(0, None, turn.prompt, turn.time, turn.kernel, turn.cell, turn.notebook)
+        self._write(*self._place(node, self.tree.order.turns))
+        for message in turn.messages:
+            is_ours = not isinstance(message, AssistantMessage)
+            self.add(replace(message, text=_RESULT_ID.sub(renumbered, message.text)) if is_ours else message)
+        for name, value in turn.state.items():
+            if name not in _OF_A_BRANCH:
+                self.set_state(name, value)
+        for event in turn.events:
+            self.show(node, event)
+        if turn.changed:
+            self.set_changed(node, turn.changed)
+
+    def move(self, order: Order) -> None:
+        """Make these the conversation's turns, and set aside any others."""
+        self.tree.move(order)
+        record: Json = {"type": "head", "turn": order.head and order.head.id}
+        if order != Order.after(order.head):
+            record |= {"branch": _numbers(order.branch), "later": _numbers(order.later)}
+            self._migrate()
+        self._write(record)
 
     def add(self, message: Message) -> None:
         """Add to the latest turn."""
         self._write(*self._keep(message))
 
-    def set_state(self, name: str, value: Json) -> None:
-        """Keep JSON with the latest turn."""
-        node = self._latest
+    def set_state(self, name: str, value: Json, turn: Node | None = None) -> None:
+        """Keep JSON with a turn, by default the last of the branch."""
+        node, branch = turn or self._latest, self.tree.order.branch
+        if name in _OF_A_BRANCH and node not in in_place(branch)[-1:]:
+            value = value | {"branch": _numbers(branch)}
         node.state[name] = self.tree.state[name] = value
         fields = {key: self._scrub(item) for key, item in value.items()}
         self._write({"type": "state", "turn": node.id, "name": name, "value": fields}, now=name != "measure")
@@ -224,6 +318,10 @@ class Session:
             if self._in_file:
                 self._journal.append({"type": "shield", "shield": description})
 
+    def set_follows(self, earlier: str) -> None:
+        self.follows = earlier
+        self._write(*self._following())
+
     def rewrite(self, change: Callable[[Json], Json]) -> bool:
         """Change what is stored, and say whether the file differs. The turns in memory stay as they are."""
         self._copied = list(map(change, self._copied))
@@ -234,13 +332,35 @@ class Session:
 
     @property
     def _latest(self) -> Node:
-        if self.tree.head is None:
+        if not self.tree.order.branch:
             raise RuntimeError("No turn has begun.")
-        return self.tree.head
+        return self.tree.order.branch[-1]
+
+    def _place(self, node: Node, earlier: Sequence[Node]) -> list[Json]:
+        """Put a new turn in the tree, and return the records that begin it."""
+        node.id, node.parent = len(self.tree.nodes) + 1, earlier[-1] if earlier else None
+        record: Json = {"type": "turn", "turn": node.id, "parent": node.parent and node.parent.id}
+        if list(earlier) != branch_to(node.parent):
+            node.earlier, record["earlier"] = tuple(earlier), _numbers(earlier)
+        if node.later:
+            record["later"] = _numbers(node.later)
+        if node.earlier or node.later:
+            self._migrate()
+        self.tree.add(node, earlier)
+        self._begun = True
+        record |= {"time": node.time, "kernel": node.kernel, "cell": node.cell, "notebook": node.notebook}
+        return [*self._opening(), record | {"prompt": self._scrub(node.prompt)}]
+
+    def _migrate(self) -> None:
+        """Version 1 is version 2 with no lists of turns. A file stays readable as that until it gets one."""
+        if self._header["version"] < VERSION and self._storage != "none":
+            with suppress(OSError):  # The turn's own records cannot be written either, and that is reported.
+                self.rewrite(lambda record: record | {"version": VERSION} if record["n"] == 1 else record)
+                self._header["version"] = VERSION
 
     def _take(self, contents: SessionFile) -> None:
         self._header, self.tree, self.shield = contents.header, contents.tree, contents.shield
-        self._begun = False
+        self.follows, self._begun = contents.follows, False
         self.results = contents.results
         self._result_count = len(self.results)
         self._result_characters = sum(len(result["text"]) for result in self.results.values())
@@ -264,7 +384,10 @@ class Session:
         self._in_file = True
         copied, self._copied = self._copied, []
         shield = [{"type": "shield", "shield": self.shield}] if self.shield else []
-        return [self._header, *copied, *shield]
+        return [self._header, *copied, *shield, *self._following()]
+
+    def _following(self) -> list[Json]:
+        return [{"type": "follows", "session": self.follows}] if self.follows else []
 
     def _write(self, *records: Json, now: bool = True) -> list[bytes]:
         """Returns the lines stored. One that another always follows, and that records no act, can wait."""

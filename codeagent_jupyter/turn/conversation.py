@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ..context.compaction import Compaction
@@ -12,9 +15,9 @@ from ..core.host import Origin
 from ..core.messages import Message, ToolMessage, UserMessage
 from ..core.model import Request
 from ..sessions.reading import SessionError
-from ..sessions.session import Node, Session, branch_to
+from ..sessions.session import Node, Order, Session
 from ..shield.guard import Guard
-from ..workspace.history import History
+from ..workspace.history import MOST_STEPS, History
 
 State = TypeVar("State", Compaction, Measure)
 
@@ -31,6 +34,15 @@ class Untold:
     """What it was last told about the Shield, and need not hear again."""
     opening: tuple[str, str] = ("", "")
     """The Shield's stamp when SessionStart hooks ran, and what they said."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a new turn goes: it is sent `earlier`, `later` stay below it, and `redone` are set aside."""
+
+    earlier: list[Node]
+    later: list[Node] = field(default_factory=list)
+    redone: list[Node] = field(default_factory=list)
 
 
 class Conversation:
@@ -55,6 +67,8 @@ class Conversation:
         self.prompt = ""
         self.frame = Request("", ())
         self.context_left: float | None = None
+        self._paths: dict[str, set[str]] = {}
+        self._before: dict[Node, Order] = {}
         self._guard = guard
         self._compaction, self._measure = Compaction(), Measure()
         self._load()
@@ -101,32 +115,62 @@ class Conversation:
         """Store in the session what is protected."""
         self.session.set_shield(self._guard.description(self.session.shield))
 
-    def opening(self, parent: Node | None) -> str:
-        """What SessionStart hooks said, unless a turn that follows `parent` can still see it."""
+    def opening(self, earlier: Sequence[Node]) -> str:
+        """What SessionStart hooks said, unless a turn that follows these can still see it."""
         text = self.earlier.result(*self.untold.opening)
-        end = sum(len(node.messages) for node in branch_to(parent))
-        return "" if any(text in each.text for each in self.messages[self.compaction.start : end]) else text
+        sent = (self.earlier.message(stamp_of(node), each) for node in earlier for each in node.messages)
+        return "" if any(text in each.text for each in islice(sent, self.compaction.start, None)) else text
 
     def quote(self, node: Node, text: str) -> str:
         """A prompt or code of that turn, as it may be sent."""
         return self.earlier.message(stamp_of(node), UserMessage(text)).text
 
-    def begin(self, message: UserMessage, parent: Node | None, origin: Origin) -> Node:
-        """Start a turn. If `parent` is not the latest one, those after it are set aside."""
-        latest = self.session.tree.head
+    def turns(self, origin: Origin) -> list[Node]:
+        """The conversation in the order of the page, less the turns of deleted cells."""
+        return list(self._positions(self.session.tree.order.turns, origin))
+
+    def place(self, origin: Origin, turns: Sequence[Node] | None = None) -> Place:
+        """Where a turn from `origin` goes among the conversation's turns, or among `turns`.
+
+        A cell sees the turns above it. Running it again sets aside its own turn, and those of cells below.
+        """
+        turns = self.session.tree.order.turns if turns is None else turns
+        outline = origin.outline
+        if outline is None or (origin.cell and origin.cell not in outline.cells):
+            redone = list(self.history.redone(turns, origin))
+            return Place(list(turns[: len(turns) - len(redone)]), [], redone)
+        positions, cells = self._positions(turns, origin), cells_of(turns, origin)
+        if not origin.cell:
+            return Place(list(positions))
+        here = outline.cells.index(origin.cell)
+        own = [turn for turn in cells if cells[turn] == origin.cell]
+        # One run of a cell may take many turns.
+        again = any(turn.cell != origin.cell or self.history.redone([turn], origin) for turn in own)
+        below = [turn for turn, at in positions.items() if at > here or (again and at == here)]
+        earlier = list(positions)[: len(positions) - len(below)]
+        if not again:
+            return Place(earlier, below)
+        return Place(earlier, [t for t in below if t not in cells], [t for t in below if t in cells])
+
+    def begin(self, message: UserMessage, place: Place, origin: Origin) -> Node:
+        """Start a turn. Those that are neither earlier nor later are set aside."""
+        before = self.session.tree.order
         node = self.session.begin(
             self.prompt,
             message,
-            parent,
+            place.earlier,
             kernel=self.history.kernel,
             cell=origin.cell,
             notebook=origin.notebook,
+            later=place.later,
         )
-        self.history.began(node, latest)
+        self._before = dict([*self._before.items(), (node, before)][-2 * MOST_STEPS :])
+        self.history.began(node)
+        self.note_notebook(origin, take=True)
         self.untold.everything = False
         if self.earlier.stamp:
             self.session.set_state("shield", {"stamp": self.earlier.stamp})
-        if parent is not latest:
+        if tuple(place.earlier) != before.branch:
             self._load()
         else:
             self.messages.append(message)
@@ -136,17 +180,59 @@ class Conversation:
         self.session.add(message)
         self.messages.append(message)
 
-    def move(self, node: Node | None) -> None:
-        """Make `node` the latest turn, with the context as it was then. The next turn hears what it left."""
-        self.session.move(node)
+    def note_notebook(self, origin: Origin, *, take: bool = False) -> None:
+        """Keep up with the notebook's name and cells. `take` makes the session its own, if it was not."""
+        if not (origin.outline and origin.notebook):
+            return
+        from ..sessions.notebooks import remember
+
+        former = remember(self.session.path, origin, take=take) if self.session.path else []
+        self._paths.setdefault(origin.outline.session, set()).update([origin.notebook, *former])
+
+    def begin_without(self, folder: Path, origin: Origin) -> int:
+        """How many of the notebook's stored turns this conversation lacks, once `origin` has had its turn.
+
+        Run All leaves none of a cell's. If any are left, `resume` can later join the two conversations.
+        """
+        from ..sessions.notebooks import last_conversation
+
+        session, turns = last_conversation(folder, origin, self.id)
+        place = self.place(origin, [replace(turn, notebook=origin.notebook) for turn in turns])
+        if missed := len(place.earlier) + len(place.later):
+            self.session.set_follows(session)
+        return missed
+
+    def move(self, order: Order) -> None:
+        """Go on from these turns, with the context that they had. The next turn hears what others left."""
+        self.session.move(order)
         self.untold.everything, self.context_left = True, None
         self._load()
 
     def take_back(self) -> Node | None:
-        """Set the latest turn aside, and return it."""
-        if node := self.session.tree.head:
-            self.move(node.parent)
+        """Set the latest turn aside, and return it. What it set aside comes back, if it is a recent one."""
+        order = self.session.tree.order
+        if node := order.head:
+            rest = [turn for turn in order.turns if turn is not node]
+            self.move(self._before.pop(node, None) or Order.of(rest))
         return node
+
+    def _positions(self, turns: Sequence[Node], origin: Origin) -> dict[Node, int]:
+        """From the top, each with the number of its cell. One with no cell here stays under the last."""
+        if origin.outline is None:
+            return dict.fromkeys(turns, -1)
+        numbers = {cell: at for at, cell in enumerate(origin.outline.cells)}
+        cells = cells_of(turns, origin)
+        # Only a cell of this notebook can have been deleted from it.
+        paths = {"", origin.notebook, *self._paths.get(origin.outline.session, ())}
+        paths |= {turn.notebook for turn in cells}
+        found, at = {}, -1
+        for turn in turns:
+            if turn in cells:
+                at = numbers[cells[turn]]
+            elif turn.cell and turn.notebook in paths:
+                continue
+            found[turn] = at
+        return dict(sorted(found.items(), key=lambda item: item[1]))
 
     def _load(self) -> None:
         tree, earlier = self.session.tree, self.earlier
@@ -180,6 +266,22 @@ class Conversation:
         return SessionError(
             f"{self.session.path} is damaged in a `{name}` record. The file is left as it is."
         )
+
+
+def cells_of(turns: Sequence[Node], origin: Origin) -> dict[Node, str]:
+    """The cell that each turn has on the page, if it has one. Where ids do not last, its prompt tells."""
+    if (outline := origin.outline) is None:
+        return {}
+    on_page = set(outline.cells)
+    found = {turn: turn.cell for turn in turns if turn.cell in on_page}
+    taken, free = set(found.values()), dict[str, list[str]]()
+    for cell, prompt in (outline.prompts or {}).items():
+        if cell in on_page and cell not in taken:
+            free.setdefault(prompt.strip(), []).append(cell)
+    for turn in turns:
+        if turn.cell and turn not in found and (same := free.get(turn.prompt.strip())):
+            found[turn] = same.pop(0)
+    return found
 
 
 def stamp_of(node: Node) -> str:

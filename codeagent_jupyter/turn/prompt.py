@@ -10,7 +10,7 @@ from collections.abc import Container, Sequence
 
 from ..core.errors import AgentError, UsageError
 from ..core.messages import ToolCall, ToolMessage, UserMessage
-from ..sessions.session import Node, branch_to
+from ..sessions.session import Node, in_place
 from ..sql.kinds import is_database
 from ..workspace.variables import Workspace
 from .calls import run_calls
@@ -71,12 +71,12 @@ async def admit_prompt(turn: TurnContext, prompt: str, taken: list[tuple[str, st
     return UserMessage(_with_context(context, text), tuple(image for r in results for image in r.images))
 
 
-async def with_kernel_context(turn: TurnContext, message: UserMessage, parent: Node | None) -> UserMessage:
-    """Adds what has changed since `parent`. It goes at the end, so that the start stays cacheable."""
+async def with_kernel_context(turn: TurnContext, message: UserMessage, earlier: list[Node]) -> UserMessage:
+    """Adds what has changed since `earlier`. It goes at the end, so that the start stays cacheable."""
     fitter, advice = turn.fitter, reminder(turn.offered) if turn.lean else ""
     room = _room(turn, message) - _TAGS_TOKENS - fitter.count(advice)
     context = []
-    for part in await _news(turn, parent):
+    for part in await _news(turn, earlier):
         context.append(fitter.within(turn.guard.redact(part), room))
         room -= fitter.count(context[-1])
     text = _reminded(_with_context(context, message.text), advice)
@@ -168,20 +168,22 @@ def _described(turn: TurnContext) -> Workspace | None:
     return turn.workspace if turn.offered.keys() & {"RunPython", "DescribeData"} else None
 
 
-async def _news(turn: TurnContext, parent: Node | None) -> list[str]:
+async def _news(turn: TurnContext, earlier: list[Node]) -> list[str]:
     """The most important first, as a small window cuts the rest."""
     conversation, guard, workspace = turn.conversation, turn.guard, _described(turn)
     tree, untold = conversation.session.tree, conversation.untold
-    if afresh := untold.everything or parent is not tree.head:
+    if afresh := untold.everything or earlier != tree.branch:
         untold.known_briefing = ""
         if workspace:
             workspace.forget()
     untold.everything = True  # Until the message is in the conversation.
-    restarted = workspace and parent and parent.kernel != conversation.history.kernel
+    # Whichever turn was told of a restart may have left the conversation, or be above an older one.
+    latest = earlier[earlier.index(told[-1]) :] if (told := in_place(earlier)) else earlier
+    restarted = workspace and any(node.kernel != conversation.history.kernel for node in latest)
     values = None if guard.level == "strict" else workspace.namespace if workspace else {}
     note = conversation.history.note(
-        tree.set_aside(parent),
-        branch_to(parent),
+        tree.unheard(earlier),
+        earlier,
         turn.origin.cell,
         values,
         conversation.quote,
@@ -192,7 +194,7 @@ async def _news(turn: TurnContext, parent: Node | None) -> list[str]:
         RESTARTED if restarted else "",
         guard.outgoing(UserMessage(note)).text,
         untold.known_briefing if untold.known_briefing != known else "",
-        conversation.opening(parent) if afresh or not conversation.history.steps else "",
+        conversation.opening(earlier) if afresh or not conversation.history.steps else "",
         *untold.notes,
         await guard.context(workspace),
     ]

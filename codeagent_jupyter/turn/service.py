@@ -27,23 +27,22 @@ _STUCK = (
 
 async def run_turn(turn: TurnContext, prompt: str) -> None:
     """Admit the prompt, add what changed in the kernel, run the rounds, and tear down."""
-    conversation, tree = turn.conversation, turn.conversation.session.tree
+    conversation = turn.conversation
     turn.reporter.emit(Started(turn.model.info.name, turn.settings.mode, turn.guard.level))
-    latest, node = tree.head, None
+    node = None
     attached: list[tuple[str, str]] = []
     released: list[str] = []
     try:
         message = _with_released(turn, await admit_prompt(turn, prompt, attached), released)
-        # A cell that runs again takes the place of its earlier turn.
-        redone = conversation.history.redone(tree.branch, turn.origin)
-        parent = redone[0].parent if redone else latest
-        node = conversation.begin(await with_kernel_context(turn, message, parent), parent, turn.origin)
-        _announce(turn, node, set_aside=len(redone[1:]))
+        place = conversation.place(turn.origin)
+        message = await with_kernel_context(turn, message, place.earlier)
+        node = conversation.begin(message, place, turn.origin)
+        _announce(turn, node, set_aside=len(place.redone[1:]))
         await run_rounds(turn)
     except BaseException as error:
         turn.reporter.fail(error)
         if node:
-            _salvage(turn, node, latest)
+            _salvage(turn, node, redone=bool(place.redone))
         if not (isinstance(error, PromptTooLong) or (node and node.answered)):
             turn.attached.extendleft(reversed(attached))  # No model has read them.
             turn.guard.release_again(released, conversation.id)
@@ -141,15 +140,15 @@ def _settle(turn: TurnContext, reply: Reply) -> None:
         turn.reporter.emit(Notice("The model ended the turn without an answer.", "warning"))
 
 
-def _salvage(turn: TurnContext, node: Node, latest_before: Node | None) -> None:
+def _salvage(turn: TurnContext, node: Node, *, redone: bool) -> None:
     """After a failure, the conversation holds what the user saw. A prompt that got nothing is withdrawn."""
     conversation = turn.conversation
     if said := turn.reporter.transcript.unfinished_text:
         conversation.add(AssistantMessage(f"{said}\n\n[This reply was cut off.]"))
         conversation.untold.notes.clear()
     elif not node.answered:
-        conversation.move(latest_before)
-        if node.parent is not latest_before:
+        conversation.take_back()
+        if redone:
             turn.reporter.emit(Notice("Nothing was answered, so the conversation is as it was."))
 
 

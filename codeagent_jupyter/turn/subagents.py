@@ -10,6 +10,7 @@ from ..core.tools import Arguments, ToolContext, ToolResult
 from ..hooks.registry import outlasting_stop
 from ..tools.decorator import tool
 from .context import CallContext, Delegation, TurnContext
+from .conversation import Place
 from .prompt import subagent_prompt
 from .reporter import SUBAGENT, EventLabel, SubagentReporter
 from .service import run_rounds
@@ -67,7 +68,9 @@ async def _run(name: str, parent: Delegation, prompt: str) -> ToolResult:
     reporter.emit(Delegated(parent.call_id, name))
     child = await parent.turn.build(reporter, parent=parent)
     try:
-        child.conversation.begin(await subagent_prompt(child, prompt, hooked.context), None, child.origin)
+        child.conversation.begin(
+            await subagent_prompt(child, prompt, hooked.context), Place([]), child.origin
+        )
         await run_rounds(child)
     except BaseException as error:
         reporter.fail(error)

@@ -39,7 +39,6 @@ class Step(TurnObserver, Generic[T]):
     def __init__(self, history: History[T], workspace: Workspace, project: Project, origin: Origin) -> None:
         self.run = origin.run
         self.turn: T | None = None
-        self.latest_before: T | None = None
         self.changes = ChangeSet()
         self.checkpoint: Checkpoint | None = None
         # The tools that it called whose whole effect undo does not know.
@@ -142,10 +141,10 @@ class History(Generic[T]):
         self.current = Step(self, workspace or Workspace({}), project, origin)
         return self.current
 
-    def began(self, turn: T, latest_before: T | None) -> None:
+    def began(self, turn: T) -> None:
         """The observed turn has its place in the session."""
         if self.current:
-            self.current.turn, self.current.latest_before = turn, latest_before
+            self.current.turn = turn
 
     def add(self, turn: T, step: Step[T]) -> None:
         """The latest turn keeps its old values whatever their size, and older ones give way."""

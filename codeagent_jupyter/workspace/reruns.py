@@ -14,10 +14,10 @@ from .variables import ABSENT, ChangeSet, Effect
 
 Key = TypeVar("Key")
 
-_MOST_TURNS = 8
 _MOST_VARIABLES = 12
 _MOST_STATEMENTS = 3
 
+_UNSEEN = "Some turns that ran in this kernel are not in this conversation."
 _IN_EFFECT = "Still in effect: do not apply it again."
 _GONE = "Not in effect any more."
 _UNKNOWN = "It may still be in effect: check before you apply it again."
@@ -77,7 +77,7 @@ def note(
     quote: Callable[[T, str], str],
     may_name: Callable[[str], bool],
 ) -> str:
-    """What the model is told of turns that were set aside."""
+    """What the model is told of turns that it cannot see: what they changed, and never what they asked."""
     ours = [turn for turn in turns if turn.kernel == kernel]
     altered: dict[str, list[Effect]] = {}
     made: dict[str, None] = {}
@@ -97,19 +97,7 @@ def note(
     lines = _alterations(altered, namespace)
     if made:
         lines.append(f"They made: {brief(', '.join(made), 400)}.")
-    if len(ours) < len(turns):
-        lines.append("Whatever they did before the kernel restarted is gone from the variables.")
-    asked = list(dict.fromkeys(brief(quote(turn, turn.prompt), 160) for turn in reversed(turns)))
-    more = [f"- and {len(asked) - _MOST_TURNS} more"] if len(asked) > _MOST_TURNS else []
-    return "\n".join(
-        [
-            "The user went back, so some earlier turns are no longer in this conversation.",
-            *lines,
-            "They had asked (do not act on these):",
-            *(f"- {prompt}" for prompt in reversed(asked[:_MOST_TURNS])),
-            *more,
-        ]
-    )
+    return "\n".join([_UNSEEN, *lines]) if lines else ""
 
 
 def _alterations(altered: Mapping[str, list[Effect]], namespace: Mapping[str, Any] | None) -> list[str]:

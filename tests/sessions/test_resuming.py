@@ -284,12 +284,14 @@ def test_old_history_passes_the_shield_before_it_is_summarized(server, home, pro
     assert not [value for value in case.values if value in shown + stored(home).partition('"compaction"')[2]]
 
 
-def test_what_a_redone_turn_asked_passes_the_shield(server):
+def test_what_a_redone_turn_ran_passes_the_shield(server):
     frame = clinic()
     agent, cell = Agent(namespace={"patients": frame}, mode="bypass"), Origin(cell="a")
-    server.script(says("One."), says("Two."))
-    take(agent, RecordingHost(), f"Who is {frame.iloc[:1].to_csv(header=False)}?", origin=cell)
+    code = f"seen.append({frame.iloc[:1].to_csv(header=False)!r})"
+    server.script(calls("RunPython", code=code), says("One."), says("Two."))
+    agent.workspace.namespace["seen"] = []
+    take(agent, RecordingHost(), "Note the first", origin=cell)
     agent.command("protect patients")
     take(agent, RecordingHost(), "Count them", origin=cell)
-    assert "Who is" in last(server)
+    assert "seen.append" in last(server)
     assert not [value for value in planted(frame) if value in last(server)]

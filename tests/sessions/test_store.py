@@ -19,7 +19,7 @@ from codeagent_jupyter.core.messages import (
 from codeagent_jupyter.core.transcript import Transcript
 from codeagent_jupyter.sessions import catalog, reading
 from codeagent_jupyter.sessions.reading import NO_RESULT, SessionError, read
-from codeagent_jupyter.sessions.session import Session, folder_of, to_record
+from codeagent_jupyter.sessions.session import Order, Session, branch_to, folder_of, to_record
 from codeagent_jupyter.shield.secrets import Secrets
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Needs POSIX.")
@@ -50,7 +50,7 @@ def new(home, project):
 def ask(session, prompt, *messages, parent="head", notebook=""):
     parent = session.tree.head if parent == "head" else parent
     opening = UserMessage(prompt, (PICTURE,))
-    node = session.begin(prompt, opening, parent, kernel="k", cell="c", notebook=notebook)
+    node = session.begin(prompt, opening, branch_to(parent), kernel="k", cell="c", notebook=notebook)
     for message in messages:
         session.add(message)
     return node
@@ -78,7 +78,7 @@ def test_everything_comes_back_branches_included(new):
     assert (back.tree.state, back.shield) == ({"compaction": {"start": 1}}, SHIELD)
     assert back.results == {result_id: {"text": ODD}}
     assert back.keep_result({"text": ""}) != result_id
-    back.move(back.tree.nodes[2])
+    back.move(Order.after(back.tree.nodes[2]))
     again = resume(back).tree
     assert (again.head.changed, again.state["compaction"]) == (["df"], {"start": 6})
     assert again.messages[6:] == ROUND
@@ -113,7 +113,7 @@ def test_a_file_cut_anywhere_resumes_and_goes_on(new):
         (lambda lines: [line.replace(b'"Go"', b"5") for line in lines], "line 2: `prompt` is missing"),
         (lambda lines: [line.replace(b'"call_id":"a"', b'"call_id":"z"') for line in lines], "line 5"),
         (lambda lines: [b"a,b\n", *lines], "line 1"),
-        (lambda lines: [lines[0].replace(b'"version":1', b'"version":2'), *lines[1:]], "format 2.*Upgrade"),
+        (lambda lines: [lines[0].replace(b'"version":2', b'"version":3'), *lines[1:]], "format 3.*Upgrade"),
         (lambda lines: [*lines, b'{"type":"later","n":8}\n'], "`later` record at line 8.*Upgrade"),
     ],
 )

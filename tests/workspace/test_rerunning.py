@@ -54,13 +54,13 @@ def test_running_a_cell_again_branches_and_says_what_was_set_aside(notebook):
     ]
     assert STANDS in told
     assert "They made: mean." in told
-    assert "- To kilograms\n- Average\n- From the sidebar" in told
-    assert "Look" not in told
+    assert [asked for asked in ("Look", "Average", "From the sidebar") if asked in told] == []
+    assert told.count("To kilograms") == 1
     assert len(notebook.agent.conversation.session.tree.nodes) == 5
 
     assert STANDS in notebook.run("b", "A third time"), "the turn that was told has itself been set aside"
     assert not notebook.host.of(Notice)
-    assert "went back" not in notebook.run("d", "Something new")
+    assert "not in this conversation" not in notebook.run("d", "Something new")
 
 
 def test_a_change_is_not_claimed_once_the_data_is_loaded_again(notebook):
@@ -96,7 +96,7 @@ def test_a_redo_that_gets_no_answer_leaves_the_conversation_as_it_was(notebook):
     notebook.run("b", "Two")
     notebook.server.script(Fails(400, "No."))
     assert take(notebook.agent, RecordingHost(), "One, edited", origin=Origin(cell="a")).error
-    assert "went back" not in notebook.run("c", "Three")
+    assert "not in this conversation" not in notebook.run("c", "Three")
     assert notebook.prompts == ["One", "Two", "Three"]
 
 
@@ -129,11 +129,10 @@ def test_run_all_twice_in_a_kernel_and_again_after_a_restart(server, project, ho
         return server.requests[-1]["messages"][1]["content"]
 
     with Kernel(project, environ) as kernel:
-        assert "went back" not in run_all(kernel)
+        assert "not in this conversation" not in run_all(kernel)
         assert "by `weight /= 2`. Not in effect any more." in run_all(kernel)
     with Kernel(project, environ) as kernel:
         told = run_all(kernel)
-    assert "before the kernel restarted is gone" in told
     assert "They changed" not in told
     [path] = home.glob("sessions/*/*.jsonl")
     assert path.read_text().count('weights.ipynb","prompt"') == 6

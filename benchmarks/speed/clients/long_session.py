@@ -24,8 +24,8 @@ def store(url: str, size: int) -> tuple[str, int]:
     (turn,) = session.tree.branch
     events = turn.events
     while path.stat().st_size < size:
-        head = session.tree.head
-        node = session.begin(PROMPT, UserMessage(PROMPT), head, kernel=turn.kernel, cell="", notebook="")
+        earlier = session.tree.branch
+        node = session.begin(PROMPT, UserMessage(PROMPT), earlier, kernel=turn.kernel, cell="", notebook="")
         for message in turn.messages[1:]:
             session.add(message)
             if isinstance(message, AssistantMessage):

@@ -39,8 +39,8 @@ class Entries:
 
     def numbers(self) -> dict[str, int]:
         """By key, each turn's number, as commands take it."""
-        places = {node: at for at, node in enumerate(self._session.tree.branch if self._session else (), 1)}
-        return {entry.key: places[entry.node] for entry in self._listed if entry.node in places}
+        turns = (entry for entry in self._listed if entry.node)
+        return {entry.key: at for at, entry in enumerate(turns, 1)}
 
     def add(self, entry: PanelEntry, transcript: Transcript, session: Session, turns_before: int) -> None:
         """Add what the panel has just run. It is the session's latest turn, if the session gained one."""
@@ -49,21 +49,24 @@ class Entries:
             entry.node = node
         else:
             entry.events = list(map(to_record, transcript.settled))
-        self.follow(session, entry)
+        self.follow(session, session.tree.order.turns, entry)
 
-    def follow(self, session: Session, latest: PanelEntry | None = None) -> None:
+    def follow(self, session: Session, turns: list[Node], latest: PanelEntry | None = None) -> None:
         """Catch up with what cells and commands did to the session."""
         if session is not self._session:
             self._session, self._listed = session, []
             self.displays.clear()
-        branch = session.tree.branch
-        on_branch = set(branch)
-        self._listed = [entry for entry in self._listed if entry.node is None or entry.node in on_branch]
+        staying = set(turns)
+        self._listed = [entry for entry in self._listed if entry.node is None or entry.node in staying]
         listed = {entry.node for entry in [*self._listed, latest] if entry}
         self._listed += [
-            PanelEntry(secrets.token_hex(8), node.prompt, node) for node in branch if node not in listed
+            PanelEntry(secrets.token_hex(8), node.prompt, node) for node in turns if node not in listed
         ]
         self._listed += [latest] if latest else []
+        # Commands stay where they are, and the turns take the page's order among them.
+        by_node = {entry.node: entry for entry in self._listed}
+        in_order = (by_node[node] for node in turns)
+        self._listed = [next(in_order) if entry.node in staying else entry for entry in self._listed]
 
     def framing(self, entry: PanelEntry) -> dict[str, Any]:
         """What is drawn around a turn's events."""

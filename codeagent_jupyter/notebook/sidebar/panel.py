@@ -5,13 +5,16 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ...agent import Agent, current_agent
+from ...core.errors import AgentError
 from ...core.events import Event
+from ...core.host import Origin
 from ...system.loop import on_loop, worker_loop
-from ..comms import Channel, Page, origin_of
+from ...turn.conversation import cells_of
+from ..comms import Channel, Page
 from . import facts
 from .entries import Entries, PanelEntry, PanelHost
 from .mentions import suggestions
@@ -33,7 +36,7 @@ class Panel:
         self._stop: Callable[[], None] | None = None
         self._turns_before = 0
         self._in_turn = False
-        self._offers_resume = True
+        channel.followed = True
 
     def agent(self) -> Agent:
         """Call on the thread that runs cells."""
@@ -48,13 +51,15 @@ class Panel:
             return
         if threading.current_thread() is threading.main_thread():
             self.agent()
+            if message.get("type") == "outline" and not self._in_turn:
+                self._leave_if_replaced(self.channel.notebook(page.client))
         worker_loop().call_soon_threadsafe(self._handle, message, page)
 
     @contextmanager
     def attending(self, page: Page) -> Iterator[Callable[[Event], Event]]:
         """Around a turn or command that Lab sent, from the panel or a cell: it has the notebook tools."""
         agent = self.agent()
-        self._in_turn = True
+        self._in_turn, self._stored.origin = True, self.channel.notebook(page.client)
         agent.toolbox.from_host = self._tools.for_turn(agent, self._stored, page) if page.notebook else []
         agent.change_page = self._tools.document.change if page.notebook else None
         try:
@@ -66,7 +71,7 @@ class Panel:
                 on_loop(self._send_state)
 
     def begin(self, key: str, prompt: str, stop: Callable[[], None], *, interactive: bool) -> PanelHost:
-        self._entries.follow(self._agent.conversation.session)
+        self._list_turns()
         self._turns_before = len(self._agent.conversation.session.tree.nodes)
         self._agent.guard.refresh()
         entry = PanelEntry(key, self._agent.guard.redact(prompt))
@@ -94,13 +99,44 @@ class Panel:
 
     @functools.cached_property
     def _stored(self) -> StoredSessions:
-        return StoredSessions(self._agent, origin_of(self.channel.shell).notebook)
+        return StoredSessions(self._agent)
+
+    def _leave_if_replaced(self, origin: Origin) -> None:
+        """Jupyter gives a new notebook the kernel of a closed one that had its name."""
+        from ...sessions.notebooks import is_replaced
+
+        if (session := self._agent.conversation.session.path) and is_replaced(session, origin):
+            with suppress(AgentError):  # A failing SessionEnd hook does not keep the conversation.
+                self._agent.command("new")
+            self._agent.offers_resume = True
+
+    def _list_turns(self) -> None:
+        conversation = self._agent.conversation
+        self._entries.follow(conversation.session, conversation.turns(self._stored.origin))
+
+    def _send_known(self) -> None:
+        """Tell each notebook which cells' turns the model has, and which have left this conversation."""
+        conversation, tree = self._agent.conversation, self._agent.conversation.session.tree
+        notebooks = {each.outline.session: each for each in self.channel.notebooks.values() if each.outline}
+        for notebook, origin in notebooks.items():
+            known = cells_of([turn for turn in tree.order.turns if turn.messages], origin).values()
+            left = cells_of([turn for turn in tree.nodes.values() if turn.answered], origin).values()
+            offered = bool(conversation.session.follows and not conversation.resumed) or (
+                origin is self._stored.origin and self._stored.resumable() is not None
+            )
+            self.channel.send("known", notebook=notebook, cells=[*known], left=[*{*left}], offered=offered)
 
     def _handle(self, message: dict[str, Any], page: Page) -> None:
         if self._made is None:
             # The first cell's turn is still starting. The state is sent when it ends.
             return
+        if not self._in_turn:
+            self._stored.origin = self.channel.notebook(page.client)
         match message:
+            case {"type": "outline"} if not (self._in_turn or self._host):
+                self._agent.conversation.note_notebook(self._stored.origin)
+                if message.get("ask") is True:
+                    self._send_state()
             case {"type": "hello"}:
                 self._send_state()
                 if self._host:
@@ -122,14 +158,14 @@ class Panel:
                 self._tools.receive(message, page)
 
     def _send_state(self) -> None:
+        if not (self._in_turn or self._host):
+            self._send_known()
         if not self.channel.watched:
             return
         agent = self._agent
         if not (self._in_turn or self._host):
             # A turn that is under way is in the session already, with half of its events.
-            self._entries.follow(agent.conversation.session)
-        # Not after `/new`, which is a choice to leave that conversation.
-        self._offers_resume &= not agent.conversation.session.tree.nodes
+            self._list_turns()
         self.channel.send(
             "state",
             facts=facts.header(agent),
@@ -137,7 +173,7 @@ class Panel:
             keys=self._entries.keys(),
             numbers=self._entries.numbers(),
             running=self._host.entry.key if self._host else None,
-            resumable=self._stored.resumable() if self._offers_resume else None,
+            resumable=self._stored.resumable(),
         )
 
 

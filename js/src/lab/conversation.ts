@@ -6,6 +6,7 @@ import { upload } from "./attachments";
 import { Banner, type Remark } from "./banner";
 import { Composer, type Draft } from "./composer";
 import { shortIds } from "./document";
+import { draftKey } from "./drafts";
 import { acceptDrops } from "./drops";
 import { Header, when } from "./header";
 import { type Failure, Link } from "./link";
@@ -119,7 +120,7 @@ export class Conversation {
   }
 
   private get draftKey(): string {
-    return `codeagent-jupyter:draft:${this.panel.context.path}`;
+    return draftKey(this.panel.context.path);
   }
 
   private keepDraft(): void {
@@ -219,7 +220,7 @@ export class Conversation {
     if (!session || this.outbox.drafts.length) return undefined;
     return {
       text: `This notebook has an earlier conversation (${when(session)}): “${session.prompt}”`,
-      action: ["Resume", () => this.submit({ text: `/resume ${session.id}`, files: [] })],
+      action: ["Resume", () => this.submit({ text: "/resume", files: [] })],
     };
   }
 

@@ -6,7 +6,9 @@ import { INotebookTracker, NotebookActions, type NotebookPanel } from "@jupyterl
 import { IRenderMimeRegistry } from "@jupyterlab/rendermime";
 import { h } from "../dom";
 import { isCode, shortIds } from "./document";
+import { moveDraftsWithFiles } from "./drafts";
 import { hasFailed, offerFixes, USES_AGENT } from "./failures";
+import { follow } from "./following";
 import { agentIcon } from "./icons";
 import { offerKeeping } from "./keeping";
 import { adoptOrphans } from "./orphans";
@@ -94,10 +96,15 @@ function activate(
   function attend(notebook: NotebookPanel): void {
     offerFixes(notebook, (cell) => ask(notebook, cell, fix));
     offerKeeping(notebook, (cell) => ask(notebook, cell, (mention) => `/keep ${mention}`));
+    follow(notebook, () => {
+      open();
+      panel.conversation(notebook).submit({ text: "/resume", files: [] });
+    });
     adoptOrphans(notebook);
     resultsOf(notebook);
     requestsOf(notebook);
   }
+  moveDraftsWithFiles(app.serviceManager.contents);
   notebooks.forEach(attend);
   notebooks.widgetAdded.connect((_, notebook) => attend(notebook));
 

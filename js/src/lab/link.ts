@@ -1,7 +1,7 @@
 /** The way to one notebook's kernel. */
 import type { ISessionContext } from "@jupyterlab/apputils";
 import { type Kernel, KernelMessage } from "@jupyterlab/services";
-import type { FromKernel, ToKernel } from "./protocol";
+import type { FromKernel, Outline, ToKernel } from "./protocol";
 
 // A fixed id, because a reloaded page cannot open a comm while a turn has the kernel.
 const COMM = "codeagent-sidebar";
@@ -18,6 +18,9 @@ const TAB_KEY = "codeagent-jupyter:tab";
 export const TAB = sessionStorage.getItem(TAB_KEY) ?? Math.random().toString(36).slice(2);
 sessionStorage.removeItem(TAB_KEY);
 addEventListener("pagehide", () => sessionStorage.setItem(TAB_KEY, TAB));
+
+/** How to describe the notebook of each session. */
+export const outliners = new WeakMap<ISessionContext, () => Outline>();
 
 export interface Failure {
   ename: string;
@@ -65,9 +68,17 @@ export class Link {
     );
   }
 
-  /** Tell the kernel that this page has the notebook. With `watch`, it sends the conversation. */
+  /** Tell the kernel that this page has the notebook, and its outline. With `watch`, it sends the conversation. */
   hello(watch: boolean): void {
+    const outline = outliners.get(this.context)?.();
+    if (outline) this.send(outline);
     this.send({ type: "hello", notebook: this.context.session?.id ?? "", tab: TAB, watch });
+  }
+
+  /** Whether the kernel has loaded the extension, once it is free to say. Undefined if it cannot be asked. */
+  async isLoaded(): Promise<boolean | undefined> {
+    const reply = await this.kernel?.requestCommInfo({ target_name: COMM }).catch(() => undefined);
+    return reply?.content.status === "ok" ? COMM in reply.content.comms : undefined;
   }
 
   /** Load the extension and say hello. It rejects if the kernel goes away. */

@@ -36,6 +36,26 @@ export interface State {
   resumable: Session | null;
 }
 
+/** With `ask`, the kernel answers with `Known`. `prompts` are by cell, if the file stores no cell ids. */
+export interface Outline {
+  type: "outline";
+  notebook: string;
+  root: string;
+  path: string;
+  cells: string[];
+  prompts: Record<string, string> | null;
+  ask?: boolean;
+}
+
+/** The `cells` whose turns the model has. Any other in `left` was once in this conversation. */
+export interface Known {
+  type: "known";
+  notebook: string;
+  cells: string[];
+  left: string[];
+  offered: boolean;
+}
+
 export interface Framing {
   key: string;
   prompt: string;
@@ -101,6 +121,7 @@ export type Request = { id: string; clock?: number } & (
 
 export type FromKernel =
   | State
+  | Known
   | Live
   | WithheldMessage
   | { type: "kept"; key: string; outputs: IOutput[] }
@@ -111,6 +132,7 @@ export type FromKernel =
   | ({ type: "request"; tab: string; notebook: string } & Request);
 
 export type ToKernel =
+  | Outline
   | { type: "hello"; notebook: string; tab: string; watch: boolean }
   | { type: "catch-up" | "saved"; has: Record<string, number> }
   | { type: "sync" | "stop" | "sessions" }

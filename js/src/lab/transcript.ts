@@ -55,6 +55,11 @@ export class Transcript {
     this.running = running;
     const kept = new Set(this.keys);
     for (const key of this.exchanges.keys()) if (!kept.has(key)) this.remove(key);
+    // Cells have been moved.
+    for (const [i, element] of this.keys.flatMap((key) => this.exchanges.get(key)?.element ?? []).entries()) {
+      if (this.element.children[i] !== element)
+        this.element.insertBefore(element, this.element.children[i] ?? null);
+    }
     this.fetch();
   }
 
