@@ -9,7 +9,6 @@ from typing import Any
 
 from ..core.errors import ToolError
 from ..sql.stats.formulas import Formula, parse_formula
-from ..sql.stats.methods import METHODS, method_named
 
 _SCIPY = ["import pandas as pd", "import scipy.stats"]
 _MODELS = ["import pandas as pd", "import statsmodels.formula.api as smf"]
@@ -20,6 +19,9 @@ _RESERVED = ("C", "I", "Q", "Treatment")
 
 def analysis(arguments: Mapping[str, Any], columns: list[str] | None) -> tuple[list[str], list[str]]:
     """Its imports, and its lines. `columns` are the query's, if it names them all."""
+    # It needs numpy and scipy, as the call did.
+    from ..sql.stats.methods import METHODS, method_named
+
     chosen = method_named(str(arguments["method"]))
     method = next(name for name, each in METHODS.items() if each is chosen)
     text = str(arguments.get("formula") or "").strip()
