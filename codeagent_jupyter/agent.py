@@ -93,7 +93,7 @@ class Agent:
         self.instructions = instructions
         self.workspace = Workspace(namespace) if builtin_tools else None
         self.connections = Connections(project.home)
-        self.toolbox = Toolbox(self.workspace)
+        self.toolbox = Toolbox(self.workspace, project)
         self.skill_files = SkillFiles(project)
         self.hooks = Hooks(project.folder)
         """Python hooks: `agent.hooks.add("PreToolUse", check, matcher="Bash")`."""

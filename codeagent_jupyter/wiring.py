@@ -26,7 +26,7 @@ from .turn.instructions import CITING, SUBAGENT_ROLE, Instructions
 from .turn.reporter import Reporter
 from .turn.requests import Compactor
 from .turn.subagents import MOST_ROUNDS
-from .turn.toolbox import for_subagent, is_lean, lean_set, load_skill
+from .turn.toolbox import for_subagent, is_lean, lean_set, load_skill, scratch_obstacle
 from .workspace.history import Step
 
 if TYPE_CHECKING:
@@ -76,6 +76,8 @@ async def build_turn(
     # Not from a cell, which would add its cells again on every Run All.
     in_panel = not parent and "AddCells" in usable and not agent.origin.cell
     offered = lean_set(usable, guard.level == "strict", in_panel) if lean else usable
+    if "Scratch" in offered and agent.workspace and await scratch_obstacle():
+        del offered["Scratch"]
     if parent:
         instructions, role = parent.turn.instructions, SUBAGENT_ROLE
         citations = parent.turn.citations and parent.turn.citations.for_subagent(

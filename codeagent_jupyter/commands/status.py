@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from ..core.errors import UsageError
 from ..core.settings import AgentSettings
 from ..core.text import counted
 from ..permissions.gate import Gate
 from ..turn.conversation import Conversation
 from ..turn.reporter import Reporter
+from ..turn.toolbox import scratch_obstacle
 from ..wiring import build_guard, gather_tools
 from . import replay
 from .markdown import bullets, code, plain
@@ -25,7 +27,9 @@ async def status(_: str, agent: Agent, reporter: Reporter) -> str:
     gate, guard = Gate(settings, project), await build_guard(agent, settings, reporter)
     tools = [*filter(guard.offers, agent.toolbox.local(reporter.emit, guard).values())]
     gate.check_rules(tools)
-    usable = [code(tool.name) for tool in tools if gate.offers(tool)]
+    names = [tool.name for tool in tools if gate.offers(tool)]
+    obstacle = await scratch_obstacle() if "Scratch" in names else ""
+    usable = [code(name) for name in names if not (obstacle and name == "Scratch")]
     if settings.mcp_servers and "mcp" in settings.tool_sets:
         usable.append("those that `%agent mcp` lists")
     waiting = ". Some of its settings wait for `%agent trust`" if agent.configuration.untrusted() else ""
@@ -35,6 +39,7 @@ async def status(_: str, agent: Agent, reporter: Reporter) -> str:
         f"**Mode:** `{settings.mode}`, from {plain(settings.source('mode'))}: {MEANINGS[settings.mode]}",
         f"**Project:** {code(project.root) if project.root else 'none, so every read asks'}{waiting}",
         f"**Tools:** {', '.join(usable) or 'none'}",
+        *([f"**Scratch:** not offered, because {plain(obstacle)}"] if obstacle else []),
         f"**Conversation:** {_conversation(agent.conversation)}",
         *map(agent.guard.scrub, status_lines()),
         *_policy(settings),
@@ -64,6 +69,26 @@ def _policy(settings: AgentSettings) -> Iterator[str]:
             yield f"**Policy** for {code(key)}: {policy}, from {plain(source)}"
     for hooks, source in settings.each("hooks"):
         yield from (f"**Hook** on {code(event)}, from {plain(source)}" for event in hooks)
+
+
+async def scratch(argument: str, agent: Agent, reporter: Reporter) -> str:
+    if argument not in ("", "stop"):
+        raise UsageError("Write `%agent scratch` for a job's progress, or `%agent scratch stop`.")
+    session = agent.toolbox.scratch
+    if session is None or session.job is None:
+        return "No scratch job is running."
+    if session.job.task.done():
+        return "The scratch job has ended. The model is told with your next prompt."
+    if argument:
+        session.close("the user stopped its job")
+        agent.attach("a note from Scratch", "The user stopped the background job.")
+        return "Stopped the scratch job. Your variables are as they were."
+    # Its output is not in a cell that the Shield could keep from being saved.
+    said, *printed = session.job.progress().splitlines()
+    shown = [] if agent.guard.is_armed() else agent.guard.redact("\n".join(printed)).splitlines()[-10:]
+    return (
+        f"{said} `%agent scratch stop` ends it.\n\n{bullets([code(line) for line in shown if line])}".strip()
+    )
 
 
 async def mcp(_: str, agent: Agent, reporter: Reporter) -> str:

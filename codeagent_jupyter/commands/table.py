@@ -75,6 +75,7 @@ COMMANDS = {
     ),
     "skills": AgentCommand("", "List the skills, and any that could not be read.", skills.skills),
     "mcp": AgentCommand("", "Connect to the MCP servers and list their tools.", status.mcp),
+    "scratch": AgentCommand("[stop]", "Show or stop the model's job in the background.", status.scratch),
     "compact": AgentCommand(
         "[FOCUS]",
         "Summarize the conversation, to free the context.",

@@ -29,7 +29,7 @@ BOUNDARIES = {
 }
 # These reach the protected data itself, so exempting one would leave the Shield on in name only.
 _NEVER_EXEMPT = (
-    *("RunPython", "RunCell", "Bash", "DescribeData", "Aggregate", "Grep", "Glob", "Agent"),
+    *("RunPython", "RunCell", "Bash", "DescribeData", "Aggregate", "Grep", "Glob", "Agent", "Scratch"),
     *("Query", "Stats", "Read", "ReadResult", "ReadNotebook", "Write", "Edit", "EditNotebook", "AddCells"),
 )
 

@@ -20,7 +20,9 @@ Shown: TypeAlias = Literal["outline", "sources", "suspect", "everything"]
 Arguments: TypeAlias = Mapping[str, Any]
 
 CELL_TOOLS = ("RunCell", "AddCells")
-"""They run Python in the notebook's cells. What holds RunPython back, a rule or a hook, holds them too."""
+"""They run Python in the notebook's cells."""
+OTHER_PYTHON_TOOLS = (*CELL_TOOLS, "Scratch")
+"""What holds RunPython back, a rule or a hook, holds these too."""
 
 _SUMMARY_CHARACTERS = 100
 
@@ -38,7 +40,7 @@ class ToolResult:
     displays: tuple[Mapping[str, Any], ...] = ()
     is_error: bool = False
     heading: str = field(default="", kw_only=True, repr=False)
-    """From the cell tools alone: which cells ran, and which failed. The Shield does not withhold it."""
+    """From the cell tools and Scratch alone: what ran, in our own words. The Shield does not withhold it."""
 
 
 @dataclass(frozen=True)

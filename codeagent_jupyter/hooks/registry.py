@@ -16,7 +16,7 @@ from typing import Any
 from ..core.errors import SettingsError
 from ..core.events import Emit, Notice
 from ..core.settings import AgentSettings
-from ..core.tools import CELL_TOOLS
+from ..core.tools import OTHER_PYTHON_TOOLS
 from .callables import HookFunction, run_callable
 from .commands import run_command
 from .outcomes import HookFailure, HookResult
@@ -71,7 +71,7 @@ class Hook:
     def matches(self, name: str | None) -> bool:
         if name is None or self.matcher in ("", "*"):
             return True
-        if name in CELL_TOOLS and self.matches("RunPython"):
+        if name in OTHER_PYTHON_TOOLS and self.matches("RunPython"):
             return True
         # A guard that never fires would go unnoticed, so each way that people write a matcher works.
         if not re.fullmatch(r"[\w*|, -]+", self.matcher):

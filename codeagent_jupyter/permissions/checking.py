@@ -21,7 +21,7 @@ _OURS: dict[str, str | None] = {
     **dict.fromkeys(("Read", "Glob", "Grep", "Write", "Edit", "Query", "Stats"), "path"),
     **dict.fromkeys(("DescribeData", "Aggregate", "Skill"), "text"),
     **dict.fromkeys(("AskUser", "ReadResult", "ReadNotebook", "EditNotebook", "Agent")),
-    **dict.fromkeys(("RunPython", "RunCell", "AddCells"), "code"),
+    **dict.fromkeys(("RunPython", "RunCell", "AddCells", "Scratch"), "code"),
     "Bash": "command",
     "WebFetch": "url",
 }

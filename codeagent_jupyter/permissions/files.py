@@ -39,6 +39,9 @@ class Files:
     def guard(self, path: Names, *, writes: bool) -> str:
         return guard(path, self._home, self._settings, writes=writes)
 
+    def places(self) -> object:
+        return self._near, self._home, self._settings, dict(self._patterns)
+
     def in_project(self, real: Path) -> bool:
         return self.root is not None and real.is_relative_to(self.root)
 

@@ -70,6 +70,23 @@ class Gate:
         # The user agreed to the search. A file that has its own reason to ask was no part of that.
         return path.is_relative_to(under) and self._concerns(act) <= self._concerns(self._found(under))
 
+    def opens_unasked(self, real: Path) -> bool:
+        """Whether Read and DescribeData would both open this path with no question."""
+        act = self._files.act(real, real, writes=False, tools=["DescribeData"])
+        call = Call("Read", "read", "files", (act,), in_project=self._files.in_project(real))
+        return decide(self._policy(), call).decision == "allow"
+
+    def describes_unasked(self, variable: str) -> bool:
+        """Whether DescribeData would read it with no question, and no rule for Query names it."""
+        policy = self._policy()
+        named = (TextAct("Query", variable).hit_by(rule) for rule in (*policy.deny, *policy.ask))
+        call = Call("DescribeData", "read", "python", (TextAct("DescribeData", variable),))
+        return not any(named) and decide(policy, call).decision == "allow"
+
+    def rules(self) -> object:
+        """Equal for two gates that judge every path alike."""
+        return self._policy(), self._files.places()
+
     def names_host(self, host: str) -> bool:
         """Neither "Always" nor an untrusted project counts: the user must have written the rule."""
         try:

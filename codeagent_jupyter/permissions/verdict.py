@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..core.errors import SettingsError
-from ..core.tools import CELL_TOOLS
+from ..core.tools import OTHER_PYTHON_TOOLS
 from .call import Act, Call, Hit
 from .policy import Policy
 from .rules import Rule, parse_rule
@@ -118,6 +118,8 @@ def _consent(policy: Policy, call: Call) -> Verdict:
         return Verdict("ask", call.concern, True, rules, lasting=rules)
     if (call.group, call.capability) == ("agents", "read"):
         return Verdict("allow", "Each call that the subagent makes is judged by itself.")
+    if (call.group, call.tool) == ("python", "Scratch"):
+        return Verdict("allow", "Scratch work: it runs confined, on copies, and changes nothing.")
     if call.capability == "read":
         return Verdict("allow", "It only reads, inside the project." if call.in_project else "It only reads.")
     # Only a tool that names its path, or edits the open notebook, is known to stay inside the project.
@@ -142,16 +144,20 @@ def _first_hit(rules: Sequence[Rule], call: Call, least: Hit) -> Rule | None:
 
 def _stands_for(tool: str) -> tuple[str, ...]:
     """The other tools whose work it does."""
-    return {"RunCell": ("RunPython",), "AddCells": ("RunPython", "RunCell", "EditNotebook")}.get(tool, ())
+    if tool == "AddCells":
+        return ("RunPython", "RunCell", "EditNotebook")
+    return ("RunPython",) if tool in OTHER_PYTHON_TOOLS else ()
 
 
 def _stance(policy: Policy, call: Call) -> tuple[str | None, str]:
-    for decision in ("deny", "ask") if call.tool in CELL_TOOLS else ():
+    for decision in ("deny", "ask") if call.tool in OTHER_PYTHON_TOOLS else ():
         for name in (call.tool, *_stands_for(call.tool)):
             if (stance := policy.by_tool.get(name)) and stance.decision == decision:
                 return decision, f"The policy for {name} (from {stance.source})"
     if stance := policy.by_tool.get(call.tool):
         return stance.decision, f"The policy for {call.tool} (from {stance.source})"
+    if call.tool == "Scratch" and (stance := policy.by_capability.get("exec")) and stance.decision != "allow":
+        return stance.decision, f"The policy for exec tools (from {stance.source})"
     if stance := policy.by_capability.get(call.capability):
         return stance.decision, f"The policy for {call.capability} tools (from {stance.source})"
     return None, ""

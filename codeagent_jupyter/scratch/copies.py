@@ -1,4 +1,4 @@
-"""Pickles the user's variables for the scratch process, without running their code or giving away a secret."""
+"""Pickles the user's variables for Scratch, without running their code or giving away a secret."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ _LIBRARIES = frozenset(
     | {"dateutil", "pytz", "geopandas", "shapely", "pyproj", "networkx", "pydantic", "xgboost", "lightgbm"}
     | sys.stdlib_module_names - {"multiprocessing", "shelve", "tempfile", "unittest", "weakref", "xmlrpc"}
 )
+# Any other class is compiled.
+_HEAP_TYPE = 1 << 9
 _TEXT_FORMAT = re.compile(r"[Bbc]|.*[sw]")
 
 SCRATCH_NAMES: dict[str, Any] = {"__name__": "__main__"}
@@ -72,7 +74,7 @@ def pack(
     secrets: Collection[str],
     room: int,
 ) -> Shipment:
-    """The variables that the code names or reaches through functions, less those that it `had` as they are."""
+    """The variables that the code names, or its functions do, less those that it `had` unchanged."""
     variables, shipment = user_variables(namespace, private=True), Shipment()
     closed = {id(value) for name, value in variables.items() if is_closed(name)}
     waiting, seen = re.findall(r"[^\W\d]\w*", code), set[str]()
@@ -185,7 +187,7 @@ def _check_class(cls: type) -> None:
     strangers = [
         each
         for each, library in lineage
-        if library not in _LIBRARIES or (library == "builtins" and "__module__" in members(each))
+        if vars(type)["__flags__"].__get__(each) & _HEAP_TYPE and library not in _LIBRARIES - {"builtins"}
     ]
     own = [(name, hook) for each in strangers for name, hook in members(each).items() if name in hooks]
     own += [("", copyreg.dispatch_table[cls])] if type(cls) is type and cls in copyreg.dispatch_table else []

@@ -1,4 +1,4 @@
-"""The kernel's end of one scratch process: starting it, holding it to its limits, and doubting its replies."""
+"""The kernel's end of one scratch process: its start, its limits, and the checks on its replies."""
 
 from __future__ import annotations
 
@@ -48,7 +48,12 @@ _CHECKS: dict[str, Callable[[Artifact], object]] = {
     "image": image_of,
     "error": error_of,
 }
-_SIGNATURES = {"image/png": b"\x89PNG\r\n", "image/jpeg": b"\xff\xd8", "image/gif": b"GIF8", "image/webp": b"RIFF"}
+_SIGNATURES = {
+    "image/png": b"\x89PNG\r\n",
+    "image/jpeg": b"\xff\xd8",
+    "image/gif": b"GIF8",
+    "image/webp": b"RIFF",
+}
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,9 @@ class ProcessEnded(Exception):
 class ScratchProcess:
     """Paused between calls, so that no thread of the model's runs on unwatched."""
 
-    def __init__(self, reach: Reach, installed: list[str], environ: Mapping[str, str], limits: Limits) -> None:
+    def __init__(
+        self, reach: Reach, installed: list[str], environ: Mapping[str, str], limits: Limits
+    ) -> None:
         self.reach, self.limits = reach, limits
         self.copied: dict[str, Copied] = {}
         self.ever_copied: set[str] = set()
@@ -78,7 +85,9 @@ class ScratchProcess:
         _lend_font_list(self.folder)
         own = {"HOME": self.folder, "TMPDIR": self.folder, "MPLCONFIGDIR": self.folder, "PATH": os.defpath}
         # joblib then uses threads for `n_jobs`.
-        own |= {"JOBLIB_MULTIPROCESSING": "0"} | {name: environ[name] for name in _SETTINGS if name in environ}
+        own |= {"JOBLIB_MULTIPROCESSING": "0"} | {
+            name: environ[name] for name in _SETTINGS if name in environ
+        }
         pipe, command = subprocess.PIPE, [sys.executable, "-I", "-B", "-X", "utf8", _WORKER]
         self._child = start(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=own, cwd="/")
         self.end = weakref.finalize(self, _end, self._child, self.folder, os.getpid())
@@ -87,7 +96,7 @@ class ScratchProcess:
         with suppress(AttributeError, OSError):
             fcntl.fcntl(self._requests, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         grants = [self.folder, [*installed, *reach.readable], reach.listable]
-        self._unsent = [{"grants": grants, "libraries": library_path(), "disk": limits.disk}]
+        self._start = {"grants": grants, "libraries": library_path(), "disk": limits.disk}
         self._worker: psutil.Process | None = None
 
     async def run(
@@ -98,7 +107,7 @@ class ScratchProcess:
         output: Callable[[str], None],
         loaded: Callable[[], object],
     ) -> ToolResult:
-        """`loaded` is called once the user's memory has been read. After any exception, the process is gone."""
+        """`loaded` is called once the user's memory has been read. Any exception ends the process."""
         deadline = time.monotonic() + seconds
         exchange = asyncio.ensure_future(asyncio.to_thread(self._exchange, code, shipment, output, loaded))
         try:
@@ -119,6 +128,12 @@ class ScratchProcess:
         self, code: str, shipment: Shipment, output: Callable[[str], None], loaded: Callable[[], object]
     ) -> ToolResult:
         try:
+            if self._start:
+                self._write(self._start)
+                self._start = {}
+                # Its words can be believed, since it has had no data and run none of the model's code.
+                if problem := self._receive()["problem"]:
+                    raise ProcessEnded(f"could not start ({problem})")
             self._send(code, shipment)
             failed = self._receive()["failed"]
             self._note(shipment, failed)
@@ -130,7 +145,7 @@ class ScratchProcess:
             with suppress(subprocess.TimeoutExpired):
                 raise ProcessEnded(f"died, with {exit_cause(self._child.wait(1))}") from None
             raise ProcessEnded("stopped answering") from None
-        except Exception:
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise ProcessEnded("gave a reply that is malformed or too large") from None
 
     def _send(self, code: str, shipment: Shipment) -> None:
@@ -142,11 +157,13 @@ class ScratchProcess:
             "dropped": shipment.dropped,
             "modules": shipment.modules,
         }
-        for message in (*self._unsent, request):
-            self._requests.write(json.dumps(message).encode() + b"\n")
-        self._unsent = []
+        self._write(request)
         while shipment.parcels:
             self._requests.writelines(shipment.parcels.pop(next(iter(shipment.parcels))))
+        self._requests.flush()
+
+    def _write(self, message: object) -> None:
+        self._requests.write(json.dumps(message).encode() + b"\n")
         self._requests.flush()
 
     def _note(self, shipment: Shipment, failed: Mapping[str, str]) -> None:
@@ -187,7 +204,7 @@ class ScratchProcess:
 
 
 def _fits(folder: str, pid: int, room: int) -> bool:
-    """Counts files that were deleted and are still open too. A folder that cannot be measured does not fit."""
+    """Files that are deleted but open count too. A folder that cannot be measured does not fit."""
     waiting, count = [folder], 0
     for each in waiting:
         try:

@@ -59,13 +59,17 @@ class Reach:
 
     def exceeds(self, now: Reach) -> bool:
         """Whether a process with this reach could read or list something that is closed `now`."""
-        if not set(self.listable).isdisjoint(now.unlistable) or any(map(self.covers, now.closed - self.closed)):
+        if not set(self.listable).isdisjoint(now.unlistable) or any(
+            map(self.covers, now.closed - self.closed)
+        ):
             return True
         newly_closed = tuple(path + os.sep for path in now.closed - self.closed)
         if any(path.startswith(newly_closed) for path in (*self.readable, *self.listable)):
             return True
         # A grant follows its file, which may have been moved to somewhere closed.
-        return any(now.readable.get(path, 0) != inode != _inode(path) for path, inode in self.readable.items())
+        return any(
+            now.readable.get(path, 0) != inode != _inode(path) for path, inode in self.readable.items()
+        )
 
     def lacks(self, now: Reach) -> list[str]:
         return [path for path in now.readable if not self.covers(path)]

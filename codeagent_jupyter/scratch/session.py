@@ -101,7 +101,9 @@ class ScratchSession:
                 if self.job and not code.strip():
                     result = self._collect(self.job)
                 elif self.job and not self.job.task.done():
-                    raise ToolError("A job is running. Send empty code for its progress, or `reset` to end it.")
+                    raise ToolError(
+                        "A job is running. Send empty code for its progress, or `reset` to end it."
+                    )
                 else:
                     result = await self._run(code, reach, gate, guard, output, when_done)
             except asyncio.CancelledError:
@@ -171,7 +173,9 @@ class ScratchSession:
     def _collect(self, job: BackgroundJob) -> ToolResult:
         if not job.task.done():
             said = job.progress()
-            return ToolResult(said, artifacts=(artifact("text", {"text": said}),), heading="It has not ended.")
+            return ToolResult(
+                said, artifacts=(artifact("text", {"text": said}),), heading="It has not ended."
+            )
         self.job = None
         return job.task.result()
 

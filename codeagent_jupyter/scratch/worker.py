@@ -10,6 +10,7 @@ import mmap
 import os
 import pickle
 import resource
+import shutil
 import sys
 import threading
 from contextlib import suppress
@@ -36,6 +37,8 @@ def _confine(start: dict[str, Any]) -> None:
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
     confine(Grants(*start["grants"]))
+    # No mode or time can be set here, even in the own folder. Copying a file, as IPython does, needs neither.
+    shutil.copymode = shutil.copystat = lambda *_, **__: None
 
 
 def _read(requests: BinaryIO, size: int) -> Any:
@@ -77,13 +80,17 @@ def main() -> None:
             replies.write(json.dumps(message).encode() + b"\n")
             replies.flush()
 
-    start = json.loads(requests.readline())
-    _confine(start)
-    from codeagent_jupyter.scratch.copies import SCRATCH_NAMES
-    from codeagent_jupyter.shield.secrets import Secrets
-    from codeagent_jupyter.tools.python.interpreter import Interpreter
+    try:
+        _confine(json.loads(requests.readline()))
+        from codeagent_jupyter.scratch.copies import SCRATCH_NAMES
+        from codeagent_jupyter.shield.secrets import Secrets
+        from codeagent_jupyter.tools.python.interpreter import Interpreter
 
-    python, redact = Interpreter(SCRATCH_NAMES, None), Secrets().scrub
+        python, redact = Interpreter(SCRATCH_NAMES, None), Secrets().scrub
+    except Exception as error:
+        send(problem=f"{type(error).__name__}: {error}")
+        return
+    send(problem="")
     while line := requests.readline():
         request = json.loads(line)
         os.chdir(request["folder"])

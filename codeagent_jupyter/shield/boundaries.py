@@ -209,6 +209,9 @@ class Boundaries:
             if (code := tool.python_in(arguments)) is not None:
                 run = stack.enter_context(coverage.running(namespace, code, by_model=True))
                 self._runs[id(arguments)] = run, coverage.reaches(namespace, run)
+            elif is_ours(tool, "Scratch"):
+                # It changes nothing here. What its earlier calls left in its own names cannot be followed.
+                self._runs[id(arguments)] = Run(code_of(tool, arguments), True, []), True
             elif code_of(tool, arguments):
                 stack.enter_context(coverage.written.running())
             yield

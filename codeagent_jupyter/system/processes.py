@@ -68,6 +68,13 @@ def kill_group(process: subprocess.Popen[bytes], *, gently: bool = False) -> Non
             subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
 
 
+def exit_cause(code: int) -> str:
+    if code >= 0:
+        return f"exit code {code}"
+    hint = ", perhaps for lack of memory" if -code == signal.SIGKILL else ""
+    return f"signal {-code} ({signal.strsignal(-code)}){hint}"
+
+
 async def until(condition: Callable[[], bool], seconds: float) -> bool:
     """Whether it came true in time. Polls, because a kernel's loop on Windows cannot watch subprocesses."""
     deadline, pause = time.monotonic() + seconds, 0.001

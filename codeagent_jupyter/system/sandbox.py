@@ -196,7 +196,9 @@ def breaches(granted: str, closed: str) -> list[str]:
             os.close(os.open(f"/proc/{parent}/environ", os.O_RDONLY))
             return
         name, size = (ctypes.c_int * 3)(1, 49, parent), ctypes.c_size_t(1 << 20)  # KERN_PROCARGS2
-        if ctypes.CDLL(None).sysctl(name, 3, ctypes.create_string_buffer(size.value), ctypes.byref(size), 0, 0):
+        if ctypes.CDLL(None).sysctl(
+            name, 3, ctypes.create_string_buffer(size.value), ctypes.byref(size), 0, 0
+        ):
             raise PermissionError
 
     def use_a_socket() -> None:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import multiprocessing
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..system.processes import kill_group, start
+from ..system.processes import exit_cause, kill_group, start
 
 STOP = "stop"
 GRACE_SECONDS = 3.0
@@ -64,7 +63,8 @@ def launch(assignment: bytes, signals: str, attempt: str, owner: int) -> dict[st
         if must_stop():
             return {**last, "status": "stopped", "error": "Stopped."}
         said = "" if last else log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
-        return {**last, "status": "failed", "error": f"The worker died: {_cause(process)}. {said}".strip()}
+        error = f"The worker died: {exit_cause(process.returncode)}. {said}".strip()
+        return {**last, "status": "failed", "error": error}
 
 
 def _is_orphaned(owner: int) -> bool:
@@ -90,11 +90,3 @@ def _attend(process: subprocess.Popen[bytes], assignment: bytes, must_stop: Call
             time.sleep(0.05)
     with suppress(subprocess.TimeoutExpired):
         process.wait(GRACE_SECONDS)
-
-
-def _cause(process: subprocess.Popen[bytes]) -> str:
-    code = process.returncode
-    if code >= 0:
-        return f"exit code {code}"
-    hint = ", perhaps for lack of memory" if -code == signal.SIGKILL else ""
-    return f"signal {-code} ({signal.strsignal(-code)}){hint}"

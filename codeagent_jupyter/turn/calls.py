@@ -140,6 +140,11 @@ async def _execute(turn: TurnContext, proposed: ProposedCall, approval: Approval
         # The heading says how to fix a cell, which is not with RunPython.
         value = f"{result.heading}\n{checked.result.value.replace(TRY_AGAIN, '').rstrip()}"
         checked = replace(checked, result=replace(checked.result, value=value))
+    elif (tool.group, tool.name) == ("python", "Scratch"):
+        told = checked.result.value.replace(TRY_AGAIN, TRY_AGAIN.replace("RunPython", tool.name))
+        checked = replace(
+            checked, result=replace(checked.result, value=f"{result.heading}\n{told}".strip("\n"))
+        )
     output.close()
     return Outcome("error" if checked.result.is_error else "ok", checked, approval, time.monotonic() - began)
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..core.artifacts import Artifact, artifact
+from ..core.errors import ToolError
 from ..core.events import Emit, Notice
-from ..core.settings import AgentSettings
-from ..core.tools import Subject, Tool, ToolResult
+from ..core.settings import AgentSettings, Project
+from ..core.tools import Arguments, Subject, Tool, ToolContext, ToolResult
 from ..shield.guard import Guard
 from ..tools.builtin import builtin_tools
 from ..tools.decorator import tool
@@ -22,8 +25,13 @@ from .context import CallContext
 from .long_results import read_result
 from .subagents import delegate
 
+if TYPE_CHECKING:
+    from ..scratch.session import ScratchSession
+
 SMALL_WINDOW = 16_384
 _LEAN = ("RunPython", "Query", "DescribeData", "Aggregate")
+# What the self-test found, once it has run.
+_obstacle: list[str] = []
 
 
 @tool(name="Skill", capability="read", group="skills", subject=Subject("text", "name"))
@@ -32,10 +40,45 @@ async def load_skill(context: CallContext, name: str) -> ToolResult:
     return ToolResult(context.turn.skills.load(name))
 
 
+def _scratch_tool(session: Callable[[], ScratchSession]) -> Tool:
+    def view(arguments: Arguments, context: ToolContext) -> Artifact:
+        return artifact("code", {"code": arguments["code"], "language": "python"})
+
+    # As a read it needs no approval, and works in plan mode. The operating system holds it to that.
+    @tool(name="Scratch", capability="read", group="python", subject=Subject("text", "code"), view=view)
+    async def scratch(
+        context: CallContext, code: str, background: bool = False, reset: bool = False
+    ) -> ToolResult:
+        """Try Python with no approval, in a sandbox, on copies of the user's variables that the code names.
+        Returns what RunPython would. Your names, and changes to the copies, last between calls, but never
+        reach the user. It reads the project's files, and has no way to write them, no network and no shell.
+
+        Args:
+            background: For code that takes over two minutes. Empty code gets its progress or result
+            reset: First drop your names and changes
+        """
+        turn = context.turn
+        if obstacle := await scratch_obstacle():
+            raise ToolError(f"Scratch cannot be used, because {obstacle}. Use RunPython.")
+        note = (lambda text: turn.attached.append(("a note from Scratch", text))) if background else None
+        return await session().call(code, turn.gate, turn.guard, context.output, reset=reset, when_done=note)
+
+    return scratch
+
+
+async def scratch_obstacle() -> str:
+    """Why this system cannot confine Scratch, or nothing."""
+    if not _obstacle:
+        from ..scratch.support import obstacle
+
+        _obstacle.append(await asyncio.to_thread(obstacle))
+    return _obstacle[0]
+
+
 class Toolbox:
     """An agent's tools. With no `workspace`, there are only those that it is given, and MCP servers'."""
 
-    def __init__(self, workspace: Workspace | None) -> None:
+    def __init__(self, workspace: Workspace | None, project: Project) -> None:
         self.given: list[Tool] = []
         self.from_host: list[Tool] = []
         self.mcp = McpServers()
@@ -43,11 +86,25 @@ class Toolbox:
         self.python = python_tools(workspace) if workspace else []
         self._data = query_tools(workspace) if workspace else []
         self._warned: set[str] = set()
+        self._project = project
+        self.scratch: ScratchSession | None = None
+        """Made by the first call of Scratch."""
+        self._data += [_scratch_tool(self._scratch_session)] if workspace else []
         self.forget()
 
     def forget(self) -> None:
-        """For a new conversation, which has read no files."""
+        """For a new conversation, which has read no files and has no scratch names."""
+        if self.scratch:
+            self.scratch.close()
+            self.scratch = None
         self._ours = [*self.python, *self._data, *builtin_tools()] if self._workspace else []
+
+    def _scratch_session(self) -> ScratchSession:
+        from ..scratch.session import ScratchSession
+
+        assert self._workspace
+        self.scratch = self.scratch or ScratchSession(self._workspace, self._project)
+        return self.scratch
 
     @cached_property
     def _plugins(self) -> tuple[list[Tool], list[str]]:

@@ -42,8 +42,11 @@ def importing_from_the_clone():
 
 
 class Kernel:
-    def __init__(self, folder, environ):
+    def __init__(self, folder, environ, prefix=()):
+        """`prefix` is a command that runs the kernel's, as to make it another user's."""
         self.manager = KernelManager()
+        if prefix:
+            self.manager.kernel_spec.argv = [*prefix, sys.executable, *self.manager.kernel_spec.argv[1:]]
         self.manager.start_kernel(cwd=str(folder), env=environ)
         self.clients = []
         first = self.manager.client()
