@@ -61,6 +61,8 @@ class Shipment:
     parcels: dict[str, list[memoryview]] = field(default_factory=dict)
     copied: dict[str, Copied] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
+    open: set[str] = field(default_factory=set)
+    """The variables that no rule closes. Any of them may be inside one that is sent."""
     dropped: list[str] = field(default_factory=list)
     modules: list[str] = field(default_factory=list)
     """Such as `scipy.stats`, which importing `scipy` does not bring."""
@@ -76,14 +78,15 @@ def pack(
 ) -> Shipment:
     """The variables that the code names, or its functions do, less those that it `had` unchanged."""
     variables, shipment = user_variables(namespace, private=True), Shipment()
-    closed = {id(value) for name, value in variables.items() if is_closed(name)}
+    shipment.open = {name for name in variables if not is_closed(name)}
+    closed = {id(value) for name, value in variables.items() if name not in shipment.open}
     waiting, seen = re.findall(r"[^\W\d]\w*", code), set[str]()
     for name in waiting:
         if name in seen or name not in variables:
             continue
         seen.add(name)
         try:
-            if is_closed(name):
+            if name not in shipment.open:
                 raise Uncopyable("a rule closes it")
             reader = ValueReader(namespace)
             snapshot = take([variables[name]], reader, SnapshotBudget.most())
@@ -137,7 +140,7 @@ def _pickled(
     pickler = (_WatchfulPickler if closed else _Pickler)(stream, 5, buffers.append)
     pickler.namespace, pickler.closed, pickler.needs, pickler.checked = namespace, closed, set(), set()
     pickler.dump(value)
-    return [stream.getbuffer(), *map(memoryview, buffers)], pickler.needs
+    return [stream.getbuffer(), *(memoryview(each) for each in buffers)], pickler.needs
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -170,8 +173,8 @@ class _WatchfulPickler(_Pickler):
     def persistent_id(self, value: Any) -> None:
         if value is self.namespace:
             raise Uncopyable("it holds every variable")
-        # Python shares small numbers and short texts between variables that have nothing to do with another.
-        is_shared = value is None or type(value) in (bool, int) or (type(value) is str and len(value) < 2)
+        # Python shares these between variables that have nothing to do with one another.
+        is_shared = type(value) is bool or value is None or (type(value) is int and -5 <= value <= 256)
         if id(value) in self.closed and not is_shared:
             raise Uncopyable("it holds a variable that a rule closes")
 

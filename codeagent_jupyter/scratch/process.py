@@ -78,7 +78,7 @@ class ScratchProcess:
     ) -> None:
         self.reach, self.limits = reach, limits
         self.copied: dict[str, Copied] = {}
-        self.ever_copied: set[str] = set()
+        self.ever_open: set[str] = set()
         self.unloadable: dict[str, str] = {}
         _remove_abandoned_folders()
         self.folder = os.path.realpath(tempfile.mkdtemp(prefix=f"{_FOLDER_PREFIX}{os.getpid()}-"))
@@ -168,7 +168,7 @@ class ScratchProcess:
 
     def _note(self, shipment: Shipment, failed: Mapping[str, str]) -> None:
         self.unloadable = {name: _text(failed[name]) for name in shipment.copied if name in failed}
-        self.ever_copied |= shipment.copied.keys()
+        self.ever_open |= shipment.open
         self.copied |= shipment.copied
         for name in (*shipment.dropped, *self.unloadable):
             self.copied.pop(name, None)

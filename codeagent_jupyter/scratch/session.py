@@ -123,7 +123,7 @@ class ScratchSession:
         """A process's rights cannot be changed, and its names may hold what is now closed."""
         if (process := self._process) is None:
             return
-        if process.reach.exceeds(reach) or not all(map(gate.describes_unasked, process.ever_copied)):
+        if process.reach.exceeds(reach) or not all(map(gate.describes_unasked, process.ever_open)):
             self.close("what it may read has changed")
         elif not self.job and any(os.path.basename(path) in code for path in process.reach.lacks(reach)):
             self.close("only a new one can read a file that is newer than it")

@@ -16,7 +16,8 @@ _SECONDS = 30
 
 def library_path() -> list[str]:
     """Where installed packages are. It has nothing of the project's, which must not run unconfined."""
-    return [entry for entry in sys.path if os.path.isabs(entry) and entry.endswith("-packages")]
+    names = ("site-packages", "dist-packages")
+    return [entry for entry in sys.path if os.path.isabs(entry) and os.path.basename(entry) in names]
 
 
 @cache

@@ -49,13 +49,12 @@ def _scratch_tool(session: Callable[[], ScratchSession]) -> Tool:
     async def scratch(
         context: CallContext, code: str, background: bool = False, reset: bool = False
     ) -> ToolResult:
-        """Try Python with no approval, in a sandbox, on copies of the user's variables that the code names.
-        Returns what RunPython would. Your names, and changes to the copies, last between calls, but never
-        reach the user. It reads the project's files, and has no way to write them, no network and no shell.
+        """Run Python in a sandbox, on copies of the variables. Your names and changes last between calls,
+        but never reach the user. It can read project files, and has no network or shell.
 
         Args:
-            background: For code that takes over two minutes. Empty code gets its progress or result
-            reset: First drop your names and changes
+            background: If over 2 minutes. Empty code gets the result
+            reset: Drop your names first
         """
         turn = context.turn
         if obstacle := await scratch_obstacle():

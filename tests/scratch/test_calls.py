@@ -115,7 +115,7 @@ def test_the_rules_hold_as_they_are_at_each_call(scratch, project):
     (project / "data/a.csv").write_text("first")
     (project / ".env").write_text("A=1")
     scratch.define("pay, other = [91_000], [1]\nboth = {'a': pay}\ndef top(): return max(pay)")
-    assert scratch("kept = open('data/a.csv').read(), pay\nkept") == "('first', [91000])"
+    assert scratch("kept = open('data/a.csv').read(), both['a']\nkept") == "('first', [91000])"
     (project / "data/b.csv").write_text("second")
     assert scratch("open('data/b.csv').read(), kept[0]") == "('second', 'first')"
 
