@@ -38,10 +38,11 @@ def card(call: CallCard) -> str:
             below = _withheld(result) + drawn
         elif call.name == "Agent" and call.label and result.status == "ok":
             below = f'<div class="ca-prose">{render(result.value, ())}</div>'
-        elif _is_long_text(result):
+        elif call.name == "Scratch" or _is_long_text(result):
             inside += drawn
         else:
             below = drawn
+    state = f"Scratch work · {state}" if call.name == "Scratch" else state
     return (
         f'<div class="ca-card" data-state="{result.status if result else "interrupted"}"'
         f' data-call="{escape(preview.call_id if preview else "")}"'

@@ -30,10 +30,10 @@ _SOURCE = "Team(...)"
 class Team:
     """Workers that take tasks side by side, each in its own process, under your agent's policy.
 
-        team = Team({"sales": sales}, allow=["RunPython"])
+        team = Team({"sales": sales})
         team.run([Task("trend", "Describe the trend in sales."), Task("gaps", "Find gaps.")]).to_frame()
 
-    Nobody can be asked in a worker, so whatever would ask is denied.
+    Nobody can be asked in a worker, so whatever would ask is denied. They compute in Scratch.
 
     Args:
         variables: What workers get a copy of, by name. They see no other variable.

@@ -111,7 +111,7 @@ export class ToolCard {
     const shown = JSON.stringify(this.view?.payload);
     if (artifacts.some(({ payload }) => JSON.stringify(payload) === shown)) this.call.firstChild?.remove();
     this.result.replaceChildren();
-    (isLongText(event) ? this.call : this.result).append(...drawn);
+    (this.name === "Scratch" || isLongText(event) ? this.call : this.result).append(...drawn);
   }
 
   /** The turn is over, whether or not this call got a result. */
@@ -125,6 +125,6 @@ export class ToolCard {
 
   private show(state: string, label: string): void {
     this.element.dataset.state = state;
-    this.state.textContent = label;
+    this.state.textContent = this.name === "Scratch" ? `Scratch work · ${label}` : label;
   }
 }
