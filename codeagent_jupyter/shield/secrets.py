@@ -43,6 +43,11 @@ _SHORTEST = 8
 _HEAD = 20
 _ELLIPSIS = re.compile(r"…|\.\.\.")
 _NUMBER_OR_DATE = re.compile(r"[\d\s.,:/+%TZ-]+")
+# Read numbers its lines.
+_HEADINGS = re.compile(
+    r'(1\t)?\ufeff?([\w" ()/-]{0,64}+([,;\t])(?:[\w" ()/-]{0,64}+\3){0,200}+[\w" ()/-]{0,64}+)\r?\n'
+)
+_LINE = {False: re.compile(r"(.+)"), True: re.compile(r"\d+\t(.+)")}
 _JSON_STRING = re.compile(r'("[\w-]{1,64}": ?)?("(?:[^"\\]++|\\.)*+")')
 # Each costs a pass over every text. One that is forgotten is still removed wherever it is recognised.
 _MOST_FOUND = 300
@@ -132,7 +137,7 @@ class Secrets:
         if text.startswith('{"') and "\\" in text and _is_json(text):
             # Such as a call's arguments. They must stay JSON, and escapes would hide what they hold.
             return _JSON_STRING.sub(self._scrub_member, text)
-        spans = self._spans(text, len(text))
+        spans = _merged([*self._spans(text, len(text)), *_in_csv(text)])
         return _marked(text, spans, 0, len(text)) if spans else text
 
     def _scrub_member(self, member: re.Match[str]) -> str:
@@ -281,6 +286,24 @@ def without_secret_columns(result: ToolResult) -> ToolResult:
     text = result.value
     spans = _merged(span for cell in cells for form in _spellings(cell) for span in _occurrences(form, text))
     return replace(result, value=_marked(text, spans, 0, len(text)), artifacts=artifacts)
+
+
+def _in_csv(text: str) -> Iterator[Span]:
+    """The cells under a heading such as `password`, in a text that starts with a row of headings."""
+    if not (first := _HEADINGS.match(text)):
+        return
+    names = [name.strip('" ') for name in first[2].split(first[3])]
+    columns = [at for at, name in enumerate(names) if _names_a_secret(name)]
+    mark, rows = first[3], []
+    cell = re.compile(rf'{mark}("(?:[^"]|"")*+"|[^{mark}\r]*)')
+    for line in _LINE[bool(first[1])].finditer(text, first.end()) if columns else ():
+        if len(cells := list(cell.finditer(mark + line[1]))) == len(names):
+            rows.append((line.start(1) - 1, cells))
+    for at in columns:
+        found = set(_column_secrets(names[at], [cells[at][1].strip('"') for _, cells in rows]))
+        for start, cells in rows:
+            if cells[at][1].strip('"') in found:
+                yield start + cells[at].start(1), start + cells[at].end(1)
 
 
 def _column_secrets(name: str, cells: Iterable[object]) -> list[str]:

@@ -332,3 +332,15 @@ def test_columns_that_are_only_about_passwords_pass(server, project):
     analyst = Analyst(server, {"survey": pd.DataFrame([row])})
     assert analyst.query("FROM survey").rows == [list(row.values())]
     assert "Sometimes (1)" in analyst.describe("survey").text
+
+
+@pytest.mark.parametrize("mark", [",", ";", "\t"])
+def test_a_password_column_is_removed_from_csv_text(server, project, mark):
+    logins = pd.DataFrame({"site": ["", "b, c"], "Password": ['Sum,mer;"1777', "dragon"], "user": "ana"})
+    logins.to_csv("logins.csv", index=False, sep=mark)
+    text = (project / "logins.csv").read_text()
+    [read] = Analyst(server, {}).calls([("Read", {"file_path": "logins.csv"})])
+    for told in (read.text, Secrets().scrub(text)):
+        assert told.count(f"{mark}{MARK}{mark}ana") == 2 and "b, c" in told
+    survey = "id,reuse_password\n1,Sometimes\n"
+    assert Secrets().scrub(survey) == survey

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import os
 import signal
 import threading
@@ -6,7 +7,17 @@ import threading
 import pytest
 
 from codeagent_jupyter import Agent, tool
-from codeagent_jupyter.core.events import Question, Stopping, Text, ToolFinished, ToolOutput
+from codeagent_jupyter.core.events import (
+    Answered,
+    End,
+    Question,
+    Stopping,
+    Text,
+    ToolFinished,
+    ToolOutput,
+    ToolPreview,
+)
+from codeagent_jupyter.core.messages import ToolMessage, is_paired
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import call, calls, says
 from tests.support.turns import assert_paired, take
@@ -48,6 +59,37 @@ def test_stop_runs_no_later_tool_and_the_next_turn_works(server, moment, button)
     if moment is ToolOutput:
         assert "halfway" in server.tool_results()[0]
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_stop_at_any_event_or_hook_leaves_every_call_and_question_closed(server):
+    class Host(RecordingHost):
+        def emit(self, event):
+            super().emit(event)
+            if not isinstance(event, End):
+                step(event)
+
+    def step(_):
+        if next(steps) == moment:
+            agent.stop()
+
+    for moment in itertools.count():
+        steps, namespace, host = itertools.count(), {}, Host("allow", "allow")
+        agent = Agent(namespace=namespace)
+        for hook in ("UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse", "SubagentStop"):
+            agent.hooks.add(hook, step)
+        server.replies.clear()
+        first = says(call("Agent", prompt="Help"), call("RunPython", 1, code="last = 1"), finish="tool_calls")
+        server.script(first, calls("RunPython", code="inner = 1"), says("Helped."), says("Done."))
+        reason = take(agent, host).stop_reason
+        if next(steps) <= moment:
+            assert reason == "done" and moment > 20
+            break
+        assert reason == "interrupted"
+        assert {e.call_id for e in host.of(ToolPreview)} == {e.call_id for e in host.of(ToolFinished)}
+        assert len(host.of(Question)) == len(host.of(Answered))
+        assert is_paired(agent.messages)
+        results = [message.text for message in agent.messages if isinstance(message, ToolMessage)]
+        assert "last" not in namespace or "Not run" not in results[-1]
 
 
 def test_code_that_ignores_the_interrupt_shows_as_stopping_and_is_waited_for(server):
