@@ -5,7 +5,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from codeagent_jupyter import Agent
 from codeagent_jupyter.config.configuration import Configuration
@@ -62,4 +62,6 @@ def _ours(task: Task, contender: str) -> tuple[Sequence[Message], Usage]:
     if contender == "shield":
         agent.command(f"protect {task.data}")
     result = agent.run(task.question)
-    return agent.messages, result.usage
+    # As the user reads it, with the variables that a shielded reply names.
+    *earlier, last = agent.messages
+    return [*earlier, replace(last, text=agent.fill(last.text))], result.usage

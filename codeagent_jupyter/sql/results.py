@@ -28,7 +28,9 @@ def query_result(result: Result, redact: Callable[[str], str] = str) -> ToolResu
     lines = [" | ".join(map(_spell, row)) for row in rows]
     told = _fitting(lines, TEXT_CHARACTERS)
     size = f"More than {len(rows):,} rows" if result.truncated else counted(len(rows), "row")
-    if result.truncated or told < len(rows):
+    if len(rows) == 1 and not result.truncated:
+        size = "Result"  # A small model takes "1 row" for the count that it asked for.
+    elif result.truncated or told < len(rows):
         size += f", of which these are the first {told:,}. To see the rest, filter or aggregate"
     heading = " | ".join(spell(column.name) for column in result.columns[:MAX_COLUMNS])
     others = len(result.columns) - MAX_COLUMNS

@@ -14,6 +14,8 @@ from .decorator import tool
 from .stats import stats_tools
 
 if TYPE_CHECKING:
+    from ..sql.checking import CheckedQuery
+    from ..sql.engine import Result
     from ..sql.querying import QueryPlan
 
 _MOST_REMEMBERED = 100
@@ -78,9 +80,15 @@ def query_tools(workspace: Workspace) -> list[Tool]:
         Args:
             source: Only for a database: its connection variable, or the path of a SQLite or DuckDB file
         """
+        from ..sql.labels import with_labels
         from ..sql.results import MAX_ROWS, query_result
 
-        return query_result(await planner.judged(sql, source).run(MAX_ROWS), context.redact)
+        def run(checked: CheckedQuery) -> Result:
+            result = checked.run(MAX_ROWS)
+            # A database's table may be too large to scan for a hint.
+            return result if source else with_labels(result, checked.tree, checked.engine.run)
+
+        return query_result(await planner.judged(sql, source).checked(run), context.redact)
 
     tools = [replace(query, reads=planner.reads), *stats_tools(planner.reads, planner.judged)]
     return [planner.completing(each) for each in tools]

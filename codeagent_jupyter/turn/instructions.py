@@ -76,6 +76,7 @@ _SHIELDED_STATS = "Stats gives tests and models in the same way."
 MOST_REPEATS = 3
 
 _RUN_IT = UserMessage("That code has not run. Run it yourself now, with a RunPython tool call.")
+_QUERY_AGAIN = UserMessage("That has not run. Call Query yourself now, with corrected SQL.")
 _WRITTEN_CALL = re.compile(r'^\{"name": ?"RunPython", ?"arguments": ?\{.*\}\s*\Z', re.MULTILINE)
 
 
@@ -122,6 +123,8 @@ def nudge(messages: Sequence[Message]) -> UserMessage | None:
             return _RUN_IT
         case [ToolMessage(name="RunPython", text=result), AssistantMessage(text=reply)]:
             return _RUN_IT if TRY_AGAIN in result and "```" in reply else None
+        case [ToolMessage(name="Query", is_error=True, text=result), AssistantMessage(text=reply)]:
+            return _QUERY_AGAIN if "```" in reply and not result.startswith("Denied") else None
     return None
 
 

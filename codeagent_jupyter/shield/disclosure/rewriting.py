@@ -33,8 +33,9 @@ from .tables import Protected, base_relation
 from .tracing import Scope
 
 ROWS = (
-    "The Shield gives figures about groups of people, never rows. Use count, sum, avg, median, min or max, "
-    "with GROUP BY for labels. To show the user rows, display them in Python."
+    "The Shield gives figures about groups of people, never rows. Call Query again, and compute the answer "
+    "in SQL: count, sum, avg, stddev, median, quantile_cont(x, 0.25), min, max, corr(x, y) or "
+    "regr_slope(y, x), with GROUP BY for labels. To show the user rows, display them in Python."
 )
 _ROW_CLAUSES = ("from_", "joins", "where")
 _JOIN_INSTEAD = "Compute the figure with GROUP BY in a CTE, and join that."

@@ -12,6 +12,8 @@ from ...workspace.variables import Workspace
 
 if TYPE_CHECKING:
     from ..state import Shield
+    from .checker import Checker
+    from .release import Release
 
 
 def checked_query(shield: Shield, workspace: Workspace) -> Tool:
@@ -26,13 +28,20 @@ def checked_query(shield: Shield, workspace: Workspace) -> Tool:
         Args:
             source: Only for a database: its connection variable, or the path of a SQLite or DuckDB file
         """
+        from ...sql.labels import with_labels
         from ...sql.results import MAX_ROWS
         from .checker import with_checker
         from .release import tool_result
 
-        release = await with_checker(
-            shield, workspace, sql, source, lambda each: each.release(MAX_ROWS), planner
-        )
-        return tool_result(release, context.redact)
+        def run(checker: Checker) -> Release:
+            release = checker.release(MAX_ROWS)
+            if source:  # A database's table may be too large to scan for a hint.
+                return release
+            told = with_labels(
+                release.told, checker.tree, lambda tree, most: checker.release(most, tree).told
+            )
+            return replace(release, told=told)
+
+        return tool_result(await with_checker(shield, workspace, sql, source, run, planner), context.redact)
 
     return planner.completing(replace(query, reads=planner.reads))
