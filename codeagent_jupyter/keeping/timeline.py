@@ -94,7 +94,9 @@ def read(
     numbers = {node: number for number, node in enumerate(turns, 1)}
     history = _History(shell)
     exchanges = []
-    for node in tree.nodes.values():
+    # Nothing that ran in any other kernel can have reached these turns.
+    kernels = {kernel, *(node.kernel for node in turns)}
+    for node in (each for each in tree.nodes.values() if each.kernel in kernels):
         exchange = Exchange(node, numbers.get(node, 0), node.prompt, history.before(node))
         if exchange.number or _may_stand(node, numbers):
             _read_calls(exchange, reading.events(events_of(node)))

@@ -109,7 +109,7 @@ def test_a_run_that_differs_or_fails_is_reported_so(kernel, server):
 
 def test_the_users_cells_are_found_after_a_restart(kernel, project, home, server):
     page = kernel.connect(widgets=True)
-    page.run(f"price = 100\n{LOAD}")
+    page.run(f"import math\nprice = 100\n{LOAD}")
     said(ask(page, server, "Raise it", "price *= 2", cell_id="asking"))
     # The cell is run again, and the new turn builds on what the old one did.
     said(ask(page, server, "Raise it, and say", "price + 0", cell_id="asking"))
@@ -119,10 +119,15 @@ def test_the_users_cells_are_found_after_a_restart(kernel, project, home, server
     )
     with Kernel(project, kernel_environ(home, server)) as second:
         page = second.connect(widgets=True)
-        said(page.run("%load_ext codeagent_jupyter\n%agent resume\n%agent export out.ipynb --no-run"))
+        said(page.run(f"{LOAD}\n%agent resume\n%agent export out.ipynb --no-run"))
+        page.run("price = 7")
+        said(ask(page, server, "Say it", "price", cell_id="asking"))
+        said(page.run("%agent export redone.ipynb --no-run"))
+    redone = [cell.source for cell in nbformat.read("redone.ipynb", as_version=4).cells]
+    assert redone == ["price = 7", "> Say it", "price", "Answered: Say it"]
     sources = [cell.source for cell in nbformat.read("out.ipynb", as_version=4).cells]
     assert sources == [
-        "price = 100",
+        "import math\nprice = 100",
         "price *= 2",
         "> Raise it, and say",
         "price + 0",
