@@ -361,7 +361,7 @@ class Session:
     def _take(self, contents: SessionFile) -> None:
         self._header, self.tree, self.shield = contents.header, contents.tree, contents.shield
         self.follows, self._begun = contents.follows, False
-        self.results = contents.results
+        self.results: dict[str, Json] = contents.results
         self._result_count = len(self.results)
         self._result_characters = sum(len(result["text"]) for result in self.results.values())
         self._forget_old_results()

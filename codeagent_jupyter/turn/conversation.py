@@ -213,7 +213,7 @@ class Conversation:
         order = self.session.tree.order
         if node := order.head:
             rest = [turn for turn in order.turns if turn is not node]
-            self.move(self._before.pop(node, None) or Order.of(rest))
+            self.move(self._before.pop(node, Order.of(rest)))
         return node
 
     def _positions(self, turns: Sequence[Node], origin: Origin) -> dict[Node, int]:

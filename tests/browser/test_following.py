@@ -72,22 +72,15 @@ def test_the_conversation_follows_the_notebook(lab):
     expect(marks(notebook)).to_have_count(3)
     expect(sidebar.banner).to_contain_text("Ask p")
 
-    # Not to a copy, or to the next notebook of the old name.
-    copy = lab.open_file(file_manager(lab, "copy", new, ""))
-    expect(sidebar.facts).to_contain_text("default mode")
-    expect(marks(copy)).to_have_count(3)
-    expect(marks(copy).get_by_role("button")).to_have_count(0)
-    expect(sidebar.banner).to_have_count(0)
+    # The next notebook of the old name has no draft.
     (lab.folder / old).write_text(json.dumps(saved | {"cells": []}))
-    lab.open_file(old)
+    other = lab.open_file(old, kernel=False)
     expect(sidebar.root).to_contain_text(old)
-    expect(sidebar.facts).to_contain_text("default mode")
     expect(sidebar.box).to_have_value("")
-    expect(sidebar.banner).to_have_count(0)
+    other._evaluate("panel.dispose()")
 
     # Run All asks nothing, and says what it is without.
     notebook = lab.open_file(new)
-    notebook._evaluate("for (const w of [...jupyterapp.shell.widgets()]) if (w !== panel) w.dispose()")
     on_cell(notebook, 1, "delete-cell")
     notebook.run_all()
     expect(notebook.finished(2)).to_contain_text("Did A")

@@ -12,6 +12,7 @@ from codeagent_jupyter import Agent
 from codeagent_jupyter.core.events import Notice
 from codeagent_jupyter.core.host import Origin, Outline
 from codeagent_jupyter.sessions import reading
+from tests.support.clinic import clinic, planted
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import Fails, calls, says
 from tests.support.turns import assert_paired, take
@@ -362,6 +363,21 @@ def test_joining_stores_no_more_than_was_allowed(opened, home):
     notebook.command("resume")
     assert notebook.ask() == "punstored"
     assert not any(b"unstored" in path.read_bytes() for path in home.glob("sessions/*/*.jsonl"))
+
+
+def test_joining_a_shielded_conversation_turns_the_shield_on_for_both(opened):
+    notebook, frame = opened("a"), clinic()
+    notebook.agent.workspace.namespace["patients"] = frame
+    notebook.run("", "print(patients.head(3).to_csv())", name="p")
+    notebook.restart()
+    notebook.agent.workspace.namespace["patients"] = frame
+    notebook.command("protect patients")
+    notebook.ask("q")
+    notebook.restart()
+    notebook.agent.workspace.namespace["patients"] = frame
+    assert "the Shield is on" in notebook.command("resume")
+    assert notebook.ask() == "pq"
+    assert [value for value in planted(frame) if value in notebook.sent] == []
 
 
 def released(notebook, cells):
