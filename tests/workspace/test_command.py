@@ -98,7 +98,7 @@ def test_undoing_a_cell_that_was_run_again_brings_back_the_old_branch(agent, ser
         )
     agent.command("undo")
     assert (agent.messages, names["log"]) == (before, ["One", "Two"])
-    assert agent.command("keep") == "```python\nlog.append('Two')\n```"
+    assert agent.command("keep") == "```python\nlog.append('One')\n```\n\n```python\nlog.append('Two')\n```"
 
 
 def test_past_the_limit_nothing_changes(agent, server, names):
