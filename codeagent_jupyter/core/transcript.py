@@ -41,6 +41,8 @@ class CallCard:
 
     @property
     def title(self) -> str:
+        if self.name == "Scratch":
+            return "Scratch work"
         return self.label if self.label and self.name == "Agent" else self.name
 
     @property

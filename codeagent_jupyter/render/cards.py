@@ -42,7 +42,6 @@ def card(call: CallCard) -> str:
             inside += drawn
         else:
             below = drawn
-    state = f"Scratch work · {state}" if call.name == "Scratch" else state
     return (
         f'<div class="ca-card" data-state="{result.status if result else "interrupted"}"'
         f' data-call="{escape(preview.call_id if preview else "")}"'

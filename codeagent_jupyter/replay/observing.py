@@ -69,7 +69,8 @@ class CallObserver(TurnObserver):
 
     async def before_call(self, call: ApprovedCall) -> None:
         await self._read_variables()
-        self._ran[call.id] = call.tool.python_in(call.arguments)
+        tried = call.arguments.get("code") if call.tool.name == "Scratch" else None
+        self._ran[call.id] = tried or call.tool.python_in(call.arguments)
 
     async def _read_variables(self) -> None:
         while self._reads:

@@ -58,7 +58,7 @@ def computed(finished: FinishedCall, *, ran: bool) -> str:
         return _passed(finished)
     if tool.group in ("custom", "mcp"):
         return result.value  # Their words are the user's, and may say more than what is shown.
-    if tool.python or tool.name == "RunCell":
+    if tool.python or tool.name in ("RunCell", "Scratch"):
         return "\n".join(outputs(result, _output))
     if tool.name == "Agent":
         return result.value if result.is_error else ""

@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 
 _PACKAGE = "codeagent_jupyter"
 _MAPPED_BYTES = 1 << 21
+_USUAL_DESCRIPTORS = 256
 
 
 def _confine(start: dict[str, Any]) -> None:
@@ -68,6 +69,13 @@ def _receive(request: dict[str, Any], requests: BinaryIO, names: dict[str, Any])
     return failed
 
 
+def _release_locks() -> None:
+    """A connection that the code left open to a database file would keep the user's own code out of it."""
+    for descriptor in range(_USUAL_DESCRIPTORS):
+        with suppress(OSError):
+            os.close(os.dup(descriptor))  # Closing any descriptor of a file drops all our locks on it.
+
+
 def main() -> None:
     os.closerange(3, min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], 1 << 20))
     requests, replies, sending = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), threading.Lock()
@@ -99,6 +107,7 @@ def main() -> None:
         send(failed=_receive(request, requests, SCRATCH_NAMES))
         # Any label may be told, since a variable that is closed is not here.
         result = python.run(request["code"], lambda text: send(output=text), {}, lambda *_: True, redact)
+        _release_locks()
         images = [[image.media_type, image.data] for image in result.images]
         send(value=result.value, images=images, artifacts=result.artifacts, is_error=result.is_error)
 

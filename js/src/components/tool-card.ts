@@ -33,7 +33,7 @@ export class ToolCard {
   private withheld: WithheldView | undefined;
 
   constructor(private readonly name: string) {
-    this.title = h("b", "", visible(name));
+    this.title = h("b", "", name === "Scratch" ? "Scratch work" : visible(name));
     const summary = h("summary", OWN_KEYS, this.title, " ", this.subject, " ", this.state);
     // What is being approved cannot be folded away.
     summary.onclick = () => !this.asking && !this.nested.querySelector(".ca-question");
@@ -125,6 +125,6 @@ export class ToolCard {
 
   private show(state: string, label: string): void {
     this.element.dataset.state = state;
-    this.state.textContent = this.name === "Scratch" ? `Scratch work · ${label}` : label;
+    this.state.textContent = label;
   }
 }
