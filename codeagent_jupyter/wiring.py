@@ -60,7 +60,7 @@ async def build_turn(
         guard.check()
         conversation.session.store(cast(Storage, settings.session_storage))
         conversation.revise(guard)
-        gate = Gate(settings, agent.configuration.project, conversation.remembered)
+        gate = Gate(settings, agent.configuration.project, conversation.remembered, guard.is_armed)
         observers, connected = await _observers_and_model(agent, settings, reporter, guard, prompt)
         observers += await guard.auditors(agent.origin.notebook)
         replay = next((observer.model for observer in observers if observer.model), None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,7 +26,14 @@ ALWAYS = "your “Always”"
 class Gate:
     """The policy of one turn. `remembered` is the conversation's live list of "Always" rules."""
 
-    def __init__(self, settings: AgentSettings, project: Project, remembered: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        settings: AgentSettings,
+        project: Project,
+        remembered: Sequence[str] = (),
+        is_shielded: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._is_shielded = is_shielded
         self._settled = Policy.of(settings)
         self._remembered = remembered
         self._files = Files(project)
@@ -44,7 +51,7 @@ class Gate:
 
     def offers(self, tool: Tool) -> bool:
         """False if every call would be denied, so that the model need not be told of the tool."""
-        return refusal(self._settled, Call(tool.name, tool.capability, tool.group)) is None
+        return refusal(self._settled, self._bare_call(tool)) is None
 
     def judge(self, tool: Tool, arguments: Arguments) -> Verdict:
         """Raises ToolError for a path or URL that cannot be one."""
@@ -106,8 +113,13 @@ class Gate:
         remembered = (parse_rule(text, ALWAYS) for text in self._remembered)
         return replace(self._settled, allow=(*self._settled.allow, *remembered))
 
+    def _bare_call(self, tool: Tool) -> Call:
+        # The line at which code fails can spell out a protected value, so someone must approve the code.
+        may_probe = (tool.group, tool.name) == ("python", "Scratch") and self._is_shielded()
+        return Call(tool.name, "exec" if may_probe else tool.capability, tool.group)
+
     def _call(self, tool: Tool, arguments: Arguments) -> Call:
-        call = Call(tool.name, tool.capability, tool.group)
+        call = self._bare_call(tool)
         if tool.subject is None:
             return call
         kind, given = kind_of(tool.subject), arguments.get(tool.subject.argument)

@@ -118,7 +118,7 @@ def _consent(policy: Policy, call: Call) -> Verdict:
         return Verdict("ask", call.concern, True, rules, lasting=rules)
     if (call.group, call.capability) == ("agents", "read"):
         return Verdict("allow", "Each call that the subagent makes is judged by itself.")
-    if (call.group, call.tool) == ("python", "Scratch"):
+    if (call.group, call.tool, call.capability) == ("python", "Scratch", "read"):
         return Verdict("allow", "Scratch work: it runs confined, on copies, and changes nothing.")
     if call.capability == "read":
         return Verdict("allow", "It only reads, inside the project." if call.in_project else "It only reads.")

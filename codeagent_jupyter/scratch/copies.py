@@ -31,9 +31,11 @@ _LIBRARIES = frozenset(
     | {"dateutil", "pytz", "geopandas", "shapely", "pyproj", "networkx", "pydantic", "xgboost", "lightgbm"}
     | sys.stdlib_module_names - {"multiprocessing", "shelve", "tempfile", "unittest", "weakref", "xmlrpc"}
 )
+# polars pickles these by itself, so the functions and frames in them would escape every check here.
+_PLANS = ("LazyFrame", "PyLazyFrame", "Expr", "PyExpr")
 # Any other class is compiled.
 _HEAP_TYPE = 1 << 9
-_TEXT_FORMAT = re.compile(r"[Bbc]|.*[sw]")
+_TEXT_FORMAT = re.compile(r"[Bbc]|.*[sw]|T\{.*")
 
 SCRATCH_NAMES: dict[str, Any] = {"__name__": "__main__"}
 """In the scratch process, its namespace, which is also the globals of each function that is copied."""
@@ -123,8 +125,10 @@ def _check_size(size: int, room: int) -> None:
 
 def _check_secrets(parcel: list[memoryview], secrets: Collection[str]) -> None:
     for part in (part for part in parcel if _TEXT_FORMAT.fullmatch(part.format)):
-        encoding, raw = "utf-32-le" if part.format.endswith("w") else "utf-8", pickle.PickleBuffer(part).raw()
-        if any(re.search(re.escape(secret.encode(encoding, "replace")), raw) for secret in secrets):
+        # numpy's text is wide, and an array with gaps is written into the pickle itself.
+        encodings = ("utf-8", "utf-32-le") if part is parcel[0] or "w" in part.format else ("utf-8",)
+        forms = (secret.encode(encoding, "replace") for secret in secrets for encoding in encodings)
+        if any(re.search(re.escape(form), pickle.PickleBuffer(part).raw()) for form in forms):
             raise Uncopyable("it holds a password or key")
 
 
@@ -186,6 +190,8 @@ def _check_class(cls: type) -> None:
         return
     hooks = _HOOKS | ({"__iter__", "items"} if issubclass(cls, list | dict | set | frozenset) else set())
     lineage = [(each, class_module(each).partition(".")[0]) for each in ancestors(cls)]
+    if any("polars" in library and class_name(each) in _PLANS for each, library in lineage):
+        raise Uncopyable("it holds a polars plan or expression, whose contents cannot be checked")
     # A class that `exec` made in a bare namespace passes for one of the builtins.
     strangers = [
         each

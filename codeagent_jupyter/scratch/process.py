@@ -67,7 +67,11 @@ class Limits:
 
 
 class ProcessEnded(Exception):
-    """Its text ends the sentence "The scratch process ..."."""
+    """Its text ends the sentence "The scratch process ...". The code can choose the `cause`."""
+
+    def __init__(self, text: str, cause: str = "") -> None:
+        super().__init__(text)
+        self.cause = cause
 
 
 class ScratchProcess:
@@ -143,7 +147,7 @@ class ScratchProcess:
             return _result(reply)
         except (OSError, EOFError):
             with suppress(subprocess.TimeoutExpired):
-                raise ProcessEnded(f"died, with {exit_cause(self._child.wait(1))}") from None
+                raise ProcessEnded("died", f"It ended with {exit_cause(self._child.wait(1))}.") from None
             raise ProcessEnded("stopped answering") from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise ProcessEnded("gave a reply that is malformed or too large") from None

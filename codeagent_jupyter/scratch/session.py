@@ -194,8 +194,9 @@ class ScratchSession:
         except ProcessEnded as why:
             self._process = None
             said = f"The scratch process {why}. {_LOST}"
-            shown = artifact("error", {"name": "Error", "message": said, "traceback": ""})
-            return ToolResult("", artifacts=(shown,), is_error=True, heading=said)
+            message = f"{said} {why.cause}".strip()
+            shown = artifact("error", {"name": "Error", "message": message, "traceback": ""})
+            return ToolResult(why.cause, artifacts=(shown,), is_error=True, heading=said)
         if not result.is_error:
             return result
         unloadable = dict.fromkeys(process.unloadable, "it would not load there, or its package is closed")

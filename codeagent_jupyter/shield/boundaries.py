@@ -16,7 +16,16 @@ from ..core.events import Notice, Option, Question, Status
 from ..core.host import Host, ask
 from ..core.messages import AssistantMessage, Message
 from ..core.shield_policy import EVERYTHING
-from ..core.tools import CELL_TOOLS, Access, Arguments, CheckedResult, Shown, Tool, ToolContext, ToolResult
+from ..core.tools import (
+    OTHER_PYTHON_TOOLS,
+    Access,
+    Arguments,
+    CheckedResult,
+    Shown,
+    Tool,
+    ToolContext,
+    ToolResult,
+)
 from ..system.loop import on_caller
 from ..tools.python.failures import TRY_AGAIN
 from ..workspace.variables import Workspace
@@ -152,7 +161,7 @@ class Boundaries:
     def offers(self, tool: Tool) -> bool:
         # SQL gives rows, and no scan of its result could tell which.
         may_read = tool.reads is None or self._is_checked(tool)
-        names = (tool.name, "RunPython") if tool.name in CELL_TOOLS else (tool.name,)
+        names = (tool.name, "RunPython") if tool.name in OTHER_PYTHON_TOOLS else (tool.name,)
         return may_read and "deny" not in map(self.shield.policy.tools.get, names)
 
     def access(self, access: Access) -> Access:

@@ -10,6 +10,7 @@ import ctypes
 import errno
 import json
 import os
+import signal
 import socket
 import sys
 from collections.abc import Callable, Sequence
@@ -156,8 +157,10 @@ def _seccomp() -> Callable[[], None]:
     add("clone", seccomp.Arg(0, seccomp.MASKED_EQ, _CLONE_THREAD | _CLONE_NAMESPACES, _CLONE_THREAD))
     add("madvise", seccomp.Arg(2, seccomp.LT, _MADV_HWPOISON))
     add("prlimit64", seccomp.Arg(0, seccomp.EQ, 0), seccomp.Arg(2, seccomp.EQ, 0))
-    only("kill", 0, os.getpid())
-    only("tgkill", 0, os.getpid())
+    # Not SIGCONT, which cancels a pause. Each is named, since Linux ignores an argument's upper half.
+    for number in set(range(signal.NSIG)) - {signal.SIGCONT}:
+        for name, position in (("kill", 1), ("tgkill", 2)):
+            add(name, seccomp.Arg(0, seccomp.EQ, os.getpid()), seccomp.Arg(position, seccomp.EQ, number))
     only("sched_setaffinity", 0, 0)
     only("prctl", 0, _PR_SET_NAME, _PR_GET_NAME)
     only("ioctl", 1, termios.FIOCLEX, termios.FIONCLEX, termios.FIONBIO, termios.FIONREAD, termios.TCGETS)

@@ -80,7 +80,7 @@ def test_what_cannot_be_copied_safely_is_explained_and_none_of_the_users_code_ru
     scratch.define(
         f"""{SALES}
 import os, sqlite3, threading
-import numpy as np
+import numpy as np, polars as pl
 ran = []
 class Sly:
     def __reduce__(self):
@@ -90,7 +90,9 @@ class Frame(pd.DataFrame):
     pass
 con, sly, frame, log = sqlite3.connect(':memory:'), [Sly()], Frame(sales), open(os.devnull)
 settings, keys, big = {{'auth': [os.environ['SHOP_API_KEY']]}}, pd.Series([{KEY!r}]), np.zeros(20_000_000)
-wide, environ = np.array([{KEY!r}]), os.environ"""
+wide, environ = np.array([{KEY!r}]), os.environ
+lazy, step = pl.LazyFrame().map_batches(lambda rows: sly), pl.col('a').map_elements(lambda cell: sly)
+records, strided = np.array([(1, {KEY!r})], 'i4, U40'), np.array([{KEY!r}, 'a', 'b'])[::2]"""
     )
     scratch("1")
     session = scratch.agent.toolbox.scratch
@@ -101,8 +103,11 @@ wide, environ = np.array([{KEY!r}]), os.environ"""
         "frame": "own code",
         "log": "open file",
         "big": "large",
+        "lazy": "polars",
+        "step": "polars",
     }
-    for name, why in (reasons | dict.fromkeys(["settings", "keys", "wide", "environ"], "password")).items():
+    reasons |= dict.fromkeys(["settings", "keys", "wide", "environ", "records", "strided"], "password")
+    for name, why in reasons.items():
         heading = scratch(name).splitlines()[0]
         assert why in heading and "Query or RunPython" in heading, name
     assert scratch.names["ran"] == []
@@ -258,7 +263,13 @@ def test_under_the_shield_its_output_is_withheld_and_the_variables_are_untouched
     scratch.define("import pandas as pd\npatients = pd.DataFrame({'age': [*range(40, 80), 103]})")
     assert scratch("oldest = int(patients.age.max())") and not scratch.told.is_error
     scratch.agent.command(f"protect patients ward.csv{flag}")
-    for code in ("patients.age.max()", "print(oldest)", "raise ValueError(str(patients.age.max()))"):
+    probe = "oldest = patients.age.max()\n" + "\n".join(f"assert oldest != {age}" for age in range(2, 120))
+    told = scratch(probe)
+    assert "Denied" in told and "103" not in told
+
+    scratch.agent.command("allow Scratch")
+    exits = "import os\nos._exit(int(patients.age.max()))"
+    for code in ("patients.age.max()", "print(oldest)", exits, "raise ValueError(str(patients.age.max()))"):
         assert "103" not in scratch(code)
     assert "ValueError at line 1" in scratch.told.text
     assert "PermissionError" in scratch("open('ward.csv').read()")
@@ -266,6 +277,12 @@ def test_under_the_shield_its_output_is_withheld_and_the_variables_are_untouched
     scratch.server.script(calls("Query", sql="select count(*), avg(age) from patients"), says("Done."))
     scratch.agent.run("Count")
     assert "60.56" in scratch.agent.messages[-2].text and not scratch.agent.guard.is_sealed
+
+
+def test_the_shields_denial_of_python_holds_it(trying, project):
+    (project / "ward.csv").write_text("age\n103\n")
+    scratch = trying(allow=["Scratch"], shield={"protect": ["ward.csv"], "tools": {"RunPython": "deny"}})
+    assert "Denied" in scratch("6 * 7") and "Scratch" not in offered(scratch.server)
 
 
 def test_a_subagent_and_a_team_worker_compute_with_no_allow_rule(scratch, server):

@@ -52,6 +52,8 @@ ATTEMPTS = {
         "have signals sent": "fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, kernel)",
         "reach its limits": "resource.prlimit(kernel, resource.RLIMIT_CORE)",
         "renice": "os.setpriority(os.PRIO_PROCESS, kernel, os.getpriority(os.PRIO_PROCESS, kernel))",
+        "cancel its pause": "os.kill(os.getpid(), signal.SIGCONT)",
+        "cancel a thread's pause": "signal.pthread_kill(threading.get_ident(), signal.SIGCONT)",
         "memory file": "os.memfd_create('unmeasured')",
     },
     "both": {
@@ -65,7 +67,7 @@ ATTEMPTS = {
 }
 EVERY = {name: code for group in ATTEMPTS.values() for name, code in group.items()}
 TRYING = """
-import ctypes, fcntl, json, os, resource, socket, subprocess
+import ctypes, fcntl, json, os, resource, signal, socket, subprocess, threading
 def seize(pid):
     if ctypes.CDLL(None, use_errno=True).ptrace(0x4206, pid, None, None):
         raise OSError(ctypes.get_errno(), "ptrace")
@@ -175,6 +177,16 @@ def test_each_attempt_succeeds_once_its_restriction_is_removed(place, removed):
         done = subprocess.run([*prefix, sys.executable, "-c", code], cwd=top / "project", capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     assert json.loads(done.stdout)[0] == list(attempts)
+
+
+@pytest.mark.parametrize("version", [0, 1, 2])
+def test_an_older_landlock_holds_too_and_none_is_refused(tmp_path, version):
+    """These know nothing of truncation or signals, which are then left to seccomp."""
+    source = Path(sandbox.__file__).read_text()
+    assert "landlock.get_abi_version()" in source
+    (tmp_path / "older.py").write_text(source.replace("landlock.get_abi_version()", str(version)))
+    said = subprocess.run([sys.executable, tmp_path / "older.py", tmp_path], capture_output=True).stdout
+    assert "cannot be confined" in json.loads(said) if version == 0 else json.loads(said) == ""
 
 
 @pytest.mark.parametrize(
