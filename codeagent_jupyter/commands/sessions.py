@@ -32,8 +32,9 @@ _MOST_LISTED = 20
 
 
 async def compact(focus: str, agent: Agent, reporter: Reporter) -> str:
-    if (turns := agent.conversation.turns(agent.origin)) != agent.conversation.session.tree.branch:
-        agent.conversation.move(Order.of(turns))
+    tree, turns = agent.conversation.session.tree, agent.conversation.turns(agent.origin)
+    if turns != tree.branch:
+        agent.conversation.move(Order(tree.head, tuple(turns)))
     if agent.conversation.compaction.summarized == len(agent.conversation.messages):
         return "There is nothing to compact."
     settings = agent.settings()

@@ -182,6 +182,16 @@ def test_a_summary_goes_with_a_turn_that_it_covers(opened, restart):
     assert "Only c." in notebook.sent
 
 
+def test_the_turn_of_a_deleted_cell_can_be_undone_also_after_compacting(opened):
+    notebook = opened("ab")
+    notebook.run("a"), notebook.run("b", EXCLUDE)
+    notebook.cells.remove("b")
+    notebook.server.script(says("Notes."))
+    notebook.command("compact")
+    assert "Ask b" in notebook.command("undo")
+    assert notebook.agent.workspace.namespace["wards"] == ["Renal", "Cardiac"]
+
+
 def test_a_redone_cell_is_not_told_to_ignore_any_prompt(opened):
     notebook = opened("ab")
     notebook.run("a", EXCLUDE), notebook.run("b")
