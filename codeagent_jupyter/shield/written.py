@@ -111,8 +111,7 @@ class WrittenFiles:
         if self._edges is None or self._edges[-1:] == [float("inf")]:
             runs = [run for line in self._lines if (run := _RUN.fullmatch(line))]
             ends: dict[int, float] = {}
-            for start, end in sorted((int(run[1]), int(run[3]) + 1) for run in runs if not run[2]):
-                ends[start] = end
+            ends.update(sorted((int(run[1]), int(run[3]) + 1) for run in runs if not run[2]))
             for run in (run for run in runs if run[2] and int(run[1]) not in ends):
                 ends[int(run[1])] = self._end_of(run[0], int(run[1]), int(run[3]))
             edges: list[float] = []

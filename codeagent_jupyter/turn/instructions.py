@@ -77,7 +77,9 @@ MOST_REPEATS = 3
 
 _RUN_IT = UserMessage("That code has not run. Run it yourself now, with a RunPython tool call.")
 _QUERY_AGAIN = UserMessage("That has not run. Call Query yourself now, with corrected SQL.")
-_WRITTEN_CALL = re.compile(r'^\{"name": ?"RunPython", ?"arguments": ?\{.*\}\s*\Z', re.MULTILINE)
+_WRITTEN_CALL = re.compile(
+    r'^\{"name": ?"RunPython", ?"arguments": ?\{.*\}\s*(</tool_call>\s*)?\Z', re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
