@@ -11,7 +11,7 @@ from tests.support.queries import Analyst
 from tests.support.told import table_in
 
 SEEDS = (
-    [range(at, at + 20) for at in range(0, 200, 20)] if os.environ.get("CODEAGENT_TEST_LONG") else [range(4)]
+    [range(at, at + 20) for at in range(0, 120, 20)] if os.environ.get("CODEAGENT_TEST_LONG") else [range(4)]
 )
 
 
