@@ -7,6 +7,7 @@ import io
 import pickle
 import re
 import sys
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -188,7 +189,9 @@ def _check_class(cls: type) -> None:
         raise Uncopyable("it holds an open file")
     if issubclass(cls, ModuleType) and class_module(cls).partition(".")[0] in _LIBRARIES:
         return
-    hooks = _HOOKS | ({"__iter__", "items"} if issubclass(cls, list | dict | set | frozenset) else set())
+    hooks = _HOOKS | (
+        {"__iter__", "items"} if issubclass(cls, list | dict | set | frozenset | deque) else set()
+    )
     lineage = [(each, class_module(each).partition(".")[0]) for each in ancestors(cls)]
     if any("polars" in library and class_name(each) in _PLANS for each, library in lineage):
         raise Uncopyable("it holds a polars plan or expression, whose contents cannot be checked")
@@ -202,7 +205,7 @@ def _check_class(cls: type) -> None:
     own += [("", copyreg.dispatch_table[cls])] if type(cls) is type and cls in copyreg.dispatch_table else []
     runs_theirs = any(_is_a_strangers(hook) for name, hook in own if name or strangers or _is_users(hook))
     # The hooks of a frame or an array call methods that a subclass may have replaced.
-    is_data = strangers and any(library in ("pandas", "polars", "numpy") for _, library in lineage)
+    is_data = strangers and any(library in ("pandas", "polars", "numpy", "pyarrow") for _, library in lineage)
     if runs_theirs or is_data:
         raise Uncopyable(f"copying a {class_name(cls)} would run its own code in the user's session")
 

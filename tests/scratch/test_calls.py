@@ -79,13 +79,21 @@ def test_what_cannot_be_copied_safely_is_explained_and_none_of_the_users_code_ru
     monkeypatch.setenv("SHOP_API_KEY", KEY)
     scratch.define(
         f"""{SALES}
-import os, sqlite3, threading
-import numpy as np, polars as pl
+import collections, os, sqlite3, threading
+import numpy as np, polars as pl, pyarrow as pa
 ran = []
 class Sly:
     def __reduce__(self):
         ran.append(1)
         return int, ()
+class Queue(collections.deque):
+    def __iter__(self):
+        return ran.append(2) or iter(())
+class Unit(pa.ExtensionType):
+    def __arrow_ext_serialize__(self):
+        return ran.append(3) or b''
+queue, unit = Queue(), Unit(pa.int64(), 'unit')
+ran.clear()
 class Frame(pd.DataFrame):
     pass
 con, sly, frame, log = sqlite3.connect(':memory:'), [Sly()], Frame(sales), open(os.devnull)
@@ -100,7 +108,7 @@ records, strided = np.array([(1, {KEY!r})], 'i4, U40'), np.array([{KEY!r}, 'a', 
     reasons = {
         "con": "connection",
         "sly": "own code",
-        "frame": "own code",
+        **dict.fromkeys(["frame", "queue", "unit"], "own code"),
         "log": "open file",
         "big": "large",
         "lazy": "polars",
