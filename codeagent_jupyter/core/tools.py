@@ -230,6 +230,8 @@ class TurnObserver:
 
     model: Model | None = None
     """Answers in place of the configured model, as a replay does."""
+    reads_values = False
+    """Whether a cell's result must have its tables as RunPython's does, and not as Jupyter prints them."""
 
     def refusal(self, call_id: str) -> str:
         """Why a call must be denied, even if the gate would let it run."""

@@ -112,6 +112,7 @@ class TurnPlayer(CallObserver):
     ) -> None:
         super().__init__(start, parent)
         self.model = self
+        self.reads_values = turn.version == 1
         self._player = player
         self._turn = turn
         self._place = place

@@ -82,6 +82,14 @@ def difference(then: RecordedCall, finished: FinishedCall, scrub: Scrub, *, ran:
         remarks = _LAST_REMARKS.search(then.result)
         return result_difference(then, written(finished, text + (remarks[0] if remarks else ""), scrub))
     bare = _REMARKS.sub("", then.result).strip("\n")
+    for display in outputs(ToolResult("", displays=result.displays), str):
+        # It stood among the other outputs, and a result no longer says where.
+        line = re.compile(rf"(?m)^{re.escape(display)}$\n?")
+        if line.search(bare):
+            bare, text = (line.sub("", each, 1).strip("\n") for each in (bare, text))
+    if tool.name == "RunCell":
+        # Jupyter now decides when a figure is drawn, and the line for one says nothing of its data.
+        bare, text = (re.sub(rf"(?m){_PICTURES.pattern}\n?", "", each).strip("\n") for each in (bare, text))
     now = written(finished, text.strip("\n"), scrub)
     return result_difference(then.model_copy(update={"result": bare, "sha256": now.sha256}), now)
 

@@ -1,6 +1,7 @@
 """AddCells, and the cells that the agent runs, in a real kernel."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -315,3 +316,36 @@ def test_a_replayed_run_of_a_cell_that_plots_falls_with_its_data(kernel, model):
     page.say("Run it")
     page.client.run("%agent replay off\n%config AgentSettings.allow = []")
     assert "other data in `heights`" in page.events("end")[-1]["message"]
+
+
+# What 141f16a recorded when it was asked to run each of these cells.
+FORMAT_1 = Path(__file__).parent / "recordings/run-cell-format-1.yaml"
+FORMAT_1_CELLS = {
+    "a": "print(len(birds))\ndisplay(birds)\nbirds.groupby('kind').grams.mean()",
+    "b": "birds.grams.plot(title='Weights')",
+    "c": "fig, ax = plt.subplots()\nax.hist(birds.grams)\nbirds.describe()",
+    "d": "from IPython.display import Markdown\ndisplay(Markdown('**Gulls**'), birds.head(2))\n"
+    "birds['wings']",
+}
+
+
+def test_tables_and_plots_of_cells_replay_from_format_1_until_a_figure_changes(kernel, model):
+    page = Page(kernel, FORMAT_1_CELLS)
+    page.client.run(
+        "%config AgentSettings.allow = ['RunCell']\nimport pandas as pd, matplotlib.pyplot as plt\n"
+        "birds = pd.DataFrame({'kind': ['gull', 'tern'] * 40, 'grams': [n * 10 / 7 for n in range(80)]})\n"
+        f"%agent replay {FORMAT_1}"
+    )
+    for cell in FORMAT_1_CELLS:
+        page.say(f"Run {cell}")
+    # Jupyter's own table has neither of these rows, and their group's mean stays.
+    page.client.run(f"birds.loc[[6, 8], 'grams'] += [1, -1]\n%agent new\n%agent replay {FORMAT_1}")
+    page.say("Run a")
+    page.client.run("%agent replay off\n%config AgentSettings.allow = []")
+    *same, changed = page.events("end")
+    assert [(end["stop_reason"], end["message"]) for end in same] == [("done", "")] * 4
+    assert [text["text"] for text in page.events("text")] == [f"Ran {cell}." for cell in FORMAT_1_CELLS]
+    assert "-gull | 8.571429\n+gull | 9.571429" in changed["message"]
+    assert "<table" in outputs(page, 0)[1]["data"]["text/html"]
+    assert "image/png" in outputs(page, 1)[-1]["data"]
+    assert not model.requests

@@ -8,6 +8,7 @@ import secrets
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import groupby
 from typing import Any, TypeAlias
@@ -16,8 +17,10 @@ from jupyter_client.jsonutil import json_clean
 
 from ...core.tools import ToolResult
 from ...shield.guard import Guard
-from ...tools.python.displays import bundle_result
+from ...tools.python.displays import bundle_result, is_plotted
 from ...tools.python.output import Transcript, without_colour
+from ...tools.python.patches import patched
+from ...tools.results.values import drawn_result
 from ..comms import BATCH_SECONDS, sendable
 from .document import Document
 
@@ -91,7 +94,21 @@ class CellRun:
         self._streams = {name: guard.stream(partial(self._print, name)) for name in ("stdout", "stderr")}
         self._capturing: list[str] = []
         self._widgets: dict[str, tuple[OutputArea, Any]] = {}
+        self._formatted: Mapping[str, Any] = {}
+        self._values: list[tuple[Output, ToolResult]] = []
         self._send()
+
+    def reading_values(self) -> AbstractContextManager[object]:
+        """Within it, `result` takes each table from its value, of which Jupyter prints only a part."""
+        formatter = self._shell.display_formatter
+        as_usual = formatter.format
+
+        def format(value: Any, *more: Any, **options: Any) -> Any:
+            plotted = is_plotted(value)
+            self._taken.append(("value", {"plotted": plotted, "drawn": not plotted and drawn_result(value)}))
+            return as_usual(value, *more, **options)
+
+        return patched(formatter, "format", format)
 
     def take(self, kind: str, content: Mapping[str, Any]) -> None:
         # A copy, since the code may go on to change what it displayed.
@@ -118,6 +135,7 @@ class CellRun:
         """What the model gets, with `failure` in place of the last traceback."""
         told, outputs = Transcript(), self.area.outputs
         errors = [each for each in outputs if each["output_type"] == "error"]
+        values = {id(output): value for output, value in self._values}
         for output in outputs:
             if output["output_type"] == "stream":
                 told.write(output["text"])
@@ -125,7 +143,8 @@ class CellRun:
                 if not (failure and output is errors[-1]):
                     told.write("\n".join([*output["traceback"], ""]))
             elif told.has_room():
-                told.show(bundle_result(output["data"], output["metadata"], in_kernel=True))
+                value = values.get(id(output))
+                told.show(value or bundle_result(output["data"], output["metadata"], in_kernel=True))
         if failure:
             told.show(failure)
         return told.result()
@@ -153,8 +172,18 @@ class CellRun:
                 elif kind == "capture":
                     others = [each for each in self._capturing if each != content["widget"]]
                     self._capturing = others + [content["widget"]] * content["on"]
+                elif kind == "value":
+                    self._formatted = content
                 else:
-                    self._add({**self._redacted(content), "output_type": kind})
+                    self._add(message := {**self._redacted(content), "output_type": kind})
+                    self._note_value(message)
+
+    def _note_value(self, message: Output) -> None:
+        formatted, self._formatted = self._formatted, {}
+        if formatted.get("drawn"):
+            self._values.append((message, formatted["drawn"]))
+        elif formatted.get("plotted") and message["output_type"] == "execute_result":
+            self._values.append((message, ToolResult("")))
 
     def _close_streams(self, but: object = None) -> None:
         for name, stream in self._streams.items():

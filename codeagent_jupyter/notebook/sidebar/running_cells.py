@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -42,8 +43,10 @@ class CellRunner:
             self._began(cell, name)
 
         def work() -> ToolResult | None:
+            reads_values = any(observer.reads_values for observer in context.turn.observers)
             try:
-                error = execute(shell, cell.source, run.take, guard.redact)
+                with run.reading_values() if reads_values else nullcontext():
+                    error = execute(shell, cell.source, run.take, guard.redact)
             finally:
                 if workspace:
                     workspace.note_own_cell()

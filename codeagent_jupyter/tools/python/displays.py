@@ -108,6 +108,11 @@ class Displays:
             figure.stale = False
 
 
+def is_plotted(value: object) -> bool:
+    """Whether it is a figure, or what a plotting call happens to return."""
+    return figure_of(member := _a_member(value)) is not None or _is_drawing(member)
+
+
 def _a_member(value: Any) -> Any:
     """Plotting calls return their parts in arrays and lists, up to two deep, and `boxplot` in a dict."""
     for _ in range(2):
