@@ -10,7 +10,7 @@ import json
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -19,7 +19,7 @@ from urllib.parse import quote, quote_plus, unquote
 from ..core.artifacts import Artifact
 from ..core.tools import ToolResult
 from ..system.keyboard import TYPED, note_typed_passwords
-from ..workspace.texts import NamespaceTexts
+from ..workspace.texts import NamespaceTexts, setting_rows, value_column
 from .credentials import MARK as MARK
 from .credentials import Span, find_credentials, is_credential, is_placeholder, kind_of, unfinished_credential
 
@@ -267,17 +267,16 @@ class ScrubbedStream:
 
 
 def without_secret_columns(result: ToolResult) -> ToolResult:
-    """The cells under a heading such as `password` go from each table, and from the text that tells of it."""
+    """The cells that are named `password` or the like go from each table, and from the text about it."""
     cells: set[str] = set()
 
     def masked(shown: Artifact) -> Artifact:
         if shown["kind"] != "table":
             return shown
-        rows = shown["payload"]["rows"]
-        for at, column in enumerate(shown["payload"]["columns"]):
-            if _names_a_secret(column["name"]):
-                cells.update(found := _column_secrets(column["name"], [row[at] for row in rows]))
-                rows = [[*row[:at], MARK, *row[at + 1 :]] if row[at] in found else row for row in rows]
+        rows = list(shown["payload"]["rows"])
+        for row, at in list(_secret_cells([column["name"] for column in shown["payload"]["columns"]], rows)):
+            cells.update({rows[row][at]} - {MARK})
+            rows[row] = [*rows[row][:at], MARK, *rows[row][at + 1 :]]
         return {**shown, "payload": {**shown["payload"], "rows": rows}}
 
     artifacts = tuple(map(masked, result.artifacts))
@@ -289,21 +288,33 @@ def without_secret_columns(result: ToolResult) -> ToolResult:
 
 
 def _in_csv(text: str) -> Iterator[Span]:
-    """The cells under a heading such as `password`, in a text that starts with a row of headings."""
+    """The cells that are named `password` or the like, in a text that starts with a row of headings."""
     if not (first := _HEADINGS.match(text)):
         return
     names = [name.strip('" ') for name in first[2].split(first[3])]
-    columns = [at for at, name in enumerate(names) if _names_a_secret(name)]
+    may_hold = any(map(_names_a_secret, names)) or value_column(names) is not None
     mark, rows = first[3], []
     cell = re.compile(rf'{mark}("(?:[^"]|"")*+"|[^{mark}\r]*)')
-    for line in _LINE[bool(first[1])].finditer(text, first.end()) if columns else ():
+    for line in _LINE[bool(first[1])].finditer(text, first.end()) if may_hold else ():
         if len(cells := list(cell.finditer(mark + line[1]))) == len(names):
             rows.append((line.start(1) - 1, cells))
-    for at in columns:
-        found = set(_column_secrets(names[at], [cells[at][1].strip('"') for _, cells in rows]))
-        for start, cells in rows:
-            if cells[at][1].strip('"') in found:
-                yield start + cells[at].start(1), start + cells[at].end(1)
+    for row, at in _secret_cells(names, [[each[1].strip('"') for each in cells] for _, cells in rows]):
+        start, cells = rows[row]
+        yield start + cells[at].start(1), start + cells[at].end(1)
+
+
+def _secret_cells(names: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[tuple[int, int]]:
+    """By row and column: those under a telling heading, and in a table of settings, beside a telling key."""
+    for at, name in enumerate(names):
+        if _names_a_secret(name):
+            found = set(_column_secrets(name, [row[at] for row in rows]))
+            yield from (
+                (n, at) for n, row in enumerate(rows) if isinstance(row[at], str) and row[at] in found
+            )
+    if (place := value_column(names)) is not None:
+        for n in setting_rows(names[place], [row[place - 1] for row in rows], _names_a_secret):
+            if _column_secrets(str(rows[n][place - 1]), [rows[n][place]]):
+                yield n, place
 
 
 def _column_secrets(name: str, cells: Iterable[object]) -> list[str]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import compress, islice
 from operator import not_
@@ -24,6 +24,10 @@ _ANCESTORS, _MEMBERS = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__g
 _NO_TEXT = frozenset(map(id, (int, float, bool, complex, type(None), FunctionType, set, range)))
 _NO_SETTINGS = frozenset({"numpy", "pandas", "polars", "matplotlib", "torch", "IPython", "codeagent_jupyter"})
 _FRAMES = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "Table"}
+_SERIES = ("pandas", "polars")
+_NO_TEXT_KINDS = "biufcmM"
+_KEY = re.compile(r"[\w.-]{1,64}")
+_VALUE = re.compile(r"(?i)(?:\w+_)?(?:val|value)s?")
 _IPYTHONS = re.compile(r"In|Out|_+|_[iod]h|_i+|_i?\d+|__\w+__")
 _LIKE_A_SETTING = re.compile(r"pass|pw|secret|token|key|auth|cred|conf|cfg|env|url|uri|dsn|conn|密")
 
@@ -60,10 +64,11 @@ class NamespaceTexts:
                     yield pair
 
     def new_columns(self, wanted: Callable[[str], bool]) -> Iterator[tuple[str, tuple[str, ...]]]:
-        """The texts at each end of a frame's column with a `wanted` name, if the last look saw others."""
+        """The texts at each end of a frame or Series under a `wanted` name, if the last look saw others."""
         before, self._seen_columns = self._seen_columns, set()
         # Not subclasses, whose methods may be the user's.
         libraries = {id(getattr(sys.modules.get(name), cls, None)): name for name, cls in _FRAMES.items()}
+        libraries |= {id(getattr(sys.modules.get(name), "Series", None)): name for name in _SERIES}
         for frame in [value for _, value in self._variables(()) if id(type(value)) in libraries]:
             with suppress(Exception):  # Another thread may be changing it.
                 for column in list(_columns(frame, libraries[id(type(frame))], wanted)):
@@ -137,13 +142,57 @@ def _contents(name: str, value: Any) -> Iterable[tuple[Any, Any]]:
 def _columns(
     frame: Any, library: str, wanted: Callable[[str], bool]
 ) -> Iterator[tuple[str, tuple[str, ...]]]:
+    if type(frame).__name__ == "Series":
+        if library == "pandas" and frame.dtype.kind in _NO_TEXT_KINDS:
+            return
+        frame = frame.to_frame()
     labels = (frame.column_names if library == "pyarrow" else frame.columns)[:_COLUMNS]
-    for position, label in enumerate(labels.tolist() if library == "pandas" else labels):
+    labels = labels.tolist() if library == "pandas" else labels
+    for position, label in enumerate(labels):
         if type(label) is str and wanted(label):
-            column = frame.iloc[:, position].iloc if library == "pandas" else frame[label]
-            ends = (column[:_ROWS], column[-_ROWS:])
-            cells = (cell for end in ends for cell in (end.to_pylist() if library == "pyarrow" else end))
-            yield label, tuple(text for text in cells if type(text) is str and len(text) <= _LONGEST)
+            yield label, tuple(filter(None, _texts(frame, library, position)))
+    first = -1 if library == "pandas" and type(frame.index).__name__ != "RangeIndex" else 0
+    # An index may hold the keys, or only number the rows.
+    for start in {first, 0}:
+        names = [""] * -start + labels
+        if (place := value_column(names)) is not None:
+            keys = _texts(frame, library, start + place - 1)
+            if rows := setting_rows(names[place], keys, wanted):
+                values = _texts(frame, library, start + place)
+                yield from ((keys[row], (values[row],)) for row in rows)
+
+
+def value_column(names: Sequence[object]) -> int | None:
+    """Where a table with these headings has its values, if it lists settings. Their keys stand before."""
+    if len(names) == 2:
+        return 1
+    return next((at for at, name in enumerate(names) if at and _is_value(name)), None)
+
+
+def setting_rows(heading: object, keys: Sequence[object], wanted: Callable[[str], bool]) -> list[int]:
+    """The rows with a `wanted` key. One that repeats is a category, unless `heading` says otherwise."""
+    found = {
+        at: key for at, key in enumerate(keys) if type(key) is str and _KEY.fullmatch(key) and wanted(key)
+    }
+    counts = Counter(found.values())
+    return [at for at, key in found.items() if counts[key] == 1 or _is_value(heading)]
+
+
+def _is_value(heading: object) -> bool:
+    return type(heading) is str and _VALUE.fullmatch(heading) is not None
+
+
+def _texts(frame: Any, library: str, position: int) -> list[str]:
+    """The cells at each end of a column, or at -1 of the index. Those that are not text are empty."""
+    if library == "pandas":
+        column = frame.index if position < 0 else frame.iloc[:, position].array
+    else:
+        column = frame.column(position) if library == "pyarrow" else frame.to_series(position)
+    if library == "pandas" and column.dtype.kind in _NO_TEXT_KINDS:
+        return [""] * min(len(column), 2 * _ROWS)
+    ends = (column[:_ROWS], column[max(_ROWS, len(column) - _ROWS) :])
+    cells = (cell for end in ends for cell in (end.to_pylist() if library == "pyarrow" else end))
+    return [cell if type(cell) is str and len(cell) <= _LONGEST else "" for cell in cells]
 
 
 def _fields(name: str, value: Any) -> Iterable[tuple[Any, Any]]:

@@ -344,3 +344,44 @@ def test_a_password_column_is_removed_from_csv_text(server, project, mark):
         assert told.count(f"{mark}{MARK}{mark}ana") == 2 and "b, c" in told
     survey = "id,reuse_password\n1,Sometimes\n"
     assert Secrets().scrub(survey) == survey
+
+
+SETTINGS = {"host": "db-7.invalid", "db_password": "Made-up-4242", "port": "5432"}
+ROWS = {"key": list(SETTINGS), "value": list(SETTINGS.values())}
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        pd.Series(SETTINGS),
+        pd.Series(["Made-up-4242"], name="password", index=["db-7.invalid"]),
+        pd.DataFrame(ROWS),
+        pd.DataFrame(ROWS).set_index("key"),
+        pd.DataFrame(SETTINGS.items()),
+        pd.concat([pd.DataFrame({"env": env, **ROWS, "note": "x"}) for env in ("dev", "prod")]),
+        pl.DataFrame(ROWS),
+        pa.table(ROWS),
+    ],
+)
+def test_a_password_in_a_series_or_a_row_of_settings_reaches_no_request(server, project, held):
+    analyst = Analyst(server, {"held": held}, allow=["RunPython"])
+    analyst.describe("held")
+    for told in analyst.calls([("RunPython", {"code": code}) for code in ("held", "print(held)")]):
+        assert "db-7.invalid" in told.text and MARK in told.text
+    assert "Made-up" not in json.dumps(server.requests)
+
+
+def test_a_password_in_a_row_of_a_settings_file_reaches_no_request(server, project):
+    pd.DataFrame(ROWS).to_csv("settings.csv", index=False)
+    analyst = Analyst(server, {})
+    [read] = analyst.calls([("Read", {"file_path": "settings.csv"})])
+    for told in (read, analyst.describe("settings.csv"), analyst.query("FROM 'settings.csv'")):
+        assert "db-7.invalid" in told.text and MARK in told.text
+    assert "Made-up" not in json.dumps(server.requests)
+
+
+def test_rows_that_are_only_about_passwords_pass(server, project):
+    tickets = pd.DataFrame({"topic": ["password", "password", "Reset my password"], "id": ["T-10431"] * 3})
+    analyst = Analyst(server, {"tickets": tickets, "counts": tickets.topic.value_counts()})
+    assert analyst.query("FROM tickets").rows == tickets.to_numpy().tolist()
+    assert MARK not in analyst.describe("counts").text
