@@ -48,7 +48,7 @@ async def keep(argument: str, agent: Agent, reporter: Reporter) -> str:
     if not (branch := agent.conversation.turns(agent.origin)):
         return _NO_TURN
     wanted = _numbers(argument, branch)
-    whole, chosen, writer = await _read(agent, reporter, wanted)
+    whole, chosen, writer = await _read(agent, reporter, wanted, as_run=False)
     if argument != "all" and not any(each.parts for each in chosen if each.number in wanted):
         _warn(writer, reporter)
         return f"Turn {min(wanted):,} completed no Python or query, so there is nothing to keep."
@@ -68,7 +68,7 @@ async def export(argument: str, agent: Agent, reporter: Reporter) -> str:
     path, flags = _target(argument, agent)
     if not (branch := agent.conversation.turns(agent.origin)):
         raise UsageError(_NO_TURN)
-    whole, chosen, writer = await _read(agent, reporter, range(1, len(branch) + 1))
+    whole, chosen, writer = await _read(agent, reporter, range(1, len(branch) + 1), as_run=True)
     if os.path.lexists(path) and "--replace" not in flags:
         if not reporter.interactive:
             raise UsageError(f"`{path}` exists already. Give another name, or add `--replace`.")
@@ -139,7 +139,7 @@ def _numbers(argument: str, branch: Sequence[Node]) -> Sequence[int]:
 
 
 async def _read(
-    agent: Agent, reporter: Reporter, wanted: Sequence[int]
+    agent: Agent, reporter: Reporter, wanted: Sequence[int], *, as_run: bool
 ) -> tuple[Timeline, list[Exchange], CellWriter]:
     tree, workspace = agent.conversation.session.tree, agent.workspace
     stamp = (await build_guard(agent, agent.settings(), reporter)).earlier().stamp
@@ -160,7 +160,7 @@ async def _read(
     whole = await on_caller(
         partial(timeline.read, tree, turns, workspace and workspace.shell, agent.kernel_id, events_of)
     )
-    chosen = await asyncio.to_thread(timeline.select, whole, wanted)
+    chosen = await asyncio.to_thread(timeline.select, whole, wanted, as_run=as_run)
     writer = CellWriter(chosen, user_variables(workspace.namespace) if workspace else {}, agent.guard.redact)
     for exchange in chosen:
         if stamp and stamp != stamp_of(exchange.node):

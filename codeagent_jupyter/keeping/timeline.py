@@ -111,11 +111,17 @@ def read(
     return Timeline(exchanges, [part.typed for part in later], lost is None)
 
 
-def select(timeline: Timeline, wanted: Collection[int]) -> list[Exchange]:
-    """The turns with these numbers, and the earlier turns and cells that they may depend on."""
+def select(timeline: Timeline, wanted: Collection[int], *, as_run: bool) -> list[Exchange]:
+    """The turns with these numbers, and the earlier turns and cells that they may depend on.
+
+    `as_run` is for code that will stand in the order in which it ran, and not in that of the page.
+    """
     needs = Needs(part.code for each in timeline.exchanges for part in (*each.before, *each.parts))
     chosen: list[Exchange] = []
     repeated: dict[str, set[str]] = {}
+    # For each cell: its turn's number, and what was needed between its runs by code that is not above it.
+    between: dict[str, tuple[int, Needs]] = {}
+    rerun = {each.node.cell for each in timeline.exchanges if not each.number and each.parts} - {""}
     for exchange in reversed(timeline.exchanges):
         node, parts = exchange.node, exchange.parts
         if not (chosen or exchange.number in wanted):
@@ -125,8 +131,10 @@ def select(timeline: Timeline, wanted: Collection[int]) -> list[Exchange]:
                 needs.wants(p.code) for p in parts if p.kind != "markdown"
             )
         else:
-            # A cell that was run again does its work once.
-            again = repeated.get(node.cell, set())
+            # A cell that was run again does its work once, unless something needed it before then.
+            made = {*node.changed, *(name for part in parts for name in assigned(part.code))}
+            was_used = node.cell in between and between[node.cell][1].reads(made)
+            again = set() if was_used else repeated.get(node.cell, set())
             parts = [p for p in parts if p.kind in ("python", "cell") and not _statements(p) <= again]
             is_taken = needs.reads({*node.changed, *(name for part in parts for name in assigned(part.code))})
             is_taken &= bool(parts)
@@ -135,10 +143,16 @@ def select(timeline: Timeline, wanted: Collection[int]) -> list[Exchange]:
             repeated.setdefault(node.cell, set()).update(*map(_statements, parts))
         for part in reversed(parts):
             needs.take(part.code)
+            for number, meanwhile in between.values():
+                if exchange.number > number:
+                    meanwhile.take(part.code)
+        if as_run and node.cell in rerun and parts:
+            between[node.cell] = exchange.number or between.get(node.cell, (0,))[0], Needs(())
         before = []
         for part in reversed(exchange.before):
             if needs.wants(part.code):
-                needs.take(part.code)
+                for each in (needs, *(meanwhile for _, meanwhile in between.values())):
+                    each.take(part.code)
                 before.append(part)
         taken = Exchange(node, 0, "") if not is_taken else replace(exchange, parts=parts)
         chosen.append(replace(taken, before=before[::-1]))

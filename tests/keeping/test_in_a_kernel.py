@@ -183,3 +183,18 @@ def test_cells_that_the_agent_added_are_exported_and_not_kept_again(kernel, serv
     ]
     assert "They match in cells 3, 7 and 8." in page.events("text")[-1]["text"]
     assert notebook.cells[7].outputs[0].data["text/plain"] == "402"
+
+
+def test_an_export_has_a_cells_first_run_if_other_code_used_it_before_the_second(kernel, server):
+    page = kernel.connect(widgets=True)
+    page.run(f"price = 100\n{LOAD}")
+    said(ask(page, server, "Tax it", "taxed = price * 2", cell_id="a"))
+    page.run("half = taxed / 2")
+    for _ in range(2):
+        said(ask(page, server, "Tax it", "taxed = price * 2", cell_id="a"))
+    said(ask(page, server, "And half?", "print(half)", cell_id="b"))
+    page.run("%agent export out.ipynb --no-run")
+    cells = [cell.source for cell in nbformat.read("out.ipynb", as_version=4).cells]
+    assert [source for source in cells if "=" in source] == [
+        *("price = 100", "taxed = price * 2", "half = taxed / 2", "taxed = price * 2")
+    ]
