@@ -92,7 +92,7 @@ class Step(TurnObserver, Generic[T]):
     def record(self) -> dict[str, Any]:
         """What keep and export need beside the turn's events. It says where cells are, and holds none."""
         if self.workspace.shell is None:
-            return {"failed": self._failed} if self._failed else {}
+            return {"failed": self._failed} if self._failed or self.changes.effects else {}
         manager, before = self.workspace.shell.history_manager, self._before
         failed = failed_cells(manager, range(before.start, self._end))
         calls = {call: lines for call, lines in self._lines.items() if lines}

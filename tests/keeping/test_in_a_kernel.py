@@ -8,7 +8,7 @@ import pytest
 from nbclient import NotebookClient
 
 from tests.support.kernel import Kernel, kernel_environ
-from tests.support.model_server import calls, says
+from tests.support.model_server import adds, calls, says
 from tests.support.panel_page import Page
 
 LOAD = "%load_ext codeagent_jupyter\n%agent allow RunPython"
@@ -198,3 +198,20 @@ def test_an_export_has_a_cells_first_run_if_other_code_used_it_before_the_second
     assert [source for source in cells if "=" in source] == [
         *("price = 100", "taxed = price * 2", "half = taxed / 2", "taxed = price * 2")
     ]
+
+
+def test_added_cells_are_exported_without_protected_rows_and_not_once_undone(kernel, server):
+    console = kernel.connect()
+    data = "import pandas as pd\nvisits = pd.DataFrame({'mrn': [f'MRN-{n * 7919}' for n in range(20, 80)]})"
+    console.run(f"{data}\n{LOAD}\n%agent allow AddCells\n%agent protect visits")
+    page = Page(kernel)
+    server.script(adds("first = visits.head()\nfirst"), says("Shown."), adds("first = None"), says("Gone."))
+    page.say("Show some")
+    page.say("Drop them")
+    page.say("/undo")
+    assert console.value("len(first)") == "5"
+    page.say("/export out.ipynb --run")
+    assert "It ran to its end" in page.events("text")[-1]["text"]
+    cells = [cell.source for cell in nbformat.read("out.ipynb", as_version=4).cells]
+    assert cells == [data, "> Show some", "first = visits.head()\nfirst", "Shown."]
+    assert "MRN-158380" not in Path("out.ipynb").read_text() + str(server.requests) + str(page.runs)

@@ -433,3 +433,30 @@ def test_a_released_session_becomes_version_2_only_once_it_has_to(opened):
     assert after.header == before.header | {"version": 2}
     assert all(after.tree.nodes[n].messages == node.messages for n, node in before.tree.nodes.items())
     assert [node.prompt for node in after.tree.branch] == [*prompts[1:], "Ask p", "Ask q"]
+
+
+def exported(notebook):
+    """The Markdown of an export, and what its code leaves in `seen` when it runs."""
+    notebook.command("export out.ipynb --no-run --replace")
+    cells, names = json.loads(Path("out.ipynb").read_text())["cells"], {"wards": ["Renal", "Cardiac"]}
+    exec("\n".join(cell["source"] for cell in cells if cell["cell_type"] == "code"), names)
+    return " ".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown"), names["seen"]
+
+
+def test_an_export_gives_the_same_results_after_cells_were_deleted_and_moved(opened):
+    notebook = opened("abc")
+    notebook.run("a", "seen = [len(wards)]"), notebook.run("b", EXCLUDE)
+    notebook.run("c", "seen.append(len(wards))")
+    notebook.cells = list("ca")
+    text, seen = exported(notebook)
+    assert seen == [2, 1]
+    assert "Ask a" in text and "Ask c" in text and "Ask b" not in text and "Did b" not in text
+
+
+def test_an_export_gives_the_same_results_after_a_rerun_and_after_undoing_it(opened):
+    notebook = opened("a")
+    notebook.run("a", "seen = [len(wards)]"), notebook.run("", "seen.append(7)\nprint(seen)", name="p")
+    notebook.run("a", "seen = [len(wards)]")
+    assert exported(notebook)[1] == [2]
+    notebook.command("undo")
+    assert exported(notebook) == ("> Ask a Did a > Ask p Did p", [2, 7])
