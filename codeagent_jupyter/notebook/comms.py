@@ -1,6 +1,6 @@
 """Messages between the kernel and a browser: Lab's channel, a turn's feed, and their delivery mid-cell.
 
-Every use of ipykernel's and pyzmq's private names is in this module.
+The delivery depends on private names of ipykernel and pyzmq.
 """
 
 from __future__ import annotations
