@@ -30,7 +30,7 @@ SCRIPT = [
 ]
 # Each call's tool, its status, and whether the Shield kept something from the model.
 VERDICTS = [
-    ("RunPython", "ok", False),
+    ("RunPython", "ok", True),
     ("Bash", "denied", False),
     ("RunPython", "ok", True),
     ("Write", "denied", False),

@@ -53,7 +53,8 @@ def model_reply(request):
         fields = tools[wanted[1]]["properties"]
         return calls(wanted[1], **{k: "north" if v.get("type") == "string" else 1 for k, v in fields.items()})
     if last["role"] == "user" and "RunPython" in tools:
-        return calls("RunPython", code="answer = 6 * 7\nanswer")
+        in_a_team = "team" in request["messages"][0]["content"] and "Scratch" in tools
+        return calls("Scratch" if in_a_team else "RunPython", code="answer = 6 * 7\nanswer")
     return says("It is 42.")
 
 

@@ -69,18 +69,45 @@ def a_cell_that_is_run_again(server, *_):
     return server.requests[-1]["messages"][-1]["content"]
 
 
+def an_undo(server, home, project):
+    (project / "data.csv").write_text("weight\n150\n")
+    namespace = {"df": pd.DataFrame({"weight": [150.0]}), "log": []}
+    code = "scaler = 2.2\ndf['weight'] /= scaler\nlog.append('scaled')\ndf.to_csv('data.csv')"
+    server.script(calls("RunPython", code=code), says("Done."))
+    agent = Agent(namespace=namespace, allow=["RunPython"])
+    agent.run("Scale the weights and save them")
+    namespace["log"].append("checked")
+    return re.sub(r"[`*\\]", "", agent.command("undo"))
+
+
 SOURCES = {
-    "docs/citations.md": a_cited_answer,
-    "docs/notebook.md": an_approval,
-    "docs/python.md": a_description,
-    "docs/replay.md": a_replay_that_differs,
-    "docs/sessions.md": a_cell_that_is_run_again,
+    "docs/citations.md": [a_cited_answer],
+    "docs/notebook.md": [an_approval],
+    "docs/python.md": [a_description],
+    "docs/replay.md": [a_replay_that_differs, an_undo],
+    "docs/sessions.md": [a_cell_that_is_run_again],
 }
-QUOTED = [block for block in BLOCKS if block.language not in RUN_ELSEWHERE and not is_excused(block.text)]
+QUOTED = [
+    block for block in BLOCKS if block.language not in (*RUN_ELSEWHERE, "sql") and not is_excused(block.text)
+]
 
 
 @pytest.mark.parametrize("block", QUOTED, ids=label)
 def test_quoted_output_is_real(block, server, home, project):
     assert block.page in SOURCES, "Produce this block here, or give a reason in unrun.py."
-    real = SOURCES[block.page](server, home, project)
+    position = [each for each in QUOTED if each.page == block.page].index(block)
+    real = SOURCES[block.page][position](server, home, project)
     assert [line for line in block.text.splitlines() if line not in real] == [], real
+
+
+@pytest.mark.parametrize("block", [each for each in BLOCKS if each.language == "sql"], ids=label)
+def test_each_line_of_quoted_sql_runs(block, server, project):
+    stays = pd.DataFrame({"ward": ["East", "West"], "cost": [1.5, 3]})
+    (project / "exports").mkdir()
+    for name in ("stays.csv", "2024-01.csv.gz", "2024-02.csv.gz"):
+        stays.to_csv(project / "exports" / name, index=False)
+    stays.to_excel(project / "budget.xlsx", sheet_name="Second quarter", index=False)
+    for line in block.text.splitlines():
+        server.script(calls("Query", sql=line), says("Done."))
+        Agent().run("Go")
+        assert server.tool_results()[-1].count("2 rows") == 1
