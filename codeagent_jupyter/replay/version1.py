@@ -42,6 +42,7 @@ _REMARK = (
 _REMARKS = re.compile(rf"(?:^|\n)(?:{_REMARK})$", re.MULTILINE)
 _LAST_REMARKS = re.compile(rf"(?:\n(?:{_REMARK}))+\Z")
 _LEFT_OUT = re.compile(r"\[withheld\]|the middle is left out|^Exit code")
+_CUT_LINES = re.compile(r"^.*\n\[\.\.\. the middle is left out \.\.\.\]\n.*", re.MULTILINE)
 _PICTURES = re.compile(r"^\[(?:Plot|Image) shown to the user.*\]$", re.MULTILINE)
 _SIZE = re.compile(r"([\d,]+) (?:rows? x ([\d,]+) columns?|values?)")
 _FRAMING = re.compile(
@@ -58,12 +59,12 @@ def difference(then: RecordedCall, finished: FinishedCall, scrub: Scrub, *, ran:
     tool, result = finished.tool, finished.result
     if not (tool and result_difference(then, written(finished, result.value, scrub))):
         return ""
-    if is_withheld(finished) and (tool.python or tool.name == "Bash"):
+    if finished.unsent and (tool.python or tool.name == "Bash"):
         # That release told the model all that its scan let pass, which must still be in the output.
-        whole = ToolResult("", artifacts=finished.unsent)
+        whole = ToolResult("", artifacts=(*finished.unsent, *result.artifacts))
         printed = outputs(whole, partial(_as_then, then.result, iter(_PICTURES.findall(then.result))))
         here = set(bare_lines(scrub("\n".join(printed))))
-        told = bare_lines(_FRAMING.sub("", _REMARKS.sub("", then.result)))
+        told = bare_lines(_FRAMING.sub("", _REMARKS.sub("", _CUT_LINES.sub("", then.result))))
         gone = next((line for line in told if line not in here and not _LEFT_OUT.search(line)), "")
         return gone and f"The result of {tool.name} differs from the recorded one, which has: {gone}"
     if is_withheld(finished) and tool.name != DESCRIBES:

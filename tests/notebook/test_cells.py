@@ -320,6 +320,9 @@ def test_a_replayed_run_of_a_cell_that_plots_falls_with_its_data(kernel, model):
 
 # What 141f16a recorded when it was asked to run each of these cells.
 FORMAT_1 = Path(__file__).parent / "recordings/run-cell-format-1.yaml"
+BIRDS = """%config AgentSettings.allow = ['RunCell']
+import pandas as pd, matplotlib.pyplot as plt
+birds = pd.DataFrame({'kind': ['gull', 'tern'] * 40, 'grams': [n * 10 / 7 for n in range(80)]})"""
 FORMAT_1_CELLS = {
     "a": "print(len(birds))\ndisplay(birds)\nbirds.groupby('kind').grams.mean()",
     "b": "birds.grams.plot(title='Weights')",
@@ -331,11 +334,7 @@ FORMAT_1_CELLS = {
 
 def test_tables_and_plots_of_cells_replay_from_format_1_until_a_figure_changes(kernel, model):
     page = Page(kernel, FORMAT_1_CELLS)
-    page.client.run(
-        "%config AgentSettings.allow = ['RunCell']\nimport pandas as pd, matplotlib.pyplot as plt\n"
-        "birds = pd.DataFrame({'kind': ['gull', 'tern'] * 40, 'grams': [n * 10 / 7 for n in range(80)]})\n"
-        f"%agent replay {FORMAT_1}"
-    )
+    page.client.run(f"{BIRDS}\n%agent replay {FORMAT_1}")
     for cell in FORMAT_1_CELLS:
         page.say(f"Run {cell}")
     # Jupyter's own table has neither of these rows, and their group's mean stays.
@@ -349,3 +348,24 @@ def test_tables_and_plots_of_cells_replay_from_format_1_until_a_figure_changes(k
     assert "<table" in outputs(page, 0)[1]["data"]["text/html"]
     assert "image/png" in outputs(page, 1)[-1]["data"]
     assert not model.requests
+
+
+def test_long_output_stderr_and_shielded_plots_of_cells_replay_from_format_1(project, home, server):
+    cells = {
+        "a": "birds.groupby('kind').grams.mean()",
+        "b": "birds.grams.plot(title='Weights')",
+        "c": "birds.head()",
+        "d": "for n in range(900): print('line', n, n*n)\nbirds.grams.hist()\nplt.show()\nbirds.describe()",
+        "e": "import sys\nprint('a')\nprint('b',file=sys.stderr)\nprint('c')\nfig,ax=plt.subplots()\n"
+        "ax.plot([1,2])\nfig",
+    }
+    with Kernel(project, kernel_environ(home, server)) as kernel:
+        kernel.connect().run(f"%load_ext codeagent_jupyter\n{BIRDS}")
+        page = Page(kernel, cells)
+        for first, name in (("", "streams"), ("%agent protect birds", "streams-shielded")):
+            page.client.run(f"%agent new\n{first}\n%agent replay {FORMAT_1.parent}/{name}-format-1.yaml")
+            for cell in cells:
+                page.say(f"Run {cell}")
+        assert [(end["stop_reason"], end["message"]) for end in page.events("end")] == [("done", "")] * 10
+        assert page.events("started")[-1]["shield"] == "on"
+    assert not server.requests

@@ -7,8 +7,8 @@ import html
 import secrets
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from typing import Any, TypeAlias
@@ -98,17 +98,25 @@ class CellRun:
         self._values: list[tuple[Output, ToolResult]] = []
         self._send()
 
-    def reading_values(self) -> AbstractContextManager[object]:
-        """Within it, `result` takes each table from its value, of which Jupyter prints only a part."""
-        formatter = self._shell.display_formatter
-        as_usual = formatter.format
+    @contextmanager
+    def reading_values(self) -> Iterator[None]:
+        """`result` is then as RunPython's: each table comes from its value, and stderr keeps its place."""
+        formatter, out, errors = self._shell.display_formatter, sys.stdout, sys.stderr
+        as_usual, write = formatter.format, errors.write
+
+        def in_order(text: str) -> int:
+            out.flush()
+            count = write(text)
+            errors.flush()
+            return count
 
         def format(value: Any, *more: Any, **options: Any) -> Any:
             plotted = is_plotted(value)
             self._taken.append(("value", {"plotted": plotted, "drawn": not plotted and drawn_result(value)}))
             return as_usual(value, *more, **options)
 
-        return patched(formatter, "format", format)
+        with patched(formatter, "format", format), patched(errors, "write", in_order):
+            yield
 
     def take(self, kind: str, content: Mapping[str, Any]) -> None:
         # A copy, since the code may go on to change what it displayed.
