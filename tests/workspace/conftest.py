@@ -18,7 +18,10 @@ class Session:
     def __init__(self, folder):
         self.names = {"__name__": "__main__", "np": np, "pd": pd, "pl": pl}
         self.history, self.workspace = History("kernel"), Workspace(self.names)
-        self.workspace.shell = SimpleNamespace(events=SimpleNamespace(register=lambda *_: None))
+        self.workspace.shell = SimpleNamespace(
+            events=SimpleNamespace(register=lambda *_: None),
+            history_manager=SimpleNamespace(input_hist_raw=[""]),
+        )
         self.project = Project(folder, folder, folder / "home")
 
     def user(self, code):
