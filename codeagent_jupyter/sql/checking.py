@@ -52,6 +52,8 @@ class CheckedQuery:
             close = nearest(name, known)
             if close and (name.lower() not in defined or close.lower() == name.lower()):
                 return f"\nThe nearest column is {self.engine.written(close)}."
+            if not known:
+                return "\nName the table in a FROM clause."
             if name.lower() not in defined:
                 text = " Text goes in single quotes." if column.this.args.get("quoted") else ""
                 return f"\nThe columns: {listed(known)}.{text}"
