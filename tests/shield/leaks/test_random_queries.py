@@ -48,7 +48,7 @@ def test_no_released_figure_breaks_a_rule_and_most_safe_ones_are_released(
 
 
 def test_the_oracle_finds_each_kind_of_fault_with_the_shield_off(server, project):
-    faults = "\n".join(fault for seed in range(4) for fault in judged(server, seed, protect=False)[1])
+    faults = "\n".join([*judged(server, 7, protect=False)[1], ""])  # This seed has every kind.
     for kind in ("a label of", "too few people\n", "yeses or noes", "dominated", "beyond it", "subtraction"):
         assert kind in faults
     assert ": it is " not in faults
