@@ -102,8 +102,7 @@ def notes_on(verdicts: Verdicts, names: Sequence[str], k: int) -> list[str]:
     if verdicts.replaced:
         notes.append(
             f"In {named(verdicts.replaced)}, a value with fewer than {k} people at or beyond it is replaced "
-            f"by the {_ordinal(k)} person's from that end. The true one is further out: tell the user so, "
-            "and that the table shows it."
+            f"by the {_ordinal(k)} person's from that end. The true one is further out."
         )
     return notes
 
