@@ -25,7 +25,8 @@ from traitlets import Unicode
 from ..core.events import End, Event, Notice, Question, Status, Text, ToolFinished, Usage, to_json
 from ..core.host import Answer
 from ..system.loop import on_loop, worker_loop
-from .comms import COMM_ID, Delivery, Feed, sendable
+from .comms import COMM_ID, Delivery, sendable
+from .feed import Feed
 from .outputs import NOTHING, Outputs, has_content, unsaved_results
 from .plain import PlainHost
 

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from codeagent_jupyter.core import events as ev
 from codeagent_jupyter.core.host import Answer
 from codeagent_jupyter.core.transcript import LIVE_CHARACTERS
-from codeagent_jupyter.notebook import comms
-from codeagent_jupyter.notebook.comms import Feed
+from codeagent_jupyter.notebook.feed import Feed
 
 QUESTION = ev.Question(
     "Allow?", (ev.Option("allow", "Allow"), ev.Option("deny", "Deny", input="line")), id="call", token="token"
@@ -47,7 +46,7 @@ def test_an_answer_with_a_field_missing_does_nothing():
 
 
 def test_a_view_that_missed_the_question_is_shown_a_gap(monkeypatch):
-    monkeypatch.setattr(comms, "HEARTBEAT_SECONDS", 0.001)
+    monkeypatch.setattr("codeagent_jupyter.notebook.feed.HEARTBEAT_SECONDS", 0.001)
 
     async def run():
         sent = asyncio.Queue()

@@ -21,7 +21,8 @@ from ...tools.python.displays import bundle_result, is_plotted
 from ...tools.python.output import Transcript, without_colour
 from ...tools.python.patches import patched
 from ...tools.results.values import drawn_result
-from ..comms import BATCH_SECONDS, sendable
+from ..comms import sendable
+from ..feed import BATCH_SECONDS
 from .document import Document
 
 # An output in the notebook's format, or a message that changes outputs: `output_type` is its type.

@@ -11,7 +11,8 @@ from ...core.events import Event, Question, ToolFinished
 from ...core.host import Answer
 from ...core.transcript import Transcript
 from ...sessions.session import Node, Session, to_record
-from ..comms import Channel, Feed
+from ..comms import Channel
+from ..feed import Feed
 
 KEPT_DISPLAYS = 50
 
