@@ -105,7 +105,7 @@ def outcome(coverage: Coverage, result: ToolResult, run: Run | None, namespace: 
             f"- {name}: {outline(coverage, name, namespace) or type_name(namespace[name])}" for name in made
         ]
         if shown := dict.fromkeys(_shown(coverage, result)):
-            lines.append(f"It showed {', '.join(shown)}.")
+            lines.append(f"It showed {', '.join(shown)}. You cannot see that, so do not describe it.")
     if strict:
         lines.append(
             "The Shield is strict, so only the user sees the output. Get figures from Query or Stats."
