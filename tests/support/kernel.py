@@ -49,10 +49,20 @@ class Kernel:
             self.manager.kernel_spec.argv = [*prefix, sys.executable, *self.manager.kernel_spec.argv[1:]]
         self.manager.start_kernel(cwd=str(folder), env=environ)
         self.clients = []
+        try:
+            self._wait_until_ready()
+        except RuntimeError:
+            # Jupyter picks the ports before the kernel binds them, and another test may take one meanwhile.
+            self.manager.restart_kernel(now=True, newports=True)
+            self._wait_until_ready()
+
+    def _wait_until_ready(self):
         first = self.manager.client()
         first.start_channels()
-        first.wait_for_ready(TIMEOUT)
-        first.stop_channels()
+        try:
+            first.wait_for_ready(TIMEOUT)
+        finally:
+            first.stop_channels()
 
     def connect(self, widgets=False, notebook=None):
         """A new client. With `widgets`, it says hello to each widget that it is shown."""
