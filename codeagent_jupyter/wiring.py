@@ -46,7 +46,7 @@ async def build_turn(
             outer.gate,
             outer.hooks,
         )
-        conversation, shared, shares_a_host = _scratch_conversation(agent, outer), outer.shared, True
+        conversation, shared, shares_a_host = _subagent_conversation(agent, outer), outer.shared, True
         observers = [observer.for_subagent(parent.call_id) for observer in outer.observers]
         replay = next((observer.model for observer in observers if observer.model), None)
         model, fast_model = guard.model(replay) if replay else outer.model, outer.fast_model
@@ -57,9 +57,7 @@ async def build_turn(
         agent.mention_untrusted(reporter)
         fast = _FastModel(agent, settings, reporter)
         guard = await build_guard(agent, settings, reporter, fast)
-        guard.check()
-        conversation.session.store(cast(Storage, settings.session_storage))
-        conversation.revise(guard)
+        _make_ready(conversation, settings, guard)
         gate = Gate(settings, agent.configuration.project, conversation.remembered, guard.is_armed)
         observers, connected = await _observers_and_model(agent, settings, reporter, guard, prompt)
         observers += await guard.auditors(agent.origin.notebook)
@@ -123,9 +121,7 @@ async def build_turn(
 
 async def build_fitter(agent: Agent, settings: AgentSettings, reporter: Reporter, guard: Guard) -> Fitter:
     """For a compaction between turns, which needs no tools, gate or observers."""
-    guard.check()
-    agent.conversation.session.store(cast(Storage, settings.session_storage))
-    agent.conversation.revise(guard)
+    _make_ready(agent.conversation, settings, guard)
     model = guard.model(await agent.connections.connect(settings, reporter))
     hooks, fast = build_hooks(agent, settings, reporter, guard), _FastModel(agent, settings, reporter)
     return Compactor(settings, agent.conversation, reporter, hooks, model, fast.guarded(guard)).fitter()
@@ -152,6 +148,13 @@ async def gather_tools(
     for given, source in settings.each("mcp_servers") if enabled else ():
         check_servers(given, source)
     return await agent.toolbox.gather(enabled, agent.project, reporter.emit, guard)
+
+
+def _make_ready(conversation: Conversation, settings: AgentSettings, guard: Guard) -> None:
+    """Before any of it is sent. Raises if the Guard lets no request leave."""
+    guard.check()
+    conversation.session.store(cast(Storage, settings.session_storage))
+    conversation.revise(guard)
 
 
 async def _observers_and_model(
@@ -193,7 +196,7 @@ def _with_fewer_rounds(settings: AgentSettings) -> AgentSettings:
     return settings.under(fewer) if settings.max_rounds > MOST_ROUNDS else settings
 
 
-def _scratch_conversation(agent: Agent, outer: TurnContext) -> Conversation:
+def _subagent_conversation(agent: Agent, outer: TurnContext) -> Conversation:
     conversation = agent.new_conversation()
     conversation.session.store("none")
     conversation.experience = outer.conversation.experience

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -16,7 +15,6 @@ from .inspection import (
     by_type,
     column_labels,
     is_a,
-    is_frame,
     library,
     listing,
     literal,
@@ -114,15 +112,6 @@ def user_variables(namespace: Mapping[str, Any], *, private: bool = False) -> di
 def users_code(cell: str) -> str:
     """A cell's source, less our own magics."""
     return "" if _OUR_CELL.match(cell) else _OUR_LINE.sub("", cell).strip()
-
-
-def frame_outlines(namespace: Mapping[str, Any]) -> dict[str, str]:
-    """The size and columns of the newest dataframes."""
-    frames = ((name, value) for name, value in reversed(user_variables(namespace).items()) if is_frame(value))
-    return {
-        name: f"{shape(value)}: {listing(column_labels(value) or [], MAX_NAMES)}"
-        for name, value in islice(frames, MAX_VARIABLES)
-    }
 
 
 def running_shell() -> Any:
