@@ -87,7 +87,7 @@ async def build_turn(
         role = CITING if citations else ""
     schemas = tuple(tool.schema for tool in offered.values())
     conversation.frame = Request(
-        instructions.system(offered, role, in_panel), (), schemas, settings.max_output_tokens
+        instructions.system(offered, role, in_panel, lean), (), schemas, settings.max_output_tokens
     )
     reader = usable["ReadResult"].schema if "ReadResult" in usable else None
 
