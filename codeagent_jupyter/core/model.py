@@ -29,11 +29,15 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """A whole reply. Its call ids are unique in the conversation, and a half-received call is left out."""
+    """A whole reply. Its call ids are unique in the conversation, and a half-received call is left out.
+
+    `refusal` is the provider's reason, if it refused and gave one.
+    """
 
     message: AssistantMessage
     finish: Literal["stop", "length", "refused"]
     usage: Usage
+    refusal: str = ""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -27,7 +28,14 @@ _OPTIONAL = {
     "transforms": "transforms",
     "plugins": "plugins",
 }
-_IN_MESSAGES = ("reasoning_content", "reasoning_details", "extra_content")
+_IN_MESSAGES = {
+    "reasoning_content": "reasoning_content",
+    "reasoning_details": "reasoning_details",
+    "extra_content": "extra_content",
+    "reasoning": r"\breasoning\b",
+    "thinking_parts": r"\bthinking\b|thinkchunk|content\W+(must|should) be a (valid )?string",
+}
+_EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 EFFORT_FIELDS = frozenset({"reasoning_effort", "reasoning.effort", "thinking"})
 
 _ABOUT_IMAGES = r"image|\bvision|multi.?modal|content\W+must be a string"
@@ -37,6 +45,10 @@ _NO_IMAGES = (
 )
 _TOO_MANY = "too many|at most|up to|number of images|many-image"
 _NO_RESPONSES = "not supported (by|with|in) (the )?responses|operation is unsupported"
+_STALE_SIGNATURE = (
+    r"invalid_encrypted_content|(invalid|corrupted)\W+(thought.)?signature"
+    r"|signature is (not |in)valid|cannot be modified"
+)
 _CAP = r"max_(completion_|output_)?tokens"
 _LARGEST_CAP = (
     r"> (\d+), which is the max",
@@ -55,8 +67,10 @@ def correct(failure: Failure, quirks: Quirks, request: Request, body: Mapping[st
 
 
 def lower_cap(failure: Failure, cap: int | None) -> int | None:
-    """A smaller output cap, where it is the cap and not the prompt that overflows the window."""
-    if cap is None:
+    """A smaller output cap, where it is the cap and not the prompt that exceeds the window or the credit."""
+    if failure.kind == "quota" and (affordable := failure.number(r"can only afford (\d+)")):
+        return affordable if _SMALLEST_CAP <= affordable < (cap or math.inf) else None
+    if failure.kind != "too_long" or cap is None:
         return None
     if failure.tokens and failure.limit:
         room = failure.limit - failure.tokens
@@ -99,10 +113,14 @@ def _candidates(
         yield replace(quirks, needs_reasoning=True)
     if says("missing a thought.signature"):
         yield replace(quirks, needs_signature=True)
-    if says(r"invalid_encrypted_content|(invalid|corrupted)\W+(thought )?signature|cannot be modified"):
+    if says("function_response.name"):
+        yield replace(quirks, names_results=True)
+    if says(_STALE_SIGNATURE):
         # Signed for another account, or for a history that has since been changed.
         stale = [m.opaque for m in replies if m.opaque and m.opaque not in quirks.refused_opaque]
         yield replace(quirks, refused_opaque=(*quirks.refused_opaque, *stale))
+    if nearest := _nearest_effort(failure, body):
+        yield replace(quirks, effort=nearest)
     if "thinking" in body and says(r"adaptive|output_config|\beffort\b"):
         yield replace(quirks, thinking_budget=True)
     if says(_CAP):
@@ -110,9 +128,22 @@ def _candidates(
     for name, pattern in _OPTIONAL.items():
         if _has(body, name) and says(pattern):
             yield replace(quirks, dropped=quirks.dropped | {name})
-    for name in _IN_MESSAGES:
-        if replies and says(name):
+    for name, pattern in _IN_MESSAGES.items():
+        if replies and quirks.wire == "chat" and says(pattern):
             yield replace(quirks, dropped=quirks.dropped | {name})
+
+
+def _nearest_effort(failure: Failure, body: Mapping[str, Any]) -> str:
+    """Where a level is refused: the nearest that the server lists, and the lower of two as near."""
+    holder = body.get("output_config") or body.get("reasoning") or {}
+    asked = holder.get("effort") or body.get("reasoning_effort")
+    if asked not in _EFFORTS or not failure.says("effort"):
+        return ""
+    at = _EFFORTS.index(asked)
+    listed = [n for n, level in enumerate(_EFFORTS) if n != at and failure.says(rf"\b{level}\b")]
+    if listed:
+        return _EFFORTS[min(listed, key=lambda n: abs(n - at))]
+    return "high" if asked in ("xhigh", "max") and failure.says(rf"\b{asked}\b") else ""
 
 
 def _cap_candidates(failure: Failure, quirks: Quirks, body: Mapping[str, Any]) -> Iterator[Quirks]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Collection
 from urllib.parse import parse_qsl
 from urllib.request import getproxies
@@ -36,7 +38,7 @@ def explain(
     waited: str,
 ) -> ProviderError:
     """`waited` says how long a stall was waited out, and where that was set."""
-    said = _sentence(failure.detail, [*keys, endpoint.query, *dict(parse_qsl(endpoint.query)).values()])
+    said = sentence(failure.detail, [*keys, endpoint.query, *dict(parse_qsl(endpoint.query)).values()])
     status = f" ({failure.status})" if failure.status else ""
     quoted = f"{status}: {said}" if said else f"{status}."
     place = f"{endpoint} (from {target.endpoint_source})" if target.endpoint else "The local model"
@@ -51,6 +53,11 @@ def explain(
         case "auth":
             advice = "Run it again to type another." if credential.source == TYPED else "Check that key."
             message = f"{place} refused the key from {credential.source}{quoted} {advice}"
+        case "forbidden":
+            message = (
+                f"{place} denied access to {model}{quoted} Choose another model, or have it allowed for the "
+                f"account behind {credential.source}."
+            )
         case "quota":
             account = f" for the key from {credential.source}" if credential else ""
             message = f"{place} has no quota left{account}{quoted} Check the account, or use another model."
@@ -59,15 +66,14 @@ def explain(
             message = f"{place} is busy or failing{quoted} Try again {wait}."
         case "broken":
             message = f"{place} broke off its reply{quoted} Try again."
+        case "stalled" if failure.detail:
+            message = f"{place} sent {failure.detail}. Try again, or raise `stall_seconds`."
         case "stalled":
             message = f"{place} sent nothing for {waited}. Try again, or raise `stall_seconds`."
         case "unreachable":
             message = f"{place} cannot be reached{quoted} {_reaching(target, endpoint)}"
         case "certificate":
-            message = (
-                f"{place} has a certificate that cannot be verified{quoted} "
-                "For a private CA, set SSL_CERT_FILE to its PEM file."
-            )
+            message = f"{place} has a certificate that cannot be verified{quoted} {_trusting(said)}"
         case "proxy":
             message = f"{place} was refused by the proxy{quoted} Check {endpoint.scheme.upper()}_PROXY."
         case "redirect":
@@ -80,9 +86,18 @@ def explain(
             message = f"{place} did not find {model}{quoted} Check the name and the URL{hint}."
         case "not_an_api":
             message = f"{place} answered with a page, not a model's reply. The URL usually ends in /v1."
-        case "rejected":
+        case "rejected" | "flagged":
             message = f"{place} rejected the request for {model}{quoted}"
     return ProviderError(message)
+
+
+def _trusting(problem: str) -> str:
+    if re.search("mismatch|expired|not yet valid", problem):
+        return "Check the URL and this machine's clock, or ask for a new certificate."
+    names = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+    if given := [name for name in names if os.environ.get(name)]:
+        return f"No CA in {' or '.join(given)} vouches for it. Add its root CA, and any intermediate, there."
+    return "For a private CA, set SSL_CERT_FILE to its PEM file."
 
 
 def _reaching(target: Target, endpoint: Endpoint) -> str:
@@ -95,7 +110,8 @@ def _reaching(target: Target, endpoint: Endpoint) -> str:
     return "Check the URL and your network."
 
 
-def _sentence(detail: str, keys: Collection[str]) -> str:
+def sentence(detail: str, keys: Collection[str]) -> str:
+    """A server's words, fit to be quoted."""
     # Servers echo a key that they refuse. It goes before the cut, which could leave half of it.
     for key in sorted(keys, key=len, reverse=True):
         detail = detail.replace(key, "[key]") if len(key) >= 6 else detail

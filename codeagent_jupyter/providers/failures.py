@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import json
 import re
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 Kind: TypeAlias = Literal[
     "too_long",
     "bad_call",
     "auth",
+    "forbidden",
+    "flagged",
     "quota",
     "busy",
     "broken",
@@ -34,8 +37,16 @@ _BAD_CALL = (
     r"tool_use_failed|malformed_function_call|schema_enforcement_failed|error parsing tool call"
     r"|failed to parse (tool call|input at pos)"
 )
-_AUTH = r"invalid_api_key|authentication_error|api.key.(not.valid|invalid|expired)|pass a valid api key"
-_QUOTA = r"insufficient.(quota|balance|credits)|credit balance is too low|billing_|per.?day|usage limits?\b"
+_FLAGGED = r"content_filter\b|content_policy_violation|(input|prompt|content) was flagged"
+_AUTH = (
+    r"invalid_api_key|authentication_error|api.key.(not.valid|invalid|expired|was reported as leaked)"
+    r"|pass a valid api key|security token|(invalid|expired) (api |access )?(key|token)"
+)
+_FORBIDDEN = r"model|permission|region|country"
+_QUOTA = (
+    r"insufficient.(quota|balance|credits)|credit balance is too low|billing_|per.?day|usage limits?\b"
+    r"|limit: 0\b|key limit exceeded"
+)
 _BUSY = r"overloaded|rate.limit|server_error|\bapi_error|timeout_error|unavailable"
 
 # The first pattern that matches wins, so the ones that leave out the output cap come first.
@@ -54,6 +65,9 @@ _WINDOW = (
     r"\+ \d+ > (\d+)",
     r"limit (\d+), requested",
 )
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+# These echo the model's or the user's text, which must not be taken for the server's verdict.
+_ECHOES = ("failed_generation", "input", "flagged_input")
 
 
 class Failure(Exception):
@@ -93,22 +107,46 @@ class Failure(Exception):
 
 def refusal(body: Any, status: int = 0, wait: float | None = None) -> Failure:
     """Classify an error body. One from inside a stream has no status, though it may name one."""
-    error = body[0] if isinstance(body, list) and body else body
+    error = _error(body)
     if isinstance(error, dict):
-        error = error.get("error") or error
-    detail = error
-    if isinstance(error, dict):
-        # These two echo the model's or the user's text, which must not be taken for the server's verdict.
-        error = {name: value for name, value in error.items() if name not in ("failed_generation", "input")}
-        detail = error.get("message") or error.get("detail") or error
         named = error.get("status_code") or error.get("code")
         if not status and isinstance(named, int) and 400 <= named < 600:
             status = named
-    said = detail if isinstance(detail, str) else json.dumps(detail, ensure_ascii=False)
     text = json.dumps(error, ensure_ascii=False)[:20_000].lower()
-    if wait is None and (hint := re.search(r"(?:retry|try again) in (\d+(?:\.\d+)?)s", text)):
-        wait = float(hint[1])
-    return Failure(_kind(text, status, wait), said, status=status, text=text, wait=wait)
+    wait = _told_to_wait(text) if wait is None else wait
+    return Failure(_kind(text, status, wait), _said(error), status=status, text=text, wait=wait)
+
+
+def _error(body: Any) -> Any:
+    error = body[0] if isinstance(body, list) and body else body
+    if isinstance(error, dict):
+        error = error.get("error") or error
+    if not isinstance(error, dict):
+        return error
+    error = {name: value for name, value in error.items() if name not in _ECHOES}
+    if isinstance(metadata := error.get("metadata"), dict):
+        # OpenRouter puts the upstream provider's own error here, as JSON or as text.
+        raw = metadata.get("raw")
+        with suppress(TypeError, ValueError, RecursionError):
+            raw = json.loads(raw or "")
+        error["metadata"] = {name: value for name, value in metadata.items() if name not in _ECHOES}
+        error["metadata"]["raw"] = _error(raw)
+    return error
+
+
+def _said(error: Any) -> str:
+    if isinstance(error, dict):
+        if isinstance(metadata := error.get("metadata"), dict) and metadata["raw"]:
+            return f"{metadata.get('provider_name') or 'Its provider'} said: {_said(metadata['raw'])}"
+        error = error.get("message") or error.get("detail") or error
+    return error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
+
+
+def _told_to_wait(text: str) -> float | None:
+    """From a time such as `293.3ms`, `1m30s` or `6 seconds`."""
+    part = r"(\d+(?:\.\d+)?) ?(ms|s|m(?!illi)|h)"
+    told = re.search(rf"(?:(?:retry|try again) (?:in|after) |retrydelay\W+)((?:{part})+)", text)
+    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(part, told[1])) if told else None
 
 
 def _kind(text: str, status: int, wait: float | None) -> Kind:
@@ -116,11 +154,16 @@ def _kind(text: str, status: int, wait: float | None) -> Kind:
         return "bad_call"
     if status == 413 or re.search(_TOO_LONG, text):
         return "too_long"
-    # Gemini words its per-minute limit as a quota too, but then it says when to come back.
-    if status == 402 or re.search(_QUOTA, text) or ("exceeded your current quota" in text and wait is None):
+    if re.search(_FLAGGED, text):
+        return "flagged"
+    # Gemini words its per-minute limit as a quota too, but then it names it, or says when to come back.
+    spent = "exceeded your current quota" in text and wait is None and "perminute" not in text
+    if status == 402 or spent or re.search(_QUOTA, text):
         return "quota"
-    if status in (401, 403) or re.search(_AUTH, text):
+    if status == 401 or re.search(_AUTH, text):
         return "auth"
+    if status == 403:
+        return "forbidden" if re.search(_FORBIDDEN, text) else "auth"
     if status in (408, 409, 429) or (status >= 500 and status != 501):
         return "busy"
     if status in (404, 405, 501):

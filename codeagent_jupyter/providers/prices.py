@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 
 # The user's own code may have made decimals coarse.
 _PRECISE = Context(prec=28)
+_KEPT_FOR_OUTPUT = 128_000
+
+
+def input_limit(model: str, window: int | None) -> int | None:
+    """From GPT-5 on, OpenAI keeps part of the window that it lists for output, however short the reply."""
+    is_shared = window and window >= 400_000 and re.search(r"(^|[/.])gpt-[5-9]", model)
+    return window - _KEPT_FOR_OUTPUT if window and is_shared else window
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,7 @@ class CatalogEntry:
 
     @property
     def window(self) -> int | None:
-        return self.model.context_window
+        return input_limit(self.model.id, self.model.context_window)
 
     def cost(self, counts: Counts) -> float | None:
         """The catalogue is slow to price a request, so it is asked once for the rates of each tier."""

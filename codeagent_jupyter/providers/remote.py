@@ -14,13 +14,14 @@ from ..core.messages import AssistantMessage, Message, Opaque, ToolCall
 from ..core.model import ModelInfo, Reply, Request
 from ..core.settings import AgentSettings
 from .corrections import EFFORT_FIELDS, correct, lower_cap
-from .explanations import explain, too_long
+from .explanations import explain, sentence, too_long
 from .failures import Failure, Kind
 from .prices import CatalogEntry
 from .resolution import Credential, Endpoint, Target
 from .table import LOCAL, Quirks
 from .windows import PromptSizer, ServedWindow
 from .wire import WIRES
+from .wire.anthropic import thinking_budget
 from .wire.draft import Counts, Draft, DraftCall, Finish
 from .wire.encoding import Encoder
 from .wire.outgoing import Outgoing
@@ -63,16 +64,15 @@ class _CallIds:
         self._history: tuple[Message, ...] = ()
         self._taken: set[str] = set()
 
-    def settle(self, drafts: Sequence[DraftCall], history: tuple[Message, ...]) -> tuple[ToolCall, ...]:
+    def settle(self, drafts: Sequence[DraftCall], out: Outgoing) -> tuple[ToolCall, ...]:
         if not all(draft.name for draft in drafts):
             raise Failure("bad_call", "The call named no tool.")
-        self._catch_up(history)
+        self._catch_up(out.request.messages)
         calls: dict[str, ToolCall] = {}
         for draft in drafts:
             is_new = draft.id and draft.id not in self._taken and draft.id not in calls
             call_id = draft.id if is_new else f"call_{secrets.token_hex(8)}"
-            arguments = "{}" if draft.arguments.strip() in ("", "null") else draft.arguments
-            calls[call_id] = ToolCall(call_id, draft.name, arguments)
+            calls[call_id] = ToolCall(call_id, draft.name, out.received(draft.name, draft.arguments))
         return tuple(calls.values())
 
     def _catch_up(self, history: tuple[Message, ...]) -> None:
@@ -105,17 +105,23 @@ class RemoteModel:
         if served.truncates and self.info.window and sizer.would_be_cut(request, self.info.window):
             raise too_long(self.target, sizer.estimate(request), self.info.window, served.truncates)
         quirks, cap = self.facts.quirks, request.max_output_tokens
-        corrections = retried = 0
+        corrections, retried, short_of_credit = 0, 0, False
         while True:
             out = self._outgoing(request, quirks, cap)
             draft = Draft(emit, {tool.name for tool in request.tools}, text_calls=quirks.text_calls)
             try:
                 reply = await self._attempt(out, draft)
             except Failure as failure:
+                if failure.kind == "flagged":
+                    draft.refusal = failure.detail
+                    return self._reply(out, draft, "refused")
+                if failure.kind == "forbidden" and not self.credential:
+                    failure.kind = "auth"
                 corrected = smaller = None
                 if corrections < _MOST_CORRECTIONS:
                     corrected = correct(failure, quirks, request, WIRES[quirks.wire].head(out))
-                    smaller = lower_cap(failure, out.cap) if failure.kind == "too_long" else None
+                    smaller = lower_cap(failure, out.cap)
+                    short_of_credit |= bool(smaller) and failure.kind == "quota"
                 again = corrected or smaller or _is_transient(failure, retried, self.endpoint)
                 if draft.shown and (again or failure.kind in ("bad_call", "too_long")):
                     emit(Retracted())
@@ -133,7 +139,9 @@ class RemoteModel:
                     await _wait_to_retry(failure, retried, emit)
                     retried += 1
             else:
-                self._keep(quirks, emit)
+                self._keep(out, emit)
+                if short_of_credit and reply.finish == "length":
+                    emit(Notice(f"The account's credit covered only {cap:,} tokens of reply.", "warning"))
                 self.report(None)
                 return reply
 
@@ -157,7 +165,8 @@ class RemoteModel:
         if cap and quirks.largest_cap:
             cap = min(cap, quirks.largest_cap)
         origin = f"{quirks.wire} {self.target.endpoint or 'local'} {self.target.model}"
-        return Outgoing(request, self.target.model, origin, quirks, cap, self.settings.reasoning_effort)
+        effort = quirks.effort or self.settings.reasoning_effort
+        return Outgoing(request, self.target.model, origin, quirks, cap, effort)
 
     def _check_not_cut(self, request: Request, draft: Draft) -> None:
         served, sizer = self.facts.served, self.facts.sizer
@@ -175,13 +184,12 @@ class RemoteModel:
 
     def _reply(self, out: Outgoing, draft: Draft, finish: Finish) -> Reply:
         # A reply that was cut off runs nothing: even its whole calls may be half of a plan.
-        calls = self._call_ids.settle(draft.calls, out.request.messages) if finish == "stop" else ()
+        calls = self._call_ids.settle(draft.calls, out) if finish == "stop" else ()
         opaque = Opaque(out.origin, draft.opaque) if draft.opaque else None
         message = AssistantMessage("".join(draft.text), "".join(draft.reasoning), calls, opaque)
         counts = draft.counts or Counts(0, 0)
-        return Reply(
-            message, finish, Usage(counts.input, counts.output, counts.cache_read, self._cost(draft))
-        )
+        usage = Usage(counts.input, counts.output, counts.cache_read, self._cost(draft))
+        return Reply(message, finish, usage, draft.refusal and sentence(draft.refusal, self.keys()))
 
     def _cost(self, draft: Draft) -> float | None:
         provider, listing, counts = self.target.provider, self.facts.listing, draft.counts
@@ -191,15 +199,21 @@ class RemoteModel:
             return counts.cost
         return listing.cost(counts) if counts and listing else None
 
-    def _keep(self, quirks: Quirks, emit: Emit) -> None:
+    def _keep(self, out: Outgoing, emit: Emit) -> None:
         """Remember corrections only once they have worked, and tell of those that change the answer."""
-        before = self.facts.quirks
+        before, quirks = self.facts.quirks, out.quirks
         self.facts.quirks = replace(quirks, unsigned_round=False) if quirks.unsigned_round else quirks
         name = self.info.name
         if before.images != quirks.images or before.refused_images != quirks.refused_images:
             emit(Notice(f"`{name}` did not take an image, so it was told in words that one was there."))
         if self.settings.reasoning_effort and (quirks.dropped - before.dropped) & EFFORT_FIELDS:
             emit(Notice(f"`{name}` does not take this `reasoning_effort`, so it was left out.", "warning"))
+        elif quirks.thinking_budget and not before.thinking_budget:
+            tokens = thinking_budget(out)
+            emit(Notice(f"`{name}` takes no `reasoning_effort`, so it may think for {tokens:,} tokens."))
+        elif quirks.effort != before.effort:
+            asked = self.settings.reasoning_effort
+            emit(Notice(f"`{name}` has no effort `{asked}`, so `{quirks.effort}` is used.", "warning"))
 
 
 async def _wait_to_retry(failure: Failure, retried: int, emit: Emit) -> None:

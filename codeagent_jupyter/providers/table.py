@@ -29,6 +29,12 @@ class Quirks:
     needs_reasoning: bool = False
     # Every assistant message with calls needs a thought signature, whoever wrote it.
     needs_signature: bool = False
+    # That signature goes in `reasoning_details`, and not on the call.
+    signs_in_details: bool = False
+    # A result needs its tool's name as well as its call's id.
+    names_results: bool = False
+    # The nearest level to a `reasoning_effort` that the model does not have.
+    effort: str = ""
     # Thinking takes a budget of tokens in place of an effort.
     thinking_budget: bool = False
     # The round in progress has no signed thinking, so this one request has to go without.
@@ -39,7 +45,7 @@ class Quirks:
     plain_schemas: bool = False
     # Models whose names match this cache a prompt only when asked to.
     caches_on_request: str = ""
-    # The chat template may leave a call in the text, between <tool_call> tags.
+    # The chat template may leave calls and reasoning in the text, between tags.
     text_calls: bool = False
     extra: Mapping[str, Any] = field(default_factory=dict)
     dropped: frozenset[str] = frozenset()
@@ -129,6 +135,7 @@ _ROWS = (
         reports_cost=True,
         quirks=Quirks(
             caches_on_request="~?anthropic/",
+            signs_in_details=True,
             # Both spellings of "don't cut the middle out of a long prompt".
             extra={"transforms": [], "plugins": [{"id": "context-compression", "enabled": False}]},
         ),

@@ -29,6 +29,8 @@ _RETURN = ord("\r")
 _CONNECT_SECONDS = 10
 _PROBE_SECONDS = 3
 _DRAIN_SECONDS = 0.2
+# A model that thinks unseen sends only keep-alives. So does a gateway whose upstream has died.
+_KEEP_ALIVE_STALLS = 6
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _HEADERS = {
     "accept": "application/json",
@@ -121,7 +123,8 @@ class Transport:
         try:
             # A new timer for each chunk would cost more than the chunk, so it is wound with some slack.
             slack = stall_seconds / 20
-            wound = now() + slack
+            progressed = now()
+            wound = progressed + slack
             async with asyncio.timeout_at(wound + stall_seconds) as clock:
                 url = f"{self._endpoint}{path}"  # Whole, since the SDK is slow to join one.
                 response = await self._client.post(
@@ -132,16 +135,21 @@ class Transport:
                 events = EventParser()
                 async with aclosing(response.aiter_bytes()) as chunks:
                     async for chunk in chunks:
-                        for name, data in () if ended else events.feed(chunk):
-                            if name == "ping":
-                                continue  # Keep-alives are no sign of progress.
+                        if ended:
+                            continue
+                        if (arrived := now()) > wound:
+                            wound = arrived + slack
+                            clock.reschedule(wound + stall_seconds)
+                        for name, data in events.feed(chunk):
+                            if name in ("ping", "keepalive"):
+                                continue
+                            progressed = arrived
                             if ended := data.startswith("[DONE]") or _feed(reader, data, name):
                                 # Reading on to the end keeps the connection for the next round.
                                 clock.reschedule(now() + _DRAIN_SECONDS)
                                 break
-                            if now() > wound:
-                                wound = now() + slack
-                                clock.reschedule(wound + stall_seconds)
+                        if arrived - progressed > (longest := _KEEP_ALIVE_STALLS * stall_seconds):
+                            raise Failure("stalled", f"only keep-alives for {longest:g} s")
         except self._sdk.APIStatusError as error:
             raise _refused(error.response) from None
         except (TimeoutError, httpx2.HTTPError, ssl.SSLError, self._sdk.APIConnectionError) as error:
@@ -175,6 +183,8 @@ def _tls(endpoint: Endpoint) -> ssl.SSLContext:
         raise SettingsError(
             f"The certificates in {name} cannot be loaded: {error.strerror}. Point it at a PEM file."
         ) from None
+    # From Python 3.13, this refuses older company CAs that browsers, curl and earlier Pythons take.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
 
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.events import Emit, Status
 from ..core.messages import AssistantMessage
 from ..core.model import Request
+from .prices import input_limit
 from .resolution import Endpoint, Target
 from .table import PROVIDERS
 from .wire.draft import Counts, count
@@ -50,7 +51,7 @@ async def ask_server(transport: Transport, target: Target, endpoint: Endpoint, e
         listed = _entries(await transport.look_up(f"{endpoint.path}/models"), "data")
         entry = _entry(listed, "id", model)
         if window := next(filter(None, (count(entry, name) for name in _FIELDS)), None):
-            return ServedWindow(window)
+            return ServedWindow(input_limit(model, window))
         owners = (_OWNERS.get(str(one.get("owned_by"))) for one in listed)
         kind = next(filter(None, owners), _PORTS.get(endpoint.port, "") if listed else "")
     match kind:

@@ -12,7 +12,7 @@ from ..context.compaction import Compaction
 from ..context.counting import Measure
 from ..context.fitting import Experience
 from ..core.host import Origin
-from ..core.messages import Message, ToolMessage, UserMessage
+from ..core.messages import AssistantMessage, Message, ToolMessage, UserMessage
 from ..core.model import Request
 from ..sessions.reading import SessionError
 from ..sessions.session import Node, Order, Session
@@ -20,6 +20,8 @@ from ..shield.guard import Guard
 from ..workspace.history import MOST_STEPS, History
 
 State = TypeVar("State", Compaction, Measure)
+
+_LEFT_OUT = "[Left out: this turn was declined.]"
 
 
 @dataclass
@@ -118,12 +120,12 @@ class Conversation:
     def opening(self, earlier: Sequence[Node]) -> str:
         """What SessionStart hooks said, unless a turn that follows these can still see it."""
         text = self.earlier.result(*self.untold.opening)
-        sent = (self.earlier.message(stamp_of(node), each) for node in earlier for each in node.messages)
+        sent = (self._sent(node, each) for node in earlier for each in node.messages)
         return "" if any(text in each.text for each in islice(sent, self.compaction.start, None)) else text
 
     def quote(self, node: Node, text: str) -> str:
         """A prompt or code of that turn, as it may be sent."""
-        return self.earlier.message(stamp_of(node), UserMessage(text)).text
+        return self._sent(node, UserMessage(text)).text
 
     def turns(self, origin: Origin) -> list[Node]:
         """The conversation in the order of the page, less the turns of deleted cells."""
@@ -216,6 +218,20 @@ class Conversation:
             self.move(self._before.pop(node, Order.of(rest)))
         return node
 
+    def leave_out(self, node: Node) -> None:
+        """Send none of a refused turn again, or the next prompt would be refused too. Undo still has it."""
+        self.session.set_state("refused", {}, node)
+        self.untold.everything = True
+        self._load()
+
+    def _sent(self, node: Node, message: Message) -> Message:
+        if "refused" not in node.state:
+            return self.earlier.message(stamp_of(node), message)
+        if isinstance(message, AssistantMessage):
+            calls = tuple(replace(call, arguments="{}") for call in message.tool_calls)
+            return AssistantMessage(_LEFT_OUT, tool_calls=calls)
+        return replace(message, text=_LEFT_OUT, images=())
+
     def _positions(self, turns: Sequence[Node], origin: Origin) -> dict[Node, int]:
         """From the top, each with the number of its cell. One with no cell here stays under the last."""
         if origin.outline is None:
@@ -236,9 +252,7 @@ class Conversation:
 
     def _load(self) -> None:
         tree, earlier = self.session.tree, self.earlier
-        self.messages = [
-            earlier.message(stamp_of(node), each) for node in tree.branch for each in node.messages
-        ]
+        self.messages = [self._sent(node, each) for node in tree.branch for each in node.messages]
         self._measure = self._state(Measure, "measure")
         compaction = self._state(Compaction, "compaction")
         start, pinned = compaction.start, compaction.pinned

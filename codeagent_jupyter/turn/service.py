@@ -20,6 +20,7 @@ from .prompt import admit_prompt, with_kernel_context
 from .requests import output_gate, request_reply
 
 _STILL_WITHHELD = "The Shield withholds earlier turns from the model until the protected data is loaded."
+_DECLINED = "The model or its provider declined to answer."
 _STUCK = (
     f"Stopped: the model made the same failing call {MOST_REPEATS} times. Give it a hint, or ask another way."
 )
@@ -39,6 +40,9 @@ async def run_turn(turn: TurnContext, prompt: str) -> None:
         node = conversation.begin(message, place, turn.origin)
         _announce(turn, node, set_aside=len(place.redone[1:]))
         await run_rounds(turn)
+        if turn.reporter.stop_reason == "refused":
+            conversation.leave_out(node)
+            turn.reporter.emit(Notice("This turn will not be sent again, so you can ask another way."))
     except BaseException as error:
         turn.reporter.fail(error)
         if node:
@@ -135,7 +139,7 @@ def _settle(turn: TurnContext, reply: Reply) -> None:
     if reply.finish == "length":
         turn.reporter.conclude("output_limit", "The reply was cut off at the output limit. Ask to continue.")
     elif reply.finish == "refused":
-        turn.reporter.conclude("refused", "The model or its provider declined to answer.")
+        turn.reporter.conclude("refused", f"{_DECLINED} {reply.refusal}".rstrip())
     elif not reply.message.text.strip():
         turn.reporter.emit(Notice("The model ended the turn without an answer.", "warning"))
 

@@ -168,15 +168,30 @@ def test_stop_ends_a_countdown(server, project):
     assert len(server.requests) == 1
 
 
-def test_a_stalled_stream_times_out_despite_keep_alives(client, remote):
-    class Pause(threading.Event):
-        def wait(self, _):
-            super().wait(0.05)
+class Pause(threading.Event):
+    def wait(self, _):
+        super().wait(0.05)
 
-    reply = says("Hi", *[Pause(), b": alive\n\n"] * 1000)
-    remote.script(reply, reply)
+
+def test_a_silent_stream_times_out(client, remote):
+    never = threading.Event()
+    remote.script(*[says("Hi", never)] * 2)
     with pytest.raises(ProviderError, match=r"sent nothing for 0.3 s \(from the test\)"):
         client(stall_seconds=0.3).ask()
+    never.set()
+
+
+def test_a_model_that_thinks_unseen_is_waited_for(client, remote):
+    start, ping, *rest = anthropic_reply(text_block("Hi"))
+    remote.script([start, *[Pause(), ping] * 24, *rest])
+    assert client("anthropic:scripted", stall_seconds=0.8).ask().message.text == "Hi"
+
+
+def test_keep_alives_are_not_waited_out_for_ever(client, remote, monkeypatch):
+    monkeypatch.setattr("codeagent_jupyter.providers.transport._KEEP_ALIVE_STALLS", 0.01)
+    remote.script(*[says("Hi", *[Pause(), b": alive\n\n"] * 1000)] * 2)
+    with pytest.raises(ProviderError, match=r"only keep-alives for 0.3 s"):
+        client(stall_seconds=30).ask()
 
 
 def test_a_server_that_keeps_the_stream_open_after_its_end_is_not_waited_for(client, remote):

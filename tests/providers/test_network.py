@@ -5,10 +5,16 @@ import select
 import socket
 import ssl
 import threading
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx2
 import pytest
 import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from codeagent_jupyter.core.errors import ProviderError, SettingsError
 from tests.support.model_server import ModelServer, says
@@ -95,6 +101,42 @@ def test_a_proxy_that_refuses_is_named_without_its_password(home, secure, proxy)
     with pytest.raises(ProviderError, match=r"refused by the proxy: 407.*HTTPS_PROXY") as raised:
         Client(home, secure, "vllm:m", base_url="https://model.test/v1").ask()
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_ca_that_is_set_but_wrong_is_not_advised_again(home, secure, monkeypatch):
+    trustme.CA().cert_pem.write_to_path(secure.ca)
+    monkeypatch.setenv("SSL_CERT_FILE", secure.ca)
+    with pytest.raises(ProviderError, match="No CA in SSL_CERT_FILE vouches"):
+        Client(home, secure).ask()
+
+
+def test_an_older_company_ca_is_trusted_under_the_defaults_of_python_3_13(home, secure, monkeypatch):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=Old CA")
+    dates = datetime(2015, 1, 1), datetime(2115, 1, 1)
+    root = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, *dates)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=False)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    authority = trustme.CA.from_pem(root.public_bytes(Encoding.PEM), private)
+    authority.cert_pem.write_to_path(secure.ca)
+    served, usual = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.create_default_context
+    authority.issue_cert("127.0.0.1").configure_cert(served)
+
+    def strict(*args, **kwargs):
+        context = usual(*args, **kwargs)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    monkeypatch.setenv("SSL_CERT_FILE", secure.ca)
+    with ModelServer(served) as server:
+        with pytest.raises(httpx2.ConnectError, match="not marked critical"):
+            httpx2.get(server.url)
+        server.script(says("Hi"))
+        assert Client(home, server).ask().message.text == "Hi"
 
 
 def test_a_missing_ca_file_is_named(home, secure, monkeypatch):

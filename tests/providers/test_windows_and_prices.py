@@ -123,7 +123,7 @@ def test_cached_tokens_are_priced_as_such(model, reply, written, client, remote)
     expected = calc_price(counts, name, provider_id=provider)
     assert (usage.input_tokens, usage.output_tokens, usage.cached_tokens) == (1000, 100, 400)
     assert usage.cost == float(expected.total_price) > 0
-    assert talk.model.info.priced and talk.model.info.window == expected.model.context_window
+    assert talk.model.info.priced
 
 
 def test_the_arithmetic_of_a_cached_prompt(client, remote):

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from ...core.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from ..failures import Failure, refusal
 from .draft import Counts, Draft, DraftCall, Finish, count
-from .outgoing import CACHED, Json, Outgoing, arguments_object, call_name, is_sent
+from .outgoing import CACHED, Json, Outgoing, call_name, is_sent
 
 # The version that this module writes and reads, whichever one the installed SDK prefers.
 API_VERSION = "2026-10-21"
 # This format has no "as long as the model likes".
 DEFAULT_CAP = 32_000
 
-_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192}
+_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_000, "xhigh": 24_000, "max": 28_000}
 _FINISHES: dict[str, Finish] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
@@ -30,7 +30,7 @@ def head(out: Outgoing) -> Json:
     system = [{"type": "text", "text": out.request.system, **out.optional({"cache_control": CACHED})}]
     options = {
         "cache_control": CACHED,
-        **_thinking(out, cap),
+        **_thinking(out),
         "tools": out.tools("input_schema") or None,
         "system": system if out.request.system else None,
     }
@@ -38,7 +38,7 @@ def head(out: Outgoing) -> Json:
     return {**fixed, **out.optional(options)}
 
 
-def _thinking(out: Outgoing, cap: int) -> Json:
+def _thinking(out: Outgoing) -> Json:
     if not out.effort or out.quirks.unsigned_round:
         return {}
     if out.effort == "none":
@@ -48,8 +48,15 @@ def _thinking(out: Outgoing, cap: int) -> Json:
             "thinking": {"type": "adaptive", "display": "summarized"},
             "output_config": {"effort": out.effort},
         }
-    budget = min(_BUDGETS.get(out.effort, 16_000), cap // 2)
-    return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= 1024 else {}
+    budget = thinking_budget(out)
+    return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget else {}
+
+
+def thinking_budget(out: Outgoing) -> int:
+    """The tokens that stand for an effort. They come out of the cap, so the answer is left a share of it."""
+    wanted, cap = _BUDGETS.get(out.effort, _BUDGETS["high"]), out.cap or DEFAULT_CAP
+    budget = min(wanted, max(cap // 2, cap * wanted // DEFAULT_CAP))
+    return budget if budget >= 1024 else 0
 
 
 def items(out: Outgoing, messages: Sequence[Message]) -> list[Json]:
@@ -90,7 +97,7 @@ def _assistant(out: Outgoing, message: AssistantMessage) -> list[Json]:
         if part is None:
             blocks.append(slot["reasoning"])
         elif isinstance(part, ToolCall):
-            call = {"id": out.call_id(part.id), "name": call_name(part), "input": arguments_object(part)}
+            call = {"id": out.call_id(part.id), "name": call_name(part), "input": out.arguments(part)}
             blocks.append({"type": "tool_use", **call})
         else:
             blocks.append({"type": "text", "text": part})
@@ -98,6 +105,11 @@ def _assistant(out: Outgoing, message: AssistantMessage) -> list[Json]:
     while blocks and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
         blocks.pop()
     return blocks
+
+
+def _refusal(details: Json | None) -> str:
+    explanation, category = ((details or {}).get(name) for name in ("explanation", "category"))
+    return f"{explanation or ''}{f' (Category: {category}.)' if category else ''}".strip()
 
 
 class MessagesReader:
@@ -122,6 +134,7 @@ class MessagesReader:
                 self._count(event["message"].get("usage"))
             case "message_delta":
                 self._reason = event["delta"].get("stop_reason") or self._reason
+                self._draft.refusal = _refusal(event["delta"].get("stop_details")) or self._draft.refusal
                 self._count(event.get("usage"))
             case "message_stop":
                 self._stopped = True

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from ...core.events import Status
 from ..failures import Failure, refusal
 from .draft import Counts, Draft, DraftCall, Finish, count, reported_cost
 from .outgoing import Json
-from .text_calls import TextCalls
+from .tags import TextCalls, ThinkTags
 
 _FINISHES: dict[str, Finish] = {
     "length": "length",
@@ -20,6 +21,7 @@ _FINISHES: dict[str, Finish] = {
     "refusal": "refused",
     "sensitive": "refused",
 }
+_BAD_CALL = "malformed_function_call|unexpected_tool_call"
 _FAILED = ("error", "network_error", "abort", "insufficient_system_resource")
 
 
@@ -27,7 +29,7 @@ class ChatReader:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._tagged = TextCalls(draft)
-        self._say = self._tagged.say if draft.text_calls else draft.say
+        self._text = ThinkTags(draft, self._tagged.say if draft.text_calls and draft.tools else draft.say)
         self._reason = ""
         self._refused = False
         self._by_index: dict[int, DraftCall] = {}
@@ -47,30 +49,35 @@ class ChatReader:
                 self._take(delta)
             if choice.get("error"):
                 raise refusal(choice["error"])
-            self._reason = choice.get("finish_reason") or self._reason
+            if reason := choice.get("finish_reason"):
+                self._reason = reason
+                # OpenRouter calls it `error` or `stop`, and gives Gemini's own word beside that.
+                if re.search(_BAD_CALL, f"{reason} {choice.get('native_finish_reason')}".lower()):
+                    raise Failure("bad_call", "The call was malformed.")
         return False
 
     def finish(self, done: bool) -> Finish:
         draft, reason = self._draft, self._reason.lower()
-        if "malformed_function_call" in reason:
-            raise Failure("bad_call", "The call was malformed.")
         if reason in _FAILED or not (reason or done):
             raise Failure("broken")
         finish = "refused" if self._refused else _FINISHES.get(reason.partition(":")[0], "stop")
+        self._text.settle()
         self._tagged.settle()
+        if draft.text_calls:
+            self._text.find_unopened()
         # A gateway may send [DONE] after its upstream died, so with no reason the reply has to look whole.
         cut = any(not call.whole and (call.arguments.strip() or not draft.counts) for call in draft.calls)
         if not reason and (cut or not (draft.text or draft.calls)):
             raise Failure("broken")
         if self._details:
-            draft.opaque["reasoning_details"] = self._details
+            draft.opaque |= {"reasoning_details": self._details, "call_ids": [c.id for c in draft.calls]}
         if self._extra:
             draft.opaque["extra_content"] = [self._extra.get(id(call)) for call in draft.calls]
         return finish
 
     def _take(self, delta: Json) -> None:
         if len(delta) == 1 and type(content := delta.get("content")) is str:
-            self._say(content)  # Nearly every chunk is this.
+            self._text.say(content)  # Nearly every chunk is this.
             return
         draft = self._draft
         details = delta.get("reasoning_details")
@@ -78,6 +85,7 @@ class ChatReader:
             draft.opaque["reasoning_content"] = True
             draft.think(thought)
         elif thought := delta.get("reasoning"):
+            draft.opaque["reasoning"] = True
             draft.think(thought)
         for detail in details or ():
             self._keep(detail)
@@ -87,23 +95,26 @@ class ChatReader:
             if isinstance(content, list):
                 self._take_parts(content)
             else:
-                self._say(content)
+                self._text.say(content)
         if refused := delta.get("refusal"):
             self._refused = True
-            self._say(refused)
+            self._text.say(refused)
         for fragment in delta.get("tool_calls") or ():
             self._take_call(fragment)
 
     def _take_parts(self, parts: list[Json]) -> None:
         for part in parts:
             if part.get("type") == "text":
-                self._say(part["text"])
+                self._text.say(part["text"])
             elif isinstance(thinking := part.get("thinking"), str):
                 self._draft.think(thinking)
             else:
                 # Mistral nests the text under `thinking`, and Databricks under `summary`.
                 for inner in thinking or part.get("summary") or ():
                     self._draft.think(inner.get("text") or "")
+                if isinstance(thinking, list):
+                    kept = self._draft.opaque.setdefault("thinking_parts", {})
+                    kept |= {"signature": part["signature"]} if part.get("signature") else {}
 
     def _keep(self, detail: Json) -> None:
         """Join the fragments of one reasoning block, whose signature comes last and covers all of it."""

@@ -45,12 +45,14 @@ class Draft:
         self.bursts = Bursts(emit)
         self.emit = self.bursts.emit
         self.tools = tools
-        self.text_calls = text_calls and bool(tools)
+        # The server may leave calls and reasoning in the text.
+        self.text_calls = text_calls
         self.text: list[str] = []
         self.reasoning: list[str] = []
         self.calls: list[DraftCall] = []
         self.opaque: Json = {}
         self.counts: Counts | None = None
+        self.refusal = ""
 
     @property
     def shown(self) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from ...core.messages import AssistantMessage, Image, Message, ToolCall, ToolMessage, UserMessage
 from ...core.model import Request, ToolSchema
 from ..table import Quirks
-from .schemas import plain, portable
+from .schemas import aliases, plain, portable
 
 Json: TypeAlias = dict[str, Any]
 
@@ -68,6 +68,29 @@ class Outgoing:
             return original
         return hashlib.sha256(original.encode(errors="replace")).hexdigest()[:9]
 
+    def arguments(self, call: ToolCall) -> Json:
+        """Servers parse the history's arguments, so one malformed call would fail every later request."""
+        if (parsed := parse_object(call.arguments)) is None:
+            return {"malformed_arguments": call.arguments}
+        names = self._aliases(call.name)
+        return {names.get(name, name): value for name, value in parsed.items()}
+
+    def arguments_text(self, call: ToolCall) -> str:
+        as_written = not self._aliases(call.name) and parse_object(call.arguments) is not None
+        return call.arguments if as_written else json.dumps(self.arguments(call), ensure_ascii=False)
+
+    def received(self, tool: str, arguments: str) -> str:
+        """A new call's arguments, under the names that the tool has for them."""
+        if arguments.strip() in ("", "null"):
+            return "{}"
+        names = {alias: name for name, alias in self._aliases(tool).items()}
+        if names and (parsed := parse_object(arguments)):
+            return json.dumps({names.get(k, k): value for k, value in parsed.items()}, ensure_ascii=False)
+        return arguments
+
+    def _aliases(self, tool: str) -> Mapping[str, str]:
+        return next((aliases(each.parameters) for each in self.request.tools if each.name == tool), {})
+
     def content(self, message: UserMessage | ToolMessage) -> tuple[str, list[Image]]:
         """Text that is never blank, which servers refuse, and the images that this model can take."""
         text, images = message.text, []
@@ -122,19 +145,9 @@ def parse_object(text: str) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
-def call_name(call: ToolCall) -> str:
+def call_name(call: ToolCall | ToolMessage) -> str:
     """Servers check the history's names, so one that a model made up would fail every later request."""
     return re.sub("[^A-Za-z0-9_-]", "_", call.name)[:64]
-
-
-def arguments_object(call: ToolCall) -> Json:
-    """Servers parse the history's arguments, so one malformed call would fail every later request."""
-    parsed = parse_object(call.arguments)
-    return {"malformed_arguments": call.arguments} if parsed is None else parsed
-
-
-def arguments_text(call: ToolCall) -> str:
-    return json.dumps(arguments_object(call)) if parse_object(call.arguments) is None else call.arguments
 
 
 def data_url(image: Image) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...core.messages import AssistantMessage, Message, ToolCall, ToolMessage
 from ..failures import Failure, refusal
 from .draft import Counts, Draft, DraftCall, Finish, count, reported_cost
-from .outgoing import Json, Outgoing, arguments_text, call_name, data_url
+from .outgoing import Json, Outgoing, call_name, data_url
 
 _REASONING_FIELDS = ("type", "id", "summary", "content", "encrypted_content")
 
@@ -55,7 +55,7 @@ def _assistant(out: Outgoing, message: AssistantMessage) -> list[Json]:
             call = {
                 "call_id": out.call_id(part.id),
                 "name": call_name(part),
-                "arguments": arguments_text(part),
+                "arguments": out.arguments_text(part),
             }
             sent.append({"type": "function_call", **identity, **call})
         elif paired:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,18 +13,40 @@ _BY_NAME = ("properties", "$defs", "definitions")
 _PLAIN_WORDS = ("description", "default", "minimum", "maximum", "minItems", "maxItems", "pattern")
 # References are written out, which multiplies where types refer to each other.
 _DEEPEST_REFERENCE = 4
+_ARGUMENT_NAME = re.compile("[A-Za-z0-9_.-]{1,64}")
 _ANYTHING = {"anyOf": [{"type": name} for name in ("string", "number", "boolean", "object")]}
 
 
 def portable(schema: Mapping[str, Any]) -> dict[str, Any]:
     """OpenAI and Anthropic want one object at the top, and OpenAI wants `items` in every array."""
+    schema, names, properties = _followed(schema, schema), aliases(schema), {}
+    for name, part in _arguments(schema).items():
+        if name in names and isinstance(part, dict):
+            part = part | {"description": f"`{name}`. {part.get('description', '')}".rstrip()}
+        properties[names.get(name, name)] = part
+    rest = {word: value for word, value in schema.items() if word not in (*_CHOICES, "enum", "not")}
+    if names and "required" in rest:
+        rest["required"] = [names.get(name, name) for name in rest["required"]]
+    mended: dict[str, Any] = _with_items(rest | {"type": "object", "properties": properties})
+    return mended
+
+
+def aliases(schema: Mapping[str, Any]) -> dict[str, str]:
+    """Stand-ins for names such as `$filter`, which fail Claude's whole request, through any gateway."""
+    refused = (name for name in _arguments(schema) if not _ARGUMENT_NAME.fullmatch(name))
+    return {
+        name: f"{re.sub('[^A-Za-z0-9]+', '_', name).strip('_')[:55] or 'argument'}_"
+        + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
+        for name in refused
+    }
+
+
+def _arguments(schema: Mapping[str, Any]) -> dict[str, Any]:
     schema = _followed(schema, schema)
     properties: dict[str, Any] = {}
     for part in (*(_followed(part, schema) for word in _CHOICES for part in schema.get(word, ())), schema):
         properties |= part.get("properties") or {}
-    rest = {word: value for word, value in schema.items() if word not in (*_CHOICES, "enum", "not")}
-    mended: dict[str, Any] = _with_items(rest | {"type": "object", "properties": properties})
-    return mended
+    return properties
 
 
 def plain(schema: Mapping[str, Any]) -> dict[str, Any]:
