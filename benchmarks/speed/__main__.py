@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from .bench import Bench
 from .peers import CACHE, PEERS
 from .report import Figure, conditions, table
-from .rows import chunks, loading, resuming, rounds, set_up
+from .rows import chunks, loading, reading, resuming, rounds, set_up
 from .server import serving
 
 ROWS: Mapping[str, Callable[[Bench], Iterator[Figure]]] = {
@@ -17,6 +17,7 @@ ROWS: Mapping[str, Callable[[Bench], Iterator[Figure]]] = {
     "growth": rounds.ten_times_as_many,
     "load": loading.measure,
     "set-up": set_up.measure,
+    "reading": reading.measure,
     "resume": resuming.measure,
 }
 _WITH_PEERS = {"chunks", "paced", "rounds"}

@@ -2,7 +2,8 @@
 
 A base URL names the script: `/chunks/N/v1` streams N chunks at once and `/paced/N/v1` with pauses,
 `/rounds/N/v1` asks for N tool calls one after another, and `/clock/0/v1` answers with the time at which the
-request arrived. Under `/held`, a reply waits for a GET of `/release`, so that a widget can be listening.
+request arrived. `/python/0/v1` runs a line of Python, and answers with its output.
+Under `/held`, a reply waits for a GET of `/release`, so that a widget can be listening.
 """
 
 import json
@@ -53,6 +54,17 @@ def _deltas(script: str, count: int, request: Json) -> list[Json]:
         return [{"content": str(time.time())}]
     if script in ("chunks", "paced"):
         return [{"content": piece} for piece in pieces(count)]
+    if script == "python":
+        if (last := request["messages"][-1])["role"] == "tool":
+            return [{"content": last["content"]}]
+        function = {"name": "RunPython", "arguments": json.dumps({"code": "print(len(data), sum(data[:9]))"})}
+        call = {
+            "index": 0,
+            "id": f"call_{len(request['messages'])}",
+            "type": "function",
+            "function": function,
+        }
+        return [{"tool_calls": [call]}]
     if not request.get("tools"):
         return [{"content": "The user wants the whole ledger read. The pages so far are in order."}]
     results = [message for message in request["messages"] if message["role"] == "tool"]
@@ -99,13 +111,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        route = re.fullmatch(r"(?:/held)?/(chunks|paced|rounds|clock)/(\d+)/v1/chat/completions", self.path)
+        route = re.fullmatch(
+            r"(?:/held)?/(chunks|paced|rounds|clock|python)/(\d+)/v1/chat/completions", self.path
+        )
         if route is None:
             self.send_error(404)
             return
         deltas = _deltas(route[1], int(route[2]), json.loads(body))
         events = [f"data: {data}\n\n" for data in _events(deltas, len(body) // _CHARACTERS_PER_TOKEN)]
-        if self.path.startswith("/held/"):
+        if self.path.startswith("/held/") and "tool_calls" not in deltas[0]:
             _released.acquire()
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")

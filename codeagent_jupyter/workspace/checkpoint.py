@@ -13,6 +13,7 @@ from . import source
 from .files import FileBackups
 from .inspection import attributes
 from .kinds import is_users
+from .purity import only_reads
 from .restoring import MISSING, Change, Changes
 from .snapshot import TOO_LARGE, DataBlock, Snapshot, SnapshotBudget, ValueReader, take
 from .variables import ABSENT, ChangeSet, Effect, Undone, user_variables
@@ -27,14 +28,14 @@ OTHER_BYTES = 64_000_000
 # A larger frame is shared with its library's own copy-on-write, unless the code seems to go around that.
 COPIED_FRAME_BYTES = 64_000_000
 
-_OTHER, _NAMED, _ASSIGNED = range(3)
+_UNREAD, _OTHER, _NAMED, _ASSIGNED = range(-1, 3)
 
 
 @dataclass
 class _Variable:
     value: Any
     snapshot: Snapshot | None = None
-    attention: int = -1
+    attention: int = _UNREAD
 
 
 class Checkpoint:
@@ -50,7 +51,8 @@ class Checkpoint:
         """Call on the thread that will run it. None is for a tool whose code is unknown."""
         self._saver = self._saver or _Saver(self._namespace)
         self._saver.save(code)
-        self.files.before_code(source.paths_in_python(code or "", self._namespace))
+        if self._saver.may_have_changed:
+            self.files.before_code(source.paths_in_python(code or "", self._namespace))
 
     def before_command(self, command: str) -> None:
         self.files.before_code(source.paths_in_command(command), in_python=False)
@@ -115,18 +117,24 @@ class _Saver:
         self._may_copy = {False: OTHER_BYTES, True: NAMED_BYTES}
         # What was first read after some of the code had run, which may have changed it.
         self._late: set[DataBlock | Snapshot] = set()
-        self._has_run = False
+        self._named: set[str] = set()
+        self.may_have_changed = False
+        """Whether any of the code so far was not proved only to read."""
 
     def save(self, code: str | None) -> None:
         for name, statement in source.changing_statements(code or ""):
             self._statements.setdefault(name, {})[statement] = None
-        named, bypasses = source.named(code, self._namespace), source.may_bypass_pandas(code or "")
+        # Earlier code may have left a view of what it named, under another name.
+        self._named |= source.named(code, self._namespace)
+        named, bypasses = self._named, source.may_bypass_pandas(code or "")
+        reads = not self.may_have_changed and code is not None and only_reads(code, self._namespace)
+        wanted = source.bound(code or "") & self._variables.keys() if reads else self._variables
 
         def attention(name: str) -> int:
             return _ASSIGNED if name in self._statements else _NAMED if name in named else _OTHER
 
         # Among equals the newest first, because those are the ones that the user is working on.
-        for name in sorted(self._variables, key=attention)[::-1]:
+        for name in sorted(filter(wanted.__contains__, self._variables), key=attention)[::-1]:
             variable, level = self._variables[name], attention(name)
             if level > variable.attention or (bypasses and level):
                 variable.attention = max(level, variable.attention)
@@ -134,7 +142,7 @@ class _Saver:
                 for block in variable.snapshot.blocks if variable.snapshot else ():
                     with suppress(Exception):  # It is then listed, if it changes.
                         self._copy(block, named=level > _OTHER, bypasses=bypasses)
-        self._has_run = True
+        self.may_have_changed = not reads
 
     def compare(self) -> tuple[Changes, tuple[str, ...], dict[str, Effect]]:
         """The changes, the variables that may hide one, and the effects."""
@@ -149,6 +157,8 @@ class _Saver:
         compared: dict[tuple[int, int], Change] = {}
         for name in {**self._variables, **now}:
             variable, value = self._variables.get(name) or _Variable(MISSING), now.get(name, MISSING)
+            if variable.attention == _UNREAD and value is variable.value:
+                continue
             if (key := (id(variable.value), id(value))) not in compared:
                 compared[key] = Change(
                     variable.value, variable.snapshot, self._doubt(variable), value, reader, budget
@@ -179,14 +189,14 @@ class _Saver:
                 with suppress(Exception):
                     self._reader.read(block, budget)
                 # What its cells hold has not been looked into.
-                if self._has_run or block.inner:
+                if self.may_have_changed or block.inner:
                     self._late.add(block)
         else:
             items = budget.items
             variable.snapshot = take([variable.value], self._reader, budget)
             if variable.snapshot:
                 self._snapshots[id(variable.value)] = variable.snapshot
-                self._late.update([variable.snapshot] if self._has_run else [])
+                self._late.update([variable.snapshot] if self.may_have_changed else [])
             else:  # One large value must not use up the room of all the small ones.
                 budget.items = (items + max(0, budget.items)) // 2
         if level != _ASSIGNED:
@@ -201,7 +211,11 @@ class _Saver:
         wanted = fits and (shared is None or size <= COPIED_FRAME_BYTES or (named and bypasses))
         copy = None
         # A copy is of use only where it can be checked, and only of what is still as it was.
-        if wanted and block.digest and (not self._has_run or self._reader.matches(block, block.value)):
+        if (
+            wanted
+            and block.digest
+            and (not self.may_have_changed or self._reader.matches(block, block.value))
+        ):
             copy = block.kind.copy(block.value)
         if copy is None:
             block.saved, block.shared = shared, shared is not None

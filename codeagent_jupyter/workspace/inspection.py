@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
-from types import ModuleType
+from types import GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any, TypeAlias
 
 from ..core.text import counted, encodable
@@ -60,12 +60,16 @@ def library(value: object) -> str:
 
 
 def attributes(value: object) -> dict[str, Any]:
-    """An object's own `__dict__`, or an empty one."""
-    try:
-        found = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return {}
-    return found if type(found) is dict else {}
+    """An object's own `__dict__`, or an empty one. A property of that name is passed over."""
+    for cls in ancestors(type(value)):
+        reader = members(cls).get("__dict__")
+        if type(reader) is GetSetDescriptorType or type(reader) is MemberDescriptorType:
+            try:
+                found = reader.__get__(value)
+            except (AttributeError, TypeError):
+                continue
+            return found if type(found) is dict else {}
+    return {}
 
 
 def is_a(value: object, module: str, *names: str) -> bool:

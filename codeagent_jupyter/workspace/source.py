@@ -42,7 +42,7 @@ def named(code: str | None, namespace: Mapping[str, Any]) -> set[str]:
 
 def changing_statements(code: str) -> Iterator[tuple[str, str]]:
     """Each name that a statement assigns, deletes or seems to change in place, with that statement."""
-    waiting: list[ast.AST] = [_parse(re.sub(r"(?m)^([ \t]*)(%+[a-zA-Z]|!(?!=)).*", r"\1pass", code))]
+    waiting: list[ast.AST] = [parsed(re.sub(r"(?m)^([ \t]*)(%+[a-zA-Z]|!(?!=)).*", r"\1pass", code))]
     for node in waiting:
         for target in _targets(node):
             while isinstance(target, ast.Attribute | ast.Subscript | ast.Starred):
@@ -61,14 +61,14 @@ def replaces(statement: str, name: str) -> bool:
     return not any(
         isinstance(node, ast.AugAssign)
         or (isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load))
-        for node in ast.walk(_parse(statement))
+        for node in ast.walk(parsed(statement))
     )
 
 
 def bound(code: str) -> set[str]:
     """The variables that the code assigns or imports."""
     names = set[str]()
-    waiting: list[ast.AST] = [_parse(code)]
+    waiting: list[ast.AST] = [parsed(code)]
     while waiting:
         match node := waiting.pop():
             case ast.Name(ctx=ast.Store()):
@@ -105,7 +105,7 @@ def paths_in_command(text: str) -> list[str]:
     return [each for each in found if len(each) < _MOST_PATH_CHARACTERS][:_MOST_PATHS]
 
 
-def _parse(code: str) -> ast.Module:
+def parsed(code: str) -> ast.Module:
     """Empty if it is not Python, which then does not run."""
     try:
         with warnings.catch_warnings(action="ignore"):

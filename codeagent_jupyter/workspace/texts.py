@@ -9,8 +9,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import compress, islice
 from operator import not_
-from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
+
+from .inspection import ancestors, attributes, members
 
 # How far a look goes: variables at each end, levels, a dict's entries, a list's items, and values in all.
 _ENDS, _DEPTH, _ENTRIES, _ITEMS, _VALUES = 500, 5, 200, 10, 5_000
@@ -18,8 +20,6 @@ _LONGEST = 20_000
 # Of a frame: its first columns, and the rows at each end, which are all that printing it shows.
 _COLUMNS, _ROWS = 1_000, 30
 
-# Read through `type` itself, because a metaclass can turn either into a property.
-_ANCESTORS, _MEMBERS = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
 # By id, since hashing a class calls its metaclass.
 _NO_TEXT = frozenset(map(id, (int, float, bool, complex, type(None), FunctionType, set, range)))
 _NO_SETTINGS = frozenset({"numpy", "pandas", "polars", "matplotlib", "torch", "IPython", "codeagent_jupyter"})
@@ -133,7 +133,7 @@ def _contents(name: str, value: Any) -> Iterable[tuple[Any, Any]]:
     if issubclass(cls, tuple):
         return _fields(name, value)
     if issubclass(cls, type):
-        return islice(_MEMBERS(value).items(), _ENTRIES) if _package(value) == "__main__" else ()
+        return islice(members(value).items(), _ENTRIES) if _package(value) == "__main__" else ()
     if cls is ModuleType:
         return _constants(vars(value))
     return () if _package(cls) in _NO_SETTINGS else _attributes(value)
@@ -197,8 +197,8 @@ def _texts(frame: Any, library: str, position: int) -> list[str]:
 
 def _fields(name: str, value: Any) -> Iterable[tuple[Any, Any]]:
     items = list(islice(tuple.__iter__(value), _ITEMS))
-    for members in map(_MEMBERS, _ANCESTORS(type(value))):
-        if type(fields := members.get("_fields")) is tuple:
+    for own in map(members, ancestors(type(value))):
+        if type(fields := own.get("_fields")) is tuple:
             return zip(fields, items, strict=False)
     if len(items) == 2 and name.lower().endswith(("auth", "credentials", "creds")):
         return zip(("user", "password"), items, strict=True)
@@ -212,23 +212,19 @@ def _constants(module: dict[str, Any]) -> Iterable[tuple[Any, Any]]:
         return ()
     if "-packages" in file or name.partition(".")[0] in sys.stdlib_module_names:
         return ()
-    members = islice(module.items(), _ENTRIES)
-    return ((key, item) for key, item in members if type(item) is not ModuleType and key[:2] != "__")
+    entries = islice(module.items(), _ENTRIES)
+    return ((key, item) for key, item in entries if type(item) is not ModuleType and key[:2] != "__")
 
 
 def _package(cls: type) -> str:
-    module = _MEMBERS(cls).get("__module__")
+    module = members(cls).get("__module__")
     return module.partition(".")[0] if type(module) is str else ""
 
 
 def _attributes(value: object) -> Iterator[tuple[Any, Any]]:
-    for members in map(_MEMBERS, _ANCESTORS(type(value))[:-1]):
-        reader = members.get("__dict__")
-        if type(reader) is GetSetDescriptorType or type(reader) is MemberDescriptorType:
-            with suppress(AttributeError, TypeError):
-                if type(attributes := reader.__get__(value)) is dict:
-                    yield from islice(attributes.items(), _ENTRIES)
-        for name, slot in members.items() if "__slots__" in members else ():
+    yield from islice(attributes(value).items(), _ENTRIES)
+    for own in map(members, ancestors(type(value))[:-1]):
+        for name, slot in own.items() if "__slots__" in own else ():
             if type(slot) is MemberDescriptorType:
                 with suppress(AttributeError, TypeError):
                     yield name, slot.__get__(value)

@@ -61,3 +61,10 @@ def test_magics_do_not_hide_the_statements_beside_them():
 @pytest.mark.parametrize("name", ["df", "pf", "array", "items"])
 def test_data_that_is_loaded_again_is_known_again(name):
     assert digest_of(variables(), name) == digest_of(variables(), name) != digest_of(variables(), "n")
+
+
+def test_a_property_named_dict_is_not_run():
+    class Proxy:
+        __dict__ = property(lambda self: pytest.fail("The user's code ran."))
+
+    assert digest_of({"proxy": Proxy()}, "proxy")

@@ -1,0 +1,113 @@
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from codeagent_jupyter.workspace.purity import only_reads
+from codeagent_jupyter.workspace.snapshot import digest_of
+
+
+class Counting:
+    shown = 0
+
+    def __repr__(self):
+        self.shown += 1
+        return "Counting"
+
+
+def variables():
+    rows, loop = [{"n": n, "tags": ["a"]} for n in range(5)], []
+    loop.append(loop)
+    df = pd.DataFrame({"age": [3.0, 1.0, 2.0], "ward": list("aba"), "pop": [0, 0, 0]})
+    return {"np": np, "pd": pd, "pl": pl} | {
+        "df": df.assign(day=pd.Timestamp("2024-01-01")),
+        "pf": pl.DataFrame({"a": [1, 2]}),
+        "x": np.array([3.5, -1.0, 2.0]),
+        "rows": rows,
+        "loop": loop,
+        "stack": (stack := [1, 2]),
+        "take": stack.pop,
+        "groups": [defaultdict(list)],
+        "cells": pd.DataFrame({"a": [defaultdict(list)]}),
+        "boxed": np.array([Counting()]),
+        "nested": {"a": [Counting()]},
+        "numbers": iter([1, 2]),
+    }
+
+
+def changed_by(code, namespace):
+    before = {name: (value, digest_of(namespace, name)) for name, value in namespace.items()}
+    exec(code, namespace)
+    return {n for n, (value, digest) in before.items() if digest_of({n: value}, n) != digest}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "print(x.sum(), np.abs(x).max(), x[:2])",
+        "import pandas as pd\nm = df[df.age > 1].groupby('ward').age.mean()\nprint(f'{m.max():.1f}')",
+        "print(sum(row['n'] for row in rows if 'a' in row['tags']), len(rows))",
+        "for key, value in rows[0].items():\n    print(key, value)",
+        "pf.select(pl.col('a').mean())",
+        "x = x.mean()",
+    ],
+)
+def test_ordinary_reading_is_proved_and_changes_nothing(code):
+    namespace = variables()
+    assert only_reads(code, namespace)
+    assert changed_by(code, namespace) == set()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "x[0] = 1",
+        "x *= 2",
+        "x.sort()",
+        "np.abs(x, x)",
+        "np.abs(*[x, x])",
+        "np.abs(x, **{'out': x})",
+        "x.round(0, out=x)",
+        "np.median(x, overwrite_input=True)",
+        "df.loc[0, 'age'] = 9",
+        "f = rows.pop\nf()",
+        "len = np.abs\nlen(x, x)",
+        "[len(x, x) for len in [np.abs]]",
+        "df.head(1).groupby(take).size()",
+        "df.head(1).groupby(stack.pop).size()",
+        "groups[0]['new']",
+        "cells.a[0]['new']",
+        "print(boxed)",
+        "print(nested)",
+        "for x[0] in [9]:\n    print(1)",
+        "del rows[0]",
+    ],
+)
+def test_what_changes_a_value_is_never_proved(code):
+    namespace = variables()
+    assert not only_reads(code, namespace)
+    assert changed_by(code, namespace)
+
+
+@pytest.mark.parametrize("code", ["sum(numbers)", "df.to_csv('a.csv')", "!touch a", "import os", "len(loop)"])
+def test_nor_is_what_cannot_be_followed(code):
+    assert not only_reads(code, variables())
+
+
+def test_a_view_from_reading_code_is_undone_through_its_base(session):
+    session.user("x = np.zeros(9); other = [1]")
+    changes = session.turn("view = x[:3]", "view[:] = 1")
+    assert (changes.made, changes.changed) == (("view",), ("x",))
+    assert session.undo().restored == ["x"]
+    assert not session("x.any()")
+
+
+def test_reading_code_is_known_to_have_left_the_rest_and_its_names_go_back(session):
+    session.user("total = [1]; huge = np.broadcast_to(1.0, 10**10)")
+    changes = session.turn("total = len(huge)\nfirst = huge[0]")
+    assert (changes.made, changes.changed, changes.unknown) == (("first",), ("total",), ())
+    undone = session.undo()
+    assert (undone.restored, undone.removed, undone.unknown) == (["total"], ["first"], {})
+    assert session("total") == [1]
