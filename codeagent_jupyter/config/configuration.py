@@ -14,13 +14,23 @@ from ..core.errors import SettingsError
 from ..core.settings import POLICIES, AgentSettings, Layer, Project
 from ..core.shield_policy import tightening_part
 from ..system.files import write_atomically
-from .layers import TRAITS, checked, environment_layers, file_key, read_mcp, read_settings
+from .layers import (
+    TRAITS,
+    checked,
+    environment_layers,
+    file_key,
+    is_absent,
+    policy_paths,
+    read_mcp,
+    read_settings,
+)
 
 
 class Configuration:
     """The settings of one project: files and environment, read afresh each time, then what the user set."""
 
     def __init__(self, project: Project) -> None:
+        policy_paths()  # Noted now, before a cell can change the environment.
         self.project = project
         self._record = TrustRecord(project)
         self._changes: dict[tuple[str, str], Any] = {}
@@ -28,13 +38,15 @@ class Configuration:
 
     def load(self, *extra: Layer) -> AgentSettings:
         """The settings as they stand now. Raises SettingsError, naming the place and the cause."""
+        policies = policy_layers()
         self._raise_refused()
         user, project = self._user_layers(), self._project_layers()
         if project and not self._record.holds(_digest_of(project)):
             own = AgentSettings.from_layers(user)
             project = [_tightened(layer, own) for layer in project]
         changes = [Layer(source, {name: value}) for (name, source), value in self._changes.copy().items()]
-        return AgentSettings.from_layers([*user, *project, *environment_layers(os.environ), *changes, *extra])
+        environment = environment_layers(os.environ)
+        return AgentSettings.from_layers([*user, *project, *environment, *changes, *extra, *policies])
 
     def set(self, name: str, value: object, source: str) -> None:
         """Change a setting until the process ends, replacing what `source` last set it to."""
@@ -94,6 +106,15 @@ class Configuration:
             names = ("settings.json", "settings.local.json")
             layers += [read_settings(root / ".codeagent" / name) for name in names]
         return [Layer(layer.source, layer.values, "project") for layer in layers if layer]
+
+
+def policy_layers() -> list[Layer]:
+    """The administrator's policies, read afresh. Raises SettingsError if one cannot be."""
+    if not (paths := [path for path in policy_paths() if not is_absent(path)]):
+        return []
+    from .policy import read_policy
+
+    return [layer for layer in map(read_policy, paths) if layer]
 
 
 # Until a project is trusted, only what tightens policy applies. A setting not named below waits.

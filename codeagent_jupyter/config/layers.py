@@ -6,10 +6,12 @@ import difflib
 import json
 import math
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from jupyter_core.paths import jupyter_config_path
 from traitlets import Dict, Enum, Float, Int, List, TraitError, TraitType
 
 from ..core.errors import SettingsError
@@ -42,11 +44,11 @@ def checked(name: str, value: object, source: str, *, key: str | None = None) ->
     return getattr(settings, name)
 
 
-def unknown_key(key: str, known: Iterable[str], source: str) -> SettingsError:
+def unknown_key(key: str, known: Iterable[str], source: str, noun: str = "setting") -> SettingsError:
     names = sorted(known)
     close = difflib.get_close_matches(key[:100], names, n=1)
-    advice = f"Did you mean {close[0]!r}?" if close else f"The settings are: {', '.join(names)}."
-    return SettingsError(f"{source}: {key!r:.100} is not a setting. {advice}")
+    advice = f"Did you mean {close[0]!r}?" if close else f"The {noun}s are: {', '.join(names)}."
+    return SettingsError(f"{source}: {key!r:.100} is not a {noun}. {advice}")
 
 
 def _is_coerced(trait: TraitType[Any, Any], value: object) -> bool:
@@ -94,7 +96,7 @@ _NAMES = {file_key(name): name for name in TRAITS if name != "api_key"}
 
 def read_settings(path: Path) -> Layer | None:
     """The layer from a `settings.json`, or None if there is no such file."""
-    document = _read_object(path)
+    document = read_object(path)
     if document is None:
         return None
     source = str(path)
@@ -102,25 +104,28 @@ def read_settings(path: Path) -> Layer | None:
         raise SettingsError(
             f"{source}: keys do not belong in settings files. Remove apiKey and set CODEAGENT_API_KEY."
         )
-    permissions = document.pop("permissions", {})
-    if not isinstance(permissions, dict):
-        raise SettingsError(f'{source}: permissions must be a mapping, such as {{"deny": ["Bash(rm *)"]}}.')
-    for key in document:
-        if inner := _PERMISSIONS.get(_NAMES.get(key, key)) or (key == "defaultMode" and key):
-            raise SettingsError(f'{source}: {key!r} goes inside "permissions", as "{inner}".')
     values = {}
-    for key, value in (
-        document | {f"permissions.{key}": value for key, value in permissions.items()}
-    ).items():
+    for key, value in flattened(document, source).items():
         if key not in _NAMES:
             raise unknown_key(key, _NAMES, source)
         values[_NAMES[key]] = checked(_NAMES[key], value, source, key=key)
     return Layer(source, values)
 
 
+def flattened(document: dict[str, Any], source: str) -> dict[str, Any]:
+    """A file's entries, with those inside "permissions" under keys such as `permissions.deny`."""
+    permissions = document.pop("permissions", {})
+    if not isinstance(permissions, dict):
+        raise SettingsError(f'{source}: permissions must be a mapping, such as {{"deny": ["Bash(rm *)"]}}.')
+    for key in document:
+        if inner := _PERMISSIONS.get(_NAMES.get(key, key)) or (key == "defaultMode" and key):
+            raise SettingsError(f'{source}: {key!r} goes inside "permissions", as "{inner}".')
+    return document | {f"permissions.{key}": value for key, value in permissions.items()}
+
+
 def read_mcp(path: Path) -> Layer | None:
     """The layer from a `.mcp.json`, or None if there is no such file."""
-    document = _read_object(path)
+    document = read_object(path)
     if document is None:
         return None
     servers = checked("mcp_servers", document.pop("mcpServers", {}), str(path), key="mcpServers")
@@ -129,7 +134,7 @@ def read_mcp(path: Path) -> Layer | None:
     return Layer(str(path), {"mcp_servers": servers})
 
 
-def _read_object(path: Path) -> dict[str, Any] | None:
+def read_object(path: Path) -> dict[str, Any] | None:
     data = _read_bytes(path)
     if data is None:
         return None
@@ -155,13 +160,9 @@ def _read_object(path: Path) -> dict[str, Any] | None:
 
 
 def _read_bytes(path: Path) -> bytes | None:
-    try:
-        os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
+    if is_absent(path):
         return None
-    except OSError as error:
-        raise SettingsError(f"{path} cannot be read: {error.strerror}.") from None
-    if not os.path.isfile(path):
+    if os.path.lexists(path) and not os.path.isfile(path):
         raise SettingsError(f"{path} is not an ordinary file, or is a broken link. Replace or delete it.")
     try:
         with path.open("rb") as file:
@@ -199,3 +200,40 @@ def environment_layers(environ: Mapping[str, str]) -> list[Layer]:
             value = int(text) if name == "max_context_tokens" and text.isdecimal() else text
             layers.append(Layer(source, {name: checked(name, value, source, key="the value")}, "environment"))
     return layers
+
+
+POLICY_FILE = "codeagent-policy.json"
+
+# Jupyter's own list drops these for JUPYTER_NO_CONFIG, and swaps them for JUPYTER_PLATFORM_DIRS.
+_SYSTEM_FOLDERS = {
+    "win32": (r"C:\ProgramData\jupyter",),
+    "darwin": ("/etc/jupyter", "/usr/local/etc/jupyter", "/Library/Application Support/Jupyter"),
+}.get(sys.platform, ("/etc/jupyter", "/usr/local/etc/jupyter", "/etc/xdg/jupyter"))
+
+_searched: dict[str, None] = {}
+
+
+def policy_paths() -> list[Path]:
+    """Where a policy may be, the administrator's own folders first. A variable can only add to them.
+
+    A folder that has been searched stays so until the process ends, whatever becomes of its variable.
+    """
+    folders = [
+        *_SYSTEM_FOLDERS,
+        os.path.join(sys.prefix, "etc", "jupyter"),
+        *os.environ.get("JUPYTER_CONFIG_PATH", "").split(os.pathsep),
+        os.environ.get("JUPYTER_CONFIG_DIR", ""),
+        *jupyter_config_path(),
+        os.path.expanduser(os.path.join("~", ".jupyter")),
+    ]
+    _searched.update(dict.fromkeys(os.path.abspath(folder) for folder in folders if folder))
+    return [Path(folder, POLICY_FILE) for folder in list(_searched)]
+
+
+def is_absent(path: Path) -> bool:
+    """False also where a closed folder leaves that unknown."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False

@@ -48,6 +48,7 @@ class ModelInfo:
     endpoint: str
     window: int | None = None
     priced: bool = False
+    kind: Literal["remote", "local", "recording"] = "remote"
 
 
 class Model(Protocol):

@@ -19,6 +19,18 @@ TOOL_SETS = ("python", "files", "notebook", "shell", "web", "ask", "skills", "ag
 
 _ADDED = ("allow", "ask", "deny", "expected_tools")
 _MERGED = ("capability_policy", "tool_policy", "mcp_servers")
+_STORAGE = ("full", "presentation", "none")
+# The keys of an MCP server's entry that change neither what is started nor where it is reached.
+_SERVER_DETAILS = (
+    "type",
+    "headers",
+    "description",
+    "disabled",
+    "timeout",
+    "autoApprove",
+    "alwaysAllow",
+    "trust",
+)
 
 
 @dataclass(frozen=True)
@@ -43,11 +55,12 @@ class Layer:
     """The settings from one place, by trait name. `source` names the place as the user knows it.
 
     `place` is what decisions go by: a key from the environment was not set with a project's files in view.
+    A `policy` binds all other layers wherever it stands, and has keys of its own that are no traits.
     """
 
     source: str
     values: Mapping[str, Any] = field(repr=False)
-    place: Literal["user", "project", "environment"] = "user"
+    place: Literal["user", "project", "environment", "policy"] = "user"
 
 
 class AgentSettings(Configurable):
@@ -68,9 +81,7 @@ class AgentSettings(Configurable):
     max_context_tokens = Int(None, min=1, allow_none=True, help="The model's window.").tag(config=True)
     max_output_tokens = Int(None, min=1, allow_none=True, help="The longest reply.").tag(config=True)
     full_summary = Bool(True, help="Summarize even the newest round, if it cannot fit.").tag(config=True)
-    session_storage = Enum(("full", "presentation", "none"), "full", help="What sessions store.").tag(
-        config=True
-    )
+    session_storage = Enum(_STORAGE, "full", help="What sessions store.").tag(config=True)
     stall_seconds = Float(300.0, min=0.01, help="How long a reply may stay silent.").tag(config=True)
     max_rounds = Int(50, min=1, help="The most requests in one turn.").tag(config=True)
     max_cost = Float(None, min=0, allow_none=True, help="The most USD for one turn.").tag(config=True)
@@ -95,16 +106,20 @@ class AgentSettings(Configurable):
     untrusted = Bool(False, help="Marks a layer from a project file that is not trusted yet.")
 
     layers: tuple[Layer, ...] = ()
+    refused_servers: Mapping[str, str] = {}
+    """The MCP servers that were taken out of `mcp_servers`, each with the policy that leaves it out."""
+    _limited_by: Mapping[str, str] = {}
 
     @classmethod
     def from_layers(cls, layers: Sequence[Layer]) -> AgentSettings:
         """Later layers win, but rule lists add up and mappings merge.
 
         `hooks`, `shield` and `allowed_endpoints` hold in every layer that sets them: read those with `each`.
+        Raises SettingsError for a mode that a policy leaves out.
         """
         settings = cls()
         settings.layers = tuple(layers)
-        for layer in layers:
+        for layer in (each for each in layers if each.place != "policy"):
             for name, value in layer.values.items():
                 earlier = getattr(settings, name)
                 try:
@@ -115,7 +130,76 @@ class AgentSettings(Configurable):
                     setattr(settings, name, [*earlier, *value])
                 elif name in _MERGED:
                     setattr(settings, name, {**earlier, **value})
+        for policy in settings.policies:
+            settings._bind(policy)
+        settings._bind_mode()
         return settings
+
+    @property
+    def policies(self) -> list[Layer]:
+        return [layer for layer in self.layers if layer.place == "policy"]
+
+    def pinned(self, name: str) -> list[tuple[Any, str]]:
+        """The value and source from every administrator's policy that sets `name`."""
+        found = ((policy.values.get(name), policy.source) for policy in self.policies)
+        return [(value, source) for value, source in found if value is not None]
+
+    def check_serving(self) -> None:
+        """Raise SettingsError if a policy keeps this kernel closed to outside agents."""
+        for policy in self.policies:
+            if policy.values.get("serve") is False:
+                raise SettingsError(f"Serving an outside agent is turned off by {policy.source}.")
+            if policy.values.get("allowed_endpoints") is not None and not policy.values.get("serve"):
+                raise SettingsError(
+                    f"An outside agent has a model of its own, so serving one is off while {policy.source} "
+                    'limits the endpoints. Your administrator can add `"serve": true` there.'
+                )
+
+    def _bind(self, policy: Layer) -> None:
+        """The gate, the exit and the Shield enforce the keys that are not named here."""
+        for name, value in policy.values.items():
+            match name:
+                case "ask" | "deny" | "expected_tools":
+                    setattr(self, name, [*getattr(self, name), *value])
+                case "tool_sets":
+                    self._limit(name, [group for group in self.tool_sets if group in value], policy)
+                case "max_rounds" | "max_cost" if value is not None:
+                    own = getattr(self, name)
+                    self._limit(name, value if own is None else min(own, value), policy)
+                case "session_storage":
+                    self._limit(name, max(self.session_storage, value, key=_STORAGE.index), policy)
+                case "citations":
+                    self._limit(name, self.citations or value, policy)
+                case "allowed_mcp_servers":
+                    allowed, servers = [*map(_identity, value)], self.mcp_servers
+                    self.mcp_servers = {
+                        key: each for key, each in servers.items() if _identity(each) in allowed
+                    }
+                    refused = (key for key in servers if key not in self.mcp_servers)
+                    self.refused_servers = {**self.refused_servers, **dict.fromkeys(refused, policy.source)}
+
+    def _limit(self, name: str, value: object, policy: Layer) -> None:
+        if value != getattr(self, name):
+            setattr(self, name, value)
+            self._limited_by = {**self._limited_by, name: policy.source}
+
+    @property
+    def allowed_modes(self) -> list[str]:
+        return [mode for mode in MODES if all(mode in modes for modes, _ in self.pinned("allowed_modes"))]
+
+    def _bind_mode(self) -> None:
+        """A mode that was asked for is never swapped for another, which could allow what it did not."""
+        against = [source for modes, source in self.pinned("allowed_modes") if self.mode not in modes]
+        if not against:
+            return
+        allowed = self.allowed_modes
+        if not self.each("mode") and (tighter := [mode for mode in ("plan", "dont_ask") if mode in allowed]):
+            self.mode, self._limited_by = tighter[0], {**self._limited_by, "mode": against[0]}
+            return
+        raise SettingsError(
+            f"The mode `{self.mode}`, from {self.source('mode')}, is left out of allowedModes in "
+            f"{against[0]}. You may use: {', '.join(allowed) or 'none, since the policies share none'}."
+        )
 
     def under(self, layer: Layer) -> AgentSettings:
         """These settings, with one more layer on top."""
@@ -127,5 +211,11 @@ class AgentSettings(Configurable):
 
     def source(self, name: str) -> str:
         """Where the winning value of `name` came from."""
-        found = self.each(name)
-        return found[-1][1] if found else "the default"
+        found = [each.source for each in self.layers if name in each.values and each.place != "policy"]
+        return self._limited_by.get(name) or (found[-1] if found else "the default")
+
+
+def _identity(server: object) -> object:
+    if not isinstance(server, Mapping):
+        return None
+    return {key: value for key, value in server.items() if value and key not in _SERVER_DETAILS}

@@ -40,7 +40,7 @@ class Gate:
         self._hosts = [
             rule.pattern
             for layer in settings.layers
-            if not layer.values.get("untrusted")
+            if not layer.values.get("untrusted") and layer.place != "policy"
             for text in (*layer.values.get("allow", ()), *layer.values.get("ask", ()))
             if (rule := parse_rule(text)).tool == "WebFetch" and rule.pattern
         ]
@@ -70,7 +70,7 @@ class Gate:
         act = self._found(path)
         # The search tool has been judged, so only what depends on the path is left.
         mode = "bypass" if self._settled.mode == "bypass" else "default"
-        policy = replace(self._policy(), mode=mode, by_capability={})
+        policy = replace(self._policy(), mode=mode, by_capability={}, pinned=())
         verdict = decide(policy, Call("", "read", "files", (act,), in_project=self._files.in_project(path)))
         if verdict.decision != "ask":
             return verdict.decision == "allow"
@@ -95,7 +95,7 @@ class Gate:
         return self._policy(), self._files.places()
 
     def names_host(self, host: str) -> bool:
-        """Neither "Always" nor an untrusted project counts: the user must have written the rule."""
+        """Not "Always", a policy or an untrusted project: the user must have written the rule."""
         try:
             return canonical(host) in map(domain, self._hosts)
         except ValueError:

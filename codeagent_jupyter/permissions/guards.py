@@ -41,7 +41,7 @@ _COPY_MARKS = tuple(
     )
 )
 _MOST_MARKS = 4
-_SETTINGS = {".codeagent", ".mcp.json"}
+_SETTINGS = {".codeagent", ".mcp.json", "codeagent-policy.json"}
 # What is written in these runs later, with no question asked.
 _RUN_LATER = {".git", ".gitconfig", ".ipython", ".jupyter", ".bashrc", ".bash_profile", ".zshrc", ".profile"}
 

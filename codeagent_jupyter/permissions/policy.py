@@ -30,6 +30,8 @@ class Policy:
     by_capability: Mapping[str, Stance]
     expected_tools: frozenset[str]
     servers: frozenset[str]
+    pinned: tuple[tuple[str, Stance], ...] = ()
+    """An administrator's policies by capability, which no rule or tool's policy overrides."""
 
     @classmethod
     def of(cls, settings: AgentSettings) -> Policy:
@@ -45,6 +47,11 @@ class Policy:
             _stances(settings, "capability_policy"),
             frozenset(settings.expected_tools),
             frozenset(map(str, settings.mcp_servers)),
+            tuple(
+                (capability, Stance(decision, source))
+                for stances, source in settings.pinned("capability_policy")
+                for capability, decision in stances.items()
+            ),
         )
 
 
@@ -53,9 +60,10 @@ def _rules(settings: AgentSettings, name: str) -> tuple[Rule, ...]:
 
 
 def _stances(settings: AgentSettings, name: str) -> dict[str, Stance]:
-    return {
-        key: Stance(value, _source(settings, name, key)) for key, value in getattr(settings, name).items()
-    }
+    own = (layer for layer in settings.layers if layer.place != "policy")
+    sources = {key: layer.source for layer in own for key in layer.values.get(name, ())}
+    stances = getattr(settings, name).items()
+    return {key: Stance(value, sources.get(key, "the settings")) for key, value in stances}
 
 
 def _source(settings: AgentSettings, name: str, entry: str) -> str:

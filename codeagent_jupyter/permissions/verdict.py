@@ -71,6 +71,8 @@ def refusal(policy: Policy, call: Call) -> Verdict | None:
         return Verdict("deny", f"The tool set `notebook` is not enabled in {policy.tool_sets_source}.")
     if rule := _first_hit(policy.deny, call, Hit.YES):
         return Verdict("deny", f"The deny rule {_cited(rule)} forbids it.")
+    if pinned := _pinned(policy, call, "deny"):
+        return Verdict("deny", f"{pinned} forbids it.")
     decision, stance = _stance(policy, call)
     if decision == "deny":
         return Verdict("deny", f"{stance} forbids it.")
@@ -83,6 +85,8 @@ def _insistence(policy: Policy, call: Call) -> Verdict | None:
     """What a human must decide, even in `bypass`."""
     if rule := _first_hit(policy.ask, call, Hit.YES):
         return Verdict("ask", f"The ask rule {_cited(rule)} applies.")
+    if pinned := _pinned(policy, call, "ask"):
+        return Verdict("ask", f"{pinned} is to ask.")
     for kind, rules in (("deny", policy.deny), ("ask", policy.ask)):
         if rule := _first_hit(rules, call, Hit.MAYBE):
             return Verdict("ask", f"{call.unclear} The {kind} rule {_cited(rule)} may apply.".lstrip())
@@ -147,6 +151,15 @@ def _stands_for(tool: str) -> tuple[str, ...]:
     if tool == "AddCells":
         return ("RunPython", "RunCell", "EditNotebook")
     return ("RunPython",) if tool in OTHER_PYTHON_TOOLS else ()
+
+
+def _pinned(policy: Policy, call: Call, decision: str) -> str:
+    """The administrator's policy that gives this decision for the call's capability, if one does."""
+    for capability, stance in policy.pinned:
+        applies = capability == call.capability or (capability, call.tool) == ("exec", "Scratch")
+        if applies and stance.decision == decision:
+            return f"The policy for {capability} tools (from {stance.source})"
+    return ""
 
 
 def _stance(policy: Policy, call: Call) -> tuple[str | None, str]:

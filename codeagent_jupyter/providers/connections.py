@@ -185,7 +185,7 @@ class Connections:
         facts = self._facts.setdefault(
             (server.name, settings.reasoning_effort), ModelFacts(LOCAL.quirks, None)
         )
-        info = ModelInfo(server.name, str(endpoint), server.window, priced=True)
+        info = ModelInfo(server.name, str(endpoint), server.window, priced=True, kind="local")
         transport = await self._transport(target, endpoint, credential)
         report = partial(self._report, endpoint, credential)
         return RemoteModel(info, target, endpoint, credential, transport, facts, settings, report, self.keys)
@@ -249,7 +249,8 @@ class Connections:
 
 def _check_allowed(target: Target, settings: AgentSettings) -> None:
     if source := forbidden_by(target.endpoint, settings):
+        listed = next(entries for entries, its in settings.each("allowed_endpoints") if its == source)
         raise SettingsError(
             f"`{target.name}`, from {target.source}, is at {target.endpoint or '`local`'}, which "
-            f"allowedEndpoints in {source} leaves out. Choose another model, or add it there."
+            f"allowedEndpoints in {source} leaves out. It allows: {', '.join(listed) or 'none'}."
         )

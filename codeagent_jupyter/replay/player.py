@@ -126,7 +126,9 @@ class TurnPlayer(CallObserver):
 
     @property
     def info(self) -> ModelInfo:
-        return ModelInfo(f"replay of {self._turn.model}", self._player.path.name, priced=True)
+        return ModelInfo(
+            f"replay of {self._turn.model}", self._player.path.name, priced=True, kind="recording"
+        )
 
     async def begin(self) -> TurnPlayer:
         """Label the turn, and check what an answer with no call rests on."""

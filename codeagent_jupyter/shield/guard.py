@@ -68,6 +68,7 @@ class Guard:
         self._secrets = Secrets(keys, workspace.namespace)
         self._shield: Boundaries | None = None
         self._emit: Emit = lambda _: None
+        self._settings: AgentSettings | None = None
         KERNEL.watch(workspace)
 
     # At any time.
@@ -156,7 +157,7 @@ class Guard:
         """`connect` gives the Shield's reviewer under one more setting, and `spent` is told its usage."""
         self.refresh()
         guard = copy.copy(self)
-        guard._emit, guard._shield = host.emit, None
+        guard._emit, guard._shield, guard._settings = host.emit, None, settings
         if shield := KERNEL.adopt(settings, self._project):
             from .boundaries import Boundaries
             from .reviewer import Reviewer
@@ -372,6 +373,12 @@ class Guard:
         self.check()
         return self._secrets.version, self._shield and self._shield.state()
 
+    def _check_destination(self, model: ModelInfo) -> None:
+        if self._settings and self._settings.policies:
+            from ..providers.pinning import check_destination
+
+            check_destination(model, self._settings)
+
     def _note_request(self, model: ModelInfo) -> None:
         if self._shield or os.path.lexists(self._project.home / "audit"):
             KERNEL.audit.log_of(self._project).request(model, self.level)
@@ -404,6 +411,7 @@ class GuardedModel:
         return self._model.info
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
+        self._guard._check_destination(self.info)
         self._refresh()
         # Most requests begin with the one before, which need not be looked at again.
         given, sent = self._last if request.messages[: len(self._last[0])] == self._last[0] else ((), ())

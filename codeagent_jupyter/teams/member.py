@@ -1,4 +1,4 @@
-"""An agent that goes by a snapshot, and reads no settings file."""
+"""An agent that goes by a snapshot, and reads no file of settings but its machine's policy."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..agent import Agent
-from ..config.configuration import Configuration
+from ..config.configuration import Configuration, policy_layers
 from ..config.layers import environment_layers
 from ..core.settings import AgentSettings, Layer
 from .snapshot import PolicySnapshot, WorkerSecrets
@@ -23,7 +23,8 @@ class _Frozen(Configuration):
     layers: Sequence[Layer] = ()
 
     def load(self, *extra: Layer) -> AgentSettings:
-        return AgentSettings.from_layers([*self.layers, *extra])
+        # A worker may be on another machine, which has an administrator too.
+        return AgentSettings.from_layers([*self.layers, *extra, *policy_layers()])
 
     def untrusted(self) -> None:
         return None
