@@ -10,7 +10,23 @@ from codeagent_jupyter.shield.kernel import KERNEL
 from tests.support.home import stand_in_home
 from tests.support.model_server import ModelServer
 
-PROVIDER_PREFIXES = ("CODEAGENT_", "OPENAI_", "ANTHROPIC_", "AZURE_OPENAI_", "OLLAMA_")
+PROVIDER_PREFIXES = (
+    "CODEAGENT_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "OLLAMA_",
+    "AWS_",
+    "AZURE_",
+    "GOOGLE_",
+    "CLOUD_ML_",
+)
+# No credential chain asks a metadata address, and no test reaches the developer's keyring.
+NO_AMBIENT_CREDENTIALS = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+    "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+    "PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring",
+}
 
 
 def pytest_configure():
@@ -35,7 +51,7 @@ def interruptible():
 def blank_home():
     """No test, and no kernel that one starts, sees the developer's own skills."""
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        for name, value in stand_in_home(folder).items():
+        for name, value in (stand_in_home(folder) | NO_AMBIENT_CREDENTIALS).items():
             patch.setenv(name, value)
         yield folder
 
@@ -47,6 +63,8 @@ def home(tmp_path_factory, monkeypatch):
         ours = name.startswith("CODEAGENT_TEST_")
         if not ours and (name.startswith(PROVIDER_PREFIXES) or name.endswith("_API_KEY")):
             monkeypatch.delenv(name)
+    for name, value in NO_AMBIENT_CREDENTIALS.items():
+        monkeypatch.setenv(name, value)
     # Not `mktemp`, which lists every earlier test's folder to number the next.
     path = Path(tempfile.mkdtemp(prefix="home", dir=tmp_path_factory.getbasetemp()))
     monkeypatch.setenv("CODEAGENT_HOME", str(path))

@@ -56,6 +56,7 @@ COMMANDS = {
         "", "Show the model, mode, rules, Shield and tools, with their sources.", status.status
     ),
     "model": AgentCommand("[MODEL]", "Show or switch the model.", models.model),
+    "setup": AgentCommand("", "Choose a model, and give its key, on the set-up form.", models.setup),
     "mode": AgentCommand("[MODE]", "Show or set what runs without asking.", policy.mode),
     "allow": AgentCommand("RULE", "Run matching calls without asking.", partial(policy.add_rule, "allow")),
     "ask": AgentCommand("RULE", "Always ask about matching calls.", partial(policy.add_rule, "ask")),

@@ -105,6 +105,12 @@ class Configuration:
         if root / ".codeagent" != self.project.home:
             names = ("settings.json", "settings.local.json")
             layers += [read_settings(root / ".codeagent" / name) for name in names]
+        for layer in layers:
+            if layer and "api_key_command" in layer.values:
+                raise SettingsError(
+                    f"{layer.source}: a project's files cannot set apiKeyCommand, trusted or not. Remove it, "
+                    f"and set it in {self.project.home / 'settings.json'} or CODEAGENT_API_KEY_COMMAND."
+                )
         return [Layer(layer.source, layer.values, "project") for layer in layers if layer]
 
 

@@ -187,7 +187,7 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a JSON value. Use a number.")
 
 
-_IN_ENVIRONMENT = ("model", "fast_model", "base_url", "api_key", "max_context_tokens")
+_IN_ENVIRONMENT = ("model", "fast_model", "base_url", "api_key_command", "api_key", "max_context_tokens")
 
 
 def environment_layers(environ: Mapping[str, str]) -> list[Layer]:

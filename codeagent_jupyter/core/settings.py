@@ -69,7 +69,11 @@ class AgentSettings(Configurable):
     model = Unicode("", help="`provider:model`, `local`, or a bare name with `base_url`.").tag(config=True)
     fast_model = Unicode("", help="The model for summaries and `auto` mode.").tag(config=True)
     base_url = Unicode("", help="The endpoint, if not the provider's usual one.").tag(config=True)
-    api_key = Unicode("", help="The key for that endpoint.").tag(config=True)
+    api_key = Union(
+        [Unicode(), Callable()], help="The key for that endpoint, or a function that gives it."
+    ).tag(config=True)
+    api_key_command = Unicode("", help="A shell command that prints that key.").tag(config=True)
+    headers = Dict(help="More HTTP headers for that endpoint, by name.").tag(config=True)
     azure_token_provider = Union(
         [Bool(False), Callable()],
         help="Sign in to Azure with Entra ID: True, or a function that gives a token.",

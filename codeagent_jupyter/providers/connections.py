@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import importlib
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -18,13 +19,13 @@ from ..core.settings import AgentSettings, Layer
 from . import setup
 from .explanations import missing_key
 from .failures import Failure
+from .keys import Credential, KeyStore
 from .prices import find_listing
 from .remote import ModelFacts, RemoteModel
 from .resolution import (
+    KEPT,
     TYPED,
-    Credential,
     Endpoint,
-    Keyring,
     Target,
     forbidden_by,
     is_own,
@@ -36,13 +37,14 @@ from .table import LOCAL, PROVIDERS
 from .windows import ServedWindow, ask_server
 
 if TYPE_CHECKING:
+    from .form import Form
     from .transport import Transport
 
 
 @cache
-def _keyring(_home: Path) -> Keyring:
+def _key_store(_home: Path) -> KeyStore:
     """One for all of a kernel's agents, so that each can use, and scrub, a key that was typed for another."""
-    return Keyring()
+    return KeyStore()
 
 
 class Connections:
@@ -50,19 +52,20 @@ class Connections:
 
     def __init__(self, home: Path) -> None:
         self._home = home
-        self._keyring = _keyring(home)
+        self._keys = _key_store(home)
         self._choices = setup.SavedChoices(home)
-        # The card's choice, which is saved only once it has worked.
+        # The form's choice, which is saved only once it has worked.
         self._chosen: Layer | None = None
         self._saved = False
         self._agreed: set[Endpoint] = set()
-        self._wants_key: set[Endpoint] = set()
+        self._answers: dict[str, str] = {}
+        self._asking = asyncio.Lock()
         self._transports: dict[Hashable, Transport] = {}
         self._facts: dict[Hashable, ModelFacts] = {}
 
     async def connect(self, settings: AgentSettings, host: Host, *, fast: bool = False) -> Model:
         """The main model or the fast one, after whatever has to be asked first."""
-        self._keyring.note_all(settings)
+        self._keys.note_all(settings)
         try:
             main = await self._main(settings, host)
             target = resolve_fast(settings.layers, main) if fast else main
@@ -75,9 +78,25 @@ class Connections:
             self._forget_unproven_choice()
             raise
 
+    async def set_up(self, settings: AgentSettings, host: Host) -> tuple[Layer, Model]:
+        """Show the form, whatever is set. Its choice is saved, and is for when the settings name no model."""
+        layer = await self._choose(settings, host)
+        named = settings.model.strip() or settings.base_url.strip()
+        before = self._chosen, self._saved
+        self._chosen, self._saved = layer, False
+        try:
+            chosen = Layer(TYPED, {"base_url": "", **layer.values})
+            model = await self.connect(settings.under(chosen) if named else settings, host)
+        except BaseException:
+            self._chosen, self._saved = before
+            raise
+        self._choices.choose(layer)
+        self._chosen, self._saved = layer, True
+        return chosen, model
+
     def describe(self, settings: AgentSettings) -> str:
         """The model and endpoint, and where each was set. It asks nothing and contacts nobody."""
-        self._keyring.note_all(settings)
+        self._keys.note_all(settings)
         try:
             target = self._configured(settings)
         except AgentError as error:
@@ -94,7 +113,7 @@ class Connections:
 
     def keys(self) -> set[str]:
         """Every key that has been seen, so that none reaches a model or a file."""
-        return set(self._keyring.known)
+        return set(self._keys.known)
 
     def _configured(self, settings: AgentSettings) -> Target | None:
         if target := resolve(settings.layers):
@@ -116,17 +135,28 @@ class Connections:
             _check_allowed(target, settings)
             if await self._agrees(target, settings, host):
                 return target
-        layer, key = await setup.choose(settings, host)
-        self._keyring.note(key)
+        self._chosen, self._saved = await self._choose(settings, host), False
+        target = resolve([self._chosen])
+        assert target is not None
+        return target
+
+    def _form(self, settings: AgentSettings, host: Host) -> Form:
+        from .form import Form
+
+        return Form(settings, host, self._answers)
+
+    async def _choose(self, settings: AgentSettings, host: Host) -> Layer:
+        if not self._answers and (saved := self._choices.choice()) and ":" not in saved.values["model"]:
+            self._answers |= {"server": saved.values.get("base_url", ""), "name": saved.values["model"]}
+        form = self._form(settings, host)
+        layer, key = await form.choose()
         target = resolve([layer])
         assert target is not None
-        _check_allowed(target, settings)
-        if target.endpoint and not target.prefixed:
-            key = await setup.ask_key(target, target.endpoint, host, optional=True)
         if target.endpoint and key:
-            self._take_key(target, target.endpoint, key, host)
-        self._chosen, self._saved = layer, False
-        return target
+            await self._take_key(target, target.endpoint, key, form)
+        elif target.endpoint and (not target.prefixed or target.provider.cloud):
+            await self._drop_key(target.endpoint)
+        return layer
 
     async def _agrees(self, target: Target, settings: AgentSettings, host: Host) -> bool:
         """Whether data may go to an endpoint that was inferred. False asks for the set-up card."""
@@ -138,8 +168,10 @@ class Connections:
         if not host.interactive:
             host.emit(Notice(f"Going by {target.source}, using `{target.name}` at `{endpoint}`."))
             return True
+        from .form import confirm
+
         named = bool(settings.model.strip())
-        choice = await setup.confirm(target, endpoint, host, others=not named)
+        choice = await confirm(target, endpoint, host, others=not named)
         if choice == "cancel":
             raise ProviderError(f"Nothing was sent to {endpoint}. Choose a model with `%agent model NAME`.")
         if choice == "yes":
@@ -150,35 +182,105 @@ class Connections:
     async def _credential(
         self, target: Target, endpoint: Endpoint, settings: AgentSettings, host: Host, main: Target
     ) -> Credential:
-        credential = self._keyring.find(target, endpoint, settings, main)
+        credential = self._keys.find(target, endpoint, settings, main)
         provider = target.provider
         # A gateway in front of a hosted provider may need no key, so it gets to say.
         required = provider.hosted and f"{provider.url}/".startswith(f"{endpoint.origin}/")
-        if credential or not (required or endpoint in self._wants_key):
-            return credential
-        if key := await setup.ask_key(target, endpoint, host):
-            return self._take_key(target, endpoint, key, host)
-        if not required:
-            return credential
-        raise ProviderError(
-            f"`{target.name}`, from {target.source}, needs a key for {endpoint}. "
-            + missing_key(target, credential)
-        )
-
-    def _take_key(self, target: Target, endpoint: Endpoint, key: str, host: Host) -> Credential:
-        self._keyring.note(key)
-        credential = Credential(key, TYPED)
-        self._keyring.typed[endpoint] = key
-        variables = target.provider.key_variables if is_own(target.provider, endpoint) else ()
-        host.emit(setup.key_notice(variables))
+        if not credential and "authorization" not in dict(credential.headers):
+            place = self._choices.key_place(endpoint)
+            found = await self._kept_key(endpoint) if place == "keyring" else None
+            if not found and (required or place):
+                found = await self._ask_key(target, endpoint, settings, host, optional=not required)
+            if not found and provider.signs_in:
+                found = self._keys.from_cloud(target, endpoint)
+            if found is not None:
+                withheld = f"{credential.withheld} {found.withheld}".strip()
+                credential = replace(found, headers=credential.headers, withheld=withheld)
+            if required and not credential:
+                raise ProviderError(
+                    f"`{target.name}`, from {target.source}, needs a key for {endpoint}. "
+                    + missing_key(target, credential)
+                )
+        # Now, so that the first prompt is scrubbed of it. A function may make a new one for every call.
+        if (token := credential.token) and not (token.setting and callable(token.setting[1])):
+            await token()
         return credential
+
+    async def _kept_key(self, endpoint: Endpoint) -> Credential | None:
+        from . import system_keyring
+
+        key = await asyncio.to_thread(system_keyring.read, endpoint)
+        return self._hold(endpoint, key, KEPT) if key else None
+
+    async def _ask_key(
+        self,
+        target: Target,
+        endpoint: Endpoint,
+        settings: AgentSettings,
+        host: Host,
+        problem: str = "",
+        *,
+        optional: bool = False,
+    ) -> Credential | None:
+        from .form import Cancelled
+
+        form = self._form(settings, host)
+        with suppress(Cancelled):
+            if key := await form.key(target, endpoint, problem, optional=optional):
+                return await self._take_key(target, endpoint, key, form)
+            await self._drop_key(endpoint)
+        return None
+
+    async def _drop_key(self, endpoint: Endpoint) -> None:
+        """The user said that it needs none."""
+        self._keys.typed.pop(endpoint, None)
+        if self._choices.key_place(endpoint) == "keyring":
+            from . import system_keyring
+
+            await asyncio.to_thread(system_keyring.remove, endpoint)
+        self._choices.set_key_place(endpoint, None)
+
+    async def _take_key(self, target: Target, endpoint: Endpoint, key: str, form: Form) -> Credential:
+        credential = self._hold(endpoint, key, TYPED)
+        kept = await form.keep(target, endpoint, key, was_kept=self._choices.key_place(endpoint) == "keyring")
+        self._choices.set_key_place(endpoint, "keyring" if kept else "memory")
+        return credential
+
+    def _hold(self, endpoint: Endpoint, key: str, source: str) -> Credential:
+        self._keys.note(key)
+        credential = self._keys.typed[endpoint] = Credential(key, source)
+        return credential
+
+    async def _renew(self, host: Host, model: RemoteModel, first: bool) -> bool:
+        """After a refusal, give the model another key, and say whether there is one to try."""
+        refused, target, endpoint = model.credential, model.target, model.endpoint
+        if refused.token:
+            refused.token.expire()
+            return first
+        is_typed = (
+            refused.source in (TYPED, KEPT) if refused else "authorization" not in dict(refused.headers)
+        )
+        if target.endpoint is None or not is_typed:
+            return False
+        problem = "The server refused that key." if refused else f"The server wants a key. {refused.withheld}"
+        # Subagents are refused together, and one answer serves them all.
+        async with self._asking:
+            found = self._keys.typed.get(endpoint)
+            if found is None or found.key == refused.key:
+                self._keys.typed.pop(endpoint, None)
+                found = await self._ask_key(target, endpoint, model.settings, host, problem)
+        if found is None or found.key == refused.key:
+            return False
+        model.credential = replace(found, headers=refused.headers)
+        model.transport = await self._transport(target, endpoint, model.credential)
+        return True
 
     async def _embedded(self, target: Target, settings: AgentSettings, host: Host, main: Target) -> Model:
         from .local import serve
 
         window = settings.max_context_tokens if target.name == main.name else None
         server = await serve(target.model, self._home, host, window)
-        self._keyring.note(server.api_key)
+        self._keys.note(server.api_key)
         endpoint = parse_endpoint(server.base_url, "the local model")
         credential = Credential(server.api_key, "the local model")
         target = replace(target, model=server.name, prefixed=False)
@@ -187,8 +289,8 @@ class Connections:
         )
         info = ModelInfo(server.name, str(endpoint), server.window, priced=True, kind="local")
         transport = await self._transport(target, endpoint, credential)
-        report = partial(self._report, endpoint, credential)
-        return RemoteModel(info, target, endpoint, credential, transport, facts, settings, report, self.keys)
+        hooks = self._report, partial(self._renew, host), self.keys
+        return RemoteModel(info, target, endpoint, credential, transport, facts, settings, *hooks)
 
     async def _model(
         self,
@@ -210,37 +312,38 @@ class Connections:
         listed = facts.listing.window if facts.listing else None
         # A server of the user's own may have been restarted with another window.
         stale = not facts.asked or (not provider.hosted and facts.served != ServedWindow())
-        if stale and provider.quirks.wire == "chat" and not (listed and provider.hosted):
+        if (
+            stale
+            and provider.quirks.wire == "chat"
+            and not (provider.signs_in or (listed and provider.hosted))
+        ):
             facts.served = await ask_server(transport, target, endpoint, host.emit)
             facts.asked = True
         wanted = settings.max_context_tokens if target.name == main.name else None
         window = min(filter(None, (wanted, facts.served.window)), default=listed)
         info = ModelInfo(target.name, str(endpoint), window, bool(facts.listing or provider.reports_cost))
-        report = partial(self._report, endpoint, credential)
-        return RemoteModel(info, target, endpoint, credential, transport, facts, settings, report, self.keys)
+        hooks = self._report, partial(self._renew, host), self.keys
+        return RemoteModel(info, target, endpoint, credential, transport, facts, settings, *hooks)
 
     async def _transport(self, target: Target, endpoint: Endpoint, credential: Credential) -> Transport:
         module = await asyncio.to_thread(importlib.import_module, f"{__package__}.transport")
         sdk = "anthropic" if target.provider.quirks.wire == "anthropic" else "openai"
         own = target.provider.name in (sdk, "") and is_own(PROVIDERS[sdk], endpoint)
         loop = asyncio.get_running_loop()
-        identity = (loop, sdk, endpoint, endpoint.query, credential, own, module.network_settings())
+        cloud = target.provider if target.provider.signs_in else None
+        route = cloud and (cloud.name, cloud.path)
+        identity = (loop, sdk, route, endpoint, endpoint.query, credential, own, module.network_settings())
         if identity not in self._transports:
-            make = partial(module.Transport, sdk, endpoint, credential, ambient=own)
+            make = partial(module.Transport, sdk, endpoint, credential, ambient=own, cloud=cloud)
             self._transports[identity] = await asyncio.to_thread(make)
         return self._transports[identity]
 
-    def _report(self, endpoint: Endpoint, credential: Credential, failure: Failure | None) -> None:
-        if failure is None:
-            self._wants_key.discard(endpoint)
-            if self._chosen and not self._saved:
-                self._choices.choose(self._chosen)
-                self._saved = True
-            return
-        self._forget_unproven_choice()
-        if failure.kind == "auth" and (not credential or credential.source == TYPED):
-            self._keyring.typed.pop(endpoint, None)
-            self._wants_key.add(endpoint)
+    def _report(self, failure: Failure | None) -> None:
+        if failure is not None:
+            self._forget_unproven_choice()
+        elif self._chosen and not self._saved:
+            self._choices.choose(self._chosen)
+            self._saved = True
 
     def _forget_unproven_choice(self) -> None:
         if not self._saved:

@@ -11,14 +11,21 @@ from urllib.request import getproxies
 from ..core.errors import MalformedToolCall, PromptTooLong, ProviderError
 from ..core.text import brief
 from .failures import Failure
-from .resolution import TYPED, Credential, Endpoint, Target
+from .keys import Credential
+from .resolution import KEPT, TYPED, Endpoint, Target
 
 _LONGEST_DETAIL = 300
+_OF_THE_CHOICE = ("auth", "forbidden", "unreachable", "not_found", "not_an_api", "redirect")
 
 
 def missing_key(target: Target, credential: Credential) -> str:
-    variables = () if credential.withheld else target.provider.key_variables
-    return credential.withheld or f"Set {variables[0] if variables else 'CODEAGENT_API_KEY'}."
+    if credential.withheld:
+        return credential.withheld
+    if target.provider.key_variables:
+        return f"Set {target.provider.key_variables[0]}."
+    # CODEAGENT_API_KEY alone is for no endpoint that the form chose.
+    others = "CODEAGENT_MODEL, CODEAGENT_BASE_URL and " if target.source.startswith(TYPED) else ""
+    return f"Set {others}CODEAGENT_API_KEY."
 
 
 def too_long(target: Target, tokens: int | None, limit: int | None, advice: str = "") -> PromptTooLong:
@@ -51,8 +58,11 @@ def explain(
         case "auth" if not credential:
             message = f"{place} wants a key, and none was sent{quoted} {missing_key(target, credential)}"
         case "auth":
-            advice = "Run it again to type another." if credential.source == TYPED else "Check that key."
-            message = f"{place} refused the key from {credential.source}{quoted} {advice}"
+            advice = credential.token.advice if credential.token else "Check that key."
+            advice = "Run it again to type another." if credential.source in (TYPED, KEPT) else advice
+            message = (
+                f"{place} refused the key from {credential.source}{quoted} {advice} {credential.withheld}"
+            )
         case "forbidden":
             message = (
                 f"{place} denied access to {model}{quoted} Choose another model, or have it allowed for the "
@@ -88,7 +98,9 @@ def explain(
             message = f"{place} answered with a page, not a model's reply. The URL usually ends in /v1."
         case "rejected" | "flagged":
             message = f"{place} rejected the request for {model}{quoted}"
-    return ProviderError(message)
+    if target.source.startswith(TYPED) and failure.kind in _OF_THE_CHOICE:
+        message = f"{message.rstrip()} `%agent setup` chooses again."
+    return ProviderError(message.rstrip())
 
 
 def _trusting(problem: str) -> str:

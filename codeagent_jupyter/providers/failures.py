@@ -47,7 +47,10 @@ _QUOTA = (
     r"insufficient.(quota|balance|credits)|credit balance is too low|billing_|per.?day|usage limits?\b"
     r"|limit: 0\b|key limit exceeded"
 )
-_BUSY = r"overloaded|rate.limit|server_error|\bapi_error|timeout_error|unavailable"
+_BUSY = (
+    r"overloaded|rate.limit|server_error|\bapi_error|timeout_error|unavailable"
+    r"|(throttling|internalserver|modelstreamerror|modeltimeout)exception"
+)
 
 # The first pattern that matches wins, so the ones that leave out the output cap come first.
 _PROMPT_SIZE = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import random
 import secrets
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -16,8 +16,9 @@ from ..core.settings import AgentSettings
 from .corrections import EFFORT_FIELDS, correct, lower_cap
 from .explanations import explain, sentence, too_long
 from .failures import Failure, Kind
+from .keys import Credential
 from .prices import CatalogEntry
-from .resolution import Credential, Endpoint, Target
+from .resolution import Endpoint, Target
 from .table import LOCAL, Quirks
 from .windows import PromptSizer, ServedWindow
 from .wire import WIRES
@@ -86,7 +87,10 @@ class _CallIds:
 
 @dataclass
 class RemoteModel:
-    """`report` is told how each request ended: with a failure, or None. `keys` gives what to hide."""
+    """`report` is told how each request ended: with a failure, or None. `keys` gives what to hide.
+
+    `renew` is told that the key was refused, and whether for the first time. It says if it found another.
+    """
 
     info: ModelInfo
     target: Target
@@ -96,6 +100,7 @@ class RemoteModel:
     facts: ModelFacts
     settings: AgentSettings
     report: Callable[[Failure | None], None]
+    renew: Callable[[RemoteModel, bool], Awaitable[bool]] = field(repr=False)
     keys: Callable[[], Collection[str]] = field(repr=False)
     _encoder: Encoder = field(default_factory=Encoder, repr=False)
     _call_ids: _CallIds = field(default_factory=_CallIds, repr=False)
@@ -106,6 +111,7 @@ class RemoteModel:
             raise too_long(self.target, sizer.estimate(request), self.info.window, served.truncates)
         quirks, cap = self.facts.quirks, request.max_output_tokens
         corrections, retried, short_of_credit = 0, 0, False
+        renewed = False
         while True:
             out = self._outgoing(request, quirks, cap)
             draft = Draft(emit, {tool.name for tool in request.tools}, text_calls=quirks.text_calls)
@@ -117,6 +123,9 @@ class RemoteModel:
                     return self._reply(out, draft, "refused")
                 if failure.kind == "forbidden" and not self.credential:
                     failure.kind = "auth"
+                if failure.kind == "auth" and not draft.shown and await self.renew(self, not renewed):
+                    renewed = True
+                    continue
                 corrected = smaller = None
                 if corrections < _MOST_CORRECTIONS:
                     corrected = correct(failure, quirks, request, WIRES[quirks.wire].head(out))
@@ -166,7 +175,7 @@ class RemoteModel:
             cap = min(cap, quirks.largest_cap)
         origin = f"{quirks.wire} {self.target.endpoint or 'local'} {self.target.model}"
         effort = quirks.effort or self.settings.reasoning_effort
-        return Outgoing(request, self.target.model, origin, quirks, cap, effort)
+        return Outgoing(request, self.target.model_as_sent, origin, quirks, cap, effort)
 
     def _check_not_cut(self, request: Request, draft: Draft) -> None:
         served, sizer = self.facts.served, self.facts.sizer

@@ -1,20 +1,16 @@
-"""What the settings resolve to: a model, its endpoint, and the key that this endpoint may have.
-
-A key goes only to the endpoint that it was set for. Nothing here does I/O.
-"""
+"""What the settings resolve to: a model and its endpoint. Nothing here contacts anyone."""
 
 from __future__ import annotations
 
 import ipaddress
 import os
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from ..core.errors import SettingsError
 from ..core.settings import AgentSettings, Layer
-from .entra import EntraToken
 from .table import GENERIC, LOCAL, PROVIDERS, Provider
 
 _PORTS = {"http": 80, "https": 443}
@@ -22,8 +18,8 @@ _PORTS = {"http": 80, "https": 443}
 _DETOUR = re.compile(r"/\.\.?(/|;|$)|%2e|%2f|%5c|\\|\s", re.IGNORECASE)
 # `mistral:7b` is a name in Ollama's library, not Mistral's model "7b".
 _TAG = re.compile(r"(latest|instruct|\d+(x\d+)?b)\b")
-TYPED = "the set-up card"
-_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+TYPED = "the set-up form"
+KEPT = "the system's keyring"
 
 
 @dataclass(frozen=True)
@@ -118,8 +114,12 @@ class Target:
     def name(self) -> str:
         return f"{self.provider.name}:{self.model}".removesuffix(":") if self.prefixed else self.model
 
+    @property
+    def model_as_sent(self) -> str:
+        return self.model if "/" in self.model else self.provider.publisher + self.model
 
-def _winner(layers: Sequence[Layer], name: str) -> tuple[str, int]:
+
+def winner(layers: Sequence[Layer], name: str) -> tuple[str, int]:
     """A setting's value, and the index of the layer that it comes from."""
     for index in reversed(range(len(layers))):
         if name in layers[index].values:
@@ -127,7 +127,7 @@ def _winner(layers: Sequence[Layer], name: str) -> tuple[str, int]:
     return "", -1
 
 
-def _through(layers: Sequence[Layer], index: int) -> Sequence[Layer]:
+def through(layers: Sequence[Layer], index: int) -> Sequence[Layer]:
     """The layers up to this one and all others from its source, as `%config` makes one for each line."""
     last = max(i for i, layer in enumerate(layers) if layer.source == layers[index].source)
     return layers[: last + 1]
@@ -135,26 +135,32 @@ def _through(layers: Sequence[Layer], index: int) -> Sequence[Layer]:
 
 def resolve(layers: Sequence[Layer]) -> Target | None:
     """The main model, or None if no layer names one."""
-    name, index = _winner(layers, "model")
+    name, index = winner(layers, "model")
     return _target(name, layers[index].source, layers) if name else None
 
 
 def resolve_fast(layers: Sequence[Layer], main: Target) -> Target:
     """The fast model stays at the main endpoint unless it names another provider."""
-    name, index = _winner(layers, "fast_model")
+    name, index = winner(layers, "fast_model")
     if not name:
         return main
     source = layers[index].source
     provider, model = _split(name)
     if provider is None and main.provider is LOCAL:
         raise SettingsError(f"The fast model `{name}`, from {source}, needs a provider: `provider:model`.")
-    if provider is None or (provider is main.provider and model):
-        return replace(main, model=model, source=source)
+    if provider is None or (provider.name == main.provider.name and model):
+        row = PROVIDERS[main.provider.name] if main.provider.cloud else main.provider
+        return replace(main, provider=row.serving(model), model=model, source=source)
     return _target(name, source, [])
 
 
 def own_endpoint(provider: Provider) -> tuple[Endpoint | None, str]:
     """Where a provider's own variables point, and so the only place that its key variables are for."""
+    if provider.signs_in:
+        from .clouds import configured_url
+
+        url, source = configured_url(provider)
+        return (_completed(provider, parse_endpoint(url, source)) if url else None), source
     if url := os.environ.get(provider.url_variable, "").strip():
         source = f"{provider.url_variable} in the environment"
         if provider.name == "ollama" and "://" not in url:
@@ -170,35 +176,36 @@ def _split(name: str) -> tuple[Provider | None, str]:
     provider = PROVIDERS.get(prefix.lower())
     if provider is None or (provider.name == "mistral" and _TAG.match(model)):
         return None, name
-    return provider, model.strip()
+    return provider, model.strip().removeprefix("google/" if provider.cloud == "google" else "")
 
 
 def _target(name: str, source: str, layers: Sequence[Layer]) -> Target:
     provider, model = _split(name)
     if provider is LOCAL:
         return Target(LOCAL, model, source)
-    url, index = _winner(layers, "base_url")
-    if url and (provider is None or _is_for(provider, _through(layers, index))):
+    url, index = winner(layers, "base_url")
+    if url and (provider is None or _is_for(provider, through(layers, index))):
         where = layers[index].source
         endpoint = parse_endpoint(url, where)
         if provider is None:
             return Target(_compatible(endpoint), model, source, endpoint, where, prefixed=False)
-        return Target(
-            provider, _named(provider, model, source), source, _completed(provider, endpoint), where
-        )
+        model = _named(provider, model, source)
+        return Target(provider.serving(model), model, source, _completed(provider, endpoint), where)
     guessed = provider is None
     provider = provider or _guess(name, source)
     own, where = own_endpoint(provider)
     if own is None:
-        raise SettingsError(f"`{name}`, from {source}, needs an endpoint. Set {provider.url_variable}.")
+        advice = provider.endpoint_advice or provider.url_variable
+        raise SettingsError(f"`{name}`, from {source}, needs an endpoint. Set {advice}.")
     if guessed and provider.name == "openai" and str(own) != provider.url:
         return Target(_compatible(own), model, source, own, where, prefixed=False, guessed=True)
-    return Target(provider, _named(provider, model, source), source, own, where, guessed=guessed)
+    model = _named(provider, model, source)
+    return Target(provider.serving(model), model, source, own, where, guessed=guessed)
 
 
 def _is_for(provider: Provider, layers: Sequence[Layer]) -> bool:
     """A base URL goes with the model that was in force where it was set, not with a later provider."""
-    name, _ = _winner(layers, "model")
+    name, _ = winner(layers, "model")
     return not name or _split(name)[0] is provider
 
 
@@ -231,7 +238,11 @@ def _compatible(endpoint: Endpoint) -> Provider:
 def _completed(provider: Provider, endpoint: Endpoint) -> Endpoint:
     """Add or remove the part of the path that people leave out, or that the SDK adds by itself."""
     path = endpoint.path
-    if provider.quirks.wire == "anthropic":
+    if provider.signs_in:
+        from .clouds import base_path
+
+        path = base_path(provider, path)
+    elif provider.quirks.wire == "anthropic":
         path = path.removesuffix("/v1")
     elif provider.name == "azure":
         path = re.sub(r"(/openai(/v1|/deployments/.*)?)?$", "", path, count=1) + "/openai/v1"
@@ -242,32 +253,10 @@ def _completed(provider: Provider, endpoint: Endpoint) -> Endpoint:
     return replace(endpoint, path=path)
 
 
-@dataclass(frozen=True)
-class Credential:
-    """With no `key` or `token`, nothing is sent, and `withheld` may say why."""
-
-    key: str = field(default="", repr=False)
-    source: str = ""
-    token: Callable[[], Awaitable[str]] | None = None
-    withheld: str = ""
-
-    def __post_init__(self) -> None:
-        if not (self.key.isascii() and self.key.isprintable()):
-            raise SettingsError(f"The key from {self.source} has a character that no key has. Copy it again.")
-
-    def __bool__(self) -> bool:
-        return bool(self.key or self.token)
-
-
-def variable_key(provider: Provider) -> Credential:
-    for name in provider.key_variables:
-        if key := os.environ.get(name, "").strip():
-            return Credential(key, f"{name} in the environment")
-    return Credential()
-
-
 def is_own(provider: Provider, endpoint: Endpoint) -> bool:
     """Whether this is the endpoint that the provider's own variables are for."""
+    if provider.cloud == "aws":
+        return may_sign_in(provider, endpoint)  # Its key is the account's, and not one region's.
     try:
         own, _ = own_endpoint(provider)
     except SettingsError:
@@ -277,106 +266,16 @@ def is_own(provider: Provider, endpoint: Endpoint) -> bool:
     return own == endpoint or (str(own) == provider.url and own.origin == endpoint.origin)
 
 
-def _own_key(target: Target, endpoint: Endpoint) -> Credential:
-    provider = target.provider
-    # A bare name at OPENAI_BASE_URL is how most people use a compatible server.
-    for issuer in (provider,) if target.prefixed else (provider, PROVIDERS["openai"]):
-        if is_own(issuer, endpoint) and (key := variable_key(issuer)):
-            return key
-    if name := next(filter(os.environ.get, provider.key_variables), None):
-        advice = f"To use it here, set {provider.url_variable} to this endpoint."
-        return Credential(withheld=f"{name} is for another endpoint. {advice}")
-    return Credential()
+def may_sign_in(provider: Provider, endpoint: Endpoint) -> bool:
+    """Whether this is the cloud's own address, or is under the URL in the provider's endpoint variable."""
+    from . import clouds
 
-
-class Keyring:
-    """Every key that has been seen, and where those with no endpoint of their own first went."""
-
-    def __init__(self) -> None:
-        self.known: frozenset[str] = frozenset()
-        self.typed: dict[Endpoint, str] = {}
-        self._first_use: dict[str, str] = {}
-
-    def note(self, *keys: str) -> None:
-        self.known |= {key.strip() for key in keys} - {""}
-
-    def note_all(self, settings: AgentSettings) -> None:
-        variables = (os.environ.get(name, "") for row in PROVIDERS.values() for name in row.key_variables)
-        self.note(*variables, *(key for key, _ in settings.each("api_key")))
-
-    def find(self, target: Target, endpoint: Endpoint, settings: AgentSettings, main: Target) -> Credential:
-        provider = target.provider
-        if provider.name == "azure" and settings.azure_token_provider:
-            return self._entra_id(provider, endpoint, settings)
-        own = _own_key(target, endpoint)
-        # A key with no endpoint is only ever for a main model that the settings name.
-        may_adopt = not own and endpoint == main.endpoint and bool(settings.model.strip())
-        given = self._setting(target, endpoint, settings.layers, may_adopt)
-        typed = Credential(self.typed.get(endpoint, ""), TYPED)
-        return given or own or typed or Credential(withheld=given.withheld or own.withheld)
-
-    def _setting(
-        self, target: Target, endpoint: Endpoint, layers: Sequence[Layer], may_adopt: bool
-    ) -> Credential:
-        """The latest `api_key` that is for this endpoint."""
-        withheld = ""
-        for index in reversed([i for i, layer in enumerate(layers) if "api_key" in layer.values]):
-            key, source = layers[index].values["api_key"].strip(), layers[index].source
-            if not key:
-                break
-            owner = _owner(_through(layers, index), layers[index])
-            if owner is None and may_adopt and (target.provider.hosted or _winner(layers, "base_url")[0]):
-                owner = endpoint.origin
-            if owner is not None and not _is_deliberate(layers[: index + 1], owner):
-                owner = self._first_use.get(key, owner)
-            if owner == endpoint.origin:
-                self._first_use[key] = owner
-                return Credential(key, source)
-            exported = layers[index].place == "environment"
-            advice = "CODEAGENT_BASE_URL to this endpoint" if exported else "it again"
-            place = owner or "another endpoint"
-            withheld = withheld or f"The key from {source} is for {place}. To use it here, set {advice}."
-        return Credential(withheld=withheld)
-
-    def _entra_id(self, provider: Provider, endpoint: Endpoint, settings: AgentSettings) -> Credential:
-        # The token opens every Azure AI resource that the user has.
-        if not (
-            is_own(provider, endpoint)
-            or (endpoint.scheme == "https" and endpoint.host.endswith(_AZURE_HOSTS))
-        ):
-            raise SettingsError(
-                f"An Entra ID token is not sent to {endpoint}, which is not Azure's. "
-                f"If it is your gateway, set {provider.url_variable} to it."
-            )
-        given = settings.azure_token_provider
-        return Credential(
-            source=f"Entra ID, turned on in {settings.source('azure_token_provider')}",
-            token=EntraToken(given if callable(given) else None, self.note),
-        )
-
-
-def _is_deliberate(layers: Sequence[Layer], origin: str) -> bool:
-    """Whether the last layer's key was set with this endpoint in view. If not, it stays with its first."""
-    if layers[-1].place == "environment":
-        url, index = _winner(layers, "base_url")
-        return bool(url) and layers[index].place == "environment"
-    return _owner(layers, layers[-1]) == origin
-
-
-def _owner(layers: Sequence[Layer], key: Layer) -> str | None:
-    """The origin that a key among these layers is for: None if they set none, and "" if they set two."""
-    if key.place == "environment":
-        # A project's file does not take the user's key away from the endpoint that the user named.
-        layers = [layer for layer in layers if layer.place != "project"]
+    if endpoint.scheme == "https" and clouds.is_its_host(provider, endpoint.host):
+        return True
     try:
-        target = resolve(layers)
+        gateway = parse_endpoint(*clouds.gateway(provider))
     except SettingsError:
-        target = None
-    url, index = _winner(layers, "base_url")
-    base = parse_endpoint(url, layers[index].source).origin if url else None
-    if target is None or target.endpoint is None:
-        return base
-    origin = target.endpoint.origin
-    if base in (None, origin) or target.source == key.source:
-        return origin
-    return base if layers[index].source == key.source else ""
+        return False
+    # Vertex's variable may leave the project and location to others.
+    whole = provider.cloud != "google" or clouds.VERTEX_PATH.match(gateway.path)
+    return f"{endpoint}/".startswith(f"{_completed(provider, gateway) if whole else gateway}/")

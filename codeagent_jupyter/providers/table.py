@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
@@ -11,6 +12,8 @@ from ..core.messages import Image, Opaque
 WireName: TypeAlias = Literal["chat", "responses", "anthropic"]
 
 NINE_CHARACTERS = "[A-Za-z0-9]{9}"
+# These two kinds of ARN do not say which model is behind them.
+_CLAUDE = "claude|:(application-inference-profile|provisioned-model)/"
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,29 @@ class Provider:
     # It drops part of a long prompt without a word. This says how to give it a larger window.
     truncates: str = ""
     quirks: Quirks = Quirks()
+    # Whose credentials it takes. With `signs_in`, they are used whenever there is no key.
+    cloud: Literal["", "aws", "google", "azure"] = ""
+    signs_in: bool = False
+    endpoint_advice: str = ""
+    # The anthropic SDK's class for it, what follows the endpoint, and what goes before a model's name.
+    client: str = ""
+    path: str = ""
+    publisher: str = ""
+    # For models that are not Claude: a pattern of names, then their `path` and `quirks`.
+    others: tuple[tuple[str, str, Quirks], ...] = ()
+
+    def serving(self, model: str) -> Provider:
+        """This row, as it is for one of a cloud's models."""
+        for pattern, path, quirks in () if re.search(_CLAUDE, model) else self.others:
+            if re.search(pattern, model):
+                publisher = "google/" if self.cloud == "google" else ""
+                return replace(self, client="", path=path, quirks=quirks, publisher=publisher)
+        return self
 
 
 _OPENAI = Quirks(wire="responses", cap_field="max_completion_tokens", call_ids=".{1,40}")
+_MESSAGES = Quirks(wire="anthropic", call_ids="[A-Za-z0-9_-]{1,64}")
+_GEMINI = Quirks(needs_signature=True, plain_schemas=True)
 _SELF_HOSTED = Quirks(text_calls=True)
 
 GENERIC = Provider("", "the server", hosted=False, quirks=_SELF_HOSTED)
@@ -81,6 +104,33 @@ LOCAL = Provider(
     "the local model",
     hosted=False,
     quirks=replace(_SELF_HOSTED, images=False, extra={"return_progress": True}),
+)
+
+_BEDROCK = Provider(
+    "bedrock",
+    "Amazon Bedrock",
+    url_variable="ANTHROPIC_BEDROCK_BASE_URL",
+    key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
+    catalog="aws",
+    quirks=_MESSAGES,
+    cloud="aws",
+    signs_in=True,
+    endpoint_advice="AWS_REGION",
+    client="AsyncAnthropicBedrock",
+    others=((r"gpt-\d", "/openai/v1", _OPENAI), ("", "/openai/v1", Quirks(text_calls=True))),
+)
+_FOUNDRY = Provider(
+    "foundry",
+    "Azure Foundry",
+    url_variable="ANTHROPIC_FOUNDRY_BASE_URL",
+    key_variables=("ANTHROPIC_FOUNDRY_API_KEY",),
+    catalog="azure",
+    quirks=_MESSAGES,
+    cloud="azure",
+    signs_in=True,
+    endpoint_advice="ANTHROPIC_FOUNDRY_RESOURCE",
+    client="AsyncAnthropicFoundry",
+    path="/anthropic",
 )
 
 _ROWS = (
@@ -104,7 +154,7 @@ _ROWS = (
         default_model="claude-sonnet-5-6",
         families="claude-",
         catalog="anthropic",
-        quirks=Quirks(wire="anthropic", call_ids="[A-Za-z0-9_-]{1,64}"),
+        quirks=_MESSAGES,
     ),
     Provider(
         "azure",
@@ -114,7 +164,31 @@ _ROWS = (
         ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
         catalog="azure",
         quirks=_OPENAI,
+        cloud="azure",
     ),
+    _BEDROCK,
+    replace(
+        _BEDROCK,
+        name="bedrock-mantle",
+        url_variable="ANTHROPIC_BEDROCK_MANTLE_BASE_URL",
+        client="AsyncAnthropicBedrockMantle",
+        path="/anthropic",
+        others=((r"gpt-\d", "/openai/v1", _OPENAI), ("", "/v1", Quirks())),
+    ),
+    Provider(
+        "vertex",
+        "Google Vertex AI",
+        url_variable="ANTHROPIC_VERTEX_BASE_URL",
+        catalog="google",
+        quirks=_MESSAGES,
+        cloud="google",
+        signs_in=True,
+        endpoint_advice="GOOGLE_CLOUD_PROJECT and GOOGLE_CLOUD_LOCATION",
+        client="AsyncAnthropicVertex",
+        others=(("gemini", "/endpoints/openapi", _GEMINI), ("", "/endpoints/openapi", Quirks())),
+    ),
+    _FOUNDRY,
+    replace(_FOUNDRY, name="foundry-openai", quirks=_OPENAI, client="", path="/openai/v1"),
     Provider(
         "gemini",
         "Gemini",
@@ -123,7 +197,7 @@ _ROWS = (
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         families="gemini-",
         catalog="google",
-        quirks=Quirks(needs_signature=True, plain_schemas=True),
+        quirks=_GEMINI,
     ),
     Provider(
         "openrouter",

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import aclosing, suppress
 from email.utils import parsedate_to_datetime
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl
 
 import httpx2
@@ -19,9 +19,14 @@ import httpx2
 from ..core.errors import ProviderError, SettingsError
 from ..core.text import parse_json
 from .failures import Failure, refusal
-from .resolution import Credential, Endpoint
+from .keys import Credential
+from .resolution import Endpoint
+from .table import Provider
 from .wire.anthropic import API_VERSION
 from .wire.draft import Reader
+
+if TYPE_CHECKING:
+    from .tokens import AwsKeys
 
 # The last event of a Responses stream repeats the whole reply, and the tools.
 LARGEST_EVENT = 32 * 2**20
@@ -53,26 +58,39 @@ class _Client(httpx2.AsyncClient):
     """The SDKs add headers from the environment, whatever the endpoint, so this can start from none."""
 
     keeps_headers = False
+    own_headers: Mapping[str, str] = _HEADERS
 
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
         if self.keeps_headers:
-            return super().build_request(method, url, **parts)
-        given = {name: parts.get(name) for name in ("params", "content", "json")}
-        return httpx2.Request(method, url, **given)
+            request = super().build_request(method, url, **parts)
+        else:
+            request = httpx2.Request(method, url, **{n: parts.get(n) for n in ("params", "content", "json")})
+        request.headers.update(self.own_headers)  # Here, so that a signature covers them.
+        return request
 
 
 class Transport:
     """Making one imports an SDK, which is slow: do it off the event loop.
 
     `ambient` means that this endpoint is the one that the SDK's own variables are for.
+    With a `cloud`, requests go through the SDK's client for it.
     """
 
-    def __init__(self, sdk_name: str, endpoint: Endpoint, credential: Credential, *, ambient: bool) -> None:
+    def __init__(
+        self,
+        sdk_name: str,
+        endpoint: Endpoint,
+        credential: Credential,
+        *,
+        ambient: bool,
+        cloud: Provider | None = None,
+    ) -> None:
+        extra = {"aws": "bedrock", "google": "vertex", "azure": "foundry"}[cloud.cloud] if cloud else sdk_name
         try:
             self._sdk = importlib.import_module(sdk_name)
         except ImportError:
             raise ProviderError(
-                f'Anthropic needs its SDK. Install it with `%pip install "codeagent-jupyter[{sdk_name}]"`.'
+                f'Anthropic needs its SDK. Install it with `%pip install "codeagent-jupyter[{extra}]"`.'
                 if sdk_name == "anthropic"
                 else "The openai package cannot be imported. Reinstall it with `%pip install -U openai`."
             ) from None
@@ -100,25 +118,55 @@ class Transport:
         }
         options = {
             # Without a key, an SDK would look for one of its own.
-            "api_key": credential.token or credential.key or "none",
+            "api_key": "none",
             "base_url": str(endpoint),
             "http_client": http,
         }
-        if sdk_name == "anthropic":
+        # Bedrock and Vertex take the version in the body.
+        versioned = sdk_name == "anthropic" and not (cloud and cloud.name in ("bedrock", "vertex"))
+        given = dict(credential.headers)
+        self._authorization = given.pop("authorization", "")
+        http.own_headers = _HEADERS | ({"anthropic-version": API_VERSION} if versioned else {}) | given
+        self._key_is_bearer = bool(credential.token) or not (cloud and cloud.name == "foundry")
+        self._key: str | AwsKeys = credential.key
+        self._cloud = None
+        if cloud:
+            from .cloud_clients import CloudClient
+
+            self._cloud = CloudClient(self._sdk, cloud, endpoint, options)
+        elif sdk_name == "anthropic":
             self._client = self._sdk.AsyncAnthropic(**options, open_telemetry=False)
-            self._headers = _HEADERS | {"anthropic-version": API_VERSION}
         else:
             self._client = self._sdk.AsyncOpenAI(**options)
-            self._headers = _HEADERS
 
     async def _sign(self, request: httpx2.Request) -> None:
+        if not isinstance(self._key, str):
+            return  # The SDK has signed it with AWS keys.
         request.headers.pop("authorization", None)
-        request.headers.update(self._headers)
-        if self._credential:
-            request.headers.update(self._client.auth_headers)
+        if self._authorization:
+            request.headers["authorization"] = self._authorization
+        if self._key and self._key_is_bearer:
+            request.headers["authorization"] = f"Bearer {self._key}"
+        elif self._key:
+            request.headers.update({"x-api-key": self._key, "api-key": self._key})
+
+    async def _fetch_key(self) -> None:
+        if self._credential.token:
+            self._key = await self._credential.token()
+
+    async def _post(self, path: str, body: bytes) -> httpx2.Response:
+        if self._cloud:
+            keys = None if isinstance(self._key, str) else self._key
+            return await self._cloud.post(path, body, keys, self._options)
+        url = f"{self._endpoint}{path}"  # Whole, since the SDK is slow to join one.
+        response: httpx2.Response = await self._client.post(
+            url, content=body, options=self._options, cast_to=httpx2.Response, stream=True
+        )
+        return response
 
     async def stream(self, path: str, body: bytes, reader: Reader, stall_seconds: float) -> bool:
         """Feed one reply to `reader`, and say whether its end was marked. Raises Failure."""
+        await self._fetch_key()
         response, ended, now = None, False, asyncio.get_running_loop().time
         try:
             # A new timer for each chunk would cost more than the chunk, so it is wound with some slack.
@@ -126,10 +174,7 @@ class Transport:
             progressed = now()
             wound = progressed + slack
             async with asyncio.timeout_at(wound + stall_seconds) as clock:
-                url = f"{self._endpoint}{path}"  # Whole, since the SDK is slow to join one.
-                response = await self._client.post(
-                    url, content=body, options=self._options, cast_to=httpx2.Response, stream=True
-                )
+                response = await self._post(path, body)
                 if not await _is_stream(response, reader):
                     return True
                 events = EventParser()
@@ -162,6 +207,7 @@ class Transport:
 
     async def look_up(self, path: str, body: Any = None, seconds: float = _PROBE_SECONDS) -> Any:
         """A server's JSON about itself, or None if it has none there. `path` starts at the host."""
+        await self._fetch_key()
         send = partial(self._client.post, body=body) if body else self._client.get
         with suppress(TimeoutError, ValueError, httpx2.HTTPError, ssl.SSLError, self._sdk.APIError):
             async with asyncio.timeout(seconds):

@@ -11,7 +11,7 @@ from ..agent import Agent
 from ..config.configuration import Configuration, policy_layers
 from ..config.layers import environment_layers
 from ..core.settings import AgentSettings, Layer
-from .snapshot import PolicySnapshot, WorkerSecrets
+from .snapshot import ROUTE_SETTINGS, PolicySnapshot, WorkerSecrets
 from .worktrees import Worktree
 
 SOURCE = "the team"
@@ -58,7 +58,7 @@ class Member(Agent):
         if private is None and snapshot.key_from_variable:
             # With this machine's own model and URL, which say what endpoint its key is for.
             own = environment_layers(os.environ)
-            layers += [each for each in own if each.values.keys() & {"model", "base_url", "api_key"}]
+            layers += [each for each in own if each.values.keys() & ROUTE_SETTINGS]
         piped = {**private.route, "mcp_servers": private.mcp_servers} if private else {}
         route = replace(snapshot.route, values={**snapshot.route.values, **piped})
         # Rules may name the user's own tools, which stay in the user's process.

@@ -9,8 +9,11 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import cloudpickle
 
 from ..core.errors import AgentError, SettingsError
 from ..core.events import Notice
@@ -27,16 +30,18 @@ from ..tools.mcp.config import parse
 if TYPE_CHECKING:
     from ..agent import Agent
 
-# The first three are replaced by the endpoint that they led to. An MCP server's entry can hold a credential.
-_LEFT_OUT = ("model", "base_url", "api_key", "mcp_servers")
-_KEY_VARIABLE = "CODEAGENT_API_KEY in the environment"
+# These are replaced by the endpoint that they led to, and what it may be sent.
+ROUTE_SETTINGS = frozenset({"model", "base_url", "api_key", "api_key_command", "headers"})
+# An MCP server's entry can hold a credential.
+_LEFT_OUT = {*ROUTE_SETTINGS, "mcp_servers"}
+_KEY_VARIABLES = tuple(f"CODEAGENT_API_KEY{end} in the environment" for end in ("", "_COMMAND"))
 
 
 @dataclass(frozen=True)
 class PolicySnapshot:
     """`route` names the model and its endpoint. `own_tools` are the user's, which rules may name.
 
-    With `key_from_variable`, a worker looks for CODEAGENT_API_KEY in its own environment.
+    With `key_from_variable`, a worker looks for CODEAGENT_API_KEY, or its command, in its own environment.
     """
 
     layers: tuple[Layer, ...]
@@ -53,7 +58,7 @@ class PolicySnapshot:
 class WorkerSecrets:
     """Only for processes that we start ourselves. `secrets` are to be kept from the model."""
 
-    route: Mapping[str, str] = field(repr=False)
+    route: Mapping[str, Any] = field(repr=False)
     mcp_servers: Mapping[str, Any] = field(repr=False)
     secrets: frozenset[str] = field(repr=False)
 
@@ -108,7 +113,7 @@ def freeze(
     snapshot = PolicySnapshot(
         tuple(_carried(layer, agent) for layer in settings.layers),
         route,
-        model.credential.source == _KEY_VARIABLE,
+        model.credential.source.endswith(_KEY_VARIABLES),
         project,
         working_folder(),
         agent.guard.redact(agent.instructions),
@@ -145,23 +150,60 @@ def _connect(agent: Agent, settings: AgentSettings) -> RemoteModel:
     return model
 
 
-def _route(model: RemoteModel, settings: AgentSettings) -> tuple[Layer, dict[str, str]]:
+def _route(model: RemoteModel, settings: AgentSettings) -> tuple[Layer, dict[str, Any]]:
     target, endpoint = model.target, model.endpoint
     if target.provider is LOCAL:
         return Layer(target.source, {"model": settings.model or "local"}), {}
-    private = {"api_key": model.credential.key} if model.credential.key else {}
+    credential = model.credential
+    private: dict[str, Any] = {"api_key": credential.key} if credential.key else {}
+    if credential.token and credential.token.setting:
+        name, given = credential.token.setting
+        private[name] = _PickledFunction.of(given, credential.source) if callable(given) else given
+    if credential.headers:
+        private["headers"] = dict(credential.headers)
     if endpoint.query:
         private["base_url"] = f"{endpoint}?{endpoint.query}"
     return Layer(target.source, {"model": target.name, "base_url": str(endpoint)}), private
 
 
-def _check_reachable_without(private: Mapping[str, str], model: RemoteModel) -> None:
+@dataclass(frozen=True)
+class _PickledFunction:
+    """Plain pickle, which an assignment goes by, cannot carry a function that a notebook defines."""
+
+    data: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, function: object, source: str) -> _PickledFunction:
+        try:
+            return cls(cloudpickle.dumps(function))
+        except Exception as error:
+            raise AgentError(
+                f"A team cannot start, because {source}, which gives the key, cannot be carried to a worker "
+                f"({type(error).__name__}). Use `api_key_command`."
+            ) from None
+
+    @cached_property
+    def _function(self) -> Any:
+        return cloudpickle.loads(self.data)
+
+    def __call__(self) -> object:
+        return self._function()
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        return type(self), (self.data,)
+
+
+def _check_reachable_without(private: Mapping[str, Any], model: RemoteModel) -> None:
+    if "headers" in private:
+        raise AgentError(
+            "`headers` may hold a key, so they are not sent to your executor. Use the default executor."
+        )
     if "base_url" in private:
         raise AgentError(
             "The endpoint's URL has a query, which may hold a key, so it is not sent to your executor. "
             "Use the default executor, or a URL without one."
         )
-    if "api_key" in private and not model.credential.source.endswith(" in the environment"):
+    if private and not model.credential.source.endswith(" in the environment"):
         raise AgentError(
             f"The key comes from {model.credential.source}, and no key is sent to your executor. Set it as "
             "an environment variable, here and where the workers run, or use the default executor."

@@ -52,12 +52,10 @@ def test_a_typed_key_is_used_and_appears_nowhere_else(home, remote):
     assert saved and KEY not in repr([host.events, saved, remote.bodies])
 
 
-def test_a_wrong_key_brings_the_card_back(home, remote):
+def test_a_wrong_key_is_asked_for_again_and_the_turn_goes_on(remote):
     remote.script(Fails(401, "Wrong"), HI)
-    one, host = agent(), RecordingHost(Answer("openai", "mistyped-key"), Answer("openai", KEY))
-    assert "refused the key from the set-up card" in str(take(one, host).error)
-    assert not (home / "providers.json").exists()
-    assert take(one, host).text == "Hi"
+    host = RecordingHost(Answer("openai", "mistyped-key"), Answer("key", KEY))
+    assert take(agent(), host).text == "Hi"
     assert remote.headers[1]["Authorization"] == f"Bearer {KEY}"
 
 
@@ -72,7 +70,6 @@ def test_your_own_server(other):
 def test_a_server_that_wants_a_key_has_it_asked_for(other):
     other.script(Fails(401, "Who?"), says("Hi"))
     one, host = Agent("m", base_url=other.url, builtin_tools=False), RecordingHost(Answer("key", KEY))
-    assert "none was sent" in str(take(one, host).error)
     assert take(one, host).text == "Hi"
     assert other.headers[1]["Authorization"] == f"Bearer {KEY}"
 

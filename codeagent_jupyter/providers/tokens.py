@@ -1,0 +1,176 @@
+"""Keys that expire: from the user's function or command, or from a cloud's own credential chain."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import inspect
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryFile
+from types import ModuleType
+from typing import Any, TypeAlias
+
+from ..core.errors import ProviderError
+from ..system.processes import kill_group, start_shell
+
+COMMAND_KEY_SECONDS = 300.0
+COMMAND_TIMEOUT = 60.0
+_LONGEST_KEY = 16_384
+_GOOGLE_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+
+Note: TypeAlias = Callable[..., None]
+Fetch: TypeAlias = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class AwsKeys:
+    """What SigV4 signs with."""
+
+    access_key: str = field(repr=False)
+    secret_key: str = field(repr=False)
+    token: str | None = field(repr=False)
+
+
+@dataclass(eq=False)
+class TokenSource:
+    """Gives the key for each request, and tells `note` of it, so that it can be scrubbed.
+
+    `start` makes the function that fetches one. Whatever that function caches is dropped by `expire`.
+    """
+
+    source: str
+    advice: str
+    start: Callable[[], Fetch] = field(repr=False)
+    note: Note = field(repr=False)
+    setting: tuple[str, Any] | None = field(default=None, repr=False)
+    """The name and value of the setting that this was made from."""
+    _fetch: Fetch | None = field(default=None, repr=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, repr=False)
+
+    async def __call__(self) -> str | AwsKeys:
+        try:
+            token = await asyncio.to_thread(self._blocking)
+            if inspect.isawaitable(token):
+                token = await token
+        except ProviderError:
+            raise
+        except Exception as error:
+            self.expire()
+            # Later lines and arguments can hold a request's body.
+            said = error.args[0] if error.args and isinstance(error.args[0], str) else str(error)
+            cause = said.partition("\n")[0][:200].rstrip(".") or type(error).__name__
+            raise ProviderError(f"No key came from {self.source}: {cause}. {self.advice}") from None
+        if isinstance(token, AwsKeys):
+            self.note(token.access_key, token.secret_key, token.token or "")
+        elif isinstance(token, str) and re.fullmatch(f"[!-~]{{1,{_LONGEST_KEY}}}", token := token.strip()):
+            self.note(token)
+        else:
+            self.expire()
+            raise ProviderError(f"What came from {self.source} is not a key alone on one line. {self.advice}")
+        return token
+
+    def expire(self) -> None:
+        self._fetch = None
+
+    def _blocking(self) -> object:
+        # Subagents ask at once, and one sign-in serves them all.
+        with self._lock:
+            fetch = self._fetch = self._fetch or self.start()
+            return fetch()
+
+
+def of_function(function: Fetch, name: str, source: str, note: Note) -> TokenSource:
+    return TokenSource(
+        f"the function in {source}", f"Check {name}.", lambda: function, note, (name, function)
+    )
+
+
+def of_command(command: str, name: str, source: str, note: Note) -> TokenSource:
+    def start() -> Fetch:
+        key, until = "", 0.0
+
+        def fetch() -> str:
+            nonlocal key, until
+            # By the calendar, since a key also ages while a laptop sleeps.
+            if time.time() >= until:
+                key, until = _output_of(command), time.time() + COMMAND_KEY_SECONDS
+            return key
+
+        return fetch
+
+    advice = f"Try {name} in a terminal."
+    return TokenSource(f"the command in {source}", advice, start, note, (name, command))
+
+
+def _output_of(command: str) -> str:
+    """Nothing that it prints is shown. It starts at home, so that no name in it means a project's file."""
+    null = subprocess.DEVNULL
+    with TemporaryFile() as output:
+        process = start_shell(command, "bash", stdin=null, stdout=output, stderr=null, cwd=Path.home())
+        try:
+            status = process.wait(COMMAND_TIMEOUT)
+        except subprocess.TimeoutExpired:
+            kill_group(process)
+            process.wait()
+            raise RuntimeError(f"it did not end in {COMMAND_TIMEOUT:g} s") from None
+        if status:
+            raise RuntimeError(f"it ended with status {status}")
+        output.seek(0)
+        return output.read(2 * _LONGEST_KEY).decode("utf-8-sig", "replace")
+
+
+def of_cloud(cloud: str, scope: str, note: Note) -> TokenSource:
+    if cloud == "aws":
+        advice = "Run `aws sso login` or `aws configure`, and check AWS_PROFILE."
+        return TokenSource("your AWS sign-in", advice, _aws, note)
+    if cloud == "google":
+        advice = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
+        return TokenSource("your Google Cloud sign-in", advice, lambda: _google(note), note)
+    advice = "Run `az login`, and check your role on the resource."
+    return TokenSource("your Entra ID sign-in", advice, lambda: _entra_id(scope), note)
+
+
+def from_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise ProviderError(
+            f'This provider needs `{module}`. Install it with `%pip install "codeagent-jupyter[{extra}]"`.'
+        ) from None
+
+
+def _aws() -> Fetch:
+    credentials = from_extra("boto3", "bedrock").Session().get_credentials()
+    if credentials is None:
+        raise LookupError("no credentials were found")
+
+    def fetch() -> AwsKeys:
+        keys = credentials.get_frozen_credentials()  # It renews those that are about to expire.
+        return AwsKeys(keys.access_key, keys.secret_key, keys.token)
+
+    return fetch
+
+
+def _google(note: Note) -> Fetch:
+    request = from_extra("google.auth.transport.requests", "vertex").Request
+    credentials, _ = from_extra("google.auth", "vertex").default(scopes=[_GOOGLE_SCOPE])
+    note(*(getattr(credentials, name, None) or "" for name in ("refresh_token", "client_secret")))
+
+    def fetch() -> object:
+        if not credentials.valid:
+            credentials.refresh(request())
+        return credentials.token
+
+    return fetch
+
+
+def _entra_id(scope: str) -> Fetch:
+    identity = from_extra("azure.identity", "azure")
+    fetch: Fetch = identity.get_bearer_token_provider(identity.DefaultAzureCredential(), scope)
+    return fetch
