@@ -1,4 +1,4 @@
-"""`%%agent` and `%agent`. Whatever a turn needs is imported by the first turn, not by `%load_ext`."""
+"""`%%agent` and `%agent`. Whatever a turn needs is imported later, not by `%load_ext`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from ..core.errors import UsageError
 from ..core.settings import MODES
 from ..system.keyboard import note_typed_passwords
 from .comms import Channel, Page, channel_of
+from .preloading import preload
 
 FLAGS = ("--mode", "--model", "--out")
 USAGE = "Usage: %%agent [--mode MODE] [--model MODEL] [--out VARIABLE], with the prompt on the lines below."
@@ -119,6 +120,7 @@ def load(shell: Any) -> None:
         transformers.insert(0, _AsTyped())
         shell.set_hook("complete_command", _complete_flag, str_key="%%agent")
         shell.set_hook("complete_command", _complete_command, str_key="%agent")
+        preload(shell)
 
 
 def _words_before(event: Any) -> list[str]:
