@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, cast
@@ -86,9 +86,8 @@ async def build_turn(
         citations = Citations(lambda: conversation.messages) if settings.citations else None
         role = CITING if citations else ""
     schemas = tuple(tool.schema for tool in offered.values())
-    conversation.frame = Request(
-        instructions.system(offered, role, in_panel, lean), (), schemas, settings.max_output_tokens
-    )
+    system = instructions.system(offered, role, "" if parent else _host(agent, usable), lean)
+    conversation.frame = Request(system, (), schemas, settings.max_output_tokens)
     reader = usable["ReadResult"].schema if "ReadResult" in usable else None
 
     return TurnContext(
@@ -109,6 +108,7 @@ async def build_turn(
         tools=tools,
         offered=offered,
         lean=lean,
+        project=agent.configuration.project,
         skills=skills,
         citations=citations,
         workspace=agent.workspace,
@@ -189,6 +189,12 @@ async def _instructions(
 
     standing = "\n\n".join(filter(None, [agent.instructions, await skills.standing(guard, reporter.emit)]))
     return Instructions(guard.level, await skills.listing(may_load, guard) if lists_skills else "", standing)
+
+
+def _host(agent: Agent, tools: Collection[str]) -> str:
+    if "ReadNotebook" in tools or "AddCells" in tools:
+        return "cell" if agent.origin.cell else "panel"
+    return "terminal" if agent.origin.terminal else "cell" if agent.origin.run else "python"
 
 
 def _with_fewer_rounds(settings: AgentSettings) -> AgentSettings:

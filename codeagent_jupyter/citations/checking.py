@@ -57,7 +57,8 @@ def _evidence(messages: list[Message] | None) -> Evidence | None:
 
 def _values(message: Message) -> Iterator[float]:
     if isinstance(message, UserMessage):
-        yield from values_in(message.text)
+        # A date or a library's version would pass for the source of many a small number.
+        yield from values_in(re.sub(r"(?s)<environment>\n.*?\n</(?:environment|context)>", "", message.text))
     elif isinstance(message, ToolMessage) and message.name == "Agent":
         # A subagent is a model too, so its word counts only where it was checked, as a source's was.
         yield from supported_values(message.text) if is_source(message) else ()

@@ -44,6 +44,7 @@ class Origin:
     how_to_ask: str = "start the cell with `%%agent`"
     """Ends the sentence "To ask a question, ...", for someone who typed one as a command."""
     outline: Outline | None = None
+    terminal: bool = False
 
 
 NOWHERE = Origin()

@@ -53,9 +53,8 @@ class Driver:
 
     def run(self, line: str, host: Host) -> TurnResult:
         if not self.is_command(line):
-            return self.agent.start(
-                line, AmendedHost(host, partial(reworded, ours=False, once=self._once))
-            ).wait()
+            host = AmendedHost(host, partial(reworded, ours=False, once=self._once))
+            return self.agent.start(line, host, origin=Origin(terminal=True)).wait()
         ours = line.split()[0] not in _QUOTING
         host = AmendedHost(host, partial(reworded, ours=ours, once=False))
         result = self.agent.start_command(line[1:], host, Origin(how_to_ask="leave out the slash")).wait()

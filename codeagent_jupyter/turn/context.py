@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from ..citations.checking import Citations
 from ..context.fitting import Fitter
 from ..core.host import Origin
-from ..core.settings import AgentSettings
+from ..core.settings import AgentSettings, Project
 from ..core.tools import Tool, ToolContext, TurnObserver
 from ..hooks.registry import TurnHooks
 from ..permissions.gate import Gate
@@ -56,6 +56,7 @@ class TurnContext:
     """Those that the model is told of."""
     lean: bool
     """Whether the model is taken to be a small one."""
+    project: Project
     skills: Skills
     citations: Citations | None
     workspace: Workspace | None

@@ -34,6 +34,8 @@ class Untold:
     """Set when it has lost sight of what it was told of the kernel."""
     known_briefing: str = ""
     """What it was last told about the Shield, and need not hear again."""
+    known_environment: Sequence[str] = ()
+    """The lines that it was last told of the date, the folders and the libraries."""
     opening: tuple[str, str] = ("", "")
     """The Shield's stamp when SessionStart hooks ran, and what they said."""
 

@@ -7,11 +7,15 @@ import os
 import re
 import secrets
 from collections.abc import Container, Sequence
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
 
 from ..core.errors import AgentError, UsageError
 from ..core.messages import ToolCall, ToolMessage, UserMessage
 from ..sessions.session import Node, in_place
 from ..sql.kinds import is_database
+from ..workspace.inspection import install_command, libraries
 from ..workspace.variables import Workspace
 from .calls import run_calls
 from .context import TurnContext
@@ -85,7 +89,7 @@ async def with_kernel_context(turn: TurnContext, message: UserMessage, earlier: 
 
 async def subagent_prompt(turn: TurnContext, prompt: str, from_hooks: str) -> UserMessage:
     """Its words have passed the gate already, as a call's arguments."""
-    context = [from_hooks, turn.guard.briefing()]
+    context = [from_hooks, turn.guard.briefing(), _tagged(_environment(turn))]
     if workspace := _described(turn):
         context.append(await turn.guard.context(Workspace(workspace.namespace)))
     told = turn.fitter.within("\n\n".join(filter(None, context)), _room(turn, UserMessage(prompt)))
@@ -173,7 +177,7 @@ async def _news(turn: TurnContext, earlier: list[Node]) -> list[str]:
     conversation, guard, workspace = turn.conversation, turn.guard, _described(turn)
     tree, untold = conversation.session.tree, conversation.untold
     if afresh := untold.everything or earlier != tree.branch:
-        untold.known_briefing = ""
+        untold.known_briefing, untold.known_environment = "", ()
         if workspace:
             workspace.forget()
     untold.everything = True  # Until the message is in the conversation.
@@ -190,14 +194,40 @@ async def _news(turn: TurnContext, earlier: list[Node]) -> list[str]:
         guard.may_name,
     )
     known, untold.known_briefing = untold.known_briefing, guard.briefing()
+    heard, untold.known_environment = untold.known_environment, _environment(turn)
     return [
         RESTARTED if restarted else "",
         guard.outgoing(UserMessage(note)).text,
         untold.known_briefing if untold.known_briefing != known else "",
         conversation.opening(earlier) if afresh or not conversation.history.steps else "",
         *untold.notes,
+        _tagged([line for line in untold.known_environment if line not in heard]),
         await guard.context(workspace),
     ]
+
+
+def _environment(turn: TurnContext) -> list[str]:
+    """Lines that can change in a conversation, and so would spoil the cache in the system prompt."""
+    if turn.lean or turn.workspace is None:
+        return []
+    root, start, guard = turn.project.root, turn.project.start, turn.guard
+    lines = [f"Today is {date.today():%Y-%m-%d}."]
+    with suppress(OSError, ValueError):  # The folder was deleted, or is on another drive than the project.
+        # Code that reached protected data could have named a folder after it.
+        if (folder := Path.cwd()) == start or guard.level == "off":
+            lines.append(f"Working folder, where relative paths start: {folder}")
+            if root and root != folder:
+                lines.append(f"Project folder: {Path(os.path.relpath(root, folder)).as_posix()}")
+        else:
+            lines.append(f"The working folder is no longer {start}, so give whole paths.")
+    if not guard.is_sealed:
+        lines.append(libraries())
+    lines.append(f"To install a package here: {install_command('NAME')}")
+    return [guard.outgoing(UserMessage(guard.redact(line))).text for line in lines]
+
+
+def _tagged(environment: list[str]) -> str:
+    return "\n".join(["<environment>", *environment, "</environment>"]) if environment else ""
 
 
 def _reminded(text: str, advice: str) -> str:

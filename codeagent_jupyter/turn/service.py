@@ -164,6 +164,8 @@ async def _tear_down(turn: TurnContext, node: Node | None) -> None:
             await asyncio.wait([ending])
     ending.result()
     step = conversation.history.steps.get(node) if node else None
+    if step and not turn.lean:
+        step.workspace.note_own(step.changes, turn.guard.may_name)
     if node and step and step.changes.effects:
         conversation.session.set_changed(node, [turn.guard.showable(name) for name in step.changes.effects])
     if node and step and node is conversation.session.tree.head and (ran := step.record()):

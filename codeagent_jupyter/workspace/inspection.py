@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 import math
+import os
+import re
+import shlex
+import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from importlib.machinery import PathFinder
 from itertools import islice
 from types import GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any, TypeAlias
@@ -248,3 +254,31 @@ def label_text(label: object, stranger: Stranger = by_str) -> str:
 def size_text(rows: int | None, columns: int) -> str:
     width = counted(columns, "column")
     return f"not computed, {width}" if rows is None else f"{counted(rows, 'row')} x {width}"
+
+
+_LIBRARIES = (
+    "pandas polars numpy pyarrow scipy statsmodels scikit-learn xgboost lightgbm torch "
+    "matplotlib seaborn plotly altair duckdb sqlalchemy openpyxl"
+)
+_INSTALLED = re.compile(r"(\w+)-(\d[\w.+!]*?)(?:-py[\d.]+)?\.(?:dist|egg)-info")
+
+
+def libraries() -> str:
+    """Python's version and those of the usual libraries, from folder names: nothing is imported or read."""
+    versions: dict[str, str] = {}
+    for folder in reversed([entry for entry in sys.path if entry and type(entry) is str]):
+        with suppress(OSError, ValueError):
+            found = filter(None, map(_INSTALLED.fullmatch, os.listdir(folder)))
+            versions |= {each[1].lower().replace("_", "-"): each[2] for each in found}
+    here = "".join(f", {name} {versions[name]}" for name in _LIBRARIES.split() if name in versions)
+    return f"Installed, among others: Python {sys.version.split()[0]}{here}."
+
+
+def install_command(package: str) -> str:
+    """For a shell, whose own `pip` may be another environment's. One that uv made has no pip."""
+    python = shlex.quote(sys.executable.replace(os.sep, "/"))
+    if "pip" in sys.modules or PathFinder.find_spec("pip"):
+        return f"{python} -m pip install {package}"
+    if shutil.which("uv"):
+        return f"uv pip install --python {python} {package}"
+    return f"{python} -m ensurepip && {python} -m pip install {package}"

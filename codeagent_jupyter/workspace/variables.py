@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -168,6 +168,7 @@ class Workspace:
         self.database_files: list[str] = []
         self._seen: dict[str, Seen] = {}
         self._changed: set[str] = set()
+        self._own: set[str] = set()
         self._cells = 0
         self._own_cells: set[int] = set()
         self._error: tuple[int, str] | None = None
@@ -175,6 +176,17 @@ class Workspace:
     def note(self, changes: ChangeSet) -> None:
         """Have the model told of these too, though a change in place shows in no type or size."""
         self._changed.update(changes.changed)
+
+    def note_own(self, changes: ChangeSet, may_name: Callable[[str], bool]) -> None:
+        """The model made these changes, so it need not be told of those to its own variables."""
+        self._own.update(filter(may_name, changes.made))
+        for name in self._own.intersection([*changes.made, *changes.changed, *changes.deleted]):
+            self._changed.discard(name)
+            self._seen.pop(name, None)
+            with suppress(Exception):  # It is gone, or will be listed after all.
+                value = user_variables({name: self.namespace[name]})[name]
+                columns = _fingerprint(column_labels(value) or [])
+                self._seen[name] = Seen(_identity(value), shape(value), columns)
 
     def note_own_cell(self) -> None:
         """The latest cell in the history was the model's, so it need not be told of that or its error."""
@@ -216,6 +228,7 @@ class Workspace:
             if names:
                 names.sort(key=lambda name: (name not in frames, callable(variables[name])))
                 lines += [heading, *_entries(names, now, variables, frames, view)]
+        self._own.difference_update(changed, before.keys() - now.keys())
         if deleted := [name for name in reversed(before) if name not in now]:
             lines.append(f"Deleted variables: {listing(deleted, MAX_NAMES)}")
         return lines

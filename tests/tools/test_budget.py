@@ -24,7 +24,7 @@ def tokens(text):
     return round(len(text) / CHARACTERS_PER_TOKEN)
 
 
-@pytest.mark.parametrize(("lean", "budget"), [(False, 2250), (True, 700)])
+@pytest.mark.parametrize(("lean", "budget"), [(False, 3000), (True, 700)])
 def test_the_fixed_part_of_a_request_is_within_budget(server, project, home, monkeypatch, lean, budget):
     monkeypatch.setenv("HOME", str(home))  # Without the developer's own skills.
     server.script(says("Hello."))
