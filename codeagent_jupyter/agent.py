@@ -43,7 +43,7 @@ from .turn.reporter import Reporter
 from .turn.running import Job, RunningTurn
 from .turn.service import run_turn
 from .turn.toolbox import Toolbox
-from .wiring import build_hooks, build_turn
+from .wiring import build_hooks, build_turn, turn_span
 from .workspace.variables import Workspace
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ class Agent:
         self._on_question = on_question
         self._running: RunningTurn | None = None
         self._starting = threading.Lock()
-        self._mentioned_untrusted = ""
+        self._mentioned: set[str] = set()
         for tool in tools:
             self.add_tool(tool)
         _open_agents.add(self)
@@ -283,10 +283,15 @@ class Agent:
 
     def mention_untrusted(self, reporter: Reporter) -> None:
         """Once for each state of the project's files."""
-        request = self.configuration.untrusted()
-        if request and request.digest != self._mentioned_untrusted:
-            self._mentioned_untrusted = request.digest
-            reporter.emit(Notice("Some of this project's settings wait for your trust. See `%agent trust`."))
+        if request := self.configuration.untrusted():
+            text = "Some of this project's settings wait for your trust. See `%agent trust`."
+            self.mention(reporter, text, request.digest)
+
+    def mention(self, reporter: Reporter, text: str, occasion: str = "") -> None:
+        """Give a notice, unless it has been given on this occasion."""
+        if text + occasion not in self._mentioned:
+            self._mentioned.add(text + occasion)
+            reporter.emit(Notice(text))
 
     async def _offer_resume(self, reporter: Reporter) -> None:
         """A notice and not a question, which would hold up Run All."""
@@ -318,7 +323,8 @@ class Agent:
             self.conversation.note_notebook(self.origin)
             if self.origin.notebook and self.offers_resume and not self.conversation.session.tree.head:
                 await self._offer_resume(reporter)
-            await run_turn(await build_turn(self, reporter, *flags, prompt=prompt), prompt)
+            with turn_span(self, reporter):
+                await run_turn(await build_turn(self, reporter, *flags, prompt=prompt), prompt)
 
         return work
 

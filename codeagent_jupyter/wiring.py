@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, cast
@@ -16,6 +18,7 @@ from .core.settings import AgentSettings, Layer
 from .core.tools import Tool, TurnObserver
 from .hooks.registry import TurnHooks
 from .permissions.gate import Gate
+from .providers.remote import RemoteModel
 from .sessions.session import Node, Storage
 from .shield.guard import Guard, GuardedModel
 from .skills.library import Skills
@@ -61,6 +64,10 @@ async def build_turn(
         gate = Gate(settings, agent.configuration.project, conversation.remembered, guard.is_armed)
         observers, connected = await _observers_and_model(agent, settings, reporter, guard, prompt)
         observers += await guard.auditors(agent.origin.notebook)
+        if _is_traced():
+            from .tracing import CallSpans
+
+            observers.append(CallSpans())
         replay = next((observer.model for observer in observers if observer.model), None)
         fast.replaying = replay is not None
         model, fast_model = guard.model(connected), fast.guarded(guard)
@@ -122,7 +129,7 @@ async def build_turn(
 async def build_fitter(agent: Agent, settings: AgentSettings, reporter: Reporter, guard: Guard) -> Fitter:
     """For a compaction between turns, which needs no tools, gate or observers."""
     _make_ready(agent.conversation, settings, guard)
-    model = guard.model(await agent.connections.connect(settings, reporter))
+    model = guard.model(_traced(await agent.connections.connect(settings, reporter)))
     hooks, fast = build_hooks(agent, settings, reporter, guard), _FastModel(agent, settings, reporter)
     return Compactor(settings, agent.conversation, reporter, hooks, model, fast.guarded(guard)).fitter()
 
@@ -144,10 +151,41 @@ async def gather_tools(
 ) -> dict[str, Tool]:
     """Every tool, those of MCP servers included, whether or not the gate would let it run."""
     servers = settings.mcp_servers if agent.workspace else agent.own_settings.values.get("mcp_servers", {})
-    enabled = servers if "mcp" in settings.tool_sets else {}
+    allowed = {name: server for name, server in servers.items() if name in settings.mcp_servers}
+    enabled = allowed if "mcp" in settings.tool_sets else {}
+    for name in settings.refused_servers:
+        agent.mention(
+            reporter, f"The MCP server `{name}` is not used: {settings.refused_servers[name]} leaves it out."
+        )
     for given, source in settings.each("mcp_servers") if enabled else ():
         check_servers(given, source)
     return await agent.toolbox.gather(enabled, agent.project, reporter.emit, guard)
+
+
+def turn_span(agent: Agent, reporter: Reporter) -> AbstractContextManager[None]:
+    """Around a turn, for OpenTelemetry."""
+    if not _is_traced():
+        return nullcontext()
+    from . import tracing
+
+    return tracing.turn_span(reporter, agent.conversation.id)
+
+
+def _is_traced() -> bool:
+    """Whether the host program has set up a tracer provider, which takes importing this module."""
+    trace = sys.modules.get("opentelemetry.trace")
+    # Another thread may be in the middle of that import.
+    if trace is None or not hasattr(trace, "get_tracer_provider"):
+        return False
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
+
+
+def _traced(model: Model) -> Model:
+    if not (_is_traced() and isinstance(model, RemoteModel)):
+        return model
+    from .tracing import TracedModel
+
+    return TracedModel(model, model.target.provider.name, model.target.model)
 
 
 def _make_ready(conversation: Conversation, settings: AgentSettings, guard: Guard) -> None:
@@ -165,7 +203,7 @@ async def _observers_and_model(
     start = partial(_turn_start, agent, prompt, step, reporter, guard)
     if (player := agent.player()) and (replay := await player.replay(start())):
         return [step, replay], replay
-    model = await agent.connections.connect(settings, reporter)
+    model = _traced(await agent.connections.connect(settings, reporter))
     recording = [await agent.recorder.observe(start(), model.info.name)] if agent.recorder else []
     return [step, *recording], model
 
@@ -223,7 +261,7 @@ class _FastModel:
         if self.replaying:
             raise AgentError("A replayed turn consults no model.")
         settings = self.settings.under(choice) if choice else self.settings
-        return await self.agent.connections.connect(settings, self.reporter, fast=True)
+        return _traced(await self.agent.connections.connect(settings, self.reporter, fast=True))
 
     def guarded(self, guard: Guard) -> Callable[[], Awaitable[GuardedModel]]:
         async def connect() -> GuardedModel:
