@@ -7,17 +7,18 @@ import importlib
 import os
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
 from email.utils import parsedate_to_datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import parse_qsl
 
 import httpx2
 
 from ..core.errors import ProviderError, SettingsError
 from ..core.text import parse_json
+from ..system.loop import TICK_SECONDS, next_tick
 from .failures import Failure, refusal
 from .keys import Credential
 from .resolution import Endpoint
@@ -34,6 +35,10 @@ _RETURN = ord("\r")
 _CONNECT_SECONDS = 10
 _PROBE_SECONDS = 3
 _DRAIN_SECONDS = 0.2
+# A chunk that took longer than this was not in a buffer.
+_WAIT_SECONDS = 0.0005
+# A short reply gains nothing by pauses.
+_WAITS_BEFORE_PAUSING = 10
 # A model that thinks unseen sends only keep-alives. So does a gateway whose upstream has died.
 _KEEP_ALIVE_STALLS = 6
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
@@ -177,8 +182,8 @@ class Transport:
                 response = await self._post(path, body)
                 if not await _is_stream(response, reader):
                     return True
-                events = EventParser()
-                async with aclosing(response.aiter_bytes()) as chunks:
+                events, pace = EventParser(), _Pace(now)
+                async with aclosing(_chunks(response)) as chunks:
                     async for chunk in chunks:
                         if ended:
                             continue
@@ -195,6 +200,9 @@ class Transport:
                                 break
                         if arrived - progressed > (longest := _KEEP_ALIVE_STALLS * stall_seconds):
                             raise Failure("stalled", f"only keep-alives for {longest:g} s")
+                        waited, pace.last = arrived - pace.last, arrived
+                        if waited > _WAIT_SECONDS and not ended:
+                            await pace.after_waiting(waited)
         except self._sdk.APIStatusError as error:
             raise _refused(error.response) from None
         except (TimeoutError, httpx2.HTTPError, ssl.SSLError, self._sdk.APIConnectionError) as error:
@@ -232,6 +240,28 @@ def _tls(endpoint: Endpoint) -> ssl.SSLContext:
     # From Python 3.13, this refuses older company CAs that browsers, curl and earlier Pythons take.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
+
+
+class _Pace:
+    """Waking for a chunk costs ten times what reading it does, so a steady stream is read once a tick."""
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self.last = self._woke = now()
+        self._now, self._waits = now, 0
+
+    async def after_waiting(self, waited: float) -> None:
+        """A wait shows that there is no backlog, unless it is the read that fetches one after a pause."""
+        self._waits += 1
+        fetches_backlog = self.last - waited <= self._woke + _WAIT_SECONDS
+        if self._waits > _WAITS_BEFORE_PAUSING and waited < TICK_SECONDS and not fetches_backlog:
+            await asyncio.sleep(next_tick(self.last) - self._now())
+            self.last = self._woke = self._now()
+
+
+def _chunks(response: httpx2.Response) -> Any:
+    """Decoding takes its time over each chunk, even where there is nothing to decode."""
+    is_raw = not (response.is_stream_consumed or "content-encoding" in response.headers)
+    return cast(httpx2.AsyncByteStream, response.stream).__aiter__() if is_raw else response.aiter_bytes()
 
 
 async def _is_stream(response: httpx2.Response, reader: Reader) -> bool:
@@ -321,6 +351,9 @@ class EventParser:
     def feed(self, chunk: bytes) -> list[tuple[str, str]]:
         """The name and data of each event that this chunk, which is not empty, completes."""
         lines, last = chunk.splitlines(), chunk[-1]
+        is_one_line = len(lines) == 2 and not (lines[1] or self._line or self._data or self._name)
+        if is_one_line and last != _RETURN and chunk.startswith(b"data: {"):
+            return [("", lines[0][6:].decode("utf-8", "replace"))]  # Nearly every chunk is this.
         if self._after_return and chunk.startswith(b"\n"):
             del lines[0]  # The second half of a CRLF.
         self._after_return = last == _RETURN

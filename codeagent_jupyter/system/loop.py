@@ -15,6 +15,9 @@ from typing import Protocol, TypeVar
 
 T = TypeVar("T")
 
+# A stream is read, and a page is sent its text, on one clock. Two clocks would add up their delays.
+TICK_SECONDS = 0.05
+
 _THREAD_NAME = "codeagent-turns"
 _starting = threading.Lock()
 
@@ -47,6 +50,11 @@ def on_loop(function: Callable[[], T]) -> T:
         return function()
 
     return asyncio.run_coroutine_threadsafe(call(), worker_loop()).result()
+
+
+def next_tick(now: float) -> float:
+    """In the loop's time."""
+    return (now // TICK_SECONDS + 1) * TICK_SECONDS
 
 
 def on_worker() -> bool:

@@ -8,7 +8,19 @@ from hypothesis import strategies as st
 from codeagent_jupyter.providers.failures import Failure
 from codeagent_jupyter.providers.transport import LARGEST_EVENT, EventParser
 
-PIECES = [b"data:", b"data: ", b"data", b"event: ", b"id: 1", b":", b" ", b"x", b"\xff", "北\u2028".encode()]
+PIECES = [
+    b"data:",
+    b"data: ",
+    b"data: {",
+    b"data",
+    b"event: ",
+    b"id: 1",
+    b":",
+    b" ",
+    b"x",
+    b"\xff",
+    "北\u2028".encode(),
+]
 ENDINGS = [b"\n", b"\r", b"\r\n", b"\n\n", b"\r\n\r\n"]
 
 
@@ -21,6 +33,15 @@ def test_events_are_the_same_wherever_the_chunks_are_cut(stream, size):
     parser = EventParser()
     ours = [each for start in range(0, len(stream), size) for each in parser.feed(stream[start:][:size])]
     assert [(name or "message", data) for name, data in ours] == [(e.event, e.data) for e in theirs if e.data]
+
+
+@pytest.mark.parametrize(
+    "before", [b"", b"event: e\n", b"data: a\n", b"data: a", b"data: a\r\r", b"data: a\r"]
+)
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_chunk_that_looks_like_a_whole_event_may_be_part_of_one(before, ending):
+    chunks, parser = [b": hello\n\n" + before, b"data: {}" + ending, b"\ndata: z\n\n"], EventParser()
+    assert [each for chunk in chunks for each in parser.feed(chunk)] == EventParser().feed(b"".join(chunks))
 
 
 @pytest.mark.parametrize("ending", [b"", b"\n"])

@@ -1,5 +1,6 @@
 """Replies as servers really send them, whole and broken."""
 
+import gzip
 import json
 import threading
 
@@ -7,6 +8,7 @@ import pytest
 
 from codeagent_jupyter.core.errors import MalformedToolCall, ProviderError
 from codeagent_jupyter.core.events import Retracted, Status, Text, Usage
+from codeagent_jupyter.system.loop import next_tick
 from tests.support.model_server import Raw, call, delta, ending, says
 from tests.support.wire import (
     HELLO,
@@ -264,6 +266,29 @@ def test_the_end_of_a_burst_is_shown_while_the_server_is_silent(client, remote):
     talk.host.emit = lambda event: event.text.endswith("last") and seen.set()
     talk.ask()
     assert seen.is_set()
+
+
+def test_a_steady_stream_is_read_on_a_clock_and_shown_whole_before_a_silence(client, remote, monkeypatch):
+    class Pause(threading.Event):
+        def wait(self, _):
+            super().wait(0.002)
+
+    def noted(now):
+        ticks.append(next_tick(now))
+        return ticks[-1]
+
+    monkeypatch.setattr("codeagent_jupyter.providers.transport.next_tick", noted)
+    seen, talk, ticks, words = threading.Event(), client(), [], [f"{n} " for n in range(150)]
+    remote.script(says(*(step for word in words for step in (word, Pause())), "last", seen, "."))
+    talk.host.emit = lambda event: event.text.endswith("last") and seen.set()
+    assert talk.ask().message.text == "".join(words) + "last."
+    assert seen.is_set() and 0 < len(ticks) == len(set(ticks))
+
+
+def test_a_compressed_stream_is_read(client, remote):
+    body = gzip.compress(f"data: {json.dumps(delta('stop', content='Hi'))}\n\n".encode())
+    remote.script(Raw(200, body, {"Content-Type": "text/event-stream", "Content-Encoding": "gzip"}))
+    assert client().ask().message.text == "Hi"
 
 
 def test_a_stream_is_utf_8_whatever_its_header_says(client, remote):
