@@ -112,6 +112,8 @@ class Agent:
         """Changes the notebook that it was typed in, if that page has our extension."""
         self.attached: deque[tuple[str, str]] = deque()
         """Named texts that wait for the next prompt."""
+        self.serving: Callable[[], str] | None = None
+        """While `%agent serve` is on, it gives the line for `%agent status`."""
         self.recorder: Recorder | None = None
         wanted = os.environ.get("CODEAGENT_REPLAY", "").strip()
         self.replay: Player | Path | None = Path(os.path.expanduser(wanted)).absolute() if wanted else None
@@ -198,6 +200,12 @@ class Agent:
     ) -> RunningTurn:
         """For hosts: begin a turn. Call `wait()` on the result, from the thread that should run its code."""
         return self._start(self._turn(prompt, mode, model), host, origin=origin)
+
+    def start_work(
+        self, work: Callable[[Reporter], Awaitable[None]], host: Host, origin: Origin = NOWHERE
+    ) -> RunningTurn:
+        """Begin a turn that has no prompt, such as an outside agent's call."""
+        return self._start(work, host, origin=origin)
 
     def start_command(self, line: str, host: Host, origin: Origin = NOWHERE) -> RunningTurn:
         """For hosts: begin a command, such as `status`, in the same way as a turn."""

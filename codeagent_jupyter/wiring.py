@@ -38,9 +38,17 @@ if TYPE_CHECKING:
 
 
 async def build_turn(
-    agent: Agent, reporter: Reporter, *flags: Layer, prompt: str = "", parent: Delegation | None = None
+    agent: Agent,
+    reporter: Reporter,
+    *flags: Layer,
+    prompt: str = "",
+    parent: Delegation | None = None,
+    stand_in: Model | None = None,
 ) -> TurnContext:
-    """A subagent takes all that binds it from its `parent`, and so can have no more rights than that has."""
+    """A subagent takes all that binds it from its `parent`, and so can have no more rights than that has.
+
+    With a `stand_in` for the model, none is connected to, and the turn is neither recorded nor replayed.
+    """
     if parent:
         outer = parent.turn
         settings, guard, gate, hooks = (
@@ -62,7 +70,7 @@ async def build_turn(
         guard = await build_guard(agent, settings, reporter, fast)
         _make_ready(conversation, settings, guard)
         gate = Gate(settings, agent.configuration.project, conversation.remembered, guard.is_armed)
-        observers, connected = await _observers_and_model(agent, settings, reporter, guard, prompt)
+        observers, connected = await _observers_and_model(agent, settings, reporter, guard, prompt, stand_in)
         observers += await guard.auditors(agent.origin.notebook)
         if _is_traced():
             from .tracing import CallSpans
@@ -196,10 +204,17 @@ def _make_ready(conversation: Conversation, settings: AgentSettings, guard: Guar
 
 
 async def _observers_and_model(
-    agent: Agent, settings: AgentSettings, reporter: Reporter, guard: Guard, prompt: str
+    agent: Agent,
+    settings: AgentSettings,
+    reporter: Reporter,
+    guard: Guard,
+    prompt: str,
+    stand_in: Model | None,
 ) -> tuple[list[TurnObserver], Model]:
     """Undo's observer, then a replay's or a recording's. A replay also stands in for the model."""
     step = agent.conversation.history.observe(agent.workspace, agent.configuration.project, agent.origin)
+    if stand_in:
+        return [step], stand_in
     start = partial(_turn_start, agent, prompt, step, reporter, guard)
     if (player := agent.player()) and (replay := await player.replay(start())):
         return [step, replay], replay

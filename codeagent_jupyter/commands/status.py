@@ -41,6 +41,7 @@ async def status(_: str, agent: Agent, reporter: Reporter) -> str:
         f"**Tools:** {', '.join(usable) or 'none'}",
         *([f"**Scratch:** not offered, because {plain(obstacle)}"] if obstacle else []),
         f"**Conversation:** {_conversation(agent.conversation)}",
+        *([agent.serving()] if agent.serving else []),
         *map(agent.guard.scrub, status_lines()),
         *_policy(settings),
         *(f"**Allow** {code(rule)}, from your “Always”" for rule in agent.conversation.remembered),

@@ -50,6 +50,12 @@ async def _export(argument: str, agent: Agent, reporter: Reporter) -> str:
     return await export(argument, agent, reporter)
 
 
+async def _serve(argument: str, agent: Agent, reporter: Reporter) -> str:
+    from .serve import serve
+
+    return await serve(argument, agent, reporter)
+
+
 COMMANDS = {
     "help": AgentCommand("", "List the commands.", _help),
     "status": AgentCommand(
@@ -76,6 +82,7 @@ COMMANDS = {
     ),
     "skills": AgentCommand("", "List the skills, and any that could not be read.", skills.skills),
     "mcp": AgentCommand("", "Connect to the MCP servers and list their tools.", status.mcp),
+    "serve": AgentCommand("[off]", "Open this kernel's tools to Claude Code or another agent.", _serve),
     "scratch": AgentCommand("[stop]", "Show or stop the model's job in the background.", status.scratch),
     "compact": AgentCommand(
         "[FOCUS]",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..core.errors import UsageError
 from ..sessions.session import Node
+from ..turn.conversation import Conversation
 from ..turn.reporter import Reporter
 from ..workspace.history import MOST_STEPS
 from ..workspace.variables import Undone
@@ -23,7 +24,9 @@ _MOST_LISTED = 30
 
 async def undo(_: str, agent: Agent, reporter: Reporter) -> str:
     conversation, history = agent.conversation, agent.conversation.history
-    node = conversation.session.tree.head
+    # An outside agent's calls that changed nothing go back with the turn before them.
+    turns = [each for each in conversation.session.tree.order.turns if "only_looked" not in each.state]
+    node = max(turns, key=lambda turn: turn.id, default=None)
     if node is None:
         return "There is no turn to take back."
     took_back = f"Took back the turn “{plain(brief(node.prompt, agent))}”."
@@ -32,16 +35,21 @@ async def undo(_: str, agent: Agent, reporter: Reporter) -> str:
         raise UsageError(f"Only the last {MOST_STEPS} turns can be taken back. Nothing was changed.")
     conversation.session.set_state("undone", {}, node)
     if step is None:
-        conversation.take_back()
+        _take_back(conversation, node)
         return agent.guard.scrub(f"{took_back} {_only_the_conversation(node, history.kernel)}")
     # Here and not on the user's thread, so that Stop cannot leave it half done.
     undone = history.undo()
-    conversation.take_back()
+    _take_back(conversation, node)
     while step.elsewhere:
         await step.elsewhere.pop()(undone)
     others = _listing(map(code, step.uncovered))
     report = [took_back, _report(undone, agent.project), others and f"Whatever else {others} did stays."]
     return agent.guard.scrub("\n\n".join(filter(None, report)))
+
+
+def _take_back(conversation: Conversation, node: Node) -> None:
+    while conversation.take_back() not in (node, None):
+        pass
 
 
 def _only_the_conversation(node: Node, kernel: str) -> str:

@@ -134,6 +134,13 @@ class Guard:
     def protects(self, path: Path) -> bool:
         return KERNEL.shield is not None and KERNEL.shield.coverage.closes(path)
 
+    def protected_paths(self) -> set[Path]:
+        """The files and folders that are protected by name, and those that a protected table came from."""
+        if KERNEL.shield is None:
+            return set()
+        sources = (name for held in KERNEL.shield.holdings.latest.values() for name in held.origin.sources)
+        return {*KERNEL.shield.coverage.paths, *(Path(name) for name in sources if os.path.isabs(name))}
+
     def description(self, earlier: Mapping[str, Any] | None) -> dict[str, Any] | None:
         """The Shield for a session to keep, with the names of the tables that it has had to know."""
         if KERNEL.shield is None:

@@ -1,4 +1,4 @@
-"""The command line."""
+"""The command line. Each command imports its own modules, which keeps `--help` and `mcp` quick."""
 
 from __future__ import annotations
 
@@ -6,21 +6,18 @@ import argparse
 import io
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
-
-from ..core.errors import AgentError
-from ..core.settings import MODES
-from ..render.characters import harmless
-from . import exits
-from .demo import open_demo
-from .wording import for_terminal
 
 
 def _parser() -> argparse.ArgumentParser:
+    from importlib.metadata import version
+
+    from ..core.settings import MODES
+
     parser = argparse.ArgumentParser(
         prog="codeagent",
         description="Talk to the agent in this terminal, or run one prompt with -p.",
-        epilog="`codeagent demo` opens JupyterLab on the quickstart notebook.",
+        epilog="`codeagent demo` opens JupyterLab on the quickstart notebook. "
+        "`codeagent mcp` lets another agent use a kernel in which `%agent serve` has run.",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -36,6 +33,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _demo(arguments: Sequence[str]) -> int:
+    from .demo import open_demo
+
     parser = argparse.ArgumentParser(
         prog="codeagent demo",
         description="Open JupyterLab on the quickstart notebook. Other options go to JupyterLab.",
@@ -47,6 +46,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     if arguments[:1] == ["demo"]:
         return _demo(arguments[1:])
+    if arguments[:1] == ["mcp"]:
+        from ..serve import stdio
+
+        return stdio.main(arguments[1:])
+    return _converse(arguments)
+
+
+def _converse(arguments: Sequence[str]) -> int:
+    from ..core.errors import AgentError
+    from ..render.characters import harmless
+    from . import exits
+    from .wording import for_terminal
+
     parser = _parser()
     options = parser.parse_args(arguments)
     if options.prompt is None and (options.json or options.stdin):
@@ -66,7 +78,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    # Imported only now, which keeps `--help` quick.
     from .driver import CommandLine
 
     flags = CommandLine(options.mode, options.model, tuple(options.allow), options.resume)

@@ -42,16 +42,22 @@ def check_length(what: str, text: str) -> None:
         )
 
 
+async def start_session(turn: TurnContext) -> None:
+    """Fire SessionStart, in a conversation's first turn."""
+    conversation = turn.conversation
+    if not conversation.begun:
+        conversation.begun = True
+        hooked = await turn.hooks.fire("SessionStart", source="resume" if conversation.resumed else "startup")
+        conversation.untold.opening = (conversation.earlier.stamp, hooked.context)
+
+
 async def admit_prompt(turn: TurnContext, prompt: str, taken: list[tuple[str, str]]) -> UserMessage:
     """The input gate: the Guard, then hooks. The waiting texts that it admits are moved to `taken`.
 
     `/skill` and `@name` become tool calls, so that they pass the same gate as the model's.
     """
     conversation = turn.conversation
-    if not conversation.begun:
-        conversation.begun = True
-        hooked = await turn.hooks.fire("SessionStart", source="resume" if conversation.resumed else "startup")
-        conversation.untold.opening = (conversation.earlier.stamp, hooked.context)
+    await start_session(turn)
     text = prompt = conversation.prompt = await turn.guard.prompt(prompt)
     hooked = await turn.hooks.fire("UserPromptSubmit", prompt=prompt)
     if hooked.blocked is not None:

@@ -38,7 +38,7 @@ async def run_turn(turn: TurnContext, prompt: str) -> None:
         place = conversation.place(turn.origin)
         message = await with_kernel_context(turn, message, place.earlier)
         node = conversation.begin(message, place, turn.origin)
-        _announce(turn, node, set_aside=len(place.redone[1:]))
+        announce(turn, node, set_aside=len(place.redone[1:]))
         await run_rounds(turn)
         if turn.reporter.stop_reason == "refused":
             conversation.leave_out(node)
@@ -50,7 +50,7 @@ async def run_turn(turn: TurnContext, prompt: str) -> None:
         if not (isinstance(error, PromptTooLong) or (node and node.answered)):
             turn.attached.extendleft(reversed(attached))  # No model has read them.
             turn.guard.release_again(released, conversation.id)
-    await _tear_down(turn, node)
+    await tear_down(turn, node)
 
 
 async def run_rounds(turn: TurnContext) -> None:
@@ -91,7 +91,7 @@ def _with_released(turn: TurnContext, message: UserMessage, keys: list[str]) -> 
     return replace(message, text="\n\n".join([message.text, *texts.values()]))
 
 
-def _announce(turn: TurnContext, node: Node, set_aside: int) -> None:
+def announce(turn: TurnContext, node: Node, set_aside: int = 0) -> None:
     turn.reporter.store_with(lambda event: turn.conversation.session.show(node, to_record(event)))
     if set_aside:
         turns = counted(set_aside, "later turn was", "later turns were")
@@ -156,7 +156,7 @@ def _salvage(turn: TurnContext, node: Node, *, redone: bool) -> None:
             turn.reporter.emit(Notice("Nothing was answered, so the conversation is as it was."))
 
 
-async def _tear_down(turn: TurnContext, node: Node | None) -> None:
+async def tear_down(turn: TurnContext, node: Node | None) -> None:
     conversation, reporter = turn.conversation, turn.reporter
     ending = asyncio.create_task(_end_observers(turn))
     while not ending.done():

@@ -41,6 +41,8 @@ class Step(TurnObserver, Generic[T]):
         self.turn: T | None = None
         self.changes = ChangeSet()
         self.checkpoint: Checkpoint | None = None
+        # An outside agent's call that changed nothing. It is not among the few turns that undo can reach.
+        self.only_looked = False
         # The tools that it called whose whole effect undo does not know.
         self.uncovered: dict[str, None] = {}
         # How to take back what it changed outside the kernel, in the order that it did.
@@ -151,6 +153,8 @@ class History(Generic[T]):
         if not self.steps and step.workspace.shell:
             _follow_cells(step.workspace.shell, self)
         self.steps[turn] = step
+        if step.only_looked:
+            return
         self._undoable.append(step)
         while len(self._undoable) > MOST_STEPS:
             self._undoable.pop(0).checkpoint = None
