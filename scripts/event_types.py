@@ -56,9 +56,12 @@ def source() -> str:
     for each in found:  # It grows as fields name further dataclasses.
         hints = get_type_hints(each)
         tag = {"type": f'"{each.type}"'} if hasattr(each, "type") else {}
-        # `to_json` leaves `displays` out.
-        names = [field.name for field in dataclasses.fields(each) if field.name != "displays"]
-        parts.append(interface(each.__name__, tag | {name: type_of(hints[name], found) for name in names}))
+        # `displays` is left out where there are none.
+        names = {
+            field.name + "?" * (field.name == "displays"): field.name for field in dataclasses.fields(each)
+        }
+        fields = {key: type_of(hints[name], found) for key, name in names.items()}
+        parts.append(interface(each.__name__, tag | fields))
     return "\n\n".join(parts) + "\n"
 
 

@@ -17,11 +17,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import AgentError, ToolError, UsageError
-from ..core.events import Notice, Option, Question, Status
+from ..core.events import Notice, Option, Question, Status, ToolFinished
 from ..core.host import ask
 from ..core.text import counted, encodable, without_escapes
 from ..keeping import timeline
-from ..keeping.cells import CellWriter, PlainCell, fenced
+from ..keeping.cells import CellWriter, PlainCell, fenced, has_displays
 from ..keeping.needs import as_python, assigned, loaded, statements
 from ..keeping.rerun import Rerun, displays_in, rerun
 from ..keeping.timeline import Exchange, Timeline
@@ -199,6 +199,10 @@ def _new_cells(exchange: Exchange, writer: CellWriter) -> list[PlainCell]:
     return [writer.cell(exchange, part, at) for at, part in enumerate(exchange.parts)]
 
 
+def _displays(result: ToolFinished | None) -> dict[str, int]:
+    return {"displays": displays_in(result), "stored": has_displays(result)} if result else {"displays": 0}
+
+
 async def _place(
     whole: Timeline,
     turns: dict[Exchange, list[PlainCell]],
@@ -218,9 +222,7 @@ async def _place(
             steps += [{"source": part.typed} for part in each.parts if part.is_added]
             continue
         cells: list[dict[str, Any]] = [
-            {"source": part.typed}
-            if part.is_added
-            else {"cell": cell.as_json(), "displays": displays_in(part.result) if part.result else 0}
+            {"source": part.typed} if part.is_added else {"cell": cell.as_json(), **_displays(part.result)}
             for part, cell in zip(exchange.parts, turns[exchange], strict=True)
         ]
         if exchange.number:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -187,7 +188,8 @@ class ToolOutput:
 class ToolFinished:
     """A call's result. Draw the artifacts, or `value` if there are none or one is of an unknown kind.
 
-    `displays` are for Jupyter to show as ordinary outputs: each has `data` and `metadata`.
+    `displays` are outputs for Jupyter to draw: each has `data` and `metadata`, and may say that it came
+    `after` so many of the artifacts.
 
     `value` is exactly what the model received. Where the Shield kept something from it, `withheld` says
     what, and `unsent` holds the result in full: to be drawn, and never stored. `held` is the key
@@ -265,6 +267,8 @@ Event: TypeAlias = (
 Emit: TypeAlias = Callable[[Event], None]
 
 
+KEPT_DISPLAY_CHARACTERS = 4_000_000
+
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -274,6 +278,27 @@ def to_json(event: Event) -> dict[str, Any]:
     Its dicts are copies. Lists, which hold the bulk of a table, are shared with the event.
     """
     return {"type": event.type, **_fields(event)}
+
+
+def to_show(event: Event) -> dict[str, Any]:
+    """`to_json` with the displays, for a page."""
+    displays = event.displays if isinstance(event, ToolFinished) else ()
+    return to_json(event) | ({"displays": displays} if displays else {})
+
+
+def to_keep(event: Event) -> dict[str, Any]:
+    """`to_show` for a file: less what is only for the moment, and less the displays that do not fit."""
+    record = {name: value for name, value in to_show(event).items() if name not in ("token", "unsent")}
+    room, kept = KEPT_DISPLAY_CHARACTERS, []
+    for display in record.pop("displays", ()):
+        if (size := len(json.dumps(display, default=str))) <= room:
+            room -= size
+            kept.append(display)
+        else:
+            # Bare HTML of this size is a library's script, which draws nothing.
+            data = {} if set(display["data"]) == {"text/html"} else {"text/plain": "[Too large to store]"}
+            kept.append({**display, "data": data, "metadata": {}, "left_out": True})
+    return record | ({"displays": kept} if kept else {})
 
 
 def _fields(value: object) -> dict[str, Any]:

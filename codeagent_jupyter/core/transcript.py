@@ -157,7 +157,7 @@ class Transcript:
             case e.Delegated(call_id, label) if call_id in self._calls:
                 self._calls[call_id].label = label
             case e.ToolFinished():
-                self._card(event).result = replace(event, unsent=(), displays=())
+                self._card(event).result = replace(event, unsent=())
                 self._live.pop(event.call_id, None)
                 self.artifacts += event.artifacts
             case e.Question(approval=False):

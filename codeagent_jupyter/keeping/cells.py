@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -15,6 +15,7 @@ from ..core.artifacts import Artifact
 from ..core.events import ToolFinished
 from ..core.notes import MARK
 from ..render.cards import grid, size
+from ..render.displays import Shown, as_bundle, as_output, in_order, is_display
 from ..shield.withheld import WITHHELD_RESULTS
 from ..tools.results.accessors import is_artifact
 from .failures import NOT_REPEATED
@@ -35,8 +36,18 @@ class PlainCell:
         cell = {"cell_type": self.type, "id": self.id, "metadata": {}, "source": self.source}
         if self.type != "code":
             return cell
-        shown = saved(self.part.result) if self.part and self.part.result else ()
-        return cell | {"execution_count": None, "outputs": list(filter(None, map(_output, shown)))}
+        result = self.part.result if self.part else None
+        shown: list[Shown] = []
+        if result:
+            displays = result.displays if has_displays(result) else ()
+            shown = in_order(replace(result, artifacts=tuple(saved(result)), displays=displays))
+        outputs = (as_output(as_bundle(item)) if is_display(item) else _output(dict(item)) for item in shown)
+        return cell | {"execution_count": None, "outputs": list(filter(None, outputs))}
+
+
+def has_displays(result: ToolFinished) -> bool:
+    """Whether its session has them all. An earlier release stored none, and a large one is left out."""
+    return bool(result.displays) and not any(each.get("left_out") for each in result.displays)
 
 
 @dataclass

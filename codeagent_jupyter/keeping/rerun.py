@@ -19,11 +19,12 @@ from typing import Any, TypeAlias
 from ..core.artifacts import Artifact
 from ..core.errors import AgentError
 from ..core.events import ToolFinished
+from ..render.displays import as_bundle, as_output
 from ..replay.steady import steady
 from ..shield.withheld import WITHHELD_RESULTS
 from ..tools.python.displays import bundle_result
 from ..tools.python.output import Transcript
-from .cells import PlainCell, own
+from .cells import PlainCell, has_displays, own
 from .timeline import Part
 
 Output: TypeAlias = dict[str, Any]
@@ -52,8 +53,8 @@ class Rerun:
 
 
 def displays_in(result: ToolFinished) -> int:
-    """How many outputs it had that only Jupyter can draw, and that no session stores."""
-    return len(_DISPLAYS.findall(result.value))
+    """How many outputs it had that only Jupyter can draw. An earlier release stored only their names."""
+    return len(result.displays) or len(_DISPLAYS.findall(result.value))
 
 
 def show(code: str) -> None:
@@ -109,7 +110,8 @@ async def rerun(
                 (found.unknown if verdict is None else found.same if verdict else found.different).append(
                     number
                 )
-                drawn = [{"output_type": "display_data", "metadata": {}, **each} for each in displays]
+                is_stored = part.result and has_displays(part.result)
+                drawn = [] if is_stored else [as_output(as_bundle(each)) for each in displays]
                 found.outputs[cell.id] = drawn if is_call else outputs
     finally:
         if client:

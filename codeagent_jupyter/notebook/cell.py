@@ -137,7 +137,7 @@ def _host(shell: Any, stop: Callable[[], None], *, is_turn: bool) -> AbstractCon
     from .live import LiveHost, is_built
 
     # The kernel's stream sends what it has a few times a second, which keeps under the rate limit.
-    plain = partial(PlainHost, sys.stdout.write, interactive=True, show=outputs.show_with_images)
+    plain = partial(PlainHost, sys.stdout.write, interactive=True, show=outputs.show)
     delivery = delivery_for(kernel)
     if delivery is None or not is_built():
         return nullcontext(plain())

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import groupby
 from typing import Any
 
-from ..core.events import Event, Question, Reasoning, Text, to_json
+from ..core.events import Event, Question, Reasoning, Text, to_show
 from ..core.host import Answer
 from ..core.transcript import Transcript
 from .comms import sendable
@@ -105,4 +105,4 @@ def _for_the_wire(events: Iterable[Event]) -> Any:
             joined.append(kind("".join(event.text for event in run if isinstance(event, Text | Reasoning))))
         else:
             joined.extend(run)
-    return sendable([to_json(event) for event in joined])
+    return sendable([to_show(event) for event in joined])

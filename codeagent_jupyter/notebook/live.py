@@ -22,7 +22,7 @@ from typing import Any, Self
 from anywidget import AnyWidget
 from traitlets import Unicode
 
-from ..core.events import End, Event, Notice, Question, Status, Text, ToolFinished, Usage, to_json
+from ..core.events import End, Event, Notice, Question, Status, Text, ToolFinished, Usage, to_show
 from ..core.host import Answer
 from ..system.loop import on_loop, worker_loop
 from .comms import COMM_ID, Delivery, sendable
@@ -111,8 +111,6 @@ class LiveHost:
         self._feed.add(event)
         if self._plain and self._view is LiveView.PLAIN:
             self._plain.emit(event)
-        elif self._view in (LiveView.WIDGET, LiveView.DESERTED):
-            self._outputs.show(event)
 
     async def answer(self, question: Question) -> Answer | None:
         await self._decided.wait()
@@ -208,15 +206,11 @@ class LiveHost:
 
     def _catch_up(self, old: LiveView, new: LiveView) -> None:
         """Draw what the turn has done so far in its new place."""
-        events, unseen = self._feed.transcript.snapshot(), old in (LiveView.NOWHERE, LiveView.UNDECIDED)
+        events = self._feed.transcript.snapshot()
         if new is LiveView.PLAIN and old is not LiveView.PLAIN:
             self._plain = self._plain or self._new_plain()
             for event in events:
-                # Under a widget, the displays are out already.
-                (self._plain.emit if unseen else self._plain.draw)(event)
-        elif unseen:
-            for event in events:
-                self._outputs.show(event)
+                self._plain.emit(event)
         elif new is LiveView.WIDGET and old is LiveView.PLAIN and self._plain and events:
             self._plain.draw(Notice("The rest of this turn is shown above."))
 
@@ -278,7 +272,7 @@ def _withheld_widget(results: list[ToolFinished], turn: list[Event]) -> TurnWidg
             events.append(replace(event, unsent=()))
             events += [following] if event.fills and isinstance(following, Text) else []
     events.append(End("done", Usage(), 0))
-    state = {"type": "state", "seq": 0, "events": sendable([to_json(event) for event in events])}
+    state = {"type": "state", "seq": 0, "events": sendable([to_show(event) for event in events])}
 
     def receive(message: dict[str, Any], _: str) -> None:
         if message.get("type") in ("hello", "sync"):

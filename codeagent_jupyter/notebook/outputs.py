@@ -17,7 +17,6 @@ from ..core.events import (
     ToolPreview,
 )
 from ..core.transcript import Transcript
-from ..render.characters import harmless
 from .comms import channel_of
 
 NOTHING = {"text/plain": ""}
@@ -44,14 +43,6 @@ class Outputs:
     def replace(self, data: Mapping[str, Any], metadata: Mapping[str, Any]) -> None:
         self._publish(dict(data), dict(metadata), transient=self._slot, update=True)
 
-    def show(self, event: Event) -> None:
-        """Add what a tool has for Jupyter to draw."""
-        for display in event.displays if isinstance(event, ToolFinished) else ():
-            data = dict(display["data"])
-            if "text/plain" in data:
-                data["text/plain"] = harmless(str(data["text/plain"]))
-            self._publish(data, dict(display.get("metadata") or {}))
-
     def show_widget(self, widget: Any) -> None:
         """Add a widget for a page that lacks our extension, which draws an empty turn in its place."""
         from ..render.saved import MIME_TYPE
@@ -59,37 +50,39 @@ class Outputs:
         data, _ = widget._repr_mimebundle_()
         self._publish(data | NOTHING | {MIME_TYPE: {"version": 1}}, {MIME_TYPE: {"events": "[]"}})
 
-    def show_with_images(self, event: Event) -> None:
-        """Add its pictures too, since there is no card to draw them."""
-        for artifact in event.artifacts if isinstance(event, ToolFinished) else ():
-            match artifact:
-                case {"kind": "image", "version": 1, "payload": {"media_type": str(kind)} as image}:
-                    size = {name: image[name] for name in ("width", "height") if image.get(name)}
-                    self._publish({kind: image["data"], **NOTHING}, {kind: size})
-        self.show(event)
+    def show(self, event: Event) -> None:
+        """Add a call's pictures and displays, where there is no card to draw them."""
+        if isinstance(event, ToolFinished):
+            from ..render.displays import as_bundle, in_order, is_display
+            from ..tools.results.accessors import is_artifact
+
+            for item in in_order(event):
+                if is_display(item) or (is_artifact(item) and item["kind"] == "image"):
+                    self._publish(*as_bundle(item))
 
     def show_finished(self, events: Sequence[Event]) -> None:
         """Add a whole turn, of which nothing is on show."""
-        if has_content(events):
-            self._publish(*self._bundle(events))
-        for event in events:
-            self.show(event)
+        for part in self._parts(events) if has_content(events) else ():
+            self._publish(*part)
 
     def replace_with_finished(self, events: Sequence[Event]) -> None:
-        self.replace(*(self._bundle(events) if has_content(events) else (NOTHING, {})))
+        first, *rest = self._parts(events) if has_content(events) else [(NOTHING, {})]
+        self.replace(*first)
+        for part in rest:
+            self._publish(*part)
 
-    def _bundle(self, events: Sequence[Event]) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _parts(self, events: Sequence[Event]) -> list[tuple[dict[str, Any], dict[str, Any]]]:
         if not unsaved_results(events):
             # Here, so that the widget does not wait for Markdown and Pygments.
-            from ..render.saved import bundle
+            from ..render.saved import parts
 
-            return bundle(events)
+            return parts(events)
         from .withheld import TurnOutput
 
         output = TurnOutput(events)
         if self.channel:
             self.channel.send_withheld(output.keys)
-        return output.bundle()
+        return output.parts()
 
 
 def unsaved_results(events: Sequence[Event]) -> list[ToolFinished]:

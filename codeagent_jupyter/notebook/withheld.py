@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import secrets
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -16,12 +16,12 @@ from typing import Any, TypeAlias
 from ..agent import current_agent
 from ..core.errors import AgentError
 from ..core.events import Event, ToolFinished
-from ..render.saved import bundle
+from ..render.displays import Bundle, as_output
+from ..render.saved import bundle, parts
 from ..shield.releases import RELEASES, obstacle, text_of
 from ..shield.withheld import WITHHELD_RESULTS, WithheldResult
 
 Output: TypeAlias = dict[str, Any]
-Display: TypeAlias = Mapping[str, Any]
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 # js/src/lab/withheld.ts takes a widget of this class out of the saved widget state.
@@ -36,7 +36,6 @@ class _Offer:
     """
 
     held: str
-    displays: Callable[[WithheldResult], Sequence[Display]]
     keep: Callable[[WithheldResult, list[Any]], list[Output]]
     token: str = field(default_factory=lambda: secrets.token_hex(16))
 
@@ -56,7 +55,9 @@ def as_settings_have_it(event: ToolFinished) -> ToolFinished:
         return _kept(event, held)
     if held.save == "pictures" and pictures:
         rest = tuple(item for item in event.artifacts if item.get("kind") != "image")
-        if not _not_passed(held) and all(item in rest or item in pictures for item in whole):
+        if held.whole.displays == held.passed.displays and all(
+            item in rest or item in pictures for item in whole
+        ):
             return _kept(event, held)
         event = replace(event, artifacts=(*rest, *pictures), saved="pictures")
     mark_widgets(event)
@@ -80,33 +81,31 @@ class TurnOutput:
         for at, event in enumerate(self._events):
             if isinstance(event, ToolFinished) and event.held and event.saved != "all":
                 self.keys.append(key := secrets.token_hex(16))
-                _offers[key] = _Offer(event.held, _not_passed, partial(self._keep, key))
+                _offers[key] = _Offer(event.held, partial(self._keep, key))
                 self._events[at] = replace(event, held=key)
 
-    def bundle(self, kept: Iterable[str] = ()) -> tuple[dict[str, Any], dict[str, Any]]:
+    def parts(self, kept: Iterable[str] = (), around: str | None = None) -> list[Bundle]:
         whole = {key: WITHHELD_RESULTS.get(_offers[key].held) for key in kept}
-        return bundle(
+        events = (
             _kept(event, held)
             if isinstance(event, ToolFinished) and (held := whole.get(event.held))
             else event
             for event in self._events
         )
+        return parts(events, around=around)
 
     def _keep(self, key: str, held: WithheldResult, unsaved: list[Any]) -> list[Output]:
         self._kept.add(key)
         # A page that was reloaded without saving has lost what was kept, and its cards say so.
-        data, metadata = self.bundle(each for each in self._kept if each == key or each not in unsaved)
-        return [as_output(each) for each in ({"data": data, "metadata": metadata}, *_not_passed(held))]
+        kept = (each for each in self._kept if each == key or each not in unsaved)
+        return list(map(as_output, self.parts(kept, around=key)))
 
 
 def cell_output(event: ToolFinished, outputs: Callable[[ToolFinished], list[Output]]) -> tuple[str, Output]:
     """The key and the card that stand for a cell's outputs, until the user keeps those."""
     key, event = secrets.token_hex(16), replace(event, unsent=())
-    _offers[key] = _Offer(
-        event.held, lambda held: held.whole.displays, lambda held, _: outputs(_kept(event, held))
-    )
-    data, metadata = bundle([replace(event, held=key)])
-    return key, as_output({"data": data, "metadata": metadata})
+    _offers[key] = _Offer(event.held, lambda held, _: outputs(_kept(event, held)))
+    return key, as_output(bundle([replace(event, held=key)]))
 
 
 def shown(key: str, problem: str = "") -> dict[str, Any]:
@@ -115,7 +114,7 @@ def shown(key: str, problem: str = "") -> dict[str, Any]:
     if (held := WITHHELD_RESULTS.get(_held(key))) is None:
         _told.pop(key, None)
         return {"type": "withheld", "key": key, "result": None}
-    displays = offer.displays(held) if offer else _not_passed(held)
+    displays = held.whole.displays
     artifacts = held.whole.artifacts if held.whole.displays else held.artifacts
     result = {"artifacts": artifacts, "displays": displays, "token": offer.token if offer else ""}
     release, state = None, _release_state(key)
@@ -155,10 +154,6 @@ def reply_to(message: Mapping[str, Any]) -> dict[str, Any] | None:
     return None
 
 
-def as_output(display: Display) -> Output:
-    return {"output_type": "display_data", "metadata": {}, **display}
-
-
 def _held(key: str) -> str:
     return _offers[key].held if key in _offers else key
 
@@ -169,11 +164,6 @@ def _release_state(key: str) -> str:
 
 def _kept(event: ToolFinished, held: WithheldResult) -> ToolFinished:
     return replace(event, artifacts=held.artifacts, displays=held.whole.displays, saved="all")
-
-
-def _not_passed(held: WithheldResult) -> list[Display]:
-    """Those that passed are ordinary outputs already."""
-    return [display for display in held.whole.displays if display not in held.passed.displays]
 
 
 def _widgets(held: WithheldResult) -> list[Any]:

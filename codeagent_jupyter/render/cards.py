@@ -14,14 +14,20 @@ from ..core.text import counted
 from ..core.transcript import CallCard
 from ..tools.results.accessors import is_artifact
 from ..workspace.inspection import Cell
+from .displays import in_order, is_display, name_of
 from .marks import Mark, legend, marks_of
 from .markup import OWN_KEYS, code_block, diff_lines, duration, escaped, marked, render, with_code_spans
+from .printing import as_text
 
 _SAVED = {
     "none": "Not saved in the notebook.",
     "pictures": "Only its pictures are saved in the notebook.",
     "all": "Saved in the notebook.",
 }
+
+
+class ContinuedCard(CallCard):
+    """More of a call's result, below a picture. It has no heading of its own."""
 
 
 def card(call: CallCard) -> str:
@@ -33,25 +39,38 @@ def card(call: CallCard) -> str:
     below, state = "", call.ending
     if result:
         state += f" · {duration(result.seconds)}" if result.seconds >= 0.1 else ""
-        drawn = draw_artifacts(result.artifacts) or (output(result.value) if result.value else "")
+        drawn = _shown(result)
         if result.withheld:
             below = _withheld(result) + drawn
-        elif call.name == "Agent" and call.label and result.status == "ok":
+        elif call.name == "Agent" and call.label and result.status == "ok" and result.value:
             below = f'<div class="ca-prose">{render(result.value, ())}</div>'
-        elif call.name == "Scratch" or _is_long_text(result):
+        elif call.name == "Scratch":
             inside += drawn
+        elif label := _long_text(result):
+            ran_code = preview is not None and preview.view.get("kind") == "code"
+            below = disclosure(label, drawn, "4px 10px", is_open=ran_code)
         else:
             below = drawn
-    return (
-        f'<div class="ca-card" data-state="{result.status if result else "interrupted"}"'
-        f' data-call="{escape(preview.call_id if preview else "")}"'
-        ' style="border:1px solid #8885;border-radius:4px;margin:8px 0">'
+    heading = (
         f'<details{" open" if _has_pictures(call) else ""}><summary style="padding:4px 10px" {OWN_KEYS}>'
         f"<b>{marked(call.title)}</b>"
         f' <code class="ca-subject">{marked(preview.summary if preview else "")}</code>'
         f' <small class="ca-state">{state}</small></summary><div class="ca-call">{inside}</div></details>'
-        f'<div class="ca-result">{below}</div></div>'
     )
+    return (
+        f'<div class="ca-card" data-state="{result.status if result else "interrupted"}"'
+        f' data-call="{escape(preview.call_id if preview else "")}"'
+        ' style="border:1px solid #8885;border-radius:4px;margin:8px 0">'
+        f'{"" if isinstance(call, ContinuedCard) else heading}<div class="ca-result">{below}</div></div>'
+    )
+
+
+def _shown(result: ToolFinished) -> str:
+    """Inside a card, a display is only named."""
+    if not all(map(is_artifact, result.artifacts)) or not (items := in_order(result)):
+        return output(result.value) if result.value else ""
+    named = (item for item in items if not is_display(item) or name_of(item))
+    return "".join(output(name_of(item)) if is_display(item) else _draw(dict(item)) for item in named)
 
 
 def _has_pictures(call: CallCard) -> bool:
@@ -76,10 +95,15 @@ def _repeated(preview: ToolPreview, result: ToolFinished | None) -> bool:
     return any(artifact["payload"] == preview.view.get("payload") for artifact in shown)
 
 
-def _is_long_text(result: ToolFinished) -> bool:
-    """Long plain text waits inside the fold. Tables, plots, diffs, errors and short answers stay in view."""
-    plain = all(artifact.get("kind") in ("text", "code") for artifact in result.artifacts)
-    return result.status == "ok" and plain and (len(result.value) > 1500 or result.value.count("\n") >= 15)
+def _long_text(result: ToolFinished) -> str:
+    """The label of the fold that long plain text gets. Tables, plots, diffs and errors get none."""
+    kinds = {artifact.get("kind") for artifact in result.artifacts}
+    if result.status != "ok" or result.displays or not kinds <= {"text", "code"}:
+        return ""
+    texts = [text for artifact in result.artifacts if (text := as_text(artifact))] or [result.value]
+    text = "\n".join(each.removesuffix("\n") for each in texts)
+    lines = text.count("\n") + 1
+    return f"Output: {counted(lines, 'line')}" if len(text) > 1500 or lines > 15 else ""
 
 
 def _withheld(result: ToolFinished) -> str:
@@ -110,9 +134,9 @@ def caption(html: str) -> str:
     return f'<div class="ca-caption" style="padding:4px 10px;font-size:12px">{html}</div>'
 
 
-def disclosure(label: str, html: str, padding: str = "0") -> str:
+def disclosure(label: str, html: str, padding: str = "0", *, is_open: bool = False) -> str:
     summary = f'<summary style="font-size:12px;padding:{padding}" {OWN_KEYS}>{label}</summary>'
-    return f'<details class="ca-fold">{summary}{html}</details>'
+    return f'<details class="ca-fold"{" open" * is_open}>{summary}{html}</details>'
 
 
 def _pre(html: str) -> str:

@@ -112,7 +112,7 @@ class Printer:
             self.line(f"{self._heading(preview)}: {one_line(preview.summary)}")
             return
         self.line(self._heading(preview))
-        shown = _as_text(preview.view)
+        shown = as_text(preview.view)
         self._code(exact(repr(dict(preview.arguments)) if shown is None else shown).rstrip("\n"), preview)
         self._just_shown = preview
 
@@ -159,7 +159,7 @@ class Printer:
 
     def _result(self, event: ev.ToolFinished) -> None:
         live = self._live.pop(event.call_id, "")
-        texts = [_as_text(artifact) for artifact in event.artifacts]
+        texts = [as_text(artifact) for artifact in event.artifacts]
         for text in texts if texts and None not in texts else [event.value]:
             if text and text.strip() not in live:
                 self._return_to(event.call_id)
@@ -192,7 +192,7 @@ def _cut(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
-def _as_text(artifact: Artifact) -> str | None:
+def as_text(artifact: Artifact) -> str | None:
     """None for a version, kind or shape that this release does not know."""
     if (artifact.get("schema"), artifact.get("version")) != (SCHEMA, VERSION):
         return None

@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib import resources
+from itertools import groupby
 from textwrap import indent
 from typing import Any
 
@@ -20,25 +21,103 @@ from ..core import events as e
 from ..core.text import encodable
 from ..core.transcript import CallCard, Item, Prose, QuestionCard, Transcript
 from ..tools.results.accessors import is_artifact
-from .cards import card, disclosure
+from .cards import ContinuedCard, card, disclosure
 from .characters import visible
+from .displays import MIME_TYPE, Bundle, Shown, as_bundle, in_order, is_display
 from .markup import duration, marked, note_list, render, with_code_spans
+from .printing import as_text
 
-MIME_TYPE = "application/vnd.codeagent.turn+json"
+__all__ = ["MIME_TYPE", "bundle", "parts"]
 
 
-def bundle(events: Iterable[e.Event]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The `data` and `metadata` of the display that stands for a turn in the saved notebook."""
-    transcript = Transcript(events)
-    html = _page(transcript)
+def bundle(events: Iterable[e.Event]) -> Bundle:
+    """A turn as the `data` and `metadata` of one display, with its pictures inside."""
+    turn = Transcript(events)
+    return _bundle(turn.items, turn.started, turn.end, cites=bool(turn.notes))
+
+
+def parts(events: Iterable[e.Event], *, around: str | None = None) -> list[Bundle]:
+    """A finished turn as outputs, cut at each picture and display so that those are ordinary ones.
+
+    That is the only form in which every exporter and front end draws them. With `around`, only what takes
+    the place of the one output that the withheld result with this key was in.
+    """
+    turn = Transcript(events)
+    runs: list[list[Item] | tuple[str, Bundle]] = [[]]
+    for item in turn.items:
+        for piece in _cut(item) if isinstance(item, CallCard) else [item]:
+            if isinstance(piece, tuple):
+                runs += [piece, []]
+            elif isinstance(last := runs[-1], list):
+                last.append(piece)
+    wanted = range(len(runs))
+    if around is not None:
+        first = next(at for at, run in enumerate(runs) if isinstance(run, list) and _holds(run, around))
+        own = [at for at, run in enumerate(runs) if isinstance(run, tuple) and run[0] == around]
+        wanted = range(first, max(own, default=first - 1) + 2)
+    found = []
+    for at in wanted:
+        ends = (turn.started, turn.end) if at == len(runs) - 1 else (None, None)
+        if isinstance(run := runs[at], tuple):
+            found.append(run[1])
+        elif run or not at or ends[0] or (ends[1] and ends[1].message):
+            found.append(_bundle(run, *ends, cites=bool(turn.notes)))
+    return found
+
+
+def _holds(items: Sequence[Item], key: str) -> bool:
+    calls = (item for item in items if isinstance(item, CallCard))
+    return any((call.result and call.result.held == key) or _holds(call.children, key) for call in calls)
+
+
+def _cut(call: CallCard) -> list[CallCard | tuple[str, Bundle]]:
+    """The card in pieces, and between them its ordinary outputs, each with the key of the call's result."""
+    steps = [piece for child in call.children for piece in _cut(child)]
+    steps = steps if any(isinstance(piece, tuple) for piece in steps) else []
+    result, shown = call.result, list[Shown]()
+    # What the Shield withheld comes from the kernel, in one piece. Scratch work stays folded away.
+    if result and call.name != "Scratch" and (result.saved == "all" or not result.withheld):
+        shown = in_order(result) if all(map(is_artifact, result.artifacts)) else []
+    if not (steps or any(map(_is_ordinary, shown))):
+        return [call]
+    bare = result and replace(result, value="", artifacts=(), displays=())
+    pieces: list[CallCard | tuple[str, Bundle]] = [
+        replace(call, result=bare, children=[] if steps else call.children),
+        *steps,
+    ]
+    more = ContinuedCard(call.name, call.preview, label=call.label)
+    if not (result and bare and any(map(_is_ordinary, shown))):
+        return [*pieces, replace(more, result=result)] if result else pieces
+    for is_ordinary, run in groupby(shown, _is_ordinary):
+        if is_ordinary:
+            pieces += [(result.held, as_bundle(item)) for item in run if item.get("data", True)]
+            continue
+        artifacts = tuple(map(dict, run))
+        own = replace(bare, value="\n".join(as_text(item) or "" for item in artifacts), artifacts=artifacts)
+        if len(pieces) == 1:
+            pieces[0] = replace(call, result=own)
+        else:
+            pieces.append(replace(more, result=replace(own, withheld="", held="")))
+    return pieces
+
+
+def _is_ordinary(item: Shown) -> bool:
+    """Jupyter's front ends and exporters do not all know the other kinds of picture."""
+    return is_display(item) or item["payload"].get("media_type") in ("image/png", "image/jpeg")
+
+
+def _bundle(items: list[Item], started: e.Started | None, end: e.End | None, *, cites: bool) -> Bundle:
+    html = _page(items, started, end, cites=cites)
+    # It has no times, counts or ids, so that nbval sees equal runs as equal.
+    plain = "\n\n".join(filter(None, [*map(_text, items), end and end.message]))
     # One lone surrogate would keep the whole notebook from being saved.
-    data = {
-        "text/html": encodable(html),
-        "text/plain": encodable(_plain(transcript)),
-        MIME_TYPE: {"version": 1},
-    }
+    data = {"text/html": encodable(html), "text/plain": encodable(plain), MIME_TYPE: {"version": 1}}
+    events = [started, *(event for item in items for event in _events(item)), end]
     # In the metadata, because they hold times and ids, and nbval compares all of the data.
-    return data, {MIME_TYPE: {"events": encodable(_replayed(transcript, html))}}
+    replayed: dict[str, Any] = {"events": encodable(_replayed(filter(None, events), html))}
+    if continued := [c.preview.call_id for c in items if isinstance(c, ContinuedCard) and c.preview]:
+        replayed["continued"] = continued
+    return data, {MIME_TYPE: replayed}
 
 
 # A style sheet is saved only with the markup that needs it.
@@ -54,19 +133,18 @@ _CALL_ID = re.compile(r'(<div class="ca-card" data-state="\w+") data-call="[^"]*
 _RULES = {"info": "#8885", "warning": "#f57c00", "error": "#e53935"}
 
 
-def _page(transcript: Transcript) -> str:
-    parts = [_html(item) for item in transcript.items]
-    end = transcript.end
+def _page(items: list[Item], started: e.Started | None, end: e.End | None, *, cites: bool) -> str:
+    parts = list(map(_html, items))
     if end and end.message:
         parts.append(
             _notice(with_code_spans(end.message), "error" if end.stop_reason == "error" else "warning")
         )
     body = f'<div class="ca-body">{"".join(parts)}</div>'
-    if ' data-opens="' not in body:
+    if not cites:
         # Only notes need the calls' ids, which differ in every run and would fail nbval.
         body = _CALL_ID.sub(r"\1", body)
-    if transcript.started:
-        body += _footer(transcript.started, end)
+    if started:
+        body += _footer(started, end)
     assets = _assets()
     styles = "".join(assets["styles"][name] for name, marks in _STYLED.items() if _has(body, marks))
     interactive = _has(body, "ca-copy|ca-sort|ca-note")
@@ -133,14 +211,6 @@ def _cost(dollars: float | None) -> str:
     return f"${dollars:.{4 if 0 < dollars < 0.1 else 2}f}"
 
 
-def _plain(transcript: Transcript) -> str:
-    """It has no times, counts or ids, so that nbval sees equal runs as equal."""
-    parts = [_text(item) for item in transcript.items]
-    if transcript.end:
-        parts.append(transcript.end.message)
-    return "\n\n".join(filter(None, parts))
-
-
 def _text(item: Item) -> str:
     match item:
         case Prose():
@@ -152,6 +222,7 @@ def _text(item: Item) -> str:
             return visible(f"{item.text}\n> {item.chosen}")
         case CallCard(_, preview, _, result):
             lines = [visible(f"[{item.title}: {item.ending}] {preview.summary if preview else ''}".strip())]
+            lines = [] if isinstance(item, ContinuedCard) else lines
             lines += [indent(_text(child), "    ") for child in item.children]
             if result:
                 lines += [indent(text, "    ") for text in (result.value.rstrip(), result.withheld) if text]
@@ -161,24 +232,18 @@ def _text(item: Item) -> str:
 _PICTURE = re.compile(r'<img src="data:image/\w+;base64,([A-Za-z0-9+/=]*)"')
 
 
-def _replayed(transcript: Transcript, html: str) -> str:
+def _replayed(events: Iterable[e.Event], html: str) -> str:
     """The events that the Lab extension draws the turn from, even in an untrusted notebook, as JSON.
 
     A picture is saved once, in `html`, and its artifact holds its number there.
     """
     pictures = {data: number for number, data in enumerate(_PICTURE.findall(html))}
-    events = [
-        transcript.started,
-        *(event for item in transcript.items for event in _events(item)),
-        transcript.end,
-    ]
-    records = [e.to_json(event) for event in events if event]
+    records = list(map(e.to_keep, events))
     for record in records:
         for item in record.get("artifacts", ()):
             if item.get("kind") == "image":
                 data = item["payload"]["data"]
                 item["payload"]["data"] = pictures.get(data, data)
-        record.pop("unsent", None)
     # A model can write NaN, which a browser cannot parse.
     finite = json.loads(json.dumps(records, default=str), parse_constant=str)
     return json.dumps(finite, ensure_ascii=False, separators=(",", ":"))
@@ -195,6 +260,8 @@ def _events(item: Item) -> Iterator[e.Event]:
         case QuestionCard():
             yield e.Notice(f"{item.text}\n{item.chosen}")
         case CallCard(_, preview, reason, result):
+            if preview and isinstance(item, ContinuedCard):
+                preview = replace(preview, arguments={}, view={})
             if preview:
                 shows_itself = is_artifact(preview.view) and preview.view["kind"] in ("code", "diff", "text")
                 yield replace(preview, arguments={}) if shows_itself else preview

@@ -17,7 +17,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from ..core.events import Event, ToolFinished, to_json
+from ..core.events import Event, to_keep
 from ..core.messages import AssistantMessage, Message, UserMessage
 from .journal import FORMAT, VERSION, Journal, Json, Scrub, from_line, message_to_json, to_line
 
@@ -409,5 +409,4 @@ def _now() -> str:
 
 def to_record(event: Event) -> Json:
     """What a session keeps of an event. `reading.events` turns it back."""
-    record = to_json(replace(event, displays=(), unsent=()) if isinstance(event, ToolFinished) else event)
-    return {name: value for name, value in record.items() if name not in ("token", "unsent")}
+    return to_keep(event)

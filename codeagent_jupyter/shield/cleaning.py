@@ -6,6 +6,8 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from .egress import strings
+
 if TYPE_CHECKING:
     from .scan import TextKind
     from .state import Shield
@@ -83,9 +85,10 @@ class Cleaner:
         kind = _kind(event)
         value = self.text(event.get("value", ""), kind)
         drawn = "\n\n".join(map(_as_text, event.get("artifacts", ())))
+        drawn = "\n\n".join([drawn, *strings([each.get("data") for each in event.get("displays", ())])])
         if value == event.get("value", "") and self.text(drawn, kind) == drawn:
             return event
-        return event | {"value": value, "artifacts": []}
+        return _without_displays(event) | {"value": value, "artifacts": []}
 
     def _call(self, call: Json) -> Json:
         try:
@@ -113,7 +116,13 @@ def without_unreadable(record: Json) -> Json:
 def without_pictures(event: Json) -> Json:
     if "artifacts" not in event:
         return event
-    return event | {"artifacts": [item for item in event["artifacts"] if item.get("kind") != "image"]}
+    rest = [item for item in event["artifacts"] if item.get("kind") != "image"]
+    return _without_displays(event) | {"artifacts": rest}
+
+
+def _without_displays(event: Json) -> Json:
+    """A chart can hold rows in any form."""
+    return {name: value for name, value in event.items() if name != "displays"}
 
 
 def _is_checked(result: Json) -> bool:

@@ -57,7 +57,9 @@ async function copy(control: Element): Promise<void> {
 }
 
 function openSource(note: HTMLElement): void {
-  const cards = note.closest(".ca")?.querySelectorAll<HTMLElement>(".ca-card") ?? [];
+  // A saved turn can be several outputs.
+  const turn = note.closest(".jp-OutputArea, .output_area") ?? note.closest(".ca");
+  const cards = turn?.querySelectorAll<HTMLElement>(".ca-card") ?? [];
   const card = [...cards].find((each) => each.dataset.call === note.dataset.opens);
   const fold = card?.querySelector("details");
   if (!card || !fold) return;

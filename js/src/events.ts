@@ -128,6 +128,7 @@ export interface ToolFinished {
   status: "ok" | "error" | "denied" | "interrupted";
   value: string;
   artifacts: Artifact[];
+  displays?: Record<string, unknown>[];
   seconds: number;
   withheld: string;
   unsent: Artifact[];

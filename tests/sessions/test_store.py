@@ -244,6 +244,7 @@ def test_what_was_shown_comes_back_less_what_is_never_saved(new):
     session, shown = new(), Transcript()
     later = {"schema": "codeagent.tool-artifact", "version": 9, "kind": "map", "extra": [{"a": None}]}
     question = events.Question("Run it?", (events.Option("allow", "Allow"),), token="TOKEN")
+    charts = ({"data": {"text/html": "<b>a</b>"}, "after": 0},)
     finished = {"call_id": "a", "name": "Run", "status": "ok", "value": ODD, "artifacts": (later,)}
     end = events.End("done", Usage(1, 2, 0, None), 1.5)
     shown.add(events.Text("Hel"))
@@ -253,18 +254,16 @@ def test_what_was_shown_comes_back_less_what_is_never_saved(new):
         events.Text("lo"),
         question,
         events.ToolOutput("a", "LIVE"),
-        events.ToolFinished(**finished, displays=({"data": "DISPLAY"},), unsent=({"rows": "UNSENT"},)),
+        events.ToolFinished(**finished, displays=charts, unsent=({"rows": "UNSENT"},)),
         end,
     ]:
         for settled in shown.add(event):
             session.show(node, to_record(settled))
     session.show(node, {"type": "from_a_later_release"})
-    assert not any(
-        word in session.path.read_text() for word in ("TOKEN", "STATUS", "LIVE", "DISPLAY", "UNSENT")
-    )
+    assert not any(word in session.path.read_text() for word in ("TOKEN", "STATUS", "LIVE", "UNSENT"))
     text, asked, *rest = reading.events(resume(session).tree.head.events)
     assert (text, asked.options) == (events.Text("Hello"), question.options)
-    assert rest == [events.ToolFinished(**finished), end]
+    assert rest == [events.ToolFinished(**finished, displays=charts), end]
 
 
 def test_the_catalog_lists_the_newest_first_with_each_last_turn(new, home, project):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,8 +12,6 @@ from ...core.transcript import Transcript
 from ...sessions.session import Node, Session, to_record
 from ..comms import Channel
 from ..feed import Feed
-
-KEPT_DISPLAYS = 50
 
 
 @dataclass(eq=False)
@@ -28,10 +25,7 @@ class PanelEntry:
 
 
 class Entries:
-    """`displays` are the latest outputs that only Jupyter can draw, by key. No session stores them."""
-
     def __init__(self) -> None:
-        self.displays: deque[tuple[str, dict[str, Any]]] = deque(maxlen=KEPT_DISPLAYS)
         self._listed: list[PanelEntry] = []
         self._session: Session | None = None
 
@@ -56,7 +50,6 @@ class Entries:
         """Catch up with what cells and commands did to the session."""
         if session is not self._session:
             self._session, self._listed = session, []
-            self.displays.clear()
         staying = set(turns)
         self._listed = [entry for entry in self._listed if entry.node is None or entry.node in staying]
         listed = {entry.node for entry in [*self._listed, latest] if entry}
@@ -75,7 +68,6 @@ class Entries:
             "key": entry.key,
             "prompt": entry.prompt,
             "from_cell": bool(entry.node and entry.node.cell),
-            "displays": [output for key, output in self.displays if key == entry.key],
         }
 
     def finished(self, keys: list[Any]) -> list[dict[str, Any]]:
@@ -101,10 +93,6 @@ class PanelHost:
             from ..withheld import mark_widgets
 
             mark_widgets(event)
-        for display in event.displays if isinstance(event, ToolFinished) else ():
-            output = {"output_type": "display_data", "metadata": {}, **display}
-            self._entries.displays.append((self.entry.key, output))
-            self._channel.send("display", key=self.entry.key, output=output)
 
     async def answer(self, question: Question) -> Answer | None:
         return await self.feed.ask(question)

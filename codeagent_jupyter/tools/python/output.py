@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 from ...core.artifacts import Artifact, artifact
 from ...core.text import counted, cut_middle, encodable, join_ends, without_escapes
@@ -120,9 +120,17 @@ class Transcript:
             "\n".join(lines),
             images=tuple(images[-MAX_MODEL_IMAGES:]),
             artifacts=tuple(item for part in parts for item in part.artifacts),
-            displays=tuple(item for part in parts for item in part.displays),
+            displays=tuple(_placed(parts)),
             is_error=any(part.is_error for part in parts),
         )
+
+
+def _placed(parts: list[ToolResult]) -> Iterator[dict[str, object]]:
+    """Each display, with how many artifacts came before it."""
+    after = 0
+    for part in parts:
+        after += len(part.artifacts)
+        yield from ({**display, "after": after} for display in part.displays)
 
 
 def _printed(ends: Ends) -> ToolResult:

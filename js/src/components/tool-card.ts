@@ -1,18 +1,22 @@
 import { h, OWN_KEYS, parse } from "../dom";
 import type { Artifact, ToolFinished, ToolPreview } from "../events";
 import { markdown } from "../markdown/render";
-import { duration, visible, withCodeSpans } from "../text";
-import { drawArtifacts, output } from "./artifact";
+import { counted, duration, visible, withCodeSpans } from "../text";
+import { disclosure, drawArtifacts, output } from "./artifact";
 import { codeBlock } from "./code";
+import { type Display, Displays } from "./display";
 import { LiveOutput } from "./live-output";
 import { unsentLabel, type WithheldHost, WithheldView } from "./withheld";
 
 const ENDINGS = { ok: "Done", error: "Failed", denied: "Denied", interrupted: "Stopped" };
 
-/** Long plain text waits inside the fold. Tables, plots, diffs, errors and short answers stay in view. */
-function isLongText({ artifacts, value, status }: ToolFinished): boolean {
+/** The label of the fold that long plain text gets. Tables, plots, diffs and errors get none. */
+function longText({ artifacts, displays, status }: ToolFinished, drawn: Node[]): string {
   const plain = artifacts.every(({ kind }) => kind === "text" || kind === "code");
-  return status === "ok" && plain && (value.length > 1500 || value.split("\n").length > 15);
+  if (status !== "ok" || displays?.length || !plain) return "";
+  const text = drawn.map((node) => ((node as Element).querySelector("pre") ?? node).textContent).join("\n");
+  const lines = text.replace(/\n$/, "").split("\n").length;
+  return text.length > 1500 || lines > 15 ? `Output: ${counted(lines, "line")}` : "";
 }
 
 /** One call: a line that unfolds to the code, then its question, output or result. */
@@ -31,6 +35,7 @@ export class ToolCard {
   private around: ToolCard | undefined;
   private delegated = false;
   private withheld: WithheldView | undefined;
+  private displays: Displays | undefined;
 
   constructor(private readonly name: string) {
     this.title = h("b", "", name === "Scratch" ? "Scratch work" : visible(name));
@@ -95,7 +100,7 @@ export class ToolCard {
     const { status, value, artifacts, withheld, seconds } = event;
     this.asking = false;
     // A subagent's steps are folded away, unless that would hide a plot or what the Shield withheld.
-    this.fold.open = !!this.nested.querySelector(".ca-image, .ca-unsent");
+    this.fold.open = !!this.nested.querySelector(".ca-image, .ca-rich, .ca-unsent");
     this.show(status, ENDINGS[status] + (seconds >= 0.1 ? ` · ${duration(seconds)}` : ""));
     if (withheld) {
       this.withheld?.dispose();
@@ -103,15 +108,23 @@ export class ToolCard {
       this.result.replaceChildren(this.withheld.element);
       return;
     }
-    const drawn = drawArtifacts(artifacts) ?? (value ? [output(value)] : []);
-    if (this.delegated && status === "ok") {
+    const displays = (event.displays ?? []) as unknown as Display[];
+    const isAllDisplays = displays.length && !artifacts.length;
+    this.displays?.clear();
+    this.displays = new Displays(host);
+    const own = drawArtifacts(artifacts) ?? (value && !isAllDisplays ? [output(value)] : []);
+    const drawn = this.displays.among(own, displays);
+    if (this.delegated && status === "ok" && value) {
       this.result.replaceChildren(h("div", "ca-prose", parse(markdown.render(value, { notes: [] }))));
       return;
     }
     const shown = JSON.stringify(this.view?.payload);
     if (artifacts.some(({ payload }) => JSON.stringify(payload) === shown)) this.call.firstChild?.remove();
     this.result.replaceChildren();
-    (this.name === "Scratch" || isLongText(event) ? this.call : this.result).append(...drawn);
+    const label = longText(event, drawn);
+    if (this.name === "Scratch") this.call.append(...drawn);
+    else if (!label) this.result.append(...drawn);
+    else this.result.appendChild(disclosure(label, ...drawn)).open = this.view?.kind === "code";
   }
 
   /** The turn is over, whether or not this call got a result. */
@@ -120,6 +133,7 @@ export class ToolCard {
   }
 
   dispose(): void {
+    this.displays?.clear();
     this.withheld?.dispose();
   }
 

@@ -1,15 +1,9 @@
 /** What the Shield withheld. It comes from the kernel by key, and is drawn without entering any output. */
-import type { IRenderMime, IRenderMimeRegistry } from "@jupyterlab/rendermime";
-import type { Widget } from "@lumino/widgets";
 import { button, h } from "../dom";
 import type { Artifact, ToolFinished } from "../events";
 import { withCodeSpans } from "../text";
 import { disclosure, drawArtifacts, output } from "./artifact";
-
-interface Display {
-  data: Record<string, never>;
-  metadata?: Record<string, never>;
-}
+import { type Display, type DisplayHost, Displays } from "./display";
 
 /** `text` is what will be sent, while it waits. `problem` is why the last choice was refused. */
 interface Release {
@@ -50,7 +44,6 @@ export class WithheldResults {
 
   constructor(
     readonly send: (message: { type: "withheld"; key: string } | ReleaseChoice) => void,
-    readonly rendermime: IRenderMimeRegistry | undefined,
     readonly keep?: (key: string, token: string, card: HTMLElement) => void,
   ) {}
 
@@ -87,7 +80,7 @@ export class WithheldResults {
   }
 }
 
-export interface WithheldHost {
+export interface WithheldHost extends DisplayHost {
   withheld: WithheldResults | undefined;
   inPanel?: boolean;
 }
@@ -117,7 +110,7 @@ const SAVED = {
 export class WithheldView {
   readonly element = h("div", "ca-unsent");
   private readonly unwatch: (() => void) | undefined;
-  private cleanups: (() => void)[] = [];
+  private readonly displays: Displays;
 
   /** `place` is given the artifacts, and returns those that it has no place for. */
   constructor(
@@ -125,22 +118,20 @@ export class WithheldView {
     private readonly host: WithheldHost,
     private readonly place?: (artifacts: Artifact[]) => Artifact[],
   ) {
+    // What the kernel sends is not from the file.
+    this.displays = new Displays(event.displays?.length ? host : { ...host, untrusted: false });
     this.draw(event.unsent?.length ? { artifacts: event.unsent, displays: [], token: "" } : null);
     if (event.held) this.unwatch = host.withheld?.watch(event.held, this.draw.bind(this));
   }
 
   dispose(): void {
     this.unwatch?.();
-    this.clear();
-  }
-
-  private clear(): void {
-    for (const cleanup of this.cleanups.splice(0)) cleanup();
+    this.displays.clear();
   }
 
   private draw(whole: Whole | null): void {
     const { withheld, held = "", saved, artifacts, value } = this.event;
-    this.clear();
+    this.displays.clear();
     const release = whole?.release;
     const isKept = saved === "all";
     const shown = (!isKept && whole?.artifacts) || artifacts;
@@ -163,17 +154,16 @@ export class WithheldView {
       ...(release && release.state !== "sent" ? [this.releaser(held, release)] : []),
     ];
     if (controls.length) line.append(h("span", "ca-choices", ...controls));
-    const displays = (!isKept && whole?.displays) || [];
+    const displays = (!isKept && whole?.displays) || ((this.event.displays ?? []) as unknown as Display[]);
     const drawn = this.place ? (drawArtifacts(this.place(shown)) ?? []) : drawArtifacts(shown);
     const hadFocus = this.element.querySelector(".ca-release") === document.activeElement;
     this.element.replaceChildren(
       line,
       ...(release?.problem ? [h("div", { class: "ca-caption", role: "alert" }, release.problem)] : []),
       ...(release?.text ? [disclosure("What the model will get", output(release.text))] : []),
-      ...(drawn ?? (displays.length ? [] : [output(value)])),
-      ...displays.map((display) => this.display(display)),
+      ...this.displays.among(drawn ?? (displays.length || !value ? [] : [output(value)]), displays),
     );
-    if (!this.place && (drawn || displays.length))
+    if (!this.place && value && (drawn || displays.length))
       this.element.append(disclosure("What the model received", output(value)));
     if (hadFocus) this.element.querySelector<HTMLElement>(".ca-release")?.focus();
   }
@@ -202,37 +192,5 @@ export class WithheldView {
     control.onclick = (event) => event.isTrusted && onclick?.call(control, event);
     if (send) control.title = "Its text goes with your next prompt, unchecked, and is noted in the audit.";
     return control;
-  }
-
-  /** Approved code made it, so it is trusted as a cell's output is. */
-  private display({ data, metadata = {} }: Display): HTMLElement {
-    const host = h("div", { class: "ca-rich", tabindex: "0" });
-    const rendermime = this.host.withheld?.rendermime;
-    const type = rendermime?.preferredMimeType(data, "any");
-    if (!rendermime || !type) {
-      const html = data["text/html"];
-      const text = data["text/plain"] ?? "This front end can draw this output only once it is saved.";
-      const frame = html && h("iframe", { srcdoc: html, sandbox: "allow-scripts", title: "Output" });
-      host.append(frame || output(text));
-      return host;
-    }
-    const renderer: IRenderMime.IRenderer = rendermime.createRenderer(type);
-    // A chart measures its place, so it waits until it has one.
-    const placed = new ResizeObserver(() => {
-      if (!host.isConnected) return;
-      placed.disconnect();
-      // Every renderer inherits this, and the turn's widget has no Lumino of its own.
-      (renderer.constructor as unknown as typeof Widget).attach(renderer, host);
-      const model = rendermime.createModel({ data, metadata, trusted: true });
-      renderer.renderModel(model).catch(() => host.replaceChildren("This output could not be drawn."));
-    });
-    placed.observe(host);
-    this.cleanups.push(() => {
-      placed.disconnect();
-      // Lumino refuses to detach a widget whose host has left the page.
-      renderer.clearFlag((renderer.constructor as unknown as typeof Widget).Flag.IsAttached);
-      renderer.dispose();
-    });
-    return host;
   }
 }

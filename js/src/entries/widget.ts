@@ -6,9 +6,10 @@ import type { Message, View } from "./model";
 const ASK_AGAIN_MS = 1000;
 
 export function render({ model, el }: View): () => void {
-  const withheld = new WithheldResults((message) => model.send(message), model.widget_manager?.rendermime);
+  const withheld = new WithheldResults((message) => model.send(message));
   const host: TurnHost = {
     withheld,
+    rendermime: model.widget_manager?.rendermime,
     answer: (answer) => model.send({ type: "answer", ...answer }),
     stop: () => model.send({ type: "stop" }),
   };

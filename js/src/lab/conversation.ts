@@ -153,7 +153,6 @@ export class Conversation {
     } else if (!this.state) return;
     else if (message.type === "live") this.transcript.live(message);
     else if (message.type === "turns") this.transcript.finished(message.turns);
-    else if (message.type === "display") this.transcript.display(message.key, message.output);
     else if (message.type === "mentions") this.composer.completer.found(message.prefix, message.items);
     else if (message.type === "sessions") this.header.list(message.sessions);
   }

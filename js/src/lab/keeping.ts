@@ -12,8 +12,8 @@ const HAS_CODE = new Set(["RunPython", "Query", "Stats"]);
 
 /** Something that ran, and that the notebook may have. */
 type Known = { id: string } | { source: string };
-/** `displays` is how many outputs of the turn's own cell belong to this one. */
-type Added = { cell: ICell; displays: number };
+/** `displays` is how many outputs of the turn's own cell belong to this one. If `stored`, it has them already. */
+type Added = { cell: ICell; displays: number; stored?: boolean };
 /** A turn that was set aside has the number 0, and no question. `asked` is the id of its `%%agent` cell. */
 type Kept = { turn: number; asked: string; question: ICell | null; cells: (Known | Added)[] };
 
@@ -70,7 +70,8 @@ function keepTurn(model: INotebookModel, turn: Kept, free: number): boolean {
         throw new Error("locked");
       }
       displays = (old.toJSON().outputs as IOutput[]).filter(
-        ({ output_type, data }) => output_type === "display_data" && !(MIME_TYPE in (data as object)),
+        ({ output_type, data, metadata }) =>
+          output_type === "display_data" && !(MIME_TYPE in { ...(data as object), ...(metadata as object) }),
       );
       trusted = !displays.length || Boolean(old.trusted);
       // From the cell, so that nothing typed there since the turn is lost. Its id keeps it the turn's cell.
@@ -93,6 +94,7 @@ function keepTurn(model: INotebookModel, turn: Kept, free: number): boolean {
     const { cell } = step;
     if (cell.cell_type === "code") {
       const own = displays.splice(0, step === drawing.at(-1) ? Infinity : step.displays);
+      if (step.stored) own.splice(0, step.displays);
       const outputs = [...(cell.outputs as IOutput[]), ...own];
       shared.insertCell(place++, { ...cell, outputs, metadata: { trusted } });
     } else shared.insertCell(place++, cell);

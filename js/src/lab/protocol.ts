@@ -60,7 +60,6 @@ export interface Framing {
   key: string;
   prompt: string;
   from_cell: boolean;
-  displays: IOutput[];
 }
 
 export interface Finished extends Framing {
@@ -126,7 +125,6 @@ export type FromKernel =
   | WithheldMessage
   | { type: "kept"; key: string; outputs: IOutput[] }
   | { type: "turns"; turns: Finished[] }
-  | { type: "display"; key: string; output: IOutput }
   | { type: "mentions"; prefix: string; items: Suggestion[] }
   | { type: "sessions"; sessions: Session[] }
   | ({ type: "request"; tab: string; notebook: string } & Request);

@@ -21,9 +21,10 @@ function fillPictures(artifacts: Artifact[], pictures: string[]): void {
   }
 }
 
-function replay({ data, metadata }: IRenderMime.IMimeModel): Turn {
+function replay({ data, metadata, trusted }: IRenderMime.IMimeModel, rendermime: IRenderMimeRegistry): Turn {
   if ((data[MIME_TYPE] as { version: number }).version !== 1) throw new TypeError("From a later release.");
-  const saved: TurnEvent[] = JSON.parse((metadata[MIME_TYPE] as { events: string }).events);
+  const own = metadata[MIME_TYPE] as { events: string; continued?: string[] };
+  const saved: TurnEvent[] = JSON.parse(own.events);
   const events = saved.filter(({ type }) => DRAWN.has(type));
   const pictures = [...String(data["text/html"]).matchAll(PICTURE)].map((match) => match[1] ?? "");
   for (const event of events) {
@@ -32,9 +33,14 @@ function replay({ data, metadata }: IRenderMime.IMimeModel): Turn {
     if (event.type === "notice" && event.level !== "warning") event.level = "info";
   }
   const [key] = events.flatMap((event) => (event.type === "tool_result" && event.held) || []);
-  const turn = new Turn({ answer() {}, stop() {}, withheld: key ? resultsWith(key) : undefined });
+  const withheld = key ? resultsWith(key) : undefined;
+  const turn = new Turn({ answer() {}, stop() {}, withheld, rendermime, untrusted: !trusted });
   turn.apply(events);
   turn.finish();
+  // More of a call's result, below a picture.
+  for (const card of turn.element.querySelectorAll<HTMLElement>(".ca-card[data-call]")) {
+    if (own.continued?.includes(card.dataset.call ?? "")) card.firstElementChild?.remove();
+  }
   turn.element.classList.replace("ca-turn", "ca-saved");
   turn.element.classList.add("ca-replayed");
   return turn;
@@ -51,7 +57,7 @@ class SavedTurn extends Widget implements IRenderMime.IRenderer {
   async renderModel(model: IRenderMime.IMimeModel): Promise<void> {
     try {
       this.turn?.dispose();
-      this.turn = replay(model);
+      this.turn = replay(model, this.registry);
       this.node.replaceChildren(this.turn.element);
     } catch {
       // Damaged, or stripped of its metadata: show what Lab shows without this extension.

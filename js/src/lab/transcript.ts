@@ -1,8 +1,5 @@
 /** The conversation's turns, kept in step with the kernel's list of them. */
-import type { IOutput } from "@jupyterlab/nbformat";
 import type { NotebookPanel } from "@jupyterlab/notebook";
-import { OutputModel } from "@jupyterlab/rendermime";
-import { Widget } from "@lumino/widgets";
 import { Turn } from "../components/turn";
 import { h } from "../dom";
 import type { TurnEvent } from "../events";
@@ -24,7 +21,6 @@ interface Exchange {
   turn: Turn;
   seq: number;
   ended: boolean;
-  displays: Widget[];
   /** Shown once the turn has ended, if it ran code. */
   offer?: HTMLElement;
   key: string;
@@ -91,21 +87,6 @@ export class Transcript {
     }
   }
 
-  /** A chart or other output that only Jupyter can draw. Approved code made it, as it would in a cell. */
-  display(key: string, output: IOutput): void {
-    const exchange = this.exchanges.get(key);
-    const { rendermime } = this.panel.content;
-    const model = new OutputModel({ value: output, trusted: true });
-    const type = rendermime.preferredMimeType(model.data, "any");
-    if (!exchange || !type) return;
-    const widget = rendermime.createRenderer(type);
-    const host = exchange.element.appendChild(h("div", { class: "ca-display-output", tabindex: "0" }));
-    if (host.isConnected) Widget.attach(widget, host);
-    else host.append(widget.node);
-    exchange.displays.push(widget);
-    widget.renderModel(model).catch(() => host.replaceChildren("This output could not be drawn."));
-  }
-
   dispose(): void {
     this.observer.disconnect();
     this.align({ keys: [], running: null });
@@ -121,21 +102,21 @@ export class Transcript {
     if (keys.length) this.send({ type: "fetch", keys: keys.reverse() });
   }
 
-  private draw({ key, prompt, from_cell, displays }: Framing, events: TurnEvent[]): Exchange {
+  private draw({ key, prompt, from_cell }: Framing, events: TurnEvent[]): Exchange {
     const turn = new Turn({
       answer: (answer) => this.send({ type: "answer", ...answer }),
       stop: () => this.send({ type: "stop" }),
       withheld: resultsOf(this.panel),
+      rendermime: this.panel.content.rendermime,
       inPanel: true,
     });
     const element = h("div", "ca-exchange", promptBubble(prompt, from_cell), turn.element);
-    const exchange: Exchange = { key, element, prompt, turn, seq: 0, ended: false, displays: [] };
+    const exchange: Exchange = { key, element, prompt, turn, seq: 0, ended: false };
     this.apply(exchange, events);
     this.remove(key);
     this.exchanges.set(key, exchange);
     const next = this.keys.slice(this.keys.indexOf(key) + 1).find((each) => this.exchanges.has(each));
     this.element.insertBefore(element, this.exchanges.get(next ?? "")?.element ?? null);
-    for (const output of displays) this.display(key, output);
     return exchange;
   }
 
@@ -155,11 +136,6 @@ export class Transcript {
 
   private remove(key: string): void {
     const exchange = this.exchanges.get(key);
-    for (const widget of exchange?.displays ?? []) {
-      // Lumino refuses to detach a widget whose host has left the page.
-      widget.clearFlag(Widget.Flag.IsAttached);
-      widget.dispose();
-    }
     exchange?.turn.dispose();
     exchange?.element.remove();
     this.exchanges.delete(key);

@@ -43,7 +43,7 @@ export function resultsOf(panel: NotebookPanel): WithheldResults {
   return results;
 }
 
-function connect({ context, content }: NotebookPanel): WithheldResults {
+function connect({ context }: NotebookPanel): WithheldResults {
   const { model, sessionContext: session } = context;
   const chosen = new Map<string, ICellModel>();
 
@@ -72,7 +72,7 @@ function connect({ context, content }: NotebookPanel): WithheldResults {
     cell.outputs.fromJSON(outputs);
   }
 
-  const results = new WithheldResults((message) => link.send(message), content.rendermime, keep);
+  const results = new WithheldResults((message) => link.send(message), keep);
   const link: Link = new Link(session, (message) => {
     if (message.type === "withheld") results.take(message);
     if (message.type !== "kept") return;
