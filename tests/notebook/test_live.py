@@ -117,7 +117,7 @@ def test_displays_are_ordinary_outputs_of_their_own_cell(page, model):
         code = f"from IPython.display import HTML\ndisplay(HTML('<b>{word}</b>'))"
         model.script(calls("RunPython", code=code), says("Shown."))
         cell = page.run("%%agent --mode bypass\nShow")
-        transcript, shown = cell.displays
+        transcript, shown, _ = cell.displays
         assert "ca-saved" in transcript["text/html"]
         assert shown["text/html"] == f"<b>{word}</b>"
 
