@@ -31,6 +31,7 @@ BOUNDARIES = {
 _NEVER_EXEMPT = (
     *("RunPython", "RunCell", "Bash", "DescribeData", "Aggregate", "Grep", "Glob", "Agent", "Scratch"),
     *("Query", "Stats", "Read", "ReadResult", "ReadNotebook", "Write", "Edit", "EditNotebook", "AddCells"),
+    "ReadPlot",
 )
 
 

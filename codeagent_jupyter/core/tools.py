@@ -122,6 +122,8 @@ class ToolContext:
     notebooks: Shown = "everything"
     may_tell: MayTell = tell_nothing
     redact: Callable[[str], str] = field(default=str, kw_only=True)
+    lean: bool = field(default=False, kw_only=True)
+    """Whether the model is a small one, which gets shorter results and firmer hints."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from ..system.keyboard import note_typed_passwords
 from .comms import Channel, Page, channel_of
 from .preloading import preload
 
+MOST_PLOTS = 10
+_PLOTS = ("image/png", "image/jpeg", "application/vnd.plotly", "application/vnd.vegalite")
 FLAGS = ("--mode", "--model", "--out")
 USAGE = "Usage: %%agent [--mode MODE] [--model MODEL] [--out VARIABLE], with the prompt on the lines below."
 
@@ -109,6 +111,32 @@ def _to_the_panel(channel: Channel, data: dict[str, Any], page: Page) -> None:
     panel_of(channel).receive(data, page)
 
 
+def _keep_plots(shell: Any) -> None:
+    """For ReadPlot, in memory: the kernel itself forgets an output once it has sent it."""
+    plots: list[tuple[str, str, dict[str, Any]]] = []
+    latest = None
+
+    def note(message: dict[str, Any]) -> dict[str, Any]:
+        nonlocal latest
+        data, request = message["content"].get("data") or {}, shell.get_parent()
+        source = request.get("content", {}).get("code", "")
+        # The sidebar's requests are silent.
+        if request.get("content", {}).get("silent") or source.lstrip().startswith(("%%agent", "%agent")):
+            return message
+        page = str(data.get("text/html", ""))
+        if any(kind.startswith(_PLOTS) for kind in data) or "vegaEmbed" in page or "Plotly.newPlot" in page:
+            cell = str(request.get("metadata", {}).get("cellId") or source)
+            if request is not latest:
+                plots[:], latest = [each for each in plots if each[0] != cell], request
+            plots[:] = [*plots[1 - MOST_PLOTS :], (cell, source, dict(data))]
+        return message
+
+    for publisher in (shell.display_pub, shell.displayhook):
+        if hasattr(publisher, "register_hook"):
+            publisher.register_hook(note)
+            shell.codeagent_plots = plots
+
+
 def load(shell: Any) -> None:
     note_typed_passwords()
     attach(shell)
@@ -118,6 +146,7 @@ def load(shell: Any) -> None:
     transformers = shell.input_transformers_cleanup
     if not any(isinstance(transformer, _AsTyped) for transformer in transformers):
         transformers.insert(0, _AsTyped())
+        _keep_plots(shell)
         shell.set_hook("complete_command", _complete_flag, str_key="%%agent")
         shell.set_hook("complete_command", _complete_command, str_key="%agent")
         preload(shell)

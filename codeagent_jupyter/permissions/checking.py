@@ -20,7 +20,7 @@ MOST_PROBLEMS = 10
 _OURS: dict[str, str | None] = {
     **dict.fromkeys(("Read", "Glob", "Grep", "Write", "Edit", "Query", "Stats"), "path"),
     **dict.fromkeys(("DescribeData", "Aggregate", "Skill"), "text"),
-    **dict.fromkeys(("AskUser", "ReadResult", "ReadNotebook", "EditNotebook", "Agent")),
+    **dict.fromkeys(("AskUser", "ReadResult", "ReadNotebook", "ReadPlot", "EditNotebook", "Agent")),
     **dict.fromkeys(("RunPython", "RunCell", "AddCells", "Scratch"), "code"),
     "Bash": "command",
     "WebFetch": "url",

@@ -60,6 +60,8 @@ def computed(finished: FinishedCall, *, ran: bool) -> str:
         return result.value  # Their words are the user's, and may say more than what is shown.
     if tool.python or tool.name in ("RunCell", "Scratch"):
         return "\n".join(outputs(result, _output))
+    if tool.name == "Glob":
+        return re.sub(r"\t.*", "", result.value)  # A notebook's size changes whenever it is saved.
     if tool.name == "Agent":
         return result.value if result.is_error else ""
     if tool.capability == "write" or any(item.get("kind") == "error" for item in result.artifacts):

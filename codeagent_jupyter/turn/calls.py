@@ -29,7 +29,7 @@ from ..core.tools import (
 from ..tools.python.failures import TRY_AGAIN
 from .approvals import Approval, ProposedCall, approve
 from .context import CallContext, TurnContext
-from .long_results import cut
+from .long_results import cut, for_model
 from .reporter import enclosing
 
 _NOT_RUN = ToolResult("Not run: the turn was stopped first.", is_error=True)
@@ -180,7 +180,7 @@ def _report(
     call, tool, checked, approval = proposed.call, proposed.tool, outcome.checked, outcome.approval
     result = checked.result
     # Instructions are no use with their middle missing, so a skill has a limit of its own.
-    text = result.value if tool and tool.group == "skills" else cut(turn, result.value)
+    text = result.value if tool and tool.group == "skills" else for_model(turn, tool, result)
     if checked.released:
         turn.guard.release(text)
     message = ToolMessage(call.id, call.name, text, result.images, result.is_error)
@@ -230,6 +230,7 @@ def _proposed(turn: TurnContext, call: ToolCall, attached: bool) -> ProposedCall
         notebooks="outline",
         may_tell=partial(_may_tell, turn),
         redact=guard.redact,
+        lean=turn.lean,
         turn=turn,
     )
     return ProposedCall(call, turn.tools.get(call.name), context, attached)

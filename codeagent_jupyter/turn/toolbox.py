@@ -18,6 +18,7 @@ from ..tools.builtin import builtin_tools
 from ..tools.decorator import tool
 from ..tools.mcp import McpServers
 from ..tools.plugins import plugin_tools
+from ..tools.python.plots import plot_tool
 from ..tools.python.tools import python_tools
 from ..tools.query import query_tools
 from ..workspace.variables import Workspace
@@ -89,6 +90,8 @@ class Toolbox:
         self.scratch: ScratchSession | None = None
         """Made by the first call of Scratch."""
         self._data += [_scratch_tool(self._scratch_session)] if workspace else []
+        if (plots := getattr(workspace and workspace.shell, "codeagent_plots", None)) is not None:
+            self._data.append(plot_tool(plots))
         self.forget()
 
     def forget(self) -> None:

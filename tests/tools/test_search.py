@@ -33,8 +33,8 @@ def create(files):
 )
 def test_glob_patterns(call, project, pattern, found):
     create(dict.fromkeys(["a.py", "b.csv", "src/c.py", "src/deep/d.py", ".git/e.py"], ""))
-    assert call("Glob", pattern=pattern).split() == found.split()
-    assert call("Glob", pattern=f"{project}/{pattern}").split() == found.split()
+    assert call("Glob", pattern=pattern).replace("\t0 B", "").split() == found.split()
+    assert call("Glob", pattern=f"{project}/{pattern}").replace("\t0 B", "").split() == found.split()
 
 
 def test_gitignore_is_honoured_at_every_level(call):
@@ -102,7 +102,7 @@ def test_a_pattern_cannot_hang_the_kernel(call, monkeypatch, pattern, message):
 
 def test_a_gitignore_cannot_hang_the_kernel(call):
     create({".gitignore": "*a" * 12 + "*b", "a" * 200: ""})
-    assert call("Glob", pattern="a*") == "a" * 200
+    assert call("Glob", pattern="a*") == "a" * 200 + "\t0 B"
 
 
 def test_a_partial_result_says_so(call, monkeypatch):
@@ -115,7 +115,7 @@ def test_a_partial_result_says_so(call, monkeypatch):
 def test_chinese_names_and_text_are_found_and_another_encoding_is_named(call):
     create({"数据/销售.csv": "地区\n华东\n", "数据/临时.csv": "华东", ".gitignore": "临时*"})
     Path("数据/旧表.csv").write_bytes("地区\n华东\n".encode("gbk"))
-    assert call("Glob", pattern="数据/销?.csv") == "数据/销售.csv"
+    assert call("Glob", pattern="数据/销?.csv") == "数据/销售.csv\t14 B"
     hit, *notes = call("Grep", pattern="华东", path="数据").splitlines()
     assert hit == "数据/销售.csv:2:华东"
     assert [note.split(" (")[0] for note in notes] == [

@@ -62,7 +62,7 @@ def test_a_read_deny_binds_grep_and_glob(turn, project):
         deny=["Read(secrets/**)"],
     )
     assert found.value.startswith("open.txt:1:salary bands\n[") and "99123" not in found.value
-    assert listed.value == "open.txt\n[2 left out by permission rules.]"
+    assert listed.value == "open.txt\t12 B\n[2 left out by permission rules.]"
     assert direct.status == "denied"
 
 

@@ -140,7 +140,7 @@ class CellRun:
         pending = [{"output_type": "clear_output", "wait": True}] * self.area.will_clear
         return self._request([] if self.held else [*self.area.outputs, *pending]) | {"whole": True}
 
-    def result(self, failure: ToolResult | None = None) -> ToolResult:
+    def result(self, failure: ToolResult | None = None, *, lean: bool = False) -> ToolResult:
         """What the model gets, with `failure` in place of the last traceback."""
         told, outputs = Transcript(), self.area.outputs
         errors = [each for each in outputs if each["output_type"] == "error"]
@@ -153,7 +153,9 @@ class CellRun:
                     told.write("\n".join([*output["traceback"], ""]))
             elif told.has_room():
                 value = values.get(id(output))
-                told.show(value or bundle_result(output["data"], output["metadata"], in_kernel=True))
+                told.show(
+                    value or bundle_result(output["data"], output["metadata"], in_kernel=True, lean=lean)
+                )
         if failure:
             told.show(failure)
         return told.result()

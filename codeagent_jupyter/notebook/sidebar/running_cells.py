@@ -52,7 +52,7 @@ class CellRunner:
                     workspace.note_own_cell()
             if error is None:
                 return None
-            return failure_result(error, cell.source, shell.user_ns, context.may_tell)
+            return failure_result(error, cell.source, shell.user_ns, context.may_tell, lean=context.lean)
 
         context.turn.reporter.check_not_stopped()
         await uninterrupted(begin(), CALL_AGAIN_SECONDS)
@@ -71,7 +71,7 @@ class CellRunner:
         run.end()
         # Jupyter's server drops messages that come too fast, and a page finds a gap only at the next.
         await document.exchange({"id": run.id, "action": "has", "version": run.version})
-        return run.result(failure)
+        return run.result(failure, lean=context.lean)
 
     def take(self, event: Event) -> Event:
         """Every event of the turn comes through here, after the Guard."""

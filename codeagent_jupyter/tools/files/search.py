@@ -35,13 +35,14 @@ TOO_LONG = f"in part, as lines of over {SEARCHED_CHARS:,} characters"
 async def glob(
     context: ToolContext, pattern: str, path: str | None = None, include_ignored: bool = False
 ) -> ToolResult:
-    """List files under the folder `path` that match a pattern such as **/*.{csv,py}. Honours .gitignore."""
+    """List files under the folder `path` that match a pattern such as **/*.{csv,py}, with their sizes.
+    Honours .gitignore, where data often is."""
 
     def work(deadline: Deadline) -> ToolResult:
         walk = Walk(context.access, path, include_ignored, deadline)
         if not walk.root.is_dir():
             raise ToolError(f"{path} is not a folder.")
-        return _report((walk.name(p) + "/" * os.path.isdir(p) for p in walk.matches(pattern)), walk)
+        return _report((walk.name(p) + _ending(p) for p in walk.matches(pattern)), walk, names=True)
 
     return await off_loop(path or ".", work)
 
@@ -78,19 +79,32 @@ async def grep(
     return await off_loop(path or ".", work)
 
 
-def _report(results: Iterable[str], walk: Walk) -> ToolResult:
+def _ending(path: Path) -> str:
+    """What follows a tab is no part of what a recording compares."""
+    try:
+        size = float(path.stat().st_size)
+    except OSError:
+        return ""
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if size < 999.5 or unit == "TB":
+            break
+        size /= 1000
+    return "/" if os.path.isdir(path) else f"\t{size:.3g} {unit}"
+
+
+def _report(results: Iterable[str], walk: Walk, *, names: bool = False) -> ToolResult:
     lines: list[str] = []
     size = 0
     try:
         for result in results:
-            size += len(result) + 1
+            size += len(result.partition("\t")[0] if names else result) + 1
             if len(lines) == MAX_RESULTS or size > PAGE_CHARS:
                 lines.append("[There are more. Narrow the pattern or the path.]")
                 break
             lines.append(result)
     except TimeoutError:
         lines.append("[The search ran out of time, so it is incomplete. Narrow the pattern or the path.]")
-    return ToolResult("\n".join([*(lines or ["No matches."]), *walk.notes()]))
+    return ToolResult("\n".join([*(lines or ["No matches."]), *walk.notes(names=names)]))
 
 
 def _compile(pattern: str, ignore_case: bool) -> Pattern[str]:

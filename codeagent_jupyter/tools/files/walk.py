@@ -26,6 +26,7 @@ MAX_IGNORE_BYTES = 1_000_000
 # Each wildcard in a .gitignore rule multiplies the time that a match can take.
 MAX_WILDCARDS = 4
 MAX_ALTERNATIVES = 64
+MAX_IGNORED_NAMES = 8
 MAX_PATTERN_LENGTH = 1000
 
 _BRACES = re.compile(r"\{([^{}]*)\}")
@@ -40,6 +41,7 @@ class Walk:
     def __init__(self, access: Access, path: str | None, include_ignored: bool, deadline: Deadline) -> None:
         self.root = access.resolve(path or ".")
         self.left_out: Counter[str] = Counter()
+        self._ignored: list[str] = []
         self._working = access.resolve(".")
         self._access = access
         self._include_ignored = include_ignored
@@ -53,7 +55,7 @@ class Walk:
         else:
             found = iter([self.root])
         for path in found:
-            if all(self._access.may_read(p, under=self.root) for p in {path, Path(os.path.realpath(path))}):
+            if self._may_read(path):
                 yield path
             else:
                 self.left_out[DENIED] += 1
@@ -63,8 +65,13 @@ class Walk:
         shown = path.relative_to(self._working) if path.is_relative_to(self._working) else path
         return shown.as_posix().encode(errors="replace").decode()
 
-    def notes(self) -> list[str]:
-        return [f"[{count} left out {reason}.]" for reason, count in self.left_out.items()]
+    def notes(self, *, names: bool = False) -> list[str]:
+        """With `names`, the first of those that .gitignore hid follow a tab."""
+        ignored = {IGNORED: f"\t{', '.join(self._ignored)}"} if names and self._ignored else {}
+        return [f"[{count} left out {why}.]{ignored.get(why, '')}" for why, count in self.left_out.items()]
+
+    def _may_read(self, path: Path) -> bool:
+        return all(self._access.may_read(p, under=self.root) for p in {path, Path(os.path.realpath(path))})
 
     def _descend(
         self, folder: Path, above: tuple[str, ...], patterns: Alternatives, ignores: Ignores
@@ -87,6 +94,8 @@ class Walk:
             path = folder / entry.name
             if _is_ignored(path, is_folder, ignores):
                 self.left_out[IGNORED] += 1
+                if self.left_out[IGNORED] <= MAX_IGNORED_NAMES and self._may_read(path):
+                    self._ignored.append(self.name(path) + "/" * is_folder)
                 continue
             if matched:
                 yield path

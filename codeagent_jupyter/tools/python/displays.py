@@ -12,6 +12,7 @@ from ...core.errors import ToolError
 from ...core.text import cut_middle, encodable
 from ...core.tools import ToolResult
 from ...workspace.inspection import is_a, library
+from ..results.charts import described
 from ..results.images import figure_of, image_result
 from ..results.values import drawn_result, text_result
 from .output import without_colour
@@ -35,8 +36,8 @@ _NAMES = {
 
 
 class Displays:
-    def __init__(self, shell: Any, capture: Capture) -> None:
-        self._shell = shell
+    def __init__(self, shell: Any, capture: Capture, lean: bool) -> None:
+        self._shell, self._lean = shell, lean
         self._capture = capture
         self._transcript = capture.transcript
         self._format = shell.display_formatter.format
@@ -89,7 +90,8 @@ class Displays:
             self._capture.write_line(str(data["text/plain"]))
         elif data and self._transcript.has_room(key):
             in_kernel = hasattr(self._shell, "kernel")
-            self._transcript.show(data.get(_OBJECT) or bundle_result(data, metadata or {}, in_kernel), key)
+            result = data.get(_OBJECT) or bundle_result(data, metadata or {}, in_kernel, lean=self._lean)
+            self._transcript.show(result, key)
 
     def clear(self, wait: bool = False) -> None:
         if self._capture.owns_thread():
@@ -99,7 +101,7 @@ class Displays:
 
     def _draw(self, value: object) -> ToolResult | None:
         if (figure := figure_of(value)) is None:
-            return drawn_result(value)
+            return drawn_result(value, narrow=not self._lean)
         # Marked first, so that a figure that cannot be drawn is not tried again.
         self._figures.append(figure)
         try:
@@ -129,7 +131,9 @@ def _is_drawing(value: object) -> bool:
     return is_a(value, "matplotlib.artist", "Artist") or type(value).__module__ == "matplotlib.container"
 
 
-def bundle_result(data: Mapping[str, Any], metadata: Mapping[str, Any], in_kernel: bool) -> ToolResult:
+def bundle_result(
+    data: Mapping[str, Any], metadata: Mapping[str, Any], in_kernel: bool, *, lean: bool = False
+) -> ToolResult:
     """A MIME bundle as a picture or text if that is all it holds, or else as an output for Jupyter."""
     data = json.loads(
         encodable(json.dumps(dict(data), default=_jsonable, ensure_ascii=False)), parse_constant=_null
@@ -142,6 +146,8 @@ def bundle_result(data: Mapping[str, Any], metadata: Mapping[str, Any], in_kerne
     name = next((name for start, name in _NAMES.items() if any(k.startswith(start) for k in rich)), rich[0])
     if plain.startswith("<IPython.") or not plain:
         plain = str(data.get("text/markdown") or data.get("text/latex") or "")
+    if not lean and (content := described(data)):
+        name, plain = content
     fate = "shown to the user" if in_kernel else "not shown, because there is no notebook"
     return ToolResult(
         f"[{name} {fate}]\n{cut_middle(plain, SOURCE_TEXT)}".rstrip(),

@@ -12,7 +12,7 @@ from ...core.artifacts import artifact
 from ...core.text import cut_middle
 from ...core.tools import MayTell, ToolResult
 from ...workspace.inspection import by_str, shorten, type_name
-from .hints import hint
+from .hints import hint, install_offer
 from .output import without_colour
 from .program import FILE_PREFIX
 
@@ -25,7 +25,7 @@ TRY_AGAIN = "Call RunPython again now, with corrected code."
 
 
 def failure_result(
-    error: BaseException, code: str, namespace: Mapping[str, Any], may_tell: MayTell
+    error: BaseException, code: str, namespace: Mapping[str, Any], may_tell: MayTell, *, lean: bool = False
 ) -> ToolResult:
     places = _places(error, namespace)
     lines = [f"{where}: {source}" if source else where for where, source in places]
@@ -33,11 +33,13 @@ def failure_result(
         lines[2:-3] = [f"[… {len(lines) - 5:,} more calls …]"]
     name, message = type_name(error), _message(error)
     trace = "\n".join([*lines, _headline(error), *_related(error)])
-    advice = hint(error, code, " ".join(source for _, source in places), namespace, may_tell)
+    offer = "" if lean else install_offer(error, namespace)
+    advice = offer or hint(error, code, " ".join(source for _, source in places), namespace, may_tell, lean)
     # So that `df.weight /= 2.2` is not sent, and applied, a second time.
     ran = "" if isinstance(error, SyntaxError) else "Changes made before the error remain. "
+    last = ran.strip() if offer else ran + TRY_AGAIN
     return ToolResult(
-        "\n".join([trace, *([f"Hint: {advice}"] if advice else []), ran + TRY_AGAIN]),
+        "\n".join([trace, *([f"Hint: {advice}"] if advice else []), last]),
         artifacts=(artifact("error", {"name": name, "message": message, "traceback": trace}),),
         is_error=True,
     )

@@ -10,7 +10,7 @@ from importlib.machinery import PathFinder
 from typing import Any
 
 from ...core.tools import MayTell
-from ...workspace.inspection import column_labels, library, listing, type_name
+from ...workspace.inspection import column_labels, install_command, library, listing, type_name
 from ...workspace.variables import user_variables
 from .labels import known_labels
 
@@ -34,6 +34,9 @@ _BY_MESSAGE = {
     "'c' argument must be a color": _BY_GROUP,
     "asyncio.run() cannot be called": "Use `await` at the top level in place of asyncio.run().",
     "truth value of a Series is ambiguous": "Combine conditions with & and |, each in parentheses.",
+}
+# Each drops data to get past the error. A capable model is left to find the cause.
+_FOR_SMALL_MODELS = {
     "could not convert string to float": "Some values are text. Use only the numeric columns.",
     "agg function failed": "Some columns are text. Select the numeric column before aggregating.",
     "does not support operation": "Some columns are text. Select the numeric column before aggregating.",
@@ -49,8 +52,22 @@ _USUAL = (
 )  # fmt: skip
 
 
+def install_offer(error: BaseException, namespace: Mapping[str, Any]) -> str:
+    """For a package that is missing, also one that a library needed, as pandas does openpyxl."""
+    causes = (error, error.__cause__, error.__context__) if isinstance(error, ImportError) else ()
+    name = next((each.name for each in causes if isinstance(each, ModuleNotFoundError) and each.name), "")
+    if not name.isidentifier() or column_labels(namespace.get(name)):
+        return ""
+    return (
+        f"`{name}` is not installed. Do not swap in another method without the user's word. Unless it is "
+        "the user's own module, or only your choice and easy to do without, offer to install it: run "
+        f"`{install_command('NAME')}`, with its package's name, in Bash if you have that. The user's "
+        "permissions decide. Then run the code again."
+    )
+
+
 def hint(
-    error: BaseException, code: str, source: str, namespace: Mapping[str, Any], may_tell: MayTell
+    error: BaseException, code: str, source: str, namespace: Mapping[str, Any], may_tell: MayTell, lean: bool
 ) -> str:
     """`source` holds the lines that failed."""
     variables = user_variables(namespace)
@@ -61,14 +78,15 @@ def hint(
         return _name(error.name, variables, frames)
     if isinstance(error, ModuleNotFoundError) and error.name in frames:
         return f"{error.name} is a dataframe, and is already loaded. Do not import it."
-    if isinstance(error, ModuleNotFoundError):
+    if isinstance(error, ModuleNotFoundError) and lean:
         return f"Do not install it unasked. Run the code again without it. {_installed()}".strip()
-    if isinstance(error, FileNotFoundError) and frames:
+    if isinstance(error, FileNotFoundError) and frames and lean:
         return f"Data that is already loaded needs no file. Dataframes: {listing(list(frames), 10)}."
     if isinstance(error, SystemExit):
         return "Do not call exit(): it only ends this code."
     message = " ".join(argument for argument in error.args if type(argument) is str)
-    if advice := next((advice for words, advice in _BY_MESSAGE.items() if words in message), ""):
+    known = _BY_MESSAGE | (_FOR_SMALL_MODELS if lean else {})
+    if advice := next((advice for words, advice in known.items() if words in message), ""):
         return advice
     if isinstance(error, AttributeError) and error.name:
         return _attribute(error.name, error.obj)

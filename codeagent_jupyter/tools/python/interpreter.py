@@ -58,6 +58,8 @@ class Interpreter:
         environ: Mapping[str, str],
         may_tell: MayTell = tell_nothing,
         redact: Callable[[str], str] = str,
+        *,
+        lean: bool = False,
     ) -> ToolResult:
         """Errors in the code are results. KeyboardInterrupt is raised, once everything is put back."""
         self.failure = None
@@ -67,7 +69,7 @@ class Interpreter:
         def fail(error: BaseException) -> None:
             capture.catch_up()
             if transcript.has_room() or not transcript.failed:
-                transcript.show(failure_result(error, code, self._namespace, may_tell))
+                transcript.show(failure_result(error, code, self._namespace, may_tell, lean=lean))
 
         def warn(text: str) -> None:
             capture.catch_up()
@@ -80,7 +82,7 @@ class Interpreter:
                 # `display` and `get_ipython` look here.
                 stack.enter_context(patched(InteractiveShell, "_instance", self._shell))
             screen = InteractiveShell.instance()
-            displays, figures = Displays(screen, capture), FigureWatcher()
+            displays, figures = Displays(screen, capture, lean), FigureWatcher()
             stack.enter_context(capture.active())
             stack.enter_context(displays.active())
             stack.enter_context(figures.active(in_kernel=hasattr(screen, "kernel")))

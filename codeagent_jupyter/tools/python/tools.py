@@ -29,7 +29,9 @@ def python_tools(workspace: Workspace) -> list[Tool]:
     def run(code: str, context: ToolContext) -> ToolResult:
         python = interpreter()
         try:
-            return python.run(code, context.output, context.environ, context.may_tell, context.redact)
+            return python.run(
+                code, context.output, context.environ, context.may_tell, context.redact, lean=context.lean
+            )
         finally:
             if python.failure:
                 workspace.failed[context.call_id] = python.failure

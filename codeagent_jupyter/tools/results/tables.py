@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ...core.artifacts import Artifact, artifact
 from ...core.text import counted
@@ -17,17 +18,25 @@ from ...workspace.inspection import (
     size_text,
     spell,
 )
-from .frames import FramePage
+from .frames import MAX_COLUMNS, FramePage
 
 ARTIFACT_CHARACTERS = 200_000
 TEXT_CHARACTERS = 6_000
 WHOLE_UP_TO_ROWS = 60
 PREVIEW_ROWS = 10
 PREVIEW_CELL = 80
+NARROW_COLUMNS = 10
 
 
-def table_result(page: FramePage, title: str = "") -> ToolResult:
-    return ToolResult(table_text(page), artifacts=(table_artifact(page, title),))
+def table_result(page: FramePage, title: str = "", *, narrow: bool = False) -> ToolResult:
+    """With `narrow`, the model gets fewer columns than the user of a frame that is too wide for the page."""
+    told = page
+    if narrow and page.total_columns > 2 * MAX_COLUMNS:
+        first = sum(column.index for column in page.columns) + NARROW_COLUMNS
+        named = [column.label for column in page.columns[first : first + NARROW_COLUMNS]]
+        columns = [replace(column, cells=column.cells[:PREVIEW_ROWS]) for column in page.columns[:first]]
+        told = replace(page, columns=columns, other_labels=named)
+    return ToolResult(table_text(told), artifacts=(table_artifact(page, title),))
 
 
 def table_artifact(page: FramePage, title: str = "", stranger: Stranger = by_str) -> Artifact:

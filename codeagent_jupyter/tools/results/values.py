@@ -37,10 +37,10 @@ def normalize(value: object) -> ToolResult:
     return text_result(by_str(value))
 
 
-def drawn_result(value: Any) -> ToolResult | None:
+def drawn_result(value: Any, *, narrow: bool = False) -> ToolResult | None:
     """A table or image, or None if the value is neither."""
     if page := read_page(value):
-        return table_result(page)
+        return table_result(page, narrow=narrow)
     if (figure := figure_of(value)) is not None:
         return figure_result(figure)
     if is_a(value, "PIL.Image", "Image"):

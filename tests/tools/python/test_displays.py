@@ -65,8 +65,8 @@ def test_the_users_inline_plots_survive_a_change_of_backend(new_notebook):
     [
         ("IPython", "IPython.display.HTML('<b>a</b>')", "text/html", "HTML"),
         ("IPython", "IPython.display.Markdown('**a**')", "text/markdown", "Markdown"),
-        ("pandas", "pandas.DataFrame({'a': [1]}).style", "text/html", "HTML"),
-        ("altair", "altair.Chart().mark_point()", "text/html", "HTML"),
+        ("pandas", "pandas.DataFrame({'a': [1]}).style", "text/html", "Table"),
+        ("altair", "altair.Chart().mark_point()", "text/html", "Altair"),
         ("plotly.graph_objects", "plotly.graph_objects.Figure()", "application/vnd.plotly.v1+json", "Plotly"),
         ("plotly.express", "plotly.express.bar(y=[1]).show()", "application/vnd.plotly.v1+json", "Plotly"),
         ("ipywidgets", "ipywidgets.IntSlider()", "application/vnd.jupyter.widget-view+json", "Widget"),
