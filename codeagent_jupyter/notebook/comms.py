@@ -129,6 +129,11 @@ class Channel:
                     self._comm.send(sendable(reply))
                 self.update_withheld()
                 return
+            case {"type": "rows"}:
+                from .tables import answer
+
+                answer(data, self._comm.send)
+                return
             case {"type": "outline", "cells": list()}:
                 others = {key: each for key, each in self.notebooks.items() if key != client}
                 self.notebooks = others | {client: _outlined(data)}

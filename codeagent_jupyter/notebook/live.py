@@ -176,6 +176,10 @@ class LiveHost:
                 self._feed.take_answer(message)
             case "withheld" | "release":
                 self._send(_withheld(message))
+            case "rows":
+                from .tables import answer
+
+                answer(message, self._send)
 
     def _set_timer(self, seconds: float, then: Callable[[], None]) -> None:
         self._cancel_timer()
@@ -279,6 +283,10 @@ def _withheld_widget(results: list[ToolFinished], turn: list[Event]) -> TurnWidg
             widget.send(state)
         elif message.get("type") in ("withheld", "release"):
             widget.send(_withheld(message))
+        elif message.get("type") == "rows":
+            from .tables import answer
+
+            answer(message, widget.send)
 
     widget = TurnWidget(receive, lambda: None)
     _lasting.add(widget.model_id)

@@ -183,7 +183,8 @@ def _table(payload: Payload) -> str:
         caption(f'<b class="ca-sign ca-{mark.kind}">{mark.sign}</b> {escaped(mark.meaning)}')
         for mark in legend(marks_of(payload))
     )
-    return f'<div class="ca-table">{grid(payload)}{signs}{caption(size(payload))}</div>'
+    partial = ' data-partial="true"' * (payload["total_rows"] != len(payload["rows"]))
+    return f'<div class="ca-table"{partial}>{grid(payload)}{signs}{caption(size(payload))}</div>'
 
 
 _KINDS: dict[str, Callable[[Payload], str]] = {
@@ -196,7 +197,7 @@ _KINDS: dict[str, Callable[[Payload], str]] = {
 }
 
 
-_SORTER = f'class="ca-sort" role="button" tabindex="0" title="Sort the rows shown" {OWN_KEYS}'
+_SORTER = f'class="ca-sort" role="button" tabindex="0" title="Sort" {OWN_KEYS}'
 
 
 def grid(table: dict[str, Any]) -> str:

@@ -8,12 +8,24 @@ function compareNumbers(collate: Intl.Collator, a: string, b: string): number {
   return x - y || collate.compare(a, b) * (x < 0 ? -1 : 1);
 }
 
-function sort(heading: HTMLTableCellElement): void {
+/** Up, then down, then back as it was. */
+export const nextDirection = ({ ariaSort }: Element) => (ariaSort === "descending" ? 0 : ariaSort ? -1 : 1);
+
+/** Sorts the rows that are on the page, and says so if there are more. */
+export function sort(heading: HTMLTableCellElement): void {
   const body = heading.closest("table")?.tBodies[0];
-  if (!body) return;
-  const before = heading.ariaSort;
+  // A table whose rows the kernel holds takes this over.
+  if (!body || !heading.dispatchEvent(new Event("ca-sort", { cancelable: true }))) return;
+  const direction = nextDirection(heading);
+  const partial = heading.closest(".ca-table[data-partial]");
+  partial?.querySelector(".ca-partial")?.remove();
+  if (partial && direction) {
+    const note = partial.appendChild(document.createElement("div"));
+    note.className = "ca-caption ca-partial";
+    note.role = "status";
+    note.textContent = `Only these ${body.rows.length} rows are sorted, and the table has more.`;
+  }
   for (const other of heading.parentElement?.children ?? []) other.ariaSort = null;
-  const direction = before === "descending" ? 0 : before ? -1 : 1;
   if (direction) heading.ariaSort = direction > 0 ? "ascending" : "descending";
   const collate = new Intl.Collator(undefined, { numeric: true });
   const entries = [...body.rows].map((row: Row, i) => {

@@ -101,7 +101,7 @@ class Displays:
 
     def _draw(self, value: object) -> ToolResult | None:
         if (figure := figure_of(value)) is None:
-            return drawn_result(value, narrow=not self._lean)
+            return drawn_result(value, narrow=not self._lean, hold=True)
         # Marked first, so that a figure that cannot be drawn is not tried again.
         self._figures.append(figure)
         try:

@@ -57,13 +57,13 @@ def _from_pandas(value: Any, rows: int, stranger: Stranger) -> FramePage:
         series = [head.iloc[:, position] for position in range(head.shape[1])]
     columns = [
         _pandas_column("" if name is None else name, head.index.get_level_values(level), stranger, True)
-        for level, name in enumerate([] if _only_counts(value.index) else head.index.names)
+        for level, name in enumerate([] if only_counts(value.index) else head.index.names)
     ]
     columns += [_pandas_column(label, s, stranger, False) for label, s in zip(labels, series, strict=False)]
     return FramePage(type_name(value), columns, len(value.index), width, labels[MAX_COLUMNS:])
 
 
-def _only_counts(index: Any) -> bool:
+def only_counts(index: Any) -> bool:
     return is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1) and index.name is None
 
 

@@ -44,7 +44,7 @@ def table_artifact(page: FramePage, title: str = "", stranger: Stranger = by_str
         {"name": _heading(c.label, stranger), "type": c.type, "numeric": c.numeric, "index": c.index}
         for c in page.columns
     ]
-    rows = _rows(page)
+    rows = rows_of(page)
     payload = {
         "columns": columns,
         "rows": rows[: _fitting([len(str(row)) for row in rows], ARTIFACT_CHARACTERS)],
@@ -66,7 +66,7 @@ def table_text(page: FramePage, stranger: Stranger = by_str) -> str:
 
 def row_lines(page: FramePage, stranger: Stranger = by_str) -> list[str]:
     total = page.total_rows or 0
-    rows = _rows(page)[: WHOLE_UP_TO_ROWS if total <= WHOLE_UP_TO_ROWS else PREVIEW_ROWS]
+    rows = rows_of(page)[: WHOLE_UP_TO_ROWS if total <= WHOLE_UP_TO_ROWS else PREVIEW_ROWS]
     lines = [" | ".join(spell(value) for value in row) for row in rows]
     if sum(map(len, lines)) > TEXT_CHARACTERS:
         lines = [" | ".join(spell(value, PREVIEW_CELL) for value in row) for row in rows]
@@ -97,7 +97,7 @@ def _heading(label: object, stranger: Stranger) -> str:
     return shorten(" / ".join(text for part in parts if (text := str(cell(part, stranger)))))
 
 
-def _rows(page: FramePage) -> list[list[Cell]]:
+def rows_of(page: FramePage) -> list[list[Cell]]:
     return [list(row) for row in zip(*(column.cells for column in page.columns), strict=True)]
 
 

@@ -11,6 +11,7 @@ from ...core.artifacts import Artifact, artifact
 from ...core.text import cut_middle, encodable
 from ...core.tools import ToolResult
 from ...workspace.inspection import by_str, is_a
+from ...workspace.variables import running_shell
 from .accessors import checked
 from .frames import read_page
 from .images import figure_of, figure_result, picture_result
@@ -27,7 +28,7 @@ def normalize(value: object) -> ToolResult:
         return ToolResult("Done.")
     if isinstance(value, str):
         return text_result(value)
-    if drawn := drawn_result(value):
+    if drawn := drawn_result(value, hold=True):
         return drawn
     if isinstance(value, Mapping | list | tuple | bool) or _as_json(value) is not None:
         try:
@@ -37,10 +38,18 @@ def normalize(value: object) -> ToolResult:
     return text_result(by_str(value))
 
 
-def drawn_result(value: Any, *, narrow: bool = False) -> ToolResult | None:
-    """A table or image, or None if the value is neither."""
+def drawn_result(value: Any, *, narrow: bool = False, hold: bool = False) -> ToolResult | None:
+    """A table or image, or None if the value is neither. With `hold`, a page can ask for the other rows."""
     if page := read_page(value):
-        return table_result(page, narrow=narrow)
+        result = table_result(page, narrow=narrow)
+        [table] = result.artifacts
+        shown = len(table["payload"]["rows"])
+        if hold and shown < (page.total_rows or 0) and hasattr(running_shell(), "kernel"):
+            from .paging import HELD_FRAMES
+
+            if key := HELD_FRAMES.hold(value, shown):
+                table["frame_id"] = key
+        return result
     if (figure := figure_of(value)) is not None:
         return figure_result(figure)
     if is_a(value, "PIL.Image", "Image"):

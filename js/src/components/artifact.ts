@@ -24,7 +24,7 @@ function image(payload: { media_type: string; data: string; alt: string; width?:
   return h("div", "ca-image", h("img", { src, width, alt: payload.alt || "Image" }));
 }
 
-const KINDS = new Map<string, (payload: never) => Node>(
+const KINDS = new Map<string, (payload: never, key?: unknown) => Node>(
   Object.entries({
     text: ({ text }: { text: string }) => output(text.replace(/\n$/, "")),
     code: codeBlock,
@@ -45,12 +45,13 @@ function symbol(icon: string, kind: string): Node {
   return h("span", { "aria-hidden": "true" }, drawn);
 }
 
-function draw({ schema, version, kind, icon, title, payload }: Artifact): Node {
+function draw(artifact: Artifact & { frame_id?: unknown }): Node {
+  const { schema, version, kind, icon, title, payload, frame_id } = artifact;
   const drawer = KINDS.get(kind);
   if (schema !== ARTIFACT_SCHEMA || version !== ARTIFACT_VERSION || !drawer) throw new TypeError("Unknown.");
   const heading =
     title && kind !== "diff" && h("div", "ca-caption", symbol(icon, kind), " ", h("b", "", visible(title)));
-  return h("div", "ca-artifact", heading, drawer(payload as never));
+  return h("div", "ca-artifact", heading, drawer(payload as never, frame_id));
 }
 
 /** Undefined if there are none, or any is unknown or malformed. The caller then shows plain text. */

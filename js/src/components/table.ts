@@ -1,5 +1,7 @@
-import { h, OWN_KEYS } from "../dom";
+import { nextDirection, sort } from "../actions";
+import { button, h, OWN_KEYS } from "../dom";
 import { count, counted } from "../text";
+import { askForRows } from "./paging";
 
 type Cell = null | boolean | number | string;
 
@@ -53,27 +55,17 @@ function spell(cell: Cell, places: number): string {
   return cell ?? "null";
 }
 
-function size({ columns, rows, total_rows, total_columns }: Table): string {
+function size({ columns, rows, total_rows, total_columns }: Table, start?: number): string {
   const part = (shown: number, total: number, noun: string) =>
     `${shown < total ? `first ${count(shown)} of ` : ""}${counted(total, noun)}`;
-  const height = total_rows === null ? "rows not counted" : part(rows.length, total_rows, "row");
+  let height = total_rows === null ? "rows not counted" : part(rows.length, total_rows, "row");
+  if (start !== undefined)
+    height = `${count(start + 1)}–${count(start + rows.length)} of ${counted(total_rows ?? 0, "row")}`;
   return `${height} × ${part(columns.filter((column) => !column.index).length, total_columns, "column")}`;
 }
 
-export function table(payload: Table): Node {
-  const { columns, rows } = payload;
+function bodyOf({ columns, rows }: Table, marks = new Map<string, Mark>()): HTMLElement {
   const places = columns.map((_, i) => decimals(rows.map((row) => row[i])));
-  const sorter = {
-    class: "ca-sort",
-    role: "button",
-    tabindex: "0",
-    title: "Sort the rows shown",
-    ...OWN_KEYS,
-  };
-  const headings = columns.map(({ name, type, numeric }) =>
-    h("th", numeric ? "" : "ca-left", h("span", sorter, name, h("br"), h("small", "", type))),
-  );
-  const marks = marksOf(payload);
   const body = rows.map((row, r) => {
     const cells = row.map((cell, i) => {
       const missing = cell === null || (cell === "NaN" && columns[i]?.numeric);
@@ -88,7 +80,90 @@ export function table(payload: Table): Node {
     });
     return h("tr", "", ...cells);
   });
-  const grid = h("table", "", h("thead", "", h("tr", "", ...headings)), h("tbody", "", ...body));
+  return h("tbody", "", ...body);
+}
+
+/** With a `key`, the kernel may hold the rows that the payload lacks. */
+export function table(payload: Table, key?: unknown): Node {
+  const { columns, rows, total_rows } = payload;
+  const sorter = { class: "ca-sort", role: "button", tabindex: "0", title: "Sort", ...OWN_KEYS };
+  const headings = columns.map(({ name, type, numeric }) =>
+    h("th", numeric ? "" : "ca-left", h("span", sorter, name, h("br"), h("small", "", type))),
+  );
+  const marks = marksOf(payload);
+  const grid = h("table", "", h("thead", "", h("tr", "", ...headings)), bodyOf(payload, marks));
   const captions = [...[...new Set(marks.values())].map(legend), h("div", "ca-caption", size(payload))];
-  return h("div", "ca-table", h("div", "ca-grid", grid), ...captions);
+  const element = h("div", "ca-table", h("div", "ca-grid", grid), ...captions);
+  if (total_rows === rows.length) return element;
+  element.dataset.partial = "true";
+  if (typeof key === "string" && total_rows && rows.length && !marks.size) addPaging(element, payload, key);
+  return element;
+}
+
+function addPaging(element: HTMLElement, payload: Table, key: string): void {
+  const step = payload.rows.length;
+  const last = Math.floor(((payload.total_rows ?? 1) - 1) / step) * step;
+  const headings = [...element.querySelectorAll("thead th")] as HTMLTableCellElement[];
+  const names = payload.columns.map(({ name }) => name);
+  const label = h("span", "", size(payload, 0));
+  const note = h("span", { class: "ca-paging-note", role: "status" });
+  let view = { start: 0, column: null as number | null, descending: false };
+  let latest = view;
+
+  const targets: Record<string, [string, () => number]> = {
+    "First page": ["«", () => 0],
+    "Previous page": ["‹", () => Math.max(0, latest.start - step)],
+    "Next page": ["›", () => Math.min(last, latest.start + step)],
+    "Last page": ["»", () => last],
+  };
+  const moves = Object.entries(targets).map(([name, [sign, target]]) => {
+    const control = button(sign, () => {}, "ca-page");
+    // Quick clicks each turn a page.
+    control.onclick = () => target() === latest.start || void go({ ...latest, start: target() });
+    control.title = control.ariaLabel = name;
+    return control;
+  });
+  const pager = h("div", "ca-caption ca-pager", h("span", "ca-pages", ...moves), label, note);
+
+  function draw(rows: Cell[][]): void {
+    element.querySelector("tbody")?.replaceWith(bodyOf({ ...payload, rows }));
+    element.firstElementChild?.scrollTo({ top: 0 });
+    label.textContent = size({ ...payload, rows }, view.start);
+    for (const [i, heading] of headings.entries())
+      heading.ariaSort = i !== view.column ? null : view.descending ? "descending" : "ascending";
+    for (const [i, move] of moves.entries()) move.ariaDisabled = String(view.start === (i < 2 ? 0 : last));
+  }
+
+  async function go(wanted: typeof view): Promise<void> {
+    latest = wanted;
+    const slow = setTimeout(() => latest === wanted && note.replaceChildren("Waiting for the kernel…"), 300);
+    const reply = await askForRows(element, { key, count: step, names, ...wanted });
+    clearTimeout(slow);
+    if (latest !== wanted) return;
+    note.textContent = reply.problem ?? (reply.is_copy ? "" : "From the variable as it is now.");
+    if (reply.rows) {
+      view = wanted;
+      draw(reply.rows);
+    } else if (reply.gone) {
+      const heading = wanted.column !== view.column && headings[wanted.column ?? -1];
+      view = { start: 0, column: null, descending: false };
+      draw(payload.rows);
+      label.textContent = size(payload);
+      pager.firstElementChild?.remove();
+      for (const each of headings) each.removeEventListener("ca-sort", sortAll);
+      if (heading) sort(heading);
+    }
+    latest = view;
+  }
+
+  function sortAll(event: Event): void {
+    event.preventDefault();
+    const heading = event.target as HTMLTableCellElement;
+    const direction = nextDirection(heading);
+    go({ start: 0, column: direction ? heading.cellIndex : null, descending: direction < 0 });
+  }
+
+  for (const heading of headings) heading.addEventListener("ca-sort", sortAll);
+  for (const move of moves.slice(0, 2)) move.ariaDisabled = "true";
+  element.lastElementChild?.replaceWith(pager);
 }

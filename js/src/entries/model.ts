@@ -1,5 +1,6 @@
 /** The part of anywidget's model that we use, and what the kernel sends through it. */
 import type { IRenderMimeRegistry } from "@jupyterlab/rendermime";
+import type { RowsReply } from "../components/paging";
 import type { WithheldMessage } from "../components/withheld";
 import type { TurnEvent } from "../events";
 
@@ -7,6 +8,7 @@ export type Message =
   | { type: "bundle"; hash: string; source: string }
   | { type: "roll-call" }
   | WithheldMessage
+  | RowsReply
   | { type: "state" | "events"; seq: number; events: TurnEvent[] };
 
 /** ipywidgets' own model, of which anywidget hands over a part. */

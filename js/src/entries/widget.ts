@@ -1,4 +1,5 @@
 /** Connects a turn's view to the kernel, through anywidget. */
+import { serveRows, takeRows } from "../components/paging";
 import { Turn, type TurnHost } from "../components/turn";
 import { WithheldResults } from "../components/withheld";
 import type { Message, View } from "./model";
@@ -21,6 +22,7 @@ export function render({ model, el }: View): () => void {
   function draw(message: Message): void {
     if (message.type === "roll-call") model.send({ type: "hello" });
     if (message.type === "withheld") withheld.take(message);
+    if (message.type === "rows") takeRows(message);
     if (!("seq" in message) || message.seq <= drawn) return;
     if (message.type === "state") {
       turn.dispose();
@@ -50,6 +52,7 @@ export function render({ model, el }: View): () => void {
   }
 
   el.replaceChildren(turn.element);
+  serveRows(el, (request) => model.send(request));
   model.on("msg:custom", receive);
   model.send({ type: "hello" });
   return () => {

@@ -1,5 +1,6 @@
 /** What crosses the comm. The other end is codeagent_jupyter/notebook/sidebar/. */
 import type { IOutput } from "@jupyterlab/nbformat";
+import type { RowsReply, RowsRequest } from "../components/paging";
 import type { Answer } from "../components/question";
 import type { ReleaseChoice, WithheldMessage } from "../components/withheld";
 import type { Started, TurnEvent } from "../events";
@@ -123,6 +124,7 @@ export type FromKernel =
   | Known
   | Live
   | WithheldMessage
+  | RowsReply
   | { type: "kept"; key: string; outputs: IOutput[] }
   | { type: "turns"; turns: Finished[] }
   | { type: "mentions"; prefix: string; items: Suggestion[] }
@@ -136,6 +138,7 @@ export type ToKernel =
   | { type: "sync" | "stop" | "sessions" }
   | { type: "withheld"; key: string }
   | ReleaseChoice
+  | RowsRequest
   | { type: "keep"; key: string; token: string; unsaved: string[] }
   | { type: "fetch"; keys: string[] }
   | { type: "mentions"; prefix: string }

@@ -6,6 +6,7 @@ import type { TurnEvent } from "../events";
 import { offerInsertion } from "./insertion";
 import { hasCode, keepButton } from "./keeping";
 import type { Finished, Framing, Live, State, ToKernel } from "./protocol";
+import { serveTables } from "./tables";
 import { resultsOf } from "./withheld";
 
 const FETCHED_AT_ONCE = 10;
@@ -39,6 +40,7 @@ export class Transcript {
     private readonly send: (message: ToKernel) => void,
     private readonly keep: (key: string) => void,
   ) {
+    serveTables(this.element, panel.sessionContext);
     this.observer = offerInsertion(this.element, panel);
   }
 

@@ -5,6 +5,7 @@ import type { INotebookModel, NotebookPanel } from "@jupyterlab/notebook";
 import { WithheldResults } from "../components/withheld";
 import { isCode } from "./document";
 import { Link } from "./link";
+import { serveTables } from "./tables";
 
 export const MIME_TYPE = "application/vnd.codeagent.turn+json";
 
@@ -36,7 +37,10 @@ export function resultsWith(key: string): WithheldResults | undefined {
 
 export function resultsOf(panel: NotebookPanel): WithheldResults {
   const { context } = panel;
-  if (!views.has(panel)) panel.disposed.connect(() => views.delete(panel));
+  if (!views.has(panel)) {
+    panel.disposed.connect(() => views.delete(panel));
+    serveTables(panel.node, panel.sessionContext);
+  }
   views.add(panel);
   const results = notebooks.get(context) ?? connect(panel);
   notebooks.set(context, results);

@@ -1,0 +1,58 @@
+"""Answers a page that asks for more rows of a table. They go in comm messages, which are never saved."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from contextvars import copy_context
+from typing import Any
+
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from ..agent import current_agent
+from ..core.artifacts import artifact
+from ..core.tools import ToolResult
+from ..shield.secrets import without_secret_columns
+from ..tools.results.frames import MAX_COLUMNS, MAX_ROWS
+from ..tools.results.paging import HELD_FRAMES, RowsUnavailable
+from .comms import sendable
+
+_one_sort_at_a_time = threading.Lock()
+
+
+class _Request(BaseModel):
+    key: str
+    start: NonNegativeInt
+    count: int = Field(gt=0, le=MAX_ROWS)
+    column: NonNegativeInt | None
+    descending: bool
+    names: list[str] = Field(max_length=2 * MAX_COLUMNS)
+
+
+def answer(message: Mapping[str, Any], send: Callable[[dict[str, Any]], None]) -> None:
+    """During a turn, the thread that delivers messages must stay free for Stop."""
+
+    def work() -> None:
+        with _one_sort_at_a_time:
+            send(sendable({"type": "rows", "id": message.get("id"), **_reply(message)}))
+
+    if threading.current_thread() is threading.main_thread():
+        work()
+    else:
+        threading.Thread(target=copy_context().run, args=[work], daemon=True).start()
+
+
+def _reply(message: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        asked = _Request.model_validate(message)
+        rows, is_copy = HELD_FRAMES.page(
+            asked.key, asked.start, asked.count, asked.column, descending=asked.descending
+        )
+        # Later rows lose their secrets as the first did.
+        table = artifact("table", {"columns": [{"name": name} for name in asked.names], "rows": rows})
+        [masked] = without_secret_columns(ToolResult("", artifacts=(table,))).artifacts
+        return {"rows": current_agent().guard.redact_json(masked["payload"]["rows"]), "is_copy": is_copy}
+    except RowsUnavailable as why:
+        return {"problem": str(why), "gone": True}
+    except Exception as error:
+        return {"problem": f"The kernel could not sort or read these rows ({type(error).__name__})."}

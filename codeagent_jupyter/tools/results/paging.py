@@ -1,0 +1,167 @@
+"""The frames behind long tables, held so that a page can sort them and page through all of their rows."""
+
+from __future__ import annotations
+
+import io
+import secrets
+import threading
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ...workspace.inspection import Cell, is_a
+from .frames import MAX_COLUMNS, only_counts, read_page
+from .tables import rows_of
+
+MOST_BYTES = 256_000_000
+MOST_TABLES = 200
+
+GONE = "The kernel no longer holds this table."
+_SAMPLE = 1_000
+
+
+class RowsUnavailable(Exception):
+    """Its message is for the user."""
+
+
+@dataclass
+class _Held:
+    """A copy of `size` bytes. With a size of 0 it is the frame itself, for as long as its owner keeps it."""
+
+    frame: Callable[[], Any]
+    size: int
+    total: int
+    first: list[list[Cell]]
+
+
+class HeldFrames:
+    """When the copies pass the limit, those that were least recently used go."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, _Held] = {}
+        self._lock = threading.Lock()
+        self._order: tuple[object, Any] = (None, None)
+
+    def hold(self, frame: Any, shown: int) -> str:
+        """The key of a frame whose first rows are `shown`. Empty if it cannot be held."""
+        try:
+            table = _as_table(frame)
+            size = _size(table)
+            copy = _copy(table) if size <= MOST_BYTES else None
+            first = _rows(table, slice(shown), shown) if copy is None else []
+            source = weakref.ref(frame) if copy is None else lambda: copy
+        except Exception:  # Its first rows are shown all the same.
+            return ""
+        key = secrets.token_hex(16)
+        with self._lock:
+            self._held[key] = _Held(source, 0 if copy is None else max(size, 1), len(table), first)
+            while len(self._held) > MOST_TABLES or sum(h.size for h in self._held.values()) > MOST_BYTES:
+                del self._held[next(iter(self._held))]
+        return key
+
+    def page(
+        self, key: str, start: int, count: int, column: int | None, *, descending: bool
+    ) -> tuple[list[list[Cell]], bool]:
+        """Some rows, in the order of a column if one is given, and whether they are from a copy."""
+        with self._lock:
+            if held := self._held.pop(key, None):
+                self._held[key] = held
+        if held is None or (frame := held.frame()) is None:
+            raise RowsUnavailable(GONE)
+        table, asked = _as_table(frame), (key, column, descending)
+        if not held.size and (len(table), _rows(table, slice(len(held.first)), len(held.first))) != (
+            held.total,
+            held.first,
+        ):
+            raise RowsUnavailable("This table was too large to copy, and its variable has changed since.")
+        if column is None:
+            return _rows(table, slice(start, start + count), count), bool(held.size)
+        last, order = self._order
+        if last != asked:
+            order = _order(table, column, descending)
+            # Only a copy is sure to keep its order.
+            self._order = (asked, order) if held.size else (None, None)
+        return _rows(table, order[start : start + count], count), bool(held.size)
+
+
+HELD_FRAMES = HeldFrames()
+
+
+def _as_table(frame: Any) -> Any:
+    """Its columns that are shown, as a pandas or polars DataFrame or an Arrow table."""
+    if is_a(frame, "pandas", "Series") or is_a(frame, "polars", "Series"):
+        return frame.to_frame()
+    if is_a(frame, "pandas", "DataFrame"):
+        return frame.iloc[:, :MAX_COLUMNS] if frame.shape[1] > MAX_COLUMNS else frame
+    if is_a(frame, "polars", "DataFrame"):
+        return frame[:, :MAX_COLUMNS]
+    if is_a(frame, "pyarrow", "Table", "RecordBatch"):
+        return frame.select(range(min(frame.num_columns, MAX_COLUMNS)))
+    if is_a(frame, "pyarrow", "ChunkedArray", "Array"):
+        import pyarrow as pa
+
+        return pa.table({"value": frame})
+    raise TypeError("It may not be in memory.")
+
+
+def _size(table: Any) -> int:
+    if is_a(table, "pandas", "DataFrame"):
+        step = max(1, len(table) // _SAMPLE)
+        return int(table.iloc[::step].memory_usage(deep=True).sum()) * step
+    return int(table.estimated_size() if is_a(table, "polars", "DataFrame") else table.nbytes)
+
+
+def _copy(table: Any) -> Any:
+    """It shares no buffer, since a slice would keep all of a larger frame alive."""
+    if is_a(table, "polars", "DataFrame"):
+        return table.deserialize(io.BytesIO(table.serialize()))
+    import numpy as np
+
+    everything = np.arange(len(table))
+    if not is_a(table, "pandas", "DataFrame"):
+        return table.take(everything)
+    copy = table.copy()
+    for at, kind in enumerate(table.dtypes):
+        if getattr(kind, "storage", "") == "pyarrow":
+            copy.isetitem(at, table.iloc[:, at].array.take(everything))
+    return copy
+
+
+def _order(table: Any, column: int, descending: bool) -> Any:
+    """The rows' positions. Ties keep their order, and missing values come last."""
+    if is_a(table, "polars", "DataFrame"):
+        keys = table.to_series(column).to_frame("key").with_row_index("at")
+        return keys.sort("key", descending=descending, nulls_last=True, maintain_order=True)["at"]
+    if not is_a(table, "pandas", "DataFrame"):
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        values = table.column(column)
+        values = values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
+        return pc.array_sort_indices(values, order="descending" if descending else "ascending")
+    import pandas as pd
+
+    levels = 0 if only_counts(table.index) else table.index.nlevels
+    values = table.index.get_level_values(column) if column < levels else table.iloc[:, column - levels]
+    series = pd.Series(values.array)
+    try:
+        return series.sort_values(ascending=not descending, kind="stable").index
+    except (TypeError, ValueError):  # Such as numbers among words.
+        texts = series.map(str, na_action="ignore")
+        return texts.sort_values(ascending=not descending, kind="stable").index
+
+
+def _rows(table: Any, which: Any, count: int) -> list[list[Cell]]:
+    if is_a(table, "pandas", "DataFrame"):
+        part = table.iloc[which]
+        # Every page has the columns of the first.
+        if only_counts(table.index):
+            part = part.reset_index(drop=True)
+        elif only_counts(part.index):
+            part = part.set_axis(list(part.index))
+    else:
+        is_arrow = not is_a(table, "polars", "DataFrame")
+        part = table.take(which) if is_arrow and not isinstance(which, slice) else table[which]
+    page = read_page(part, count)
+    return rows_of(page) if page else []
