@@ -12,7 +12,7 @@ from . import clouds
 from .failures import Failure
 from .resolution import Endpoint
 from .table import Provider
-from .tokens import AwsKeys, from_extra
+from .tokens import AwsKeys, from_extra, unlogged
 from .wire.anthropic import API_VERSION
 
 
@@ -32,9 +32,10 @@ class CloudClient:
         # These two move the model's name from the body to the path.
         in_path = self._provider.client in ("AsyncAnthropicBedrock", "AsyncAnthropicVertex")
         given = {"body": _for_platform(body)} if in_path else {"content": body}
-        response: httpx2.Response = await self._client.post(
-            path, **given, options=options, cast_to=httpx2.Response, stream=True
-        )
+        with unlogged():
+            response: httpx2.Response = await self._client.post(
+                path, **given, options=options, cast_to=httpx2.Response, stream=True
+            )
         if self._provider.client == "AsyncAnthropicBedrock":
             response.stream = _CheckedFrames(response.stream)
         return response

@@ -138,6 +138,7 @@ class Connections:
         self._chosen, self._saved = await self._choose(settings, host), False
         target = resolve([self._chosen])
         assert target is not None
+        host.emit(Notice(f"The model is `{target.name}`. `%agent setup` brings the form back."))
         return target
 
     def _form(self, settings: AgentSettings, host: Host) -> Form:
@@ -242,7 +243,7 @@ class Connections:
 
     async def _take_key(self, target: Target, endpoint: Endpoint, key: str, form: Form) -> Credential:
         credential = self._hold(endpoint, key, TYPED)
-        kept = await form.keep(target, endpoint, key, was_kept=self._choices.key_place(endpoint) == "keyring")
+        kept = await form.keep(target, endpoint, key, self._choices.key_place(endpoint))
         self._choices.set_key_place(endpoint, "keyring" if kept else "memory")
         return credential
 

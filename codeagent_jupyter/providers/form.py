@@ -68,7 +68,7 @@ class Form:
         """The chosen model, and the key if one was typed. Raises Cancelled."""
         problem = ""
         while True:
-            text = f"A hosted model is sent {_WHAT_IS_SENT}. `%agent setup` brings this form back."
+            text = f"A hosted model is sent {_WHAT_IS_SENT}."
             answer = await self._ask("Choose a model", self._models(), f"{problem}\n{text}".strip())
             try:
                 values = await self._details(answer.choice, answer.text.strip())
@@ -99,8 +99,11 @@ class Form:
                 return key
             problem = "That is empty, or has a character that no key has. Copy it again."
 
-    async def keep(self, target: Target, endpoint: Endpoint, key: str, *, was_kept: bool) -> bool:
-        """Offer to keep a key in the system's keyring, and say whether it is there."""
+    async def keep(self, target: Target, endpoint: Endpoint, key: str, before: str | None) -> bool:
+        """Offer to keep a key in the system's keyring, and say whether it is there.
+
+        `before` is where the endpoint's last key went.
+        """
         if name := await asyncio.to_thread(system_keyring.name):
             options = (Option("keep", "Keep it in the keyring"), Option("memory", "Only until a restart"))
             text = f"In this machine's keyring ({name}), it is there for every notebook, after a restart too."
@@ -109,10 +112,12 @@ class Form:
                 if answer and answer.choice == "keep":
                     await asyncio.to_thread(system_keyring.save, endpoint, key)
                     return True
-                if was_kept:
+                if before == "keyring":
                     await asyncio.to_thread(system_keyring.remove, endpoint)
             except ProviderError as error:
                 self.host.emit(Notice(str(error), "warning"))
+        if before:
+            return False
         own = target.provider.key_variables if is_own(target.provider, endpoint) else ()
         names = f"`{own[0]}`" if own else "`CODEAGENT_MODEL`, `CODEAGENT_BASE_URL` and `CODEAGENT_API_KEY`"
         extra = "" if name else ", or install `codeagent-jupyter[keyring]` on a machine with a keyring"

@@ -86,7 +86,7 @@ class KeyStore:
     def find(self, target: Target, endpoint: Endpoint, settings: AgentSettings, main: Target) -> Credential:
         """The key and headers from the settings, the environment or the form. Nothing is run yet."""
         layers = settings.layers
-        # What was set with no endpoint is only ever for a main model that the settings name.
+        # A key with no endpoint is only ever for a main model that the settings name.
         named = endpoint == main.endpoint and bool(settings.model.strip())
         named = named and bool(target.provider.hosted or winner(layers, "base_url")[0])
         if target.provider.cloud == "azure" and settings.azure_token_provider:
@@ -96,7 +96,7 @@ class KeyStore:
             given = self._key(endpoint, layers, may_adopt=named and not own)
             nothing = Credential(withheld=given.withheld or own.withheld)
             found = given or own or self.typed.get(endpoint, nothing)
-        headers, withheld = self._headers(endpoint, layers, may_adopt=named)
+        headers, withheld = self._headers(endpoint, layers)
         return replace(found, headers=headers, withheld=f"{found.withheld} {withheld}".strip())
 
     def from_cloud(self, target: Target, endpoint: Endpoint) -> Credential:
@@ -111,7 +111,7 @@ class KeyStore:
         # A chain reads its variables once, so a change of profile calls for another.
         variables = [each for each in os.environ.items() if each[0].startswith(provider.cloud.upper())]
         identity = (provider.cloud, scope, *variables)
-        return self._renewed(identity, tokens.of_cloud(provider.cloud, scope, self.note))
+        return self._renewed(identity, tokens.of_cloud(provider, scope, self.note))
 
     def _renewed(self, identity: Hashable, token: TokenSource) -> Credential:
         return Credential(source=token.source, token=self._tokens.setdefault(identity, token))
@@ -127,7 +127,8 @@ class KeyStore:
                     continue
                 break
             identity = (name, id(value) if callable(value) else value)
-            if reason := self._withheld("key", identity, endpoint, layers, index, may_adopt):
+            adopt = may_adopt and name == "api_key"
+            if reason := self._withheld("key", identity, endpoint, layers, index, may_adopt=adopt):
                 withheld = withheld or reason
             elif name == "api_key" and isinstance(value, str):
                 return Credential(value, source)
@@ -139,7 +140,7 @@ class KeyStore:
         return Credential(withheld=withheld)
 
     def _headers(
-        self, endpoint: Endpoint, layers: Sequence[Layer], *, may_adopt: bool
+        self, endpoint: Endpoint, layers: Sequence[Layer]
     ) -> tuple[tuple[tuple[str, str], ...], str]:
         """The headers of every layer that is for this endpoint, and why any others are not sent."""
         headers: dict[str, str] = {}
@@ -147,7 +148,7 @@ class KeyStore:
         for index, _ in _latest_first(layers, ("headers",)):
             if not (given := layers[index].values["headers"]):
                 break
-            if reason := self._withheld("set of headers", repr(given), endpoint, layers, index, may_adopt):
+            if reason := self._withheld("set of headers", repr(given), endpoint, layers, index):
                 withheld = withheld or reason
             else:
                 headers = _checked(given, layers[index].source) | headers
@@ -160,11 +161,15 @@ class KeyStore:
         endpoint: Endpoint,
         layers: Sequence[Layer],
         index: int,
-        may_adopt: bool,
+        *,
+        may_adopt: bool = False,
     ) -> str:
         """Why what the layer at `index` set is not for this endpoint, or nothing if it is."""
         layer = layers[index]
         owner = _owner(through(layers, index), layer)
+        if owner is None and (exported := [each for each in layers[index:] if each.place == "environment"]):
+            # The user's file may leave the endpoint to the variables.
+            owner = _owner([*layers[:index], layer, *exported], exported[-1])
         if owner is None and may_adopt:
             owner = endpoint.origin
         if owner is not None and not _is_deliberate(layers[: index + 1], owner):
@@ -175,7 +180,9 @@ class KeyStore:
         advice = "CODEAGENT_BASE_URL to this endpoint" if layer.place == "environment" else "it again"
         if not winner(layers, "model")[0]:
             advice = "CODEAGENT_MODEL and CODEAGENT_BASE_URL too"
-        place = owner or "another endpoint"
+        elif owner is None and layer.place != "environment":
+            advice = "the model and its endpoint in the same place"
+        place = "no endpoint yet" if owner is None else owner or "another endpoint"
         return f"The {what} from {layer.source} is for {place}. To use it here, set {advice}."
 
     def _entra_id(self, target: Target, endpoint: Endpoint, settings: AgentSettings) -> Credential:

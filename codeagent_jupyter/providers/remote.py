@@ -115,6 +115,7 @@ class RemoteModel:
         while True:
             out = self._outgoing(request, quirks, cap)
             draft = Draft(emit, {tool.name for tool in request.tools}, text_calls=quirks.text_calls)
+            sent = self.credential
             try:
                 reply = await self._attempt(out, draft)
             except Failure as failure:
@@ -123,7 +124,9 @@ class RemoteModel:
                     return self._reply(out, draft, "refused")
                 if failure.kind == "forbidden" and not self.credential:
                     failure.kind = "auth"
-                if failure.kind == "auth" and not draft.shown and await self.renew(self, not renewed):
+                refused = failure.kind == "auth" and not draft.shown
+                # A subagent that shares this model may have renewed the key meanwhile.
+                if refused and (self.credential is not sent or await self.renew(self, not renewed)):
                     renewed = True
                     continue
                 corrected = smaller = None

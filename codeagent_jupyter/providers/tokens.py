@@ -5,11 +5,15 @@ from __future__ import annotations
 import asyncio
 import importlib
 import inspect
+import logging
+import os
 import re
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -18,6 +22,7 @@ from typing import Any, TypeAlias
 
 from ..core.errors import ProviderError
 from ..system.processes import kill_group, start_shell
+from .table import Provider
 
 COMMAND_KEY_SECONDS = 300.0
 COMMAND_TIMEOUT = 60.0
@@ -26,6 +31,21 @@ _GOOGLE_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
 Note: TypeAlias = Callable[..., None]
 Fetch: TypeAlias = Callable[[], object]
+
+_unlogged = ContextVar("codeagent_unlogged", default=False)
+# At DEBUG, these write out signed headers and what a token service answers.
+for _name in ("botocore.auth", "botocore.endpoint", "botocore.parsers"):
+    logging.getLogger(_name).addFilter(lambda _: not _unlogged.get())
+
+
+@contextmanager
+def unlogged() -> Iterator[None]:
+    """Keep our own use of botocore out of the log. The user's is left alone."""
+    token = _unlogged.set(True)
+    try:
+        yield
+    finally:
+        _unlogged.reset(token)
 
 
 @dataclass(frozen=True)
@@ -80,7 +100,7 @@ class TokenSource:
 
     def _blocking(self) -> object:
         # Subagents ask at once, and one sign-in serves them all.
-        with self._lock:
+        with self._lock, unlogged():
             fetch = self._fetch = self._fetch or self.start()
             return fetch()
 
@@ -125,7 +145,8 @@ def _output_of(command: str) -> str:
         return output.read(2 * _LONGEST_KEY).decode("utf-8-sig", "replace")
 
 
-def of_cloud(cloud: str, scope: str, note: Note) -> TokenSource:
+def of_cloud(provider: Provider, scope: str, note: Note) -> TokenSource:
+    cloud, extra = provider.cloud, provider.name.partition("-")[0]
     if cloud == "aws":
         advice = "Run `aws sso login` or `aws configure`, and check AWS_PROFILE."
         return TokenSource("your AWS sign-in", advice, _aws, note)
@@ -133,7 +154,7 @@ def of_cloud(cloud: str, scope: str, note: Note) -> TokenSource:
         advice = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
         return TokenSource("your Google Cloud sign-in", advice, lambda: _google(note), note)
     advice = "Run `az login`, and check your role on the resource."
-    return TokenSource("your Entra ID sign-in", advice, lambda: _entra_id(scope), note)
+    return TokenSource("your Entra ID sign-in", advice, lambda: _entra_id(scope, extra, note), note)
 
 
 def from_extra(module: str, extra: str) -> ModuleType:
@@ -170,7 +191,8 @@ def _google(note: Note) -> Fetch:
     return fetch
 
 
-def _entra_id(scope: str) -> Fetch:
-    identity = from_extra("azure.identity", "azure")
+def _entra_id(scope: str, extra: str, note: Note) -> Fetch:
+    note(os.environ.get("IDENTITY_HEADER", ""))  # With it, any process gets a managed identity's tokens.
+    identity = from_extra("azure.identity", extra)
     fetch: Fetch = identity.get_bearer_token_provider(identity.DefaultAzureCredential(), scope)
     return fetch

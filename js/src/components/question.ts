@@ -102,6 +102,14 @@ export class QuestionForm {
       const reason = textBox(option, answer);
       return [button(option.label, () => answer(reason.value)), reason];
     }
+    // A step of the set-up form asks for one line, so its box is there from the start.
+    const { options } = this.question;
+    const boxes = options.filter(({ input }) => input);
+    if (option.input && boxes.length === 1 && option === options[0] && options.at(-1)?.id === "cancel") {
+      const box = textBox(option, answer);
+      box.setAttribute("aria-label", option.label);
+      return [box, button("Send", () => answer(box.value), "ca-primary")];
+    }
     const control = button(
       "",
       option.input ? () => this.open(option, control) : answer,
