@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..config.configuration import policy_layers
 from ..core.errors import AgentError, UsageError
 from ..core.events import Option, Question
 from ..core.host import ask
@@ -30,10 +31,14 @@ MEANINGS = {
 async def mode(name: str, agent: Agent, reporter: Reporter) -> str:
     if not name:
         settings = agent.settings()
-        others = bullets(f"`{each}`: {meaning}" for each, meaning in MEANINGS.items())
+        others = bullets(
+            f"`{each}`: {meaning}" for each, meaning in MEANINGS.items() if each in settings.allowed_modes
+        )
         return f"The mode is `{settings.mode}`, from {plain(settings.source('mode'))}.\n\n{others}"
     if name not in MEANINGS:
         raise UsageError(f"There is no mode `{name}`. The modes: {', '.join(MEANINGS)}.")
+    # Only the policies, so that this command can put right a mode that they refuse.
+    AgentSettings.from_layers([Layer("%agent mode", {"mode": name}), *policy_layers()])
     agent.configuration.set("mode", name, "%agent mode")
     return f"The mode is now `{name}`: {MEANINGS[name]}."
 
@@ -50,7 +55,11 @@ async def add_rule(kind: str, rule: str, agent: Agent, reporter: Reporter) -> st
         tools = agent.toolbox.local(reporter.emit, agent.guard)
     Gate(trial, agent.configuration.project).check_rules(tools.values())
     agent.configuration.add_rule(kind, rule, source)
-    return f"Added the {kind} rule {code(rule)}, until the kernel restarts."
+    said = f"Added the {kind} rule {code(rule)}, until the kernel restarts."
+    binding = [source for name in ("deny", "ask", "capability_policy") for _, source in settings.pinned(name)]
+    if kind == "allow" and binding:
+        said += f" It does not lift what {plain(binding[0])} denies or asks about."
+    return said
 
 
 async def trust(argument: str, agent: Agent, reporter: Reporter) -> str:

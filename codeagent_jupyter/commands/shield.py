@@ -150,6 +150,14 @@ async def _turn_off(words: list[str], agent: Agent, reporter: Reporter) -> str:
     except AgentError:
         damaged = True
     protected = KERNEL.shield.policy.protect if KERNEL.shield else ()
+    if KERNEL.shield and KERNEL.shield.pinned_by and not damaged:
+        # The Shield itself lives on, with all that it has followed. Only the user's additions can go.
+        own = [target for target in protected if target not in KERNEL.shield.pinned_targets]
+        if not all(_spellings(word).intersection(own) for word in words) or not (own or KERNEL.failure):
+            raise UsageError(f"That stays protected: the Shield is set by {KERNEL.shield.pinned_by}.")
+        if not (words := words or own):
+            KERNEL.failure = ""
+            return f"The failed command is dropped. The Shield stays on, from {_sources(KERNEL.shield)}."
     if KERNEL.shield and words and not any(_spellings(word) & set(protected) for word in words):
         return await _declare_open(words, KERNEL.shield, reporter)
     targets = [_protected(word, protected) for word in words]
@@ -177,6 +185,8 @@ async def _turn_off(words: list[str], agent: Agent, reporter: Reporter) -> str:
     if not some or set(some) & set(shield.policy.protect):
         return f"Your commands are undone, but the Shield stays on, from {_sources(shield)}."
     await on_caller(shield.refresh)
+    if shield.pinned_by:
+        return f"Your own protection of {named} has ended.\n\n{bullets(status_lines())}"
     return f"The Shield no longer protects {named}.\n\n{bullets(status_lines())}"
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from ..config.layers import file_key
 from ..core.errors import UsageError
-from ..core.settings import AgentSettings
+from ..core.settings import AgentSettings, Layer
 from ..core.text import counted
 from ..permissions.gate import Gate
 from ..turn.conversation import Conversation
@@ -43,6 +45,11 @@ async def status(_: str, agent: Agent, reporter: Reporter) -> str:
         f"**Conversation:** {_conversation(agent.conversation)}",
         *([agent.serving()] if agent.serving else []),
         *map(agent.guard.scrub, status_lines()),
+        *map(_pinned, settings.policies),
+        *(
+            f"**MCP server** {code(name)}: left out by {plain(by)}"
+            for name, by in settings.refused_servers.items()
+        ),
         *_policy(settings),
         *(f"**Allow** {code(rule)}, from your “Always”" for rule in agent.conversation.remembered),
     ]
@@ -58,13 +65,24 @@ def _conversation(conversation: Conversation) -> str:
     return ", ".join(facts)
 
 
+def _pinned(policy: Layer) -> str:
+    """Its rules and its Shield have lines of their own."""
+    facts = [
+        f"{file_key(name)} {code(json.dumps(value, ensure_ascii=False))}"
+        for name, value in policy.values.items()
+        if name not in ("ask", "deny", "shield", "expected_tools")
+    ]
+    return "; ".join([f"**Bound** by {plain(policy.source)}", *facts])
+
+
 def _policy(settings: AgentSettings) -> Iterator[str]:
+    own = [layer for layer in settings.layers if layer.place != "policy"]
     for kind in ("deny", "ask", "allow"):
         for rules, source in settings.each(kind):
             yield from (f"**{kind.title()}** {code(rule)}, from {plain(source)}" for rule in rules)
     for name in ("tool_policy", "capability_policy"):
         winning = {
-            key: (policy, source) for each, source in settings.each(name) for key, policy in each.items()
+            key: (policy, layer.source) for layer in own for key, policy in layer.values.get(name, {}).items()
         }
         for key, (policy, source) in winning.items():
             yield f"**Policy** for {code(key)}: {policy}, from {plain(source)}"

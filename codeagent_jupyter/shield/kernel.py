@@ -50,7 +50,7 @@ class Kernel:
         self._project = project
         self._recall()
         if self.shield or any(turns_on(block) for block, _ in blocks):
-            self.arm().adopt(blocks, project.folder)
+            self.arm().adopt(blocks, project.folder, _pinning(settings.pinned("shield")))
         return self.shield
 
     def level(self, settings: AgentSettings, project: Project) -> str:
@@ -151,6 +151,12 @@ class Kernel:
         stored = self._project and _stored(self._project)
         if stored and (self.shield or turns_on(stored.block)):
             self.arm().recall(stored)
+
+
+def _pinning(policies: list[tuple[Any, str]]) -> list[tuple[Any, str]]:
+    """The administrator's blocks, as far as the first that turns the Shield on. A later may be the user's."""
+    count = next((at + 1 for at, (block, _) in enumerate(policies) if turns_on(block)), 0)
+    return policies[:count]
 
 
 def _store(project: Project) -> Store:

@@ -19,6 +19,8 @@ _HEADING = "[The user has released this result of {} to you. Identifiers in your
 
 def obstacle(held: WithheldResult) -> str:
     """Why the result cannot be released, if it cannot."""
+    if KERNEL.shield and KERNEL.shield.pinned_by:
+        return f"The Shield is set by {KERNEL.shield.pinned_by}, so no result can be released."
     if KERNEL.shield and KERNEL.shield.policy.egress == "block":
         return "The Shield's `egress` is set to `block`, so no result can be released."
     if held.whole.value.strip() in held.passed.value:

@@ -48,7 +48,8 @@ class Shield:
 
     `sealed` is set once the model's code has run under Strict. From then on, any variable, file or tool
     may carry data in its name or its content, so the Shield takes in nothing new unless the user says so.
-    `unsaved` says why the project's `store` could not be written.
+    `unsaved` says why the project's `store` could not be written. While an administrator's policy
+    turns the Shield on, `pinned_by` names it, and every other block can only tighten.
     """
 
     def __init__(self, namespaces: Callable[[], Sequence[Namespace]], audit: Audit) -> None:
@@ -67,6 +68,7 @@ class Shield:
         self._remembered = Protection()
         self._kept: list[tuple[Block, str]] = []
         self._settings: list[tuple[Block, str]] = []
+        self._pinned: list[tuple[Block, str]] = []
         self._commands: Block = {}
         self._made_tools: list[Tool] = []
         self._tools_before_seal: list[Tool] = []
@@ -75,13 +77,27 @@ class Shield:
 
     @property
     def blocks(self) -> list[tuple[Block, str]]:
-        return [(self._remembered.block, REMEMBERED), *self._kept, *self._settings, (self._commands, COMMAND)]
+        own = [(self._remembered.block, REMEMBERED), *self._kept, *self._settings, (self._commands, COMMAND)]
+        if self._pinned:
+            own = [(_tightened(block), source) for block, source in own]
+        return [*own[:-1], *reversed(self._pinned), own[-1]]
 
-    def adopt(self, blocks: Sequence[tuple[Block, str]], root: Path) -> None:
+    @property
+    def pinned_by(self) -> str:
+        return self._pinned[-1][1] if self._pinned else ""
+
+    @property
+    def pinned_targets(self) -> tuple[str, ...]:
+        return merged(block for block, _ in self._pinned).protect
+
+    def adopt(
+        self, blocks: Sequence[tuple[Block, str]], root: Path, pinned: Sequence[tuple[Block, str]] = ()
+    ) -> None:
         """What a block protects stays protected if the block goes, since code can edit a settings file."""
         located = [(_located(block, root), source) for block, source in blocks]
         if not self._running:
             self._settings = located
+            self._pinned = [(_located(block, root), source) for block, source in pinned]
         for block, source in located:
             part = tightening_part(block)
             if source.startswith(_IN_CODE) and turns_on(block) and (part, source) not in self._kept:
@@ -165,6 +181,8 @@ class Shield:
 
     def declare_open(self, name: str) -> None:
         """A variable or file that is not registered, at a person's confirmed command."""
+        if self.pinned_by:
+            return
         if namespace := self.coverage.find(name):
             self.coverage.released.add(name)
             self.coverage.flow(namespace).declare_open(name)
@@ -270,6 +288,11 @@ class Shield:
     def _check_obeyed(self, change: Block) -> None:
         """A tighter setting wins over a command. Say so, and let nobody think that the command worked."""
         alone = merged([change])
+        if self.pinned_by and _loosens(change):
+            raise UsageError(
+                f"The Shield is set by {self.pinned_by}, so a command can only add to it: more data, "
+                "`--strict`, `--identifier` or a higher `--k`."
+            )
         if change.get("images") and self.policy.strict:
             raise UsageError("Strict never sends pictures, since code can draw any value in one.")
         for block, source in self.blocks[:-1]:
@@ -292,6 +315,18 @@ def as_typed(target: str) -> str:
 def scan_failure(error: Exception) -> AgentError:
     # Only the type, since the message may quote the text.
     return AgentError(f"The Shield's scan raised {type(error).__name__}, so the text was held back.")
+
+
+def _tightened(block: Block) -> Block:
+    """A target that only has a class loosened is protected too."""
+    return tightening_part(block) | {"protect": [*block.get("protect", ()), *block.get("columns", ())]}
+
+
+def _loosens(change: Block) -> bool:
+    part = tightening_part(change)
+    if any(classes != part["columns"].get(frame, {}) for frame, classes in change.get("columns", {}).items()):
+        return True
+    return any(any(change[key].values()) if key == "raw" else True for key in change.keys() - part.keys())
 
 
 def _changed(commands: Block, change: Block) -> Block:

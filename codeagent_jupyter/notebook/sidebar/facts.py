@@ -32,7 +32,10 @@ def header(agent: Agent) -> dict[str, Any] | None:
 def commands(agent: Agent) -> list[dict[str, str]]:
     meanings = {name: command.help for name, command in COMMANDS.items()}
     meanings |= {name: about for name, about in agent.skills().items() if name not in meanings}
-    meanings |= {f"mode {mode}": meaning for mode, meaning in MEANINGS.items()}
+    modes = list(MEANINGS)
+    with suppress(AgentError):
+        modes = agent.settings().allowed_modes
+    meanings |= {f"mode {mode}": MEANINGS[mode] for mode in modes}
     return [{"text": f"/{name}", "detail": about.replace("`", "")[:200]} for name, about in meanings.items()]
 
 
