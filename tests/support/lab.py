@@ -87,8 +87,7 @@ class Lab:
             self.browser = chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_OPTIONS)
             stack.callback(self.browser.close)
             self.page = self.new_page(viewport={"width": 1280, "height": 1000})
-            self.url = self._wait_for_server()
-            self.page.goto(f"{self.url}lab?token={self._token}")
+            self._log_in()
             self._wait_for_page()
             self._stack = stack.pop_all()
         return self
@@ -207,12 +206,19 @@ class Lab:
 
     def _start_server(self, stack):
         self._token = secrets.token_hex(16)
+        environ = self._environ() | {"JUPYTER_TOKEN": self._token}
+        self._run(stack, [sys.executable, "-c", RUN_LAB, *LAB_OPTIONS], self.folder, environ)
+
+    def _log_in(self):
+        self.url = self._wait_for_server()
+        self.page.goto(f"{self.url}lab?token={self._token}")
+
+    def _environ(self):
         for name, values in LAB_SETTINGS.items():
             path = self._jupyter / "settings" / f"{name}.jupyterlab-settings"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(json.dumps(values))
-        environ = kernel_environ(self.home, self.model) | {
-            "JUPYTER_TOKEN": self._token,
+        return kernel_environ(self.home, self.model) | {
             "IPYTHONDIR": str(self._jupyter / "ipython"),
             "JUPYTER_CONFIG_DIR": str(self._jupyter / "config"),
             "JUPYTER_DATA_DIR": str(self._jupyter / "data"),
@@ -220,10 +226,12 @@ class Lab:
             "JUPYTERLAB_SETTINGS_DIR": str(self._jupyter / "settings"),
             "JUPYTERLAB_WORKSPACES_DIR": str(self._jupyter / "workspaces"),
         }
+
+    def _run(self, stack, command, folder, environ):
         self.log = self._jupyter / "server.log"
         self._server = subprocess.Popen(
-            [sys.executable, "-c", RUN_LAB, *LAB_OPTIONS],
-            cwd=self.folder,
+            command,
+            cwd=folder,
             env=environ,
             stdin=subprocess.DEVNULL,
             stdout=stack.enter_context(self.log.open("w")),
