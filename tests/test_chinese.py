@@ -144,7 +144,7 @@ def test_the_file_and_shell_tools(notebook):
     )
     assert (notebook.folder / "数据/报告/第一季度.md").read_bytes() == "# 总结\n华东下降。\n".encode()
     assert "华东下降。" in read
-    assert listed.strip() == "数据/报告/第一季度.md"
+    assert listed.strip() == "数据/报告/第一季度.md\t25 B"
     assert "第一季度.md" in found and "华东下降。" in found and "销售.csv" not in found
     assert "华东下降。\n年度 分析" in printed
 

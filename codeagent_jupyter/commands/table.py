@@ -44,6 +44,18 @@ async def _keep(argument: str, agent: Agent, reporter: Reporter) -> str:
     return await keep(argument, agent, reporter)
 
 
+async def _remember(argument: str, agent: Agent, reporter: Reporter) -> str:
+    from .memory import remember
+
+    return await remember(argument, agent, reporter)
+
+
+async def _memory(argument: str, agent: Agent, reporter: Reporter) -> str:
+    from .memory import memory
+
+    return await memory(argument, agent, reporter)
+
+
 async def _export(argument: str, agent: Agent, reporter: Reporter) -> str:
     from .keep import export
 
@@ -81,6 +93,8 @@ COMMANDS = {
         "[TURN or ID] [--keep]", "Show a turn again, or a result that the Shield withheld.", sessions.show
     ),
     "skills": AgentCommand("", "List the skills, and any that could not be read.", skills.skills),
+    "remember": AgentCommand("TEXT", "Keep a note for this project, or after --user for all.", _remember),
+    "memory": AgentCommand("[remove ID]", "List the notes, or remove one.", _memory),
     "mcp": AgentCommand("", "Connect to the MCP servers and list their tools.", status.mcp),
     "serve": AgentCommand("[off]", "Open this kernel's tools to Claude Code or another agent.", _serve),
     "scratch": AgentCommand("[stop]", "Show or stop the model's job in the background.", status.scratch),

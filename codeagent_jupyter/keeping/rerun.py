@@ -24,6 +24,7 @@ from ..replay.steady import steady
 from ..shield.withheld import WITHHELD_RESULTS
 from ..tools.python.displays import bundle_result
 from ..tools.python.output import Transcript
+from ..turn.long_results import with_warnings_counted
 from .cells import PlainCell, has_displays, own
 from .timeline import Part
 
@@ -152,14 +153,18 @@ def _is_as_told(part: Part, outputs: list[Output]) -> bool | None:
     """Of a cell that the agent ran, the session has only the text that the model got."""
     if part.told is None or not part.is_comparable:
         return None
-    told = Transcript()
-    for each in outputs:
-        if "text" in each:
-            told.write(each["text"])
-        else:
-            told.show(bundle_result(each["data"], each["metadata"], in_kernel=True))
-    now = told.result()
-    if steady(now.value, part.source).split() != steady(part.told, part.source).split():
+    for lean in (False, True):  # The session does not say which kind of model it was.
+        told = Transcript()
+        for each in outputs:
+            if "text" in each:
+                told.write(each["text"])
+            else:
+                told.show(bundle_result(each["data"], each["metadata"], in_kernel=True, lean=lean))
+        now = told.result()
+        text = now.value if lean else with_warnings_counted(now.value)
+        if steady(text, part.source).split() == steady(part.told, part.source).split():
+            break
+    else:
         return False
     # The text of a table has its values, and that of a picture or chart does not.
     is_text = all(each.get("data", {}).keys() <= {"text/plain", "text/html"} for each in outputs)

@@ -22,7 +22,7 @@ from .needs import Needs, as_python, assigned, is_repeated, loaded, statements
 # They change nothing, and give nothing that a cell could show better.
 _LOOKS = frozenset(
     {"Agent", "AskUser", "DescribeData", "EditNotebook", "Glob", "Grep", "Read", "ReadNotebook", "ReadResult"}
-    | {"ReadPlot", "Scratch", "Skill", "WebFetch"}
+    | {"ReadPlot", "Remember", "Scratch", "Skill", "WebFetch"}
 )
 _SAID = re.compile(
     r"\A(?:Now in the notebook, |To fix it, ).*|^(?:There was no output|It ran)\.\Z", re.MULTILINE

@@ -19,7 +19,7 @@ MOST_PROBLEMS = 10
 # Settings are shared between agents, and not every agent has every one of our tools.
 _OURS: dict[str, str | None] = {
     **dict.fromkeys(("Read", "Glob", "Grep", "Write", "Edit", "Query", "Stats"), "path"),
-    **dict.fromkeys(("DescribeData", "Aggregate", "Skill"), "text"),
+    **dict.fromkeys(("DescribeData", "Aggregate", "Skill", "Remember"), "text"),
     **dict.fromkeys(("AskUser", "ReadResult", "ReadNotebook", "ReadPlot", "EditNotebook", "Agent")),
     **dict.fromkeys(("RunPython", "RunCell", "AddCells", "Scratch"), "code"),
     "Bash": "command",

@@ -1,4 +1,4 @@
-"""Skills and AGENTS.md: where they are found, how each is read, and what the model is told of them."""
+"""Skills, AGENTS.md and notes: where they are found, how each is read, and what the model is told."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from ..core.errors import ToolError, UsageError
 from ..core.events import Emit, Notice
@@ -35,6 +36,8 @@ _SHIPPED = Path(__file__).with_name("shipped")
 _SHARED_FOLDERS = (".agents/skills", ".claude/skills")
 
 MayRead = Callable[[Path], bool]
+Scope = Literal["project", "user"]
+SCOPES: tuple[Scope, ...] = ("user", "project")
 
 
 class Unusable(Exception):
@@ -63,6 +66,8 @@ class Library:
     skills: dict[str, Skill] = field(default_factory=dict)
     standing: dict[Path, str] = field(default_factory=dict)
     skipped: dict[Path, str] = field(default_factory=dict)
+    notes: dict[Path, str] = field(default_factory=dict)
+    """The text of each file of notes, the user's first."""
 
 
 def shipped() -> Library:
@@ -71,12 +76,35 @@ def shipped() -> Library:
     return library
 
 
-def find(project: Project, may_read: MayRead) -> Library:
+def notes_file(project: Project, scope: Scope) -> Path | None:
+    if scope == "user":
+        return project.home / "memory.md"
+    return project.root and project.root / ".codeagent" / "memory.md"
+
+
+def find(project: Project, may_read: MayRead, is_protected: MayRead = lambda _: False) -> Library:
     """Of two skills with one name, the user's wins, then the project's.
 
     `may_read` says whether the model could read a file without asking. It judges all of the project's.
     """
     library = Library()
+
+    def add(texts: dict[Path, str], path: Path | None, read: Callable[[Path], str]) -> bool:
+        if path is None or not os.path.lexists(path):
+            return False
+        try:
+            texts[path] = read(path).strip()
+        except Unusable as reason:
+            library.skipped[path] = str(reason)
+        return True
+
+    def read_own(path: Path) -> str:
+        if is_protected(Path(os.path.realpath(path))):
+            raise Unusable("the Shield does not let it be read")
+        return read_text(path)
+
+    add(library.standing, project.home / "AGENTS.md", read_own)
+    add(library.notes, notes_file(project, "user"), read_own)
     for folder in (project.home / "skills", *(Path.home() / name for name in _SHARED_FOLDERS)):
         _add_skills(library, folder, "user", read_text)
     if root := project.root:
@@ -84,11 +112,9 @@ def find(project: Project, may_read: MayRead) -> Library:
         for name in (".codeagent/skills", *_SHARED_FOLDERS):
             _add_skills(library, root / name, "project", read)
         for folder in reversed([project.start, *project.start.parents]):
-            if folder.is_relative_to(root) and os.path.lexists(path := folder / "AGENTS.md"):
-                try:
-                    library.standing[path] = read(path).strip()
-                except Unusable as reason:
-                    library.skipped[path] = str(reason)
+            if folder.is_relative_to(root) and not add(library.standing, folder / "AGENTS.md", read):
+                add(library.standing, folder / "CLAUDE.md", read)
+        add(library.notes, notes_file(project, "project"), read)
     _add_skills(library, _SHIPPED, "shipped", read_text)
     library.skills = dict(sorted(library.skills.items()))
     return library
@@ -230,10 +256,6 @@ def loaded(skill: Skill, arguments: str) -> str:
     return text
 
 
-def standing(name: str, text: str) -> str:
-    return f"The project's {name} follows. Heed it unless the user says otherwise.\n{text}"
-
-
 def shortened(path: Path, root: Path | None = None) -> str:
     """A path as the user knows it."""
     if root and path.is_relative_to(root):
@@ -266,7 +288,7 @@ class SkillFiles:
                 return False
             return gate.judge(_read(), {"file_path": str(path)}).decision == "allow"
 
-        self._latest = find(self.project, may_read)
+        self._latest = find(self.project, may_read, guard.protects)
         return self._latest
 
     def name(self, path: Path) -> str:
@@ -313,17 +335,21 @@ class Skills:
         return await self.files.admitted("list of skills", listing(skills), guard)
 
     async def standing(self, guard: Guard, emit: Emit) -> str:
-        """Each AGENTS.md, for the system prompt."""
+        """Each AGENTS.md, and then the notes, for the system prompt."""
         for path, reason in self.library.skipped.items():
             self.files.skip(path, reason, emit)
         parts, room = [], self.window
-        for path, text in self.library.standing.items():
-            name = self.files.name(path)
+        for path, text in (self.library.standing | self.library.notes).items():
+            is_own = path.parent == self.files.project.home
+            what = f"user's {path.name}" if is_own else f"project's {self.files.name(path)}"
+            notes = ", with notes from earlier conversations" * (path in self.library.notes)
             if room is not None and len(text) > room:
                 reason = f"it has {len(text):,} characters, and this model has room for {room:,}"
                 self.files.skip(path, reason, emit)
-            elif admitted := await self.files.admitted(f"project's {name}", text, guard):
-                parts.append(standing(name, admitted))
+            elif admitted := await self.files.admitted(what, text, guard):
+                parts.append(
+                    f"The {what} follows{notes}. Heed it unless the user says otherwise.\n{admitted}"
+                )
                 room = room and room - len(text)
         return "\n\n".join(parts)
 

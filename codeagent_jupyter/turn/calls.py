@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ..core.artifacts import artifact
-from ..core.errors import Denied, ToolError
+from ..core.errors import Denied, ToolError, UsageError
 from ..core.events import ToolFinished, ToolOutput, ToolStarted, ToolStatus
 from ..core.messages import ToolCall, ToolMessage
 from ..core.tools import (
@@ -289,7 +289,7 @@ def _stopped(turn: TurnContext, output: LiveOutput) -> CheckedResult:
 
 
 def _failure(error: BaseException) -> ToolResult:
-    name = "Error" if isinstance(error, ToolError) else type(error).__name__
+    name = "Error" if isinstance(error, ToolError | UsageError) else type(error).__name__
     shown = artifact("error", {"name": name, "message": str(error), "traceback": ""})
     return ToolResult(f"{name}: {error}", artifacts=(shown,), is_error=True)
 

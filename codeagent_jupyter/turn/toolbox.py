@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.artifacts import Artifact, artifact
-from ..core.errors import ToolError
+from ..core.errors import AgentError, ToolError
 from ..core.events import Emit, Notice
 from ..core.settings import AgentSettings, Project
 from ..core.tools import Arguments, Subject, Tool, ToolContext, ToolResult
 from ..shield.guard import Guard
+from ..skills.library import Scope
+from ..system.loop import uninterrupted
 from ..tools.builtin import builtin_tools
 from ..tools.decorator import tool
 from ..tools.mcp import McpServers
@@ -21,7 +23,7 @@ from ..tools.plugins import plugin_tools
 from ..tools.python.plots import plot_tool
 from ..tools.python.tools import python_tools
 from ..tools.query import query_tools
-from ..workspace.variables import Workspace
+from ..workspace.variables import CHANGED_SINCE, Undone, Workspace
 from .context import CallContext
 from .long_results import read_result
 from .subagents import delegate
@@ -39,6 +41,50 @@ _obstacle: list[str] = []
 async def load_skill(context: CallContext, name: str) -> ToolResult:
     """Load a skill's instructions."""
     return ToolResult(context.turn.skills.load(name))
+
+
+def _note_view(arguments: Arguments, context: ToolContext) -> Artifact:
+    from ..skills.memory import one_line
+
+    where = "every project" if arguments.get("scope") == "user" else "this project"
+    return artifact(
+        "text", {"text": f"A note for later conversations in {where}:\n{one_line(arguments['text'])}"}
+    )
+
+
+@tool(
+    name="Remember",
+    capability="write",
+    group="skills",
+    subject=Subject("text", "text"),
+    view=_note_view,
+    editable="text",
+)
+async def remember(context: CallContext, text: str, scope: Scope = "project") -> ToolResult:
+    """Keep a one-line note for later conversations: a lasting fact or preference that the user gave you.
+    Never data values or results."""
+    from ..skills.memory import NotesFile, note_id, one_line
+
+    file, note = NotesFile(context.turn.project, scope), one_line(text)
+    name = f"the note “{note}”"
+
+    async def undo(undone: Undone) -> None:
+        try:
+            if await asyncio.to_thread(file.remove, note_id(note)):
+                undone.removed.append(name)
+            else:
+                undone.left[name] = CHANGED_SINCE
+        except AgentError as error:
+            undone.left[name] = str(error)
+
+    async def add() -> ToolResult:
+        if not await asyncio.to_thread(file.add, note):
+            return ToolResult("That is already noted.")
+        if step := context.turn.shared.conversation.history.current:
+            step.elsewhere.append(undo)
+        return ToolResult(f"Noted in {context.turn.skills.files.name(file.path)}.")
+
+    return await uninterrupted(add())
 
 
 def _scratch_tool(session: Callable[[], ScratchSession]) -> Tool:
@@ -121,7 +167,7 @@ class Toolbox:
         values = list(self._workspace.namespace.values()) if self._workspace else []
         defined = [value for value in values if issubclass(type(value), Tool) and guard.may_define(value)]
         ours = [*self._ours, *self.from_host, *(guard.tools() if self._workspace else ())]
-        last: list[Tool] = [read_result, load_skill, delegate] if self._workspace else []
+        last: list[Tool] = [read_result, load_skill, remember, delegate] if self._workspace else []
         tools = {each.name: each for each in ours}
         reserved = {*tools, read_result.name, *(each.name for each in last)}
         for each in [*plugins, *defined, *self.given]:

@@ -27,7 +27,7 @@ MOST_STEPS = 5
 MOST_HELD_BYTES = 2_000_000_000
 
 # Tools of these groups cannot reach the variables.
-_OUTSIDE_PYTHON = ("files", "notebook", "shell", "mcp")
+_OUTSIDE_PYTHON = ("files", "notebook", "shell", "skills", "mcp")
 
 
 T = TypeVar("T", bound="StoredTurn")
@@ -67,7 +67,7 @@ class Step(TurnObserver, Generic[T]):
 
         checkpoint = self.checkpoint = self.checkpoint or Checkpoint(self.workspace.namespace, self._project)
         code = tool.python_in(call.arguments)
-        if code is None and tool.group not in ("files", "notebook", "shell"):
+        if code is None and tool.group not in ("files", "notebook", "shell", "skills"):
             self.uncovered[tool.name] = None
         self._lines[call.id] = range(self._next_line(), 0)
         self._running.add(call.id)
