@@ -13,9 +13,11 @@ from .server import serving
 ROWS: Mapping[str, Callable[[Bench], Iterator[Figure]]] = {
     "chunks": chunks.at_once,
     "paced": chunks.paced,
+    "delay": chunks.delay,
     "rounds": rounds.beside_peers,
     "growth": rounds.ten_times_as_many,
     "load": loading.measure,
+    "first": loading.first_request,
     "set-up": set_up.measure,
     "reading": reading.measure,
     "resume": resuming.measure,

@@ -19,6 +19,7 @@ class Bench:
     peers: Sequence[Peer] = PEERS
     repeats: int = 5
     chunks: int = 20_000
+    idle_seconds: float = 3
     rounds: int = 100
     variables: int = 1_000
     frame_rows: int = 10_000_000

@@ -1,6 +1,6 @@
 """A real kernel, with just enough of a front end to be sent what a widget is sent."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +25,7 @@ class Kernel:
     def run(self, code: str) -> None:
         self._execute(code, output_hook=lambda _: None)
 
-    def ask(self) -> str:
+    def ask(self, on_text: Callable[[str], None] = lambda _: None) -> str:
         """Run an agent cell, and return the text that came in its widget's batches."""
         text: list[str] = []
         saved: list[str] = []
@@ -35,7 +35,8 @@ class Kernel:
                 case {"content": {"type": "state"}}:
                     release(self.url)
                 case {"content": {"type": "events", "events": list(events)}}:
-                    text.extend(event["text"] for event in events if event["type"] == "text")
+                    text.append("".join(event["text"] for event in events if event["type"] == "text"))
+                    on_text(text[-1])
                 case dict(data) if _WIDGET_VIEW in data:
                     self._say_hello(data[_WIDGET_VIEW]["model_id"])
                 case {"text/html": str(html)}:

@@ -1,6 +1,7 @@
 """The scripted Chat Completions server. It has its own process, so that its work is in nobody's figure.
 
-A base URL names the script: `/chunks/N/v1` streams N chunks at once and `/paced/N/v1` with pauses,
+A base URL names the script: `/chunks/N/v1` streams N chunks at once, and `/fast` or `/usual` with
+pauses. `/stamped/N/v1` streams at the usual pace, and each chunk is the time at which it is written.
 `/rounds/N/v1` asks for N tool calls one after another, and `/clock/0/v1` answers with the time at which the
 request arrived. `/python/0/v1` runs a line of Python, and answers with its output.
 Under `/held`, a reply waits for a GET of `/release`, so that a widget can be listening.
@@ -24,9 +25,10 @@ from .script import MODEL, closing, ledger_page, pieces
 
 Json = dict[str, Any]
 
-PAUSE_SECONDS = 0.001
+PAUSE_SECONDS = {"fast": 0.001, "usual": 0.01, "stamped": 0.01}
 
 _CHARACTERS_PER_TOKEN = 4
+_STAMP = "0000000000.0000 "
 _released = threading.Semaphore(0)
 
 
@@ -52,7 +54,9 @@ def release(url: str) -> None:
 def _deltas(script: str, count: int, request: Json) -> list[Json]:
     if script == "clock":
         return [{"content": str(time.time())}]
-    if script in ("chunks", "paced"):
+    if script == "stamped":
+        return [{"content": _STAMP}] * count
+    if script in ("chunks", *PAUSE_SECONDS):
         return [{"content": piece} for piece in pieces(count)]
     if script == "python":
         if (last := request["messages"][-1])["role"] == "tool":
@@ -112,7 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
         route = re.fullmatch(
-            r"(?:/held)?/(chunks|paced|rounds|clock|python)/(\d+)/v1/chat/completions", self.path
+            r"(?:/held)?/(chunks|fast|usual|stamped|rounds|clock|python)/(\d+)/v1/chat/completions", self.path
         )
         if route is None:
             self.send_error(404)
@@ -127,10 +131,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         # An HTTP chunk for each event, as providers send them, and an empty one to end.
         chunks = [f"{len(event):x}\r\n{event}\r\n".encode() for event in [*events, ""]]
-        if route[1] == "paced":
+        if pause := PAUSE_SECONDS.get(route[1]):
             for chunk in chunks:
-                time.sleep(PAUSE_SECONDS)
-                self.wfile.write(chunk)
+                time.sleep(pause)
+                self.wfile.write(chunk.replace(_STAMP.encode(), f"{time.time():015.4f} ".encode()))
         else:
             self.wfile.write(b"".join(chunks))
 

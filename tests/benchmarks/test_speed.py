@@ -16,11 +16,11 @@ from benchmarks.speed.server import serving
 def bench():
     with serving() as server:
         sizes = {"chunks": 50, "rounds": 2, "variables": 20, "frame_rows": 1234, "session_bytes": 200_000}
-        yield Bench(server, peers=(), repeats=1, **sizes)
+        yield Bench(server, peers=(), repeats=1, idle_seconds=0, **sizes)
 
 
-# `growth` runs the same client as `rounds`, and `paced` the same as `chunks`.
-@pytest.mark.parametrize("name", [name for name in ROWS if name not in ("growth", "paced")])
+# `growth` runs the same client as `rounds`, `paced` the same as `chunks`, and `first` as `load` and `set-up`.
+@pytest.mark.parametrize("name", [name for name in ROWS if name not in ("growth", "paced", "first")])
 def test_a_row_runs(bench, name):
     figures = list(ROWS[name](bench))
     assert figures

@@ -1,5 +1,6 @@
 """A long streamed reply. Ours is a `%%agent` cell in a kernel; the peers only collect the text."""
 
+import time
 from collections.abc import Iterator, Mapping
 
 from ..bench import Bench, check
@@ -11,14 +12,26 @@ from ..server import PAUSE_SECONDS
 
 def at_once(bench: Bench) -> Iterator[Figure]:
     ours, peers = _beside_peers(bench, "chunks", bench.chunks)
-    yield Figure(f"{bench.chunks:,} streamed chunks, CPU", ours, 1 / 3 if peers else None, peers)
+    yield Figure(f"{bench.chunks:,} streamed chunks, CPU", ours, 0.25 if peers else None, peers)
 
 
 def paced(bench: Bench) -> Iterator[Figure]:
     """Every client has to wake for each chunk, which a reply that is sent at once does not show."""
-    count = bench.chunks // 10
-    ours, peers = _beside_peers(bench, "paced", count)
-    yield Figure(f"{count:,} chunks that come {PAUSE_SECONDS * 1000:g} ms apart, CPU", ours, None, peers)
+    for script, count in (("fast", bench.chunks // 10), ("usual", bench.chunks // 50)):
+        ours, peers = _beside_peers(bench, script, count)
+        work = f"{count:,} chunks that come {PAUSE_SECONDS[script] * 1000:g} ms apart, CPU"
+        yield Figure(work, ours, 0.5 if peers else None, peers)
+
+
+def delay(bench: Bench) -> Iterator[Figure]:
+    """`benchmarks.browser` follows a chunk further, to the frame that shows it."""
+    count, delays = bench.chunks // 50, list[float]()
+    with new_kernel() as kernel:
+        kernel.use_model(bench.url("held/stamped", count))
+        kernel.ask(lambda text: delays.extend(time.time() - float(stamp) for stamp in text.split()))
+    check(len(delays) == count, f"The widget was sent {len(delays):,} chunks of {count:,}.")
+    work = "From the server's write of a chunk to the front end's receipt: p95"
+    yield Figure(work, sorted(delays)[len(delays) * 95 // 100], 0.1)
 
 
 def _beside_peers(bench: Bench, script: str, count: int) -> tuple[float, Mapping[str, float]]:

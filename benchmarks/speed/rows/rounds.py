@@ -16,7 +16,7 @@ def beside_peers(bench: Bench) -> Iterator[Figure]:
     url, expected = bench.url("rounds", bench.rounds), closing(bench.rounds, whole=bench.rounds)
     with client(sys.executable, "clients.ours", url, expected) as run:
         ours, peers = bench.beside_peers(run, url, expected)
-    yield Figure(f"{bench.rounds:,} tool rounds, CPU", ours, 0.6 if peers else None, peers)
+    yield Figure(f"{bench.rounds:,} tool rounds, CPU", ours, 0.4 if peers else None, peers)
 
 
 def ten_times_as_many(bench: Bench) -> Iterator[Figure]:

@@ -57,7 +57,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     work = f"Turn set-up with {bench.variables:,} variables and {bench.frame_rows:,} rows"
     yield Figure(f"{work}: a conversation's first turn", statistics.median(first), _TARGET_SECONDS)
     yield Figure("The same: a later turn", statistics.median(later), _TARGET_SECONDS)
-    yield Figure("The same: a kernel's first turn, which imports the agent and the SDK (one run)", cold)
+    yield Figure("The same: a first turn straight after `%load_ext`, which imports all (one run)", cold)
 
 
 def _seconds(kernel: Kernel) -> float:
