@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import secrets
+import time
 from collections.abc import Callable, Iterable, Mapping
 from itertools import groupby
 from typing import Any
@@ -11,10 +12,13 @@ from typing import Any
 from ..core.events import Event, Question, Reasoning, Text, to_show
 from ..core.host import Answer
 from ..core.transcript import Transcript
+from ..system.loop import next_tick
 from .comms import sendable
 
 BATCH_SECONDS = 0.05
 HEARTBEAT_SECONDS = 2.0
+# For the rest of what is being read, and for a read that is late.
+_GATHER_SECONDS, _LATE_SECONDS = 0.002, 0.015
 
 
 class Feed:
@@ -27,6 +31,7 @@ class Feed:
         self._waiting: list[Event] = []
         self._seq = 0
         self._watched = False
+        self._free_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._open: dict[str, tuple[Question, asyncio.Future[Answer | None]]] = {}
 
@@ -43,7 +48,14 @@ class Feed:
     def _queue(self, event: Event) -> None:
         if self._watched:
             self._waiting.append(event)
-            self._timer = self._timer or asyncio.get_running_loop().call_later(BATCH_SECONDS, self.flush)
+            # One batch to a tick. What waits for the next tick goes with the text that is read then.
+            now = time.monotonic()
+            due = now + _GATHER_SECONDS if now >= self._free_at else self._free_at + _LATE_SECONDS
+            if self._timer and self._timer.when() <= due:
+                return
+            if self._timer:
+                self._timer.cancel()
+            self._timer = asyncio.get_running_loop().call_at(due, self.flush)
 
     def flush(self) -> None:
         if self._timer:
@@ -95,6 +107,7 @@ class Feed:
     def _send_batch(self) -> None:
         events, self._waiting = self._waiting, []
         self._seq += 1
+        self._free_at = next_tick(time.monotonic())
         self._send({"type": "events", "seq": self._seq, "events": _for_the_wire(events)})
 
 

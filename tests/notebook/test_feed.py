@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,6 +8,7 @@ from codeagent_jupyter.core import events as ev
 from codeagent_jupyter.core.host import Answer
 from codeagent_jupyter.core.transcript import LIVE_CHARACTERS
 from codeagent_jupyter.notebook.feed import Feed
+from codeagent_jupyter.system.loop import TICK_SECONDS
 
 QUESTION = ev.Question(
     "Allow?", (ev.Option("allow", "Allow"), ev.Option("deny", "Deny", input="line")), id="call", token="token"
@@ -78,3 +80,19 @@ def test_a_question_that_is_put_elsewhere_never_reaches_a_view():
     feed.add(QUESTION)
     feed.send_state()
     assert sent[0]["events"] == []
+
+
+def test_a_steady_stream_goes_whole_in_no_more_than_a_batch_to_a_tick():
+    sent = []
+
+    async def stream():
+        feed = Feed(lambda message: sent.append((time.monotonic(), message["events"])))
+        feed.send_state()
+        for _ in range(100):
+            feed.add(ev.Text("x"))
+            await asyncio.sleep(0.002)
+        await asyncio.sleep(2 * TICK_SECONDS)
+
+    asyncio.run(stream())
+    assert "".join(event["text"] for _, events in sent for event in events) == "x" * 100
+    assert 2 < len(sent) <= (sent[-1][0] - sent[0][0]) / TICK_SECONDS + 3
