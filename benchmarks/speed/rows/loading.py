@@ -1,4 +1,4 @@
-"""`%load_ext` and `import openai`, each as the first cell of a new kernel, and the first request after that."""
+"""`%load_ext` and the first request after it, beside `import openai`, each in a new kernel."""
 
 import time
 from collections.abc import Iterator
