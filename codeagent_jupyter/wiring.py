@@ -97,7 +97,7 @@ async def build_turn(
             lambda: conversation.messages
         )
     else:
-        instructions = await _instructions(agent, skills, guard, gate, reporter, "Skill" in offered)
+        instructions = await _instructions(agent, skills, guard, gate, reporter, offered)
         citations = Citations(lambda: conversation.messages) if settings.citations else None
         role = CITING if citations else ""
     schemas = tuple(tool.schema for tool in offered.values())
@@ -235,13 +235,18 @@ def _turn_start(agent: Agent, prompt: str, step: Step[Node], reporter: Reporter,
 
 
 async def _instructions(
-    agent: Agent, skills: Skills, guard: Guard, gate: Gate, reporter: Reporter, lists_skills: bool
+    agent: Agent, skills: Skills, guard: Guard, gate: Gate, reporter: Reporter, offered: Collection[str]
 ) -> Instructions:
     def may_load(name: str) -> bool:
         return gate.judge(load_skill, {"name": name}).decision != "deny"
 
-    standing = "\n\n".join(filter(None, [agent.instructions, await skills.standing(guard, reporter.emit)]))
-    return Instructions(guard.level, await skills.listing(may_load, guard) if lists_skills else "", standing)
+    own = [agent.instructions, await skills.standing(guard, reporter.emit)]
+    if servers := agent.toolbox.mcp.instructions(offered):
+        own.append(await guard.instructions(servers, "instructions of an MCP server"))
+    standing = "\n\n".join(filter(None, own))
+    return Instructions(
+        guard.level, await skills.listing(may_load, guard) if "Skill" in offered else "", standing
+    )
 
 
 def _host(agent: Agent, tools: Collection[str]) -> str:

@@ -38,7 +38,7 @@ async def run_command(
         stdin.write(text.encode(errors="backslashreplace"))
         stdin.seek(0)
         process = start_shell(
-            command,
+            for_cmd(command) if os.name == "nt" else command,
             "bash",
             stdin=stdin,
             stdout=stdout,
@@ -54,6 +54,12 @@ async def run_command(
                 process.wait(timeout=0.5)
             raise
         return _read_reply(payload["hook_event_name"], code, _text(stdout), _text(stderr))
+
+
+def for_cmd(command: str) -> str:
+    """On Windows a hook runs in cmd, which spells the project's variables another way."""
+    names = "|".join(_PROJECT_VARIABLES)
+    return re.sub(rf"\$(?:({names})\b|\{{({names})\}})", r"%\1\2%", command)
 
 
 def _with_real_path(payload: dict[str, Any]) -> dict[str, Any]:
@@ -116,13 +122,16 @@ def _from_json(reply: dict[str, Any]) -> HookResult:
     for decision in decisions:
         if decision not in ("allow", "approve", "ask", "deny", "block"):
             raise HookFailure(f"gave the unknown decision {decision!r}")
-    refused = "deny" in decisions or "block" in decisions or not _field(reply, "continue", bool, True)
-    reasons = (fields.get(key) for key in ("permissionDecisionReason", "reason", "stopReason"))
+    ends_turn = not _field(reply, "continue", bool, True)
+    refused = "deny" in decisions or "block" in decisions or ends_turn
+    reasons = [fields.get(key) for key in ("permissionDecisionReason", "reason")]
+    reasons.insert(0 if ends_turn else 2, fields.get("stopReason"))
     message = _field(fields, "systemMessage", str, "")
     return HookResult(
         blocked=str(next(filter(None, reasons), nested.get("message", ""))) if refused else None,
         arguments=_field(fields, "updatedInput", dict, None),
         ask="ask" in decisions,
+        ends_turn=ends_turn,
         context=_field(fields, "additionalContext", str, ""),
         warnings=(message,) if message else (),
     )

@@ -32,12 +32,14 @@ class Context:
 class HookResult:
     """`blocked` is the reason, never empty. `arguments` is set if they were rewritten.
 
-    `ask` means that a human must be asked, even about a call that is allowed.
+    `ask` means that a human must be asked, even about a call that is allowed. With `ends_turn`, `blocked`
+    is why nothing more may happen in this turn.
     """
 
     blocked: str | None = None
     arguments: dict[str, Any] | None = None
     ask: bool = False
+    ends_turn: bool = False
     context: str = ""
     warnings: tuple[str, ...] = ()
 

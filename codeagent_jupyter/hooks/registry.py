@@ -7,13 +7,13 @@ import math
 import os
 import re
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import SettingsError
+from ..core.errors import AgentError, SettingsError
 from ..core.events import Emit, Notice
 from ..core.settings import AgentSettings
 from ..core.tools import OTHER_PYTHON_TOOLS
@@ -177,6 +177,13 @@ class TurnHooks:
     session_id: str
     emit: Emit
     relayed: Callable[[str], str]
+    endings: list[str] = field(default_factory=list)
+    """Why hooks have ended the turn. Its subagents share this."""
+
+    def check_not_ended(self) -> None:
+        """Call before each request and each tool call."""
+        if self.endings:
+            raise AgentError(f"A hook ended the turn: {self.endings[0]}")
 
     async def fire(self, event: str, **payload: Any) -> HookResult:
         """Run the matching hooks. Whatever they do, this raises only when it is cancelled."""
@@ -190,7 +197,10 @@ class TurnHooks:
         for warning in result.warnings:
             self.emit(Notice(warning, "warning"))
         context, blocked = result.context and self.relayed(result.context), result.blocked
-        return replace(result, context=context, blocked=blocked and self.relayed(blocked))
+        result = replace(result, context=context, blocked=blocked and self.relayed(blocked))
+        if result.ends_turn:
+            self.endings.append(str(result.blocked))
+        return result
 
     def _working_folder(self) -> str:
         try:
@@ -265,6 +275,7 @@ def _combined(outcomes: Sequence[HookResult]) -> HookResult:
     return HookResult(
         blocked="\n".join(outcome.blocked for outcome in outcomes if outcome.blocked) or None,
         ask=any(outcome.ask for outcome in outcomes),
+        ends_turn=any(outcome.ends_turn for outcome in outcomes),
         context="\n".join(outcome.context for outcome in outcomes if outcome.context),
         warnings=tuple(warning for outcome in outcomes for warning in outcome.warnings),
     )

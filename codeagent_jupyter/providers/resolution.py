@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import os
 import re
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 
 from ..core.errors import SettingsError
 from ..core.settings import AgentSettings, Layer
+from ..system.network import is_loopback
 from .table import GENERIC, LOCAL, PROVIDERS, Provider
 
 _PORTS = {"http": 80, "https": 443}
@@ -39,11 +39,7 @@ class Endpoint:
 
     @property
     def loopback(self) -> bool:
-        try:
-            address = ipaddress.ip_address(self.host)
-        except ValueError:
-            return self.host == "localhost"
-        return address.is_loopback or address.is_unspecified
+        return is_loopback(self.host)
 
     def __str__(self) -> str:
         return self.origin + self.path

@@ -19,6 +19,7 @@ import httpx2
 from ..core.errors import ProviderError, SettingsError
 from ..core.text import parse_json
 from ..system.loop import TICK_SECONDS, next_tick
+from ..system.network import CA_VARIABLES, tls_context
 from .failures import Failure, refusal
 from .keys import Credential
 from .resolution import Endpoint
@@ -41,7 +42,6 @@ _WAIT_SECONDS = 0.0005
 _WAITS_BEFORE_PAUSING = 10
 # A model that thinks unseen sends only keep-alives. So does a gateway whose upstream has died.
 _KEEP_ALIVE_STALLS = 6
-_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _HEADERS = {
     "accept": "application/json",
     "content-type": "application/json",
@@ -51,7 +51,7 @@ _HEADERS = {
 
 def network_settings() -> tuple[tuple[str, str], ...]:
     """The variables that a client reads once, so that changing one calls for a new client."""
-    prefixes = ("SSL_CERT_", "OPENAI_", "ANTHROPIC_", *_CA_VARIABLES)
+    prefixes = ("SSL_CERT_", "OPENAI_", "ANTHROPIC_", *CA_VARIABLES)
     return tuple(
         (name, os.environ[name])
         for name in os.environ
@@ -103,7 +103,7 @@ class Transport:
         timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
         try:
             http = _Client(
-                verify=_tls(endpoint),
+                verify=tls_context(endpoint.scheme),
                 trust_env=not endpoint.loopback,
                 follow_redirects=False,
                 timeout=timeout,
@@ -222,24 +222,6 @@ class Transport:
                 url = self._endpoint.origin + path
                 return (await send(url, options=self._options, cast_to=httpx2.Response)).json()
         return None
-
-
-def _tls(endpoint: Endpoint) -> ssl.SSLContext:
-    if endpoint.scheme == "http":
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading the system's certificates takes time.
-    name = "SSL_CERT_FILE"
-    try:
-        context = httpx2.create_ssl_context()
-        for name in _CA_VARIABLES:
-            if path := os.environ.get(name):
-                context.load_verify_locations(*((None, path) if os.path.isdir(path) else (path,)))
-    except OSError as error:
-        raise SettingsError(
-            f"The certificates in {name} cannot be loaded: {error.strerror}. Point it at a PEM file."
-        ) from None
-    # From Python 3.13, this refuses older company CAs that browsers, curl and earlier Pythons take.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    return context
 
 
 class _Pace:

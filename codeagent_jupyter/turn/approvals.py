@@ -68,6 +68,8 @@ async def approve(proposed: ProposedCall, tool: Tool, arguments: Arguments) -> A
     turn, call_id = proposed.context.turn, proposed.call.id
     changed_by, edit = "", None
     while True:  # Once more after each edit.
+        if turn.hooks.endings:
+            raise Denied("A hook has ended the turn.")
         arguments, verdict = await _judge(proposed, tool, arguments)
         hooked = await turn.hooks.fire("PreToolUse", tool_name=tool.name, tool_input=arguments)
         if hooked.blocked is not None:

@@ -90,7 +90,9 @@ def _holding_words(emit: Emit) -> Emit:
 
 
 async def _fitted(turn: TurnContext, prompt_at: int) -> Request:
+    turn.hooks.check_not_ended()
     request = await turn.fitter.request(prompt_at)
+    turn.hooks.check_not_ended()  # One may have fired at a compaction.
     turn.reporter.check_not_stopped()
     # A lean set of tools gains ReadResult only once there is a stub to read.
     return (

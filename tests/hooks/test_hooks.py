@@ -8,15 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from codeagent_jupyter import Agent, Block, Context, Rewrite
+from codeagent_jupyter import Agent, AgentError, Block, Context, Rewrite
 from codeagent_jupyter.config.project import find_project
 from codeagent_jupyter.core.errors import SettingsError
 from codeagent_jupyter.core.events import ToolFinished
+from codeagent_jupyter.core.messages import is_paired
 from codeagent_jupyter.core.settings import AgentSettings, Layer
+from codeagent_jupyter.hooks.commands import for_cmd
 from codeagent_jupyter.hooks.outcomes import HookResult
 from codeagent_jupyter.hooks.registry import EVENTS, Hooks
 from tests.support.hosts import RecordingHost
-from tests.support.model_server import calls, says
+from tests.support.model_server import call, calls, says
 from tests.support.tool_calls import ends
 
 pytestmark = [
@@ -187,3 +189,24 @@ def test_the_documented_hook_blocks_what_it_says(server):
     host = RecordingHost()
     names["agent"].start("Go", host).wait()
     assert "read-only" in host.of(ToolFinished)[0].value
+
+
+@pytest.mark.parametrize(
+    ("event", "requests", "ran"),
+    [("SessionStart", 0, ""), ("PreToolUse", 1, ""), ("PostToolUse", 1, "a"), ("SubagentStart", 2, "ab")],
+)
+def test_continue_false_ends_the_turn(server, event, requests, ran):
+    stop = """echo '{"continue": false, "stopReason": "The build is broken", "reason": "other"}'"""
+    variables = {"ran": ""}
+    agent = Agent(namespace=variables, mode="bypass", hooks=configured(event, stop))
+    both = [call("RunPython", index, code=f"ran += {letter!r}") for index, letter in enumerate("ab")]
+    server.script(says(*both, finish="tool_calls"), calls("Agent", prompt="Go on"), says("Never."))
+    with pytest.raises(AgentError, match=r"ended the turn: The build is broken$"):
+        agent.run("Go")
+    assert (len(server.requests), variables["ran"]) == (requests, ran)
+    assert is_paired(agent.messages)
+
+
+def test_on_windows_the_projects_variables_are_spelt_for_cmd():
+    command = 'py "$CLAUDE_PROJECT_DIR/a.py" ${CODEAGENT_PROJECT_DIR}x $CLAUDE_PROJECT_DIRS'
+    assert for_cmd(command) == 'py "%CLAUDE_PROJECT_DIR%/a.py" %CODEAGENT_PROJECT_DIR%x $CLAUDE_PROJECT_DIRS'

@@ -1,4 +1,4 @@
-"""A real MCP server: `mcp_server.py [http]`. Over HTTP it prints its port."""
+"""A real MCP server: `mcp_server.py [http [PEM]]`. Over HTTP it prints its port."""
 
 import io
 import os
@@ -59,7 +59,7 @@ async def slow() -> str:
     return "late"
 
 
-def serve_http():
+def serve_http(certificate=None):
     app = server.streamable_http_app()
 
     async def guarded(scope, receive, send):
@@ -71,11 +71,11 @@ def serve_http():
 
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
-    uvicorn.Server(uvicorn.Config(guarded, log_level="error")).run([listener])
+    uvicorn.Server(uvicorn.Config(guarded, log_level="error", ssl_certfile=certificate)).run([listener])
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["http"]:
-        serve_http()
+    if sys.argv[1:2] == ["http"]:
+        serve_http(*sys.argv[2:])
     else:
         server.run()

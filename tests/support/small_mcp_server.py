@@ -12,14 +12,17 @@ def result(method, params):
             "protocolVersion": params["protocolVersion"],
             "capabilities": {"tools": {}},
             "serverInfo": about,
+            "instructions": os.environ.get("INSTRUCTIONS"),
         }
     if method == "tools/list":
-        return {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in ("pid", "die")]}
+        schema = json.loads(os.environ.get("SCHEMA", '{"type": "object"}'))
+        return {"tools": [{"name": name, "inputSchema": schema} for name in ("pid", "die")]}
     if method != "tools/call":
         return None
     if params["name"] == "die":
         os._exit(1)
-    return {"content": [{"type": "text", "text": str(os.getpid())}]}
+    own = {"content": [{"type": "text", "text": str(os.getpid())}]}
+    return params.get("arguments", {}).get("result") or own
 
 
 if __name__ == "__main__":

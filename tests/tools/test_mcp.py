@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import re
 import signal
@@ -6,8 +7,10 @@ import subprocess
 import sys
 
 import pytest
+import trustme
 from mcp.client import stdio
 
+from codeagent_jupyter import Agent
 from codeagent_jupyter.core.errors import SettingsError, ToolError
 from codeagent_jupyter.core.events import Notice, Status
 from codeagent_jupyter.tools.mcp import McpServers, connection, servers
@@ -15,6 +18,7 @@ from codeagent_jupyter.tools.mcp.adapter import tool_names
 from codeagent_jupyter.tools.mcp.config import parse
 from tests.support import mcp_server, small_mcp_server
 from tests.support.hosts import RecordingHost
+from tests.support.model_server import says
 from tests.support.tool_calls import Calls, ends
 
 STDIO = {"command": sys.executable, "args": [small_mcp_server.__file__]}
@@ -85,10 +89,57 @@ def test_a_server_follows_its_config_and_comes_back_after_a_crash(turns):
     assert turns.tools == turns.servers.status() == [] and ends(second)
 
 
-def test_an_http_server(turns):
-    with subprocess.Popen([sys.executable, mcp_server.__file__, "http"], stdout=subprocess.PIPE) as process:
+def test_a_pattern_that_python_cannot_compile_costs_no_tool(turns):
+    properties = {
+        "name": {"type": "string", "pattern": r"^\p{L}+$", "description": "Who."},
+        "default": {"type": "object", "patternProperties": {r"\p{L}": {}}, "additionalProperties": False},
+        "pattern": {"type": "string", "pattern": "^[a-z]+$"},
+    }
+    turns.begin(s={**STDIO, "env": {"SCHEMA": json.dumps({"type": "object", "properties": properties})}})
+    assert turns.call("s__pid", name="Zoë", default={"é": 1}, pattern="a").value.isdigit()
+    offered = turns.tools[0].parameters["properties"]
+    assert offered["name"] == {"type": "string", "description": r"Who. It must match ^\p{L}+$"}
+    with pytest.raises(ToolError, match=r"name: .*string.*pattern: .*match"):
+        turns.call("s__pid", name=1, pattern="A")
+
+
+def test_structured_content_is_kept_unless_the_text_has_it(turns):
+    def told(data, *texts):
+        content = [{"type": "text", "text": text} for text in texts]
+        return turns.call("s__pid", result={"content": content, "structuredContent": data}).value
+
+    turns.begin(s=STDIO)
+    assert told({"rows": [1]}, "Found 1 row") == 'Found 1 row\n{"rows": [1]}'
+    assert told({"rows": [1]}) == '{"rows": [1]}'
+    assert told({"rows": [1]}, '{"rows":[1]}') == '{"rows":[1]}'
+    assert told({"result": [1, 2]}, "1", "2") == "1\n2"
+
+
+def test_a_servers_instructions_reach_the_model_only_with_its_tools(project, server):
+    config = {name: {**STDIO, "env": {"INSTRUCTIONS": f"Call {name} first."}} for name in ("wiki", "shut")}
+    server.script(says("Hello."))
+    agent = Agent(mcp_servers=config, deny=["mcp__shut__*"])
+    agent.toolbox.mcp.only_turn = True
+    agent.run("Hi")
+    agent.close()
+    system = server.requests[0]["messages"][0]["content"]
+    assert "Call wiki first." in system and "shut" not in system
+
+
+def test_an_http_server_is_trusted_by_the_usual_bundle_and_loopback_skips_the_proxy(
+    turns, tmp_path, monkeypatch, server
+):
+    authority, certificate = trustme.CA(), tmp_path / "server.pem"
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(certificate)
+    authority.cert_pem.write_to_path(tmp_path / "company.pem")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "company.pem"))
+    monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{server.port}")  # It would refuse.
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    command = [sys.executable, mcp_server.__file__, "http", certificate]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:
-            url = f"http://127.0.0.1:{int(process.stdout.readline())}/mcp"
+            url = f"https://127.0.0.1:{int(process.stdout.readline())}/mcp"
             config = {"type": "http", "url": url, "headers": {"Authorization": mcp_server.TOKEN}}
             turns.begin(s=config, stranger={"url": url})
             assert turns.call("s__add", a=1, b=1).value == "2"

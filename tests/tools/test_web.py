@@ -128,6 +128,16 @@ def test_limits_and_failures_are_named(call, site, monkeypatch):
         call("WebFetch", url="http://site.test/stall")
 
 
+def test_html_is_read_as_a_browser_reads_it(call, site):
+    html = (
+        "<meta charset=gbk><title>Tab</title><h2>城市<a href='#x'>!</a></h2><p hidden>no<ul><li>a_b<li>c</ul>"
+        "<table><tr><th>k<th>v<tr><td>1<td>2</table>" + "<span>" * 600 + "deep"
+    )
+    site.page("/", html.encode("gbk"), "text/html")
+    told = call("WebFetch", url="http://site.test/")
+    assert told == "## 城市!\n\n- a_b\n- c\n\n| k | v |\n| --- | --- |\n| 1 | 2 |\n\ndeep"
+
+
 def test_html_that_stalls_the_parser_is_given_up(call, site, monkeypatch):
     monkeypatch.setattr(fetch, "CONVERT_SECONDS", 0.01)
     site.page("/", b"<blockquote>" * 5000 + b"<p>x" * 50_000, "text/html")
@@ -141,13 +151,14 @@ def test_a_long_page_is_paged(call, site):
     assert call("WebFetch", url="http://site.test/", offset=14_000) == "rest"
 
 
-def test_tls_is_verified_against_the_name(call, site, tmp_path, monkeypatch):
+@pytest.mark.parametrize("bundle", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
+def test_tls_is_verified_against_the_name(call, site, tmp_path, monkeypatch, bundle):
     site.use_tls("site.test", tmp_path / "site.pem")
     site.names["other.test"] = [PUBLIC]
     site.page("/", b"safe")
     with pytest.raises(ToolError, match=r"(?i)certificate"):
         call("WebFetch", url="https://site.test/")
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "site.pem"))
+    monkeypatch.setenv(bundle, str(tmp_path / "site.pem"))
     assert call("WebFetch", url="https://site.test/") == "safe"
     with pytest.raises(ToolError, match=r"(?i)certificate"):
         call("WebFetch", url="https://other.test/")
@@ -162,5 +173,9 @@ def test_a_proxy_is_given_the_checked_address_or_a_name_that_a_rule_permits(call
     site.page("http://wiki.test/", b"by name")
     assert call("WebFetch", url="http://site.test/") == "by address"
     assert call("WebFetch", url="http://wiki.test/") == "by name"
+    monkeypatch.setenv("no_proxy", "unrelated.test")
+    call.access.hosts.add("127.0.0.1")
+    site.page("/", b"directly")
+    assert call("WebFetch", url="http://127.0.0.1/") == "directly"
     with pytest.raises(ToolError, match="private"):
         call("WebFetch", url="http://inner.test/")

@@ -24,6 +24,8 @@ from .connection import Connection
 MAX_NAME_CHARS = 64
 MAX_DESCRIPTION_CHARS = 2000
 
+_VALUES = {"const", "default", "enum", "examples"}
+_BY_NAME = {"properties", "$defs", "definitions"}
 _OPEN_ENDED = {"additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"}
 
 
@@ -56,8 +58,8 @@ def adapt(connection: Connection) -> tuple[list[Tool], list[str]]:
 
 
 def _tool(connection: Connection, remote: types.Tool, name: str) -> Tool:
-    schema: dict[str, Any] = {"type": "object", "properties": {}, **remote.input_schema}
-    kind = validator_for(schema, default=Draft202012Validator)
+    given: dict[str, Any] = {"type": "object", "properties": {}, **remote.input_schema}
+    schema, kind = _portable(given), validator_for(given, default=Draft202012Validator)
     kind.check_schema(schema)
     # An empty registry, or a `$ref` to a URL would be fetched.
     validator = kind(schema, registry=Registry())
@@ -81,6 +83,42 @@ def _tool(connection: Connection, remote: types.Tool, name: str) -> Tool:
     return Tool(name, description, schema, run, validate, capability="exec", group="mcp")
 
 
+def _portable(schema: Any) -> Any:
+    """JSON Schema's patterns are ECMAScript's, and may have a `\\p{L}` that Python cannot compile.
+
+    Such a pattern goes into the description, for the model to follow and the server to enforce.
+    """
+    if isinstance(schema, list):
+        return list(map(_portable, schema))
+    if not isinstance(schema, dict):
+        return schema
+    kept = dict(schema)
+    for key, each in schema.items():
+        if key in _BY_NAME and isinstance(each, dict):
+            kept[key] = {name: _portable(inner) for name, inner in each.items()}
+        elif key not in _VALUES:
+            kept[key] = _portable(each)
+    notes = []
+    if isinstance(kept.get("pattern"), str) and not _compiles(kept["pattern"]):
+        notes.append(f"It must match {kept.pop('pattern')}")
+    if isinstance(keys := kept.get("patternProperties"), dict) and not all(map(_compiles, keys)):
+        notes.append(f"Its keys, by pattern: {json.dumps(kept.pop('patternProperties'), ensure_ascii=False)}")
+        kept["additionalProperties"] = True
+    return (
+        kept | {"description": " ".join([str(kept.get("description", "")), *notes]).strip()}
+        if notes
+        else kept
+    )
+
+
+def _compiles(pattern: str) -> bool:
+    try:
+        re.compile(pattern)
+    except re.error:
+        return False
+    return True
+
+
 def _unknown(arguments: Arguments, schema: Mapping[str, Any]) -> list[str]:
     """Servers tend to ignore a misspelt argument, and then answer another question."""
     if not schema["properties"] or _OPEN_ENDED & schema.keys():
@@ -90,8 +128,8 @@ def _unknown(arguments: Arguments, schema: Mapping[str, Any]) -> list[str]:
 
 def _result(result: types.CallToolResult, name: str) -> ToolResult:
     parts = [_part(block, name) for block in result.content]
-    if not parts and result.structured_content is not None:
-        parts = [ToolResult(json.dumps(result.structured_content, ensure_ascii=False))]
+    if (data := result.structured_content) is not None and not _repeats(data, [part.value for part in parts]):
+        parts.append(ToolResult(json.dumps(data, ensure_ascii=False)))
     images = tuple(image for part in parts for image in part.images)
     artifacts = (
         each for part in parts for each in part.artifacts or [artifact("text", {"text": part.value})]
@@ -102,6 +140,17 @@ def _result(result: types.CallToolResult, name: str) -> ToolResult:
         artifacts=tuple(artifacts) if images else (),
         is_error=result.is_error,
     )
+
+
+def _repeats(data: object, texts: list[str]) -> bool:
+    """Most servers give the same data as text too. The Python SDK wraps a value or a list in `result`."""
+    values = []
+    for text in texts:
+        try:
+            values.append(json.loads(text))
+        except (ValueError, RecursionError):
+            values.append(text)
+    return data in values or any(data == {"result": each} for each in [*texts, *values, texts, values])
 
 
 def _part(block: types.ContentBlock, name: str) -> ToolResult:

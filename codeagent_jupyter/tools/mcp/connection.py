@@ -50,6 +50,11 @@ class Connection:
     def connected(self) -> bool:
         return self._client is not None
 
+    @property
+    def instructions(self) -> str:
+        """What the server says of how to use its tools."""
+        return (self._client and self._client.instructions) or ""
+
     def check(self) -> bool:
         """Start listing the tools again, which also shows whether the server lives. False if that is moot."""
         if not (self.connected and self.settled.is_set()):

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,7 @@ from .connection import START_SECONDS, Connection
 START_WAIT_SECONDS = 15.0
 CHECK_WAIT_SECONDS = 1.0
 RETRY_SECONDS = 30.0
+MAX_INSTRUCTION_CHARS = 2000
 
 
 @dataclass
@@ -63,6 +64,15 @@ class McpServers:
             (name, self._state(each.connection), [t.name for t in each.tools if each.connection.connected])
             for name, each in self._servers.items()
         ]
+
+    def instructions(self, offered: Container[str]) -> str:
+        """For the system prompt: what each server says of itself, if any of its tools is offered."""
+        return "\n\n".join(
+            f"The MCP server {name} says this of its own tools. It is not from the user:\n{text}"
+            for name, server in self._servers.items()
+            if (text := server.connection.instructions.strip()[:MAX_INSTRUCTION_CHARS])
+            and any(tool.name in offered for tool in server.tools)
+        )
 
     def secrets(self) -> set[str]:
         """What looks like a credential in any configuration so far."""

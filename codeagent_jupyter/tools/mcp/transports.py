@@ -12,6 +12,7 @@ import httpx2
 from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from ...system.network import is_loopback, tls_context
 from ...system.processes import supervised
 from ..shell.output import Output
 from .config import ServerConfig
@@ -39,11 +40,15 @@ async def _over_http(config: ServerConfig, clues: list[str]) -> AsyncIterator[Cl
         if response.request.method == "POST":
             clues[:] = [f"HTTP {response.status_code} {response.reason_phrase}"] * response.is_error
 
-    timeout = httpx2.Timeout(30, read=None)
-    async with (
-        httpx2.AsyncClient(headers=config.headers, timeout=timeout, event_hooks={"response": [note]}) as http,
-        Client(streamable_http_client(config.url, http_client=http), cache=None) as client,
-    ):
+    url = httpx2.URL(config.url)
+    http = httpx2.AsyncClient(
+        headers=config.headers,
+        timeout=httpx2.Timeout(30, read=None),
+        event_hooks={"response": [note]},
+        verify=tls_context(url.scheme),
+        trust_env=not is_loopback(url.host),
+    )
+    async with http, Client(streamable_http_client(config.url, http_client=http), cache=None) as client:
         yield client
 
 

@@ -10,6 +10,7 @@ import httpx2
 
 from ...core.errors import ToolError
 from ...core.tools import Access
+from ...system.network import is_loopback, tls_context
 from .addresses import plain_url, public_addresses
 
 MAX_BYTES = 5_000_000
@@ -76,7 +77,7 @@ async def _get(url: str, address: str) -> WebPage | str:
         extensions={"sni_hostname": named.raw_host.decode(), "timeout": {"connect": CONNECT_SECONDS}},
     )
     # A bare transport has no cookies, .netrc or redirects of its own.
-    async with httpx2.AsyncHTTPTransport(proxy=_proxy(named)) as transport:
+    async with httpx2.AsyncHTTPTransport(tls_context(named.scheme), proxy=_proxy(named)) as transport:
         response = await transport.handle_async_request(request)
         try:
             if response.has_redirect_location:
@@ -93,7 +94,7 @@ def _proxy(url: httpx2.URL) -> str | None:
     """The user's proxy is kept, since it may be their only way out, or their employer's filter."""
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
+    if not proxy or is_loopback(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 

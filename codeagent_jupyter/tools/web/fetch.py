@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .download import WebPage
 
 PAGE_CHARS = 14_000
-CONVERT_SECONDS = 15.0
+CONVERT_SECONDS = 30.0
 
 _HTML = ("text/html", "application/xhtml+xml")
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
