@@ -36,7 +36,7 @@ _RETURN = ord("\r")
 _CONNECT_SECONDS = 10
 _PROBE_SECONDS = 3
 _DRAIN_SECONDS = 0.2
-# A chunk that took longer than this was not in a buffer.
+# A chunk that comes sooner than this was in a buffer.
 _WAIT_SECONDS = 0.0005
 # A short reply gains nothing by pauses.
 _WAITS_BEFORE_PAUSING = 10
@@ -182,7 +182,7 @@ class Transport:
                 response = await self._post(path, body)
                 if not await _is_stream(response, reader):
                     return True
-                events, pace = EventParser(), _Pace(now)
+                events, pace = EventParser(), _Pace(response, now)
                 async with aclosing(_chunks(response)) as chunks:
                     async for chunk in chunks:
                         if ended:
@@ -227,15 +227,17 @@ class Transport:
 class _Pace:
     """Waking for a chunk costs ten times what reading it does, so a steady stream is read once a tick."""
 
-    def __init__(self, now: Callable[[], float]) -> None:
+    def __init__(self, response: httpx2.Response, now: Callable[[], float]) -> None:
+        self._socket = response.extensions["network_stream"]
         self.last = self._woke = now()
         self._now, self._waits = now, 0
 
     async def after_waiting(self, waited: float) -> None:
-        """A wait shows that there is no backlog, unless it is the read that fetches one after a pause."""
+        """Pause, unless there is a backlog: in the socket, or just fetched from it after the last pause."""
         self._waits += 1
-        fetches_backlog = self.last - waited <= self._woke + _WAIT_SECONDS
-        if self._waits > _WAITS_BEFORE_PAUSING and waited < TICK_SECONDS and not fetches_backlog:
+        is_steady = self._waits > _WAITS_BEFORE_PAUSING and waited < TICK_SECONDS
+        just_fetched = self.last - waited <= self._woke + _WAIT_SECONDS
+        if is_steady and not (just_fetched or self._socket.get_extra_info("is_readable")):
             await asyncio.sleep(next_tick(self.last) - self._now())
             self.last = self._woke = self._now()
 
