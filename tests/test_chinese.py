@@ -344,3 +344,24 @@ def test_a_locale_that_is_not_utf8_changes_no_file_and_no_request(tmp_path, home
     assert "华北,9021" in model.tool_results()[1]
     assert (tmp_path / "notes.md").read_bytes() == "华东最高".encode()
     assert "里谁最高？".encode() in (tmp_path / "turns.yaml").read_bytes()
+
+
+@pytest.mark.skipif(not shutil.which("localedef"), reason="it builds the locale")
+def test_what_a_shell_prints_under_a_gbk_locale_is_read_as_gbk(tmp_path, home):
+    made = subprocess.run(
+        ["localedef", "-c", "-i", "C", "-f", "GBK", tmp_path / "zh_CN.GBK"], capture_output=True
+    )
+    if not (tmp_path / "zh_CN.GBK/LC_CTYPE").exists():
+        pytest.skip(made.stderr.decode())
+    write(tmp_path / "old.txt", "华东最高\n", "gbk")
+    locale = {"LOCPATH": str(tmp_path), "LC_ALL": "zh_CN.GBK", "PYTHONUTF8": "0"}
+    with ModelServer() as model, Kernel(tmp_path, kernel_environ(home, model) | locale) as kernel:
+        notebook = Notebook(kernel.connect(widgets=True), model, tmp_path, home)
+        notebook.run("%load_ext codeagent_jupyter")
+        made = (
+            call("Bash", command="echo 华东最高"),
+            call("RunPython", 1, code="!cat old.txt"),
+            call("RunPython", 2, code="import os; status = os.system('cat old.txt')"),
+        )
+        notebook.ask("看看", says(*made, finish="tool_calls"), says("好。"), flags="--mode bypass")
+    assert [result.split()[0] for result in model.tool_results()] == ["华东最高"] * 3

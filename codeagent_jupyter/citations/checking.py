@@ -12,6 +12,7 @@ from ..core.notes import Note, unmarked
 from .marking import marked, supported_values
 from .numbers import Evidence, values_in
 from .sources import Sources, is_source, without_line_numbers
+from .units import named_in
 
 
 class Citations:
@@ -52,7 +53,13 @@ class Citations:
 def _evidence(messages: list[Message] | None) -> Evidence | None:
     if messages is None:
         return None
-    return Evidence(value for message in messages for value in _values(message))
+    # A result is often a bare number, whose unit is in the code that made it.
+    code = (
+        call.arguments for each in messages if isinstance(each, AssistantMessage) for call in each.tool_calls
+    )
+    texts = (each.text for each in messages if not isinstance(each, AssistantMessage))
+    values = (value for message in messages for value in _values(message))
+    return Evidence(values, (unit for text in (*code, *texts) for unit in named_in(text)))
 
 
 def _values(message: Message) -> Iterator[float]:

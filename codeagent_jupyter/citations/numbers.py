@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..core.formulas import UNSPACED
+from .units import Unit, unit_at
 
 # In place of \b, which sees no end of a word where Chinese follows with no space.
 START, END = rf"(?<!(?!{UNSPACED})\w)", rf"(?!(?!{UNSPACED})\w)"
@@ -126,9 +128,10 @@ def values_in(text: str) -> Iterator[float]:
 
 
 class Evidence:
-    """The values that an answer may draw on."""
+    """The values that an answer may draw on, and the units that are named beside them."""
 
-    def __init__(self, values: Iterable[float]) -> None:
+    def __init__(self, values: Iterable[float], units: Iterable[Unit] = ()) -> None:
+        self._units = set(units)
         self._values = sorted(set(values))
 
     def between(self, low: float, high: float) -> bool:
@@ -138,8 +141,15 @@ class Evidence:
     def supports(self, number: re.Match[str], *, comma_decimals: bool) -> bool:
         """A number with no minus may be the size of a negative one, as in "fell by 3"."""
         signs = (-1,) if number["minus"] else (1, -1)
-        if any(self._has(figure, signs) for figure in figures(number, comma_decimals=comma_decimals)):
+        stated = figures(number, comma_decimals=comma_decimals)
+        if any(self._has(figure, signs) for figure in stated):
             return True
+        if unit := unit_at(number.string, number.end()):
+            others = [each for each in self._units if each.quantity == unit.quantity]
+            for figure, sign, other in itertools.product(stated, signs, others):
+                ends = (sign * figure.value - figure.slack, sign * figure.value + figure.slack)
+                if self.between(*(unit.converted(end, other) for end in ends)):
+                    return True
         # 1,234 is one number, however many ones and 234s there are.
         is_one = figures(number) and " " not in number["digits"] and not re.fullmatch(r"\d+,\d\d?", number[0])
         return not is_one and all(self._has(Figure(part.value, 0), (1, -1)) for part in parts(number))

@@ -4,6 +4,11 @@ import re
 
 # Thai and Lao, then Chinese, Japanese and Korean with their punctuation.
 UNSPACED = r"[\u0e00-\u0eff\u3001-\ud7ff\uff00-\uffef]"
+# Markdown would take these for emphasis, and draw `2*3*4` as 234. js/src/markdown/emphasis.ts has the same.
+NO_EMPHASIS = re.compile(
+    r"(?<=[A-Za-z0-9\u0370-\u03ff)\]])(?:\*(?=[A-Za-z0-9\u0370-\u03ff(\[])|\*\*(?=[0-9]))"
+    r"|(?<=(?<![A-Za-z0-9*])[a-z])\*\*(?=[a-z])|(?<=\()\*(?=\))|__[a-z]+(?:_[a-z]+)*__"
+)
 DISPLAY = re.compile(
     r"\$\$((?:\\.|[^\\$`]){1,4000}?)\$\$"
     r"|\\\[(?=\s|[^\]]{0,200}(?:[=^]|\\[a-z]))((?:\\[^\[]|[^\\`]){1,4000}?)\\\]",

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 
 from .artifacts import Artifact, artifact
+from .errors import Denied
 from .events import Option, StopReason, ToolStatus
 from .host import Host
 from .messages import AssistantMessage, Image, ToolCall
@@ -163,6 +164,8 @@ class Tool:
         return Option("edit", "Edit", input="code", initial=str(arguments[str(self.editable)]))
 
     def edited(self, arguments: Arguments, text: str) -> Arguments:
+        if not text.strip():
+            raise Denied("The user emptied the call, so there was nothing to run.")
         return {**arguments, str(self.editable): text}
 
     @property

@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 from ..citations.spans import spans
 from ..core.artifacts import Artifact
 from ..core.events import ToolFinished
+from ..core.formulas import NO_EMPHASIS
 from ..core.notes import MARK
 from ..render.cards import grid, size
 from ..render.displays import Shown, as_bundle, as_output, in_order, is_display
@@ -116,10 +117,11 @@ def inert(markdown: str) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"<(?=[A-Za-z/!?])", "&lt;", text).replace("![", "!&#91;")
 
-    text = "".join(
-        re.sub(r"(?<!\\)\$", r"\\$", escaped(span.text)) if span.kind == "prose" else span.text
-        for span in spans(markdown)
-    )
+    def prose(text: str) -> str:
+        text = NO_EMPHASIS.sub(lambda found: re.sub(r"[*_]", r"\\\g<0>", found[0]), escaped(text))
+        return re.sub(r"(?<!\\)\$", r"\\$", text)
+
+    text = "".join(prose(span.text) if span.kind == "prose" else span.text for span in spans(markdown))
     tokens = (
         each
         for block in MarkdownIt().enable("table").parse(text)

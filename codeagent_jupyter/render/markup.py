@@ -14,14 +14,15 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.common.utils import escapeHtml
 from markdown_it.rules_block import StateBlock
-from markdown_it.rules_inline import StateInline, emphasis
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, Operator, String, _TokenType
 
-from ..core.formulas import DISPLAY, UNSPACED, formula_at
+from ..core.formulas import DISPLAY, formula_at
 from ..core.notes import MARK, Note
 from .characters import unseen, visible
+from .emphasis import emphasis
 
 # On a control, this keeps JupyterLab from taking Enter and Space as notebook commands.
 OWN_KEYS = "data-lm-suppress-shortcuts"
@@ -191,21 +192,6 @@ def _math(tex: str, *, display: bool) -> str:
     return rf'<span class="{classes}">\({source} \)</span>'
 
 
-_UNSPACED = re.compile(UNSPACED)
-
-
-def _emphasis(state: StateInline, silent: bool) -> bool:
-    """CommonMark ends `**Note:**` only before a space, so in Chinese its asterisks would show."""
-    start = state.pos
-    if not emphasis.tokenize(state, silent):
-        return False
-    before, after = state.src[start - 1 : start], state.src[state.pos : state.pos + 1]
-    if state.src[start] == "*" and _UNSPACED.search(before + after):
-        for delimiter in state.delimiters[start - state.pos :]:
-            delimiter.open, delimiter.close = bool(after.strip()), bool(before.strip())
-    return True
-
-
 # For an untrusted notebook, which loses the style sheets.
 _NOTE = 'style="background-color:#2196f326;border-radius:8px;padding:1px 5px"'
 _DOUBT = 'style="background-color:#f57c0038;border-radius:8px;padding:1px 6px"'
@@ -283,7 +269,7 @@ def _draw(_renderer: object, tokens: Sequence[Token], index: int, _: object, env
 
 
 _MARKDOWN = _LinkParser("js-default", {"html": False})
-_MARKDOWN.inline.ruler.at("emphasis", _emphasis)
+_MARKDOWN.inline.ruler.at("emphasis", emphasis)
 _MARKDOWN.inline.ruler.before("escape", "math", _inline_math)
 _MARKDOWN.block.ruler.before("fence", "math", _block_math, {"alt": ["paragraph"]})
 for _name in _RULES:

@@ -1,7 +1,9 @@
 """Children that end when we do, each in a process group of its own, out of reach of a kernel's interrupt."""
 
 import asyncio
+import codecs
 import errno
+import locale
 import os
 import shutil
 import signal
@@ -33,6 +35,12 @@ def supervised(command: Sequence[str], *, keep_jobs: bool = False) -> list[str]:
 def start(command: Sequence[str], *, keep_jobs: bool = False, **options: Any) -> subprocess.Popen[bytes]:
     """Start a supervised command. `options` are Popen's."""
     return subprocess.Popen(supervised(command, keep_jobs=keep_jobs), start_new_session=True, **options)
+
+
+def output_encoding() -> str:
+    """That of what a child prints. Programs write UTF-8 in the C locale, which names no more than ASCII."""
+    name = codecs.lookup(locale.getpreferredencoding(False)).name
+    return "utf-8" if name == "ascii" else name
 
 
 def start_shell(line: str, shell: str, **options: Any) -> subprocess.Popen[bytes]:

@@ -13,11 +13,13 @@ from rich.syntax import Syntax
 from rich.table import Table
 
 from ..render.characters import exact, harmless
+from ..render.emphasis import emphasis
 
 # The terminal's own colours, which suit a light background too.
 THEME = "ansi_dark"
 # Without HTML, which rich would drop: `<class 'int'>` stays on the screen.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+_PARSER.inline.ruler.at("emphasis", emphasis)
 
 
 def settled(text: str) -> int:

@@ -10,6 +10,7 @@ import errno
 import glob
 import os
 import select
+import subprocess
 import sys
 import threading
 from collections.abc import Callable
@@ -52,9 +53,30 @@ class Piped:
 
 
 def _is_a_commands_output() -> bool:
-    """Whether some process has our stdin as its stdout. Only Linux tells."""
+    """Whether some process has our stdin as its stdout."""
+    if sys.platform == "darwin":
+        return _is_ready(0.1) or _is_listed_as_output()
     ours = _link(f"/proc/self/fd/{sys.stdin.fileno()}")
     return ours is not None and ours in map(_link, glob.iglob("/proc/[0-9]*/fd/1"))
+
+
+def _is_listed_as_output() -> bool:
+    """macOS has no /proc. Its lsof gives each end of a pipe an address, `d`, and names the other end."""
+    ours = sys.stdin.fileno()
+    command = ["lsof", "-nPbw", "-a", "-u", str(os.getuid()), "-d", f"1,{ours}", "-F", "pfdn"]
+    try:
+        listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    fields: dict[str, str] = {}
+    addresses, written = set(), set()
+    for line in listed.decode(errors="replace").splitlines():
+        fields[line[:1]] = line[1:]
+        if line.startswith("d") and (fields.get("p"), fields.get("f")) == (str(os.getpid()), str(ours)):
+            addresses.add(f"n->{line[1:]}")
+        elif line.startswith("n") and fields.get("f") == "1":
+            written.add(line)
+    return bool(addresses & written)
 
 
 def _link(path: str) -> str | None:

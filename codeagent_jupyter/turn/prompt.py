@@ -6,12 +6,13 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
 from ..core.errors import AgentError, UsageError
+from ..core.events import Notice
 from ..core.messages import ToolCall, ToolMessage, UserMessage
 from ..sessions.session import Node, in_place
 from ..sql.kinds import is_database
@@ -71,6 +72,8 @@ async def admit_prompt(turn: TurnContext, prompt: str, taken: list[tuple[str, st
     variables = turn.workspace.namespace if turn.workspace else ()
     named = mentioned(prompt, variables, "DescribeData" in turn.tools, turn.guard.level != "off")
     wanted = {name: call for name, call in named if call.name in turn.tools}
+    if "@" in prompt and (warning := _unattached(prompt, variables)):
+        turn.reporter.emit(Notice(warning, "warning"))
     results = await _fetch(turn, list(wanted.values()))
     context = [hooked.context, *(f"@{name}:\n{r.text}" for name, r in zip(wanted, results, strict=True))]
     while turn.attached:
@@ -121,6 +124,32 @@ def mentioned(
                 "Name the rest without @, and the model reads what it needs."
             )
     return list(found.items())
+
+
+def _unattached(prompt: str, variables: Collection[str]) -> str:
+    """A warning of the mentions that name nothing. In code, an @ is a decorator or an operator."""
+    import difflib
+
+    words = re.sub(
+        r"(?ms)```.*?(?:```|\Z)|`[^`\n]*`|^[ \t]*@[^\n]*(?=\n[ \t]*(?:def|class|async) )", " ", prompt
+    )
+    said = []
+    for straight, curly, word in list(dict.fromkeys(_MENTION.findall(words)))[:MOST_ATTACHMENTS]:
+        names = _readings(word) if word else [straight or curly]
+        if any(_call_for(name, variables, False, False) or os.path.isdir(name) for name in names):
+            continue
+        name = re.sub(r"\W+\Z", "", names[0])
+        if word and not re.match(r"[^\W\d]|[.~/]", name):
+            continue
+        folder, files = os.path.dirname(name), []
+        with suppress(OSError, ValueError):
+            files = [
+                os.path.join(folder, each) for each in os.listdir(os.path.expanduser(folder) or ".")[:2000]
+            ]
+        close = difflib.get_close_matches(name, [*(each for each in variables if each[:1] != "_"), *files], 1)
+        guess = f" Did you mean `@{close[0]}`?" if close else ""
+        said.append(f"`@{name}` is no variable or file, so nothing is attached for it.{guess}")
+    return "\n".join(said)
 
 
 def _readings(word: str) -> list[str]:

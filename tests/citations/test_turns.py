@@ -103,3 +103,21 @@ def test_a_note_never_leads_to_an_address_of_the_models_choosing(server, agent, 
     take(agent, host := RecordingHost())
     html = bundle(host.events)[0]["text/html"]
     assert '<sup class="ca-note"' in html and "example.org" not in html
+
+
+@pytest.mark.parametrize(
+    ("code", "answer", "is_marked"),
+    [
+        ("wait_seconds = 5400; wait_seconds", "1.5 hours, or 90 min", False),
+        ("body_mass_g = 4207.057; body_mass_g", "**4.2** kg, or 9.27 lbs", False),
+        ("print('distance (km)', 42.195)", "26.2 miles", False),
+        ("low_celsius = -20.0; low_celsius", "-4 °F", False),
+        ("print('分钟数', 150)", "共2.5小时", False),
+        ("wait_seconds = 5400; wait_seconds", "1.6 hours", True),
+        ("wait_seconds = 5400; wait_seconds", "5.4 kg", True),
+        ("s = 5400; s", "1.5 hours", True),
+    ],
+)
+def test_a_conversion_from_a_unit_that_is_named_counts_as_computed(server, agent, code, answer, is_marked):
+    server.script(calls("RunPython", code=code), says(answer))
+    assert ("not computed" in agent.run("How much?").text) == is_marked

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
@@ -283,3 +284,20 @@ def test_a_session_is_resumed(codeagent, server):
     assert "Hello, Ada." in server.bodies[-1].decode()
     ran = codeagent("-p", "Who am I?", "--resume", "nope")
     assert ran.code and "`/sessions`" in ran.err and len(server.requests) == 2
+
+
+@pytest.mark.parametrize(("written", "is_awaited"), [("0xa1", True), ("0xc3", False)])
+def test_on_macos_lsof_tells_whether_a_slow_pipe_is_a_commands_output(
+    monkeypatch, tmp_path, pipe, written, is_awaited
+):
+    """With a stand-in that prints the fields of macOS's lsof."""
+    reader, writer = pipe
+    fields = f"p7 f1 d0xb2 'n->{written}' p{os.getpid()} f1 n/dev/ttys001 f{reader.fileno()} d0xa1 'n->0xb2'"
+    (tmp_path / "lsof").write_text(f"#!/bin/sh\nprintf '%s\\n' {fields}\n")
+    (tmp_path / "lsof").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("codeagent_jupyter.terminal.piped.QUIET_SECONDS", 0.05)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(fileno=reader.fileno, isatty=bool, buffer=reader))
+    piped = Piped(lambda _: (writer.write(b"late"), writer.close()), expected=False)
+    assert piped.read() == ("late" if is_awaited else "")

@@ -4,8 +4,11 @@ import pandas as pd
 import pytest
 
 from codeagent_jupyter import Agent
+from codeagent_jupyter.core.events import Notice
 from codeagent_jupyter.turn.prompt import mentioned
+from tests.support.hosts import RecordingHost
 from tests.support.model_server import says
+from tests.support.turns import take
 
 
 @pytest.mark.parametrize(
@@ -44,3 +47,20 @@ def test_a_file_is_attached_only_if_it_may_be_read(server, project, name):
     Agent(deny=["Read(private/**)"]).run(f"Summarise @{name}")
     assert "classified" not in json.dumps(server.requests)
     assert "Denied" in server.requests[0]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "warned"),
+    [
+        ("Plot @slaes, please.", ["@slaes", "@sales"]),
+        ("Read @notse.txt.", ["@notse.txt", "@notes.txt"]),
+        ('Read @"no such file"', ["@no such file"]),
+        ("@sales, me@nowhere.org, 3 @ 5, 2 kg @4.50 and `@cache`", []),
+        ("Explain\n@cache\ndef f(): ...\n```\na @b\n```", []),
+    ],
+)
+def test_a_mention_of_nothing_gets_a_warning_with_the_nearest_name(server, project, prompt, warned):
+    (project / "notes.txt").touch()
+    server.script(says("."))
+    take(Agent(namespace={"sales": [1]}), host := RecordingHost(), prompt)
+    assert [name for notice in host.of(Notice) for name in notice.text.split("`")[1::2]] == warned

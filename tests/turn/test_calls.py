@@ -64,6 +64,12 @@ def test_an_edit_is_what_runs_and_the_model_is_told(server):
     assert 'The user changed the arguments to: {"code": "b = 2"}' in server.tool_results()[0]
 
 
+def test_an_empty_edit_is_a_denial(server):
+    host = RecordingHost(Answer("edit", " \n"))
+    assert attempt(server, host, "a = 1") == {}
+    assert host.of(ToolFinished)[0].status == "denied"
+
+
 def test_an_edit_is_checked_again(server, project):
     (project / "keep").touch()
     server.script(calls("Bash", command="echo hi"), says("."))

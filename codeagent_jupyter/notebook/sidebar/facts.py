@@ -29,14 +29,18 @@ def header(agent: Agent) -> dict[str, Any] | None:
     return None
 
 
-def commands(agent: Agent) -> list[dict[str, str]]:
+def commands(agent: Agent) -> list[dict[str, Any]]:
     meanings = {name: command.help for name, command in COMMANDS.items()}
-    meanings |= {name: about for name, about in agent.skills().items() if name not in meanings}
+    skills = {name: about for name, about in agent.skills().items() if name not in meanings}
+    meanings |= skills
     modes = list(MEANINGS)
     with suppress(AgentError):
         modes = agent.settings().allowed_modes
     meanings |= {f"mode {mode}": MEANINGS[mode] for mode in modes}
-    return [{"text": f"/{name}", "detail": about.replace("`", "")[:200]} for name, about in meanings.items()]
+    return [
+        {"text": f"/{name}", "detail": about.replace("`", "")[:200], "skill": name in skills}
+        for name, about in meanings.items()
+    ]
 
 
 def _cost(tree: Tree) -> float | None:

@@ -53,6 +53,10 @@ def run() -> None:
             if problem:
                 on_loop(lambda: host.emit(End("error", Usage(), 0.0, problem)))
                 return
+            if message.files and _command(prompt, panel.agent()):
+                on_loop(
+                    lambda: host.emit(Notice("A command takes no files, so none was attached.", "warning"))
+                )
             if not delivery:
                 on_loop(lambda: host.emit(Notice(_DEAF, "warning")))
             turn.wait(partial(_start, prompt), host)
@@ -67,7 +71,9 @@ def _prompt(message: _Submission, panel: Panel) -> tuple[str, str]:
         check_length("prompt", message.prompt)
     except AgentError as error:
         return "", str(error)
-    files = [(file.id, file.name) for file in message.files]
+    files = (
+        [] if _command(message.prompt, panel.agent()) else [(file.id, file.name) for file in message.files]
+    )
     try:
         mentions = on_loop(lambda: panel.uploads.save(files, project))
     except AgentError as error:
@@ -75,8 +81,13 @@ def _prompt(message: _Submission, panel: Panel) -> tuple[str, str]:
     return "\n".join(filter(None, [message.prompt, " ".join(mentions)])), ""
 
 
+def _command(prompt: str, agent: Agent) -> str:
+    """Its line, unless the prompt is a question or calls a skill."""
+    found = _COMMAND.fullmatch(prompt)
+    return found[1] if found and (found[2] in COMMANDS or found[2] not in agent.skills()) else ""
+
+
 def _start(prompt: str, agent: Agent, host: Host, origin: Origin) -> RunningTurn:
-    command = _COMMAND.fullmatch(prompt)
-    if command and (command[2] in COMMANDS or command[2] not in agent.skills()):
-        return agent.start_command(command[1], host, replace(origin, how_to_ask="leave out the slash"))
+    if command := _command(prompt, agent):
+        return agent.start_command(command, host, replace(origin, how_to_ask="leave out the slash"))
     return agent.start(prompt, host, origin=origin)

@@ -11,7 +11,7 @@ from typing import Any
 
 from IPython.utils.text import LSString, SList
 
-from ...system.processes import kill_group, start_shell
+from ...system.processes import kill_group, output_encoding, start_shell
 
 
 class Commands:
@@ -39,7 +39,7 @@ class Commands:
 
 
 def _run(command: str, variables: dict[str, str], write: Callable[[str], object]) -> int:
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    decoder = codecs.getincrementaldecoder(output_encoding())("replace")
     with start_shell(
         command,
         os.environ.get("SHELL", "sh"),

@@ -17,6 +17,7 @@ from contextvars import ContextVar
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ...system.processes import output_encoding
 from .output import Ends, Transcript, without_colour
 from .patches import patched
 
@@ -197,7 +198,7 @@ class CapturedStream(io.TextIOBase):
             capture.write(text)
         elif capture and capture.pipe:
             # A forked child has only a copy of the transcript.
-            os.write(self._descriptor, text.encode(self.encoding, self.errors))
+            os.write(self._descriptor, text.encode(output_encoding(), self.errors))
         elif self._original is not None:
             self._original.write(text)
         return len(text)
@@ -261,7 +262,7 @@ class Pipe:
         self._descriptor = descriptor
         self._record: Callable[[str], None] | None = record
         self._lock = lock
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._decoder = codecs.getincrementaldecoder(output_encoding())("replace")
         self._ready = select.poll()
         self._ready.register(descriptor, select.POLLIN)
         self._ended = False
@@ -280,7 +281,7 @@ class Pipe:
                     self._record(text)
                 return
         with suppress(OSError):
-            os.write(self._afterwards, self._redact(text).encode())
+            os.write(self._afterwards, self._redact(text).encode(output_encoding(), "replace"))
 
     def release(self) -> None:
         with self._lock:

@@ -6,6 +6,7 @@ import threading
 from typing import IO
 
 from ...core.text import join_ends, without_escapes
+from ...system.processes import output_encoding
 
 KEPT_CHARS = 50_000
 LIVE_CHARS = 1_000_000
@@ -38,7 +39,8 @@ class Output:
         return without_escapes(kept).replace("\r\n", "\n").rstrip()
 
     def _read(self, pipe: IO[bytes]) -> None:
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        # Git's bash writes UTF-8, whatever the code page.
+        decoder = codecs.getincrementaldecoder("utf-8" if os.name == "nt" else output_encoding())("replace")
         with pipe:
             while not self._abandoned and (data := os.read(pipe.fileno(), 1 << 16)):
                 self._add(decoder.decode(data))

@@ -1,6 +1,7 @@
 import { button, h, OWN_KEYS } from "../dom";
 import type { Option, Question } from "../events";
 import { visible, withCodeSpans } from "../text";
+import { takeCodeKeys } from "./editor";
 
 export interface Answer {
   id: string;
@@ -10,6 +11,7 @@ export interface Answer {
 }
 
 const RETRY_MS = 3000;
+const CODE_KEYS = "Tab indents. Esc leaves the box.";
 let details = 0;
 
 function textBox(option: Option, submit: (text: string) => void): HTMLInputElement | HTMLTextAreaElement {
@@ -26,6 +28,7 @@ function textBox(option: Option, submit: (text: string) => void): HTMLInputEleme
     ? h("textarea", { ...attributes, rows: String(Math.min(option.initial.split("\n").length + 1, 24)) })
     : h("input", { ...attributes, type: option.input === "secret" ? "password" : "text" });
   box.value = option.initial;
+  if (box instanceof HTMLTextAreaElement) takeCodeKeys(box);
   box.onkeydown = (event) => {
     if (!code && event.key === "Enter" && !event.isComposing && !event.repeat) submit(box.value);
   };
@@ -136,8 +139,23 @@ export class QuestionForm {
     const detail = withCodeSpans(option.detail && `: ${option.detail}`);
     const label = !editing && h("div", "ca-detail", h("b", "", visible(option.label)), ...detail);
     const editor = h("div", "ca-choices", label, h("div", "ca-row", box, send, button("Cancel", close)));
+    const areas = [...editor.querySelectorAll("textarea")];
+    // Tab goes on from here to the buttons.
+    const keys = h("div", { class: "ca-detail ca-keys", tabindex: "-1", ...OWN_KEYS }, CODE_KEYS);
+    if (areas.length) box.after(keys);
+    const before = box.value;
+    editor.oninput = () => {
+      send.disabled = editing && areas.length > 0 && areas.every(({ value }) => !value.trim());
+      keys.textContent = send.disabled
+        ? "There is nothing to run. To refuse it, Cancel and then Deny."
+        : CODE_KEYS;
+    };
     editor.onkeydown = (event) => {
-      if (event.key === "Escape" && !event.isComposing) close();
+      if (event.key !== "Escape" || event.isComposing) return;
+      event.stopPropagation();
+      // Only Cancel throws an edit away.
+      if (!areas.length || box.value === before) close();
+      else keys.focus();
     };
     this.choices.replaceWith(editor);
     box.focus();

@@ -13,8 +13,12 @@ export interface Sources {
 }
 
 /** What is being completed: a command with its first argument, or a mention. */
-function wordBefore(text: string): string | undefined {
-  return (/^\/[\w:-]*(?: [\w-]*)?$/.exec(text) ?? /(?<![\w.@])@(?:"[^"\n]*|[^\s@"]*)$/.exec(text))?.[0];
+function wordBefore(text: string, cells: () => Suggestion[]): string | undefined {
+  const word = /^\/[\w:-]*(?: [\w-]*)?$/.exec(text) ?? /(?<![\w.@])@(?:"[^"\n]*|[^\s@"]*)$/.exec(text);
+  if (word) return word[0];
+  // The search for a cell takes several words, until one has been chosen.
+  const [search, first = ""] = /(?<![\w.@])(@cell:[\w-]*)[^\n@]*$/.exec(text) ?? [];
+  return search && !cells().some((cell) => first.startsWith(cell.text)) ? search : undefined;
 }
 
 const bare = (mention: string) => mention.replace(/^@"?/, "");
@@ -72,7 +76,7 @@ export class Completer {
   }
 
   private update(): void {
-    this.word = wordBefore(this.box.value.slice(0, this.box.selectionStart));
+    this.word = wordBefore(this.box.value.slice(0, this.box.selectionStart), () => this.sources.cells());
     if (this.word === undefined) this.close();
     else this.list(this.word);
     if (this.word?.startsWith("@")) this.sources.askForMentions(bare(this.word));
@@ -89,7 +93,7 @@ export class Completer {
     } else {
       const inSource = typed.startsWith("cell:") ? typed.slice("cell:".length) : undefined;
       const holds = ({ detail }: Suggestion) =>
-        inSource !== undefined && detail.toLowerCase().includes(inSource);
+        inSource?.split(" ").every((part) => detail.toLowerCase().includes(part));
       const cells = this.sources.cells().filter((cell) => starts(cell) || holds(cell));
       items = [...this.mentions.filter(starts), ...cells];
     }

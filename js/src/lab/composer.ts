@@ -146,6 +146,10 @@ export class Composer {
     this.browsing = undefined;
     this.completer.close();
     this.text = "";
-    this.host.submit({ text, files: this.attachments.take() });
+    // A command takes no files, so they stay for the next message.
+    const [, name] = /^(?:\/|%agent\s+)([\w:-]+)(?:\s|$)/.exec(text) ?? [];
+    const known = this.host.commands();
+    const isCommand = name && known.length && !known.some((each) => each.skill && each.text === `/${name}`);
+    this.host.submit({ text, files: isCommand ? [] : this.attachments.take() });
   }
 }

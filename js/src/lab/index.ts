@@ -15,6 +15,7 @@ import { adoptOrphans } from "./orphans";
 import { AgentPanel } from "./panel";
 import styles from "./panel.css";
 import { promptUnder } from "./prompt-box";
+import { showPromptsAsWords } from "./prompts";
 import { requestsOf } from "./requests";
 import { savedTurns } from "./saved";
 import { resultsOf } from "./withheld";
@@ -102,6 +103,7 @@ function activate(
     });
     adoptOrphans(notebook);
     resultsOf(notebook);
+    showPromptsAsWords(notebook);
     requestsOf(notebook);
   }
   moveDraftsWithFiles(app.serviceManager.contents);

@@ -17,6 +17,7 @@ export interface Facts {
 export interface Suggestion {
   text: string;
   detail: string;
+  skill?: boolean;
 }
 
 export interface Session {
