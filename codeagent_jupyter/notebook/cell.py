@@ -51,7 +51,7 @@ class Run:
     """One turn or command, from a cell or the panel. Stop can come on any thread, and before it starts."""
 
     def __init__(self, shell: Any) -> None:
-        self.stopped = False
+        self.stopped = self.gave_way = False
         self._shell = shell
         self._running: RunningTurn | None = None
 
@@ -70,6 +70,11 @@ class Run:
         self.stopped = True
         if self._running:
             self._running.stop()
+
+    def give_way(self) -> None:
+        """Stop, because the cell is queued again. Failing it would drop that run from the queue."""
+        self.gave_way = not self.stopped or self.gave_way
+        self.stop()
 
     def wait(self, start: Start, host: Host) -> TurnResult:
         # Imported only now, so that the page draws the widget meanwhile.
@@ -110,17 +115,19 @@ def failing_briefly(work: Callable[[], None]) -> None:
 
 def _in_a_cell(shell: Any, start: Start, *, is_turn: bool, out: str | None = None) -> None:
     run = Run(shell)
-    with run.alone(), _host(shell, run.stop, is_turn=is_turn) as host:
+    with run.alone(), _host(shell, run, is_turn=is_turn) as host:
         result = run.wait(start, AmendedHost(host, _for_a_cell))
     if out:
         shell.user_ns[out] = result
+    if run.gave_way:
+        return
     if run.stopped or result.stop_reason == "interrupted":
         raise Stopped("Stopped.")
     if result.error:
         raise result.error
 
 
-def _host(shell: Any, stop: Callable[[], None], *, is_turn: bool) -> AbstractContextManager[Host]:
+def _host(shell: Any, run: Run, *, is_turn: bool) -> AbstractContextManager[Host]:
     outputs = Outputs(shell)
     kernel = getattr(shell, "kernel", None)
     # Under `%%capture`, nobody would see the code that they were asked about.
@@ -138,10 +145,10 @@ def _host(shell: Any, stop: Callable[[], None], *, is_turn: bool) -> AbstractCon
 
     # The kernel's stream sends what it has a few times a second, which keeps under the rate limit.
     plain = partial(PlainHost, sys.stdout.write, interactive=True, show=outputs.show)
-    delivery = delivery_for(kernel)
-    if delivery is None or not is_built():
+    delivery, channel = delivery_for(kernel), channel_of(shell)
+    if delivery is None or channel is None or not is_built():
         return nullcontext(plain())
-    return LiveHost(request, outputs, plain, delivery, stop, show_at_once=is_turn)
+    return LiveHost(request, outputs, plain, delivery, channel, run.stop, run.give_way, show_at_once=is_turn)
 
 
 def _for_a_cell(event: Event) -> Event:

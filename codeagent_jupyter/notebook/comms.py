@@ -10,14 +10,16 @@ import functools
 import json
 import os
 import re
+import secrets
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:  # `%load_ext` imports this module, and should not pay for the events.
+    from ..core.events import Question
     from ..core.host import Origin
 
 
@@ -60,6 +62,9 @@ def sendable(value: object) -> Any:
 
 # Both ends know the id, because a reloaded page cannot open a comm while a turn has the kernel.
 COMM_ID = "codeagent-sidebar"
+# In an output, this names running work. Our extension draws the work in its place, for as long as it runs.
+RUNNING_TYPE = "application/vnd.codeagent.running+json"
+ANNOUNCE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,10 @@ class Channel:
         self.notebooks: dict[str, Origin] = {}
         """The latest outline from each client, the most recent last."""
         self.listener: Callable[[Channel, dict[str, Any], Page], None] | None = None
+        self.running: dict[str, Work] = {}
+        self.drawing: set[str] = set()
+        """The clients that draw running work themselves, and need no widget."""
+        self._announcing: asyncio.TimerHandle | None = None
         self._has_withheld = False
         self._pages: dict[str, Page] = {}
         self._comm = BaseComm(target_name=COMM_ID, comm_id=COMM_ID, primary=False)
@@ -102,6 +111,15 @@ class Channel:
 
     def send(self, kind: str, **fields: Any) -> None:
         self._comm.send(sendable({**fields, "type": kind}))
+
+    def announce(self) -> None:
+        """List what is running, and go on doing so: a reloaded page does not know to ask. Use on the loop."""
+        if self._announcing:
+            self._announcing.cancel()
+        if self.drawing:
+            self.send("running", work=[work.listed() for work in self.running.values()])
+        if self.running:
+            self._announcing = asyncio.get_running_loop().call_later(ANNOUNCE_SECONDS, self.announce)
 
     def send_withheld(self, keys: Iterable[str]) -> None:
         """Ahead of the output that has these keys, since the next cell may keep a request waiting."""
@@ -134,6 +152,11 @@ class Channel:
 
                 answer(data, self._comm.send)
                 return
+            case {"type": "work", "key": str(key), "notebook": str(notebook), "message": dict(inner)}:
+                self.drawing.add(client)
+                if work := self.running.get(key):
+                    work.take(inner, Page(client, notebook, str(data.get("tab"))))
+                return
             case {"type": "outline", "cells": list()}:
                 others = {key: each for key, each in self.notebooks.items() if key != client}
                 self.notebooks = others | {client: _outlined(data)}
@@ -142,6 +165,8 @@ class Channel:
                 return
             case {"type": "hello", "notebook": str(notebook)}:
                 self._pages[client] = Page(client, notebook, str(data.get("tab", client)))
+                if data.get("draws") is True:
+                    self.drawing.add(client)
                 if data.get("watch") is not True:
                     return
                 self.watched = True
@@ -155,38 +180,169 @@ def channel_of(shell: Any) -> Channel | None:
     return Channel(shell) if hasattr(getattr(shell, "kernel", None), "comm_manager") else None
 
 
-Delivery: TypeAlias = Callable[[Collection[str]], AbstractContextManager[None]]
+class Work:
+    """A turn or a team's run that is under way, which Lab's pages can find and draw. Use on the loop.
+
+    `receive` gets each message from a view, on the thread that delivers messages. Without it, the work is
+    the side panel's to draw. The other end is js/src/lab/running.ts.
+    """
+
+    def __init__(
+        self,
+        channel: Channel,
+        request: Mapping[str, Any],
+        receive: Callable[[dict[str, Any]], None] | None = None,
+    ) -> None:
+        self.key = secrets.token_hex(16)
+        self.blocks = True
+        """Whether its cell waits for it."""
+        self.output: dict[str, Any] = {}
+        """The `data` and `metadata` that stand for it in its cell."""
+        self._channel, self._request, self._receive = channel, request, receive
+        self._page = channel.page(request)
+        self._question: Question | None = None
+
+    def begin(self) -> None:
+        self._channel.running[self.key] = self
+        self._channel.announce()
+
+    def end(self) -> None:
+        if self._channel.running.pop(self.key, None):
+            self._channel.announce()
+
+    @contextmanager
+    def asking(self, question: Question) -> Iterator[None]:
+        self._question = question
+        self._channel.announce()
+        try:
+            yield
+        finally:
+            self._question = None
+            self._channel.announce()
+
+    def listed(self) -> dict[str, Any]:
+        question = self._question
+        return {
+            "key": self.key,
+            "notebook": self._page.notebook if self._page else "",
+            "client": self._request.get("header", {}).get("session"),
+            "in_panel": self._receive is None,
+            "question": question and {"id": question.id, "title": question.title},
+        }
+
+    def mark(self, data: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:
+        """Note what its output now holds, and give the data to publish."""
+        self.output = {"data": {**data, RUNNING_TYPE: {"key": self.key}}, "metadata": metadata}
+        return dict(self.output["data"])
+
+    def send(self, message: dict[str, Any]) -> None:
+        self._channel.send("work", key=self.key, message=message)
+
+    def take(self, message: dict[str, Any], page: Page) -> None:
+        """Called on the thread that delivers messages."""
+        self._page = self._page or page
+        if message.get("type") == "cell":
+            self.send_cell()
+        elif self._receive:
+            self._receive(message)
+
+    def send_cell(self) -> None:
+        """What a reloaded page needs to put the work back in its cell, and the cell back if it has to."""
+        if not (self._page and self.output):
+            return
+        header, cell = self._request["header"], (self._request.get("metadata") or {}).get("cellId")
+        outline = self._channel.notebook(str(header.get("session"))).outline
+        cells = outline.cells if outline else ()
+        above = cells[: cells.index(cell)] if cell in cells else None
+        place = {"id": cell, "source": self._request["content"].get("code"), "above": above}
+        origin = {"tab": self._page.tab, "request": header["msg_id"], "output": self.output}
+        self.send({"type": "cell", "blocks": self.blocks, **place, **origin})
+
+
+Delivery: TypeAlias = Callable[..., AbstractContextManager[None]]
 
 # A reloaded page asks here for the state of all widgets, before it draws any.
 _WIDGET_CONTROL = "jupyter.widget.control"
 _POLL_MILLISECONDS = 10
 
 
+@dataclass(frozen=True, eq=False)
+class _Receiver:
+    comm_ids: Collection[str]
+    on_queued: Callable[[object], None] | None
+
+
+_receivers: list[_Receiver] = []
+_delivering = ExitStack()
+
+
 def delivery_for(kernel: Any) -> Delivery | None:
-    """Delivers the messages of chosen comms, on another thread, while a cell blocks the kernel.
+    """Delivers the messages of chosen comms and of all `Work`, on another thread, while a cell blocks.
 
     Left alone, a click would wait behind the very cell that is waiting for it. All other messages stay
     queued, in order. None if no way works in this kernel and on this thread.
     """
+    if _receivers:
+        return partial(_deliver_to, None)
     stream = getattr(kernel, "shell_stream", None)
     if stream is None or not getattr(stream, "_recv_callback", None) or not hasattr(kernel, "comm_manager"):
         return None
     if getattr(kernel, "shell_channel_thread", None):
-        return partial(_tap, kernel)
+        return partial(_deliver_to, partial(_tap, kernel))
     blocks_the_stream = asyncio._get_running_loop() is getattr(stream.io_loop, "asyncio_loop", stream)
     if blocks_the_stream and hasattr(getattr(kernel, "msg_queue", None), "_queue"):
-        return partial(_pump, kernel)
+        return partial(_deliver_to, partial(_pump, kernel))
     return None
 
 
 @contextmanager
-def _tap(kernel: Any, comm_ids: Collection[str]) -> Iterator[None]:
+def _deliver_to(
+    way: Callable[[], AbstractContextManager[None]] | None,
+    comm_ids: Collection[str],
+    on_queued: Callable[[object], None] | None = None,
+) -> Iterator[None]:
+    """`on_queued` gets the id of each cell that joins the queue. Receivers share one reader of the socket."""
+    _receivers.append(receiver := _Receiver(comm_ids, on_queued))
+    try:
+        if way and len(_receivers) == 1:
+            _delivering.enter_context(way())
+        yield
+    finally:
+        _receivers.remove(receiver)
+        if not _receivers:
+            _delivering.close()
+
+
+class DuringCells:
+    """Delivery during each cell from this one on, while `comm_ids` has any. For work in the background."""
+
+    def __init__(self, shell: Any) -> None:
+        self.comm_ids: set[str] = set()
+        self._kernel = shell.kernel
+        self._cell: ExitStack | None = None
+        shell.events.register("pre_run_cell", self.begin)
+        shell.events.register("post_execute", self._end)
+
+    def begin(self, *_: object) -> None:
+        wanted = self.comm_ids and not self._cell and threading.current_thread() is threading.main_thread()
+        if wanted and (delivery := delivery_for(self._kernel)):
+            self._cell = ExitStack()
+            self._cell.enter_context(delivery(self.comm_ids))
+
+    def _end(self) -> None:
+        if self._cell and threading.current_thread() is threading.main_thread():
+            cell, self._cell = self._cell, None
+            cell.close()
+
+
+@contextmanager
+def _tap(kernel: Any) -> Iterator[None]:
     """ipykernel 7 reads the socket on a thread of its own, so filter what that thread reads."""
     stream = kernel.shell_stream
     forward = stream._recv_callback
 
     def receive(frames: list[Any]) -> Any:
-        return None if _deliver(kernel, comm_ids, frames) else forward(frames)
+        return None if _deliver(kernel, frames) else forward(frames)
 
     # One assignment, which the reading thread sees whole. `on_recv` would touch its socket.
     stream._recv_callback = receive
@@ -197,7 +353,7 @@ def _tap(kernel: Any, comm_ids: Collection[str]) -> Iterator[None]:
 
 
 @contextmanager
-def _pump(kernel: Any, comm_ids: Collection[str]) -> Iterator[None]:
+def _pump(kernel: Any) -> Iterator[None]:
     """ipykernel 6 reads the socket on the thread that the cell blocks, so lend it to another.
 
     The blocked thread cannot do the reading itself: Stop has to arrive while it runs the model's code.
@@ -211,11 +367,11 @@ def _pump(kernel: Any, comm_ids: Collection[str]) -> Iterator[None]:
         while not over.is_set():
             if socket.poll(_POLL_MILLISECONDS):
                 frames = socket.recv_multipart(copy=False)
-                if not _deliver(kernel, comm_ids, frames):
+                if not _deliver(kernel, frames):
                     held.append(frames)
 
     for item in list(queued):
-        if item[2] and _deliver(kernel, comm_ids, item[2][0]):
+        if item[2] and _deliver(kernel, item[2][0]):
             queued.remove(item)
     # Code that re-enters the kernel's loop, as nest_asyncio does, must not become a second reader.
     stream.stop_on_recv()
@@ -234,19 +390,29 @@ def _pump(kernel: Any, comm_ids: Collection[str]) -> Iterator[None]:
         stream.on_recv(forward, copy=False)
 
 
-def _deliver(kernel: Any, comm_ids: Collection[str], frames: list[Any]) -> bool:
+def _deliver(kernel: Any, frames: list[Any]) -> bool:
     """Handle a message now if it is one of ours, and say whether it was."""
     session, comms = kernel.session, kernel.comm_manager.comms
     try:
         # Only a look: a message can be verified once, and the kernel has to do that for its own.
         identities, parts = session.feed_identities(frames, copy=False)
         kind = session.unpack(parts[1].bytes)["msg_type"]
+        if kind == "execute_request" and secrets.compare_digest(
+            session.sign([part.bytes for part in parts[1:5]]), parts[0].bytes
+        ):
+            cell = session.unpack(parts[3].bytes).get("cellId")
+            for on_queued in filter(None, [each.on_queued for each in _receivers]):
+                on_queued(cell)
         if kind not in ("comm_open", "comm_msg", "comm_close"):
             return False
         content = session.unpack(parts[4].bytes)
         comm = comms.get(content["comm_id"])
         target = content["target_name"] if kind == "comm_open" else comm.target_name
-        if target != _WIDGET_CONTROL and (kind == "comm_open" or comm.comm_id not in comm_ids):
+        is_ours = kind != "comm_open" and (
+            any(comm.comm_id in each.comm_ids for each in _receivers)
+            or (comm.comm_id == COMM_ID and content["data"]["type"] == "work")
+        )
+        if target != _WIDGET_CONTROL and not is_ours:
             return False
     except Exception:
         return False

@@ -1,31 +1,47 @@
-"""The host for a person at a Jupyter front end: a widget if one says hello, and plain text until then.
+"""The host for a person at a Jupyter front end: a live view if one says hello, and plain text until then.
 
+Our Lab extension draws that view itself, and any other front end gets a widget.
 The turn never waits for the page. Only a question does, until it is known where to put it.
 """
 
 from __future__ import annotations
 
 import asyncio
-import functools
 import hashlib
 import itertools
 import secrets
+import sys
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from contextvars import copy_context
 from dataclasses import replace
 from enum import Enum, auto
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
 from anywidget import AnyWidget
 from traitlets import Unicode
 
-from ..core.events import End, Event, Notice, Question, Status, Text, ToolFinished, Usage, to_show
+from ..core.events import (
+    End,
+    Event,
+    Notice,
+    Question,
+    Status,
+    Text,
+    ToolFinished,
+    ToolStarted,
+    Usage,
+    UsageUpdate,
+    to_show,
+)
 from ..core.host import Answer
+from ..core.transcript import CallCard, Transcript
 from ..system.loop import on_loop, worker_loop
-from .comms import COMM_ID, Delivery, sendable
+from .comms import COMM_ID, Channel, Delivery, Work, sendable
 from .feed import Feed
 from .outputs import NOTHING, Outputs, has_content, unsaved_results
 from .plain import PlainHost
@@ -35,6 +51,10 @@ PATIENCE_SECONDS = {"unknown": 3.0, "notebook": 10.0, "loading": 30.0}
 # How long a question waits once the last view has gone. Moving a cell draws its output anew.
 DESERTED_SECONDS = 3.0
 MOST_KEPT = 8
+# Each save writes the whole turn. They may take this much CPU time, and then this share of the turn's time.
+SAVING_SECONDS, SAVING_SHARE = 0.5, 0.1
+UNFINISHED = "This turn had not finished when its kernel ended or the notebook was saved."
+_SAVED_AT = (ToolStarted, ToolFinished)
 STATIC = Path(__file__).parents[1] / "static"
 
 # By client, which is one page or one console.
@@ -72,21 +92,27 @@ class LiveHost:
         outputs: Outputs,
         plain: Callable[[], PlainHost],
         delivery: Delivery,
+        channel: Channel,
         stop: Callable[[], None],
+        give_way: Callable[[], None],
         *,
         show_at_once: bool,
     ) -> None:
         self._client = str(request["header"].get("session"))
-        self._in_notebook = "cellId" in (request.get("metadata") or {})
+        self._cell = (request.get("metadata") or {}).get("cellId")
+        self._in_notebook = self._cell is not None
         self._owns_cell = request["content"].get("code", "").lstrip().startswith("%%agent")
         self._outputs, self._new_plain, self._delivery, self._stop = outputs, plain, delivery, stop
-        self._show_at_once = show_at_once
+        self._channel, self._give_way, self._show_at_once = channel, give_way, show_at_once
+        self._work = Work(channel, request, lambda message: self._receive(message, None))
+        self._record = SavedSoFar(outputs, self._work)
+        self._in_lab = self._is_queued_again = False
         self._loop, self._context = worker_loop(), copy_context()
         self._view = LiveView.NOWHERE
         self._widget: TurnWidget | None = None
         self._plain: PlainHost | None = None  # Once anything has been printed.
         self._viewers: set[str] = set()
-        self._decided = asyncio.Event()
+        self._decided, self._drawn = asyncio.Event(), asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._comm_ids = {COMM_ID, *_lasting}
         self._feed = Feed(self._send)
@@ -94,7 +120,7 @@ class LiveHost:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            stack.enter_context(self._delivery(self._comm_ids))
+            stack.enter_context(self._delivery(self._comm_ids, partial(self._soon, self._note_queued)))
             if self._show_at_once:
                 on_loop(self._show)
             self._cleanup = stack.pop_all()
@@ -111,60 +137,104 @@ class LiveHost:
         self._feed.add(event)
         if self._plain and self._view is LiveView.PLAIN:
             self._plain.emit(event)
+        elif self._view in (LiveView.WIDGET, LiveView.DESERTED) and isinstance(event, _SAVED_AT):
+            self._record.update(self._feed.transcript, in_slot=self._in_lab)
 
     async def answer(self, question: Question) -> Answer | None:
-        await self._decided.wait()
+        await self._find_a_view()
         if self._view is not LiveView.PLAIN:
+            self._record.update(self._feed.transcript, in_slot=self._in_lab, at_any_cost=True)
             self._stop_if_deserted()
             try:
-                if answer := await self._feed.ask(question):
-                    return answer
+                with self._work.asking(question):
+                    if answer := await self._feed.ask(question):
+                        return answer
             finally:
                 self._cancel_timer()
         # Jupyter cannot take an input box back, so a widget that comes now points to it.
         self._feed.add(Status("Waiting for your answer in the box below"))
         return await self._plain.answer(question) if self._plain else None
 
+    async def _find_a_view(self) -> None:
+        await self._decided.wait()
+        if self._view is LiveView.WIDGET and not (self._drawn.is_set() or self._is_queued_again):
+            # Its output may have gone before it was drawn, and then no view will ever say so.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._drawn.wait(), PATIENCE_SECONDS["loading"])
+            if not (self._drawn.is_set() or self._is_queued_again):
+                self._move_to(LiveView.PLAIN)
+
+    def _note_queued(self, cell: object) -> None:
+        if self._in_notebook and cell == self._cell:
+            self._is_queued_again = True
+            self._drawn.set()
+            if self._feed.is_asking:
+                self._stop_if_deserted()
+
     def _stop_if_deserted(self) -> None:
-        """With the output cleared or the cell deleted, a question would block the kernel for good."""
-        if self._view is LiveView.DESERTED:
+        """With its output cleared or its cell deleted, a question would block the kernel for good."""
+        if self._is_queued_again:
+            self._give_way()
+        elif self._view is LiveView.DESERTED:
             self._set_timer(DESERTED_SECONDS, self._stop)
 
     def _show(self) -> None:
         self._view = LiveView.UNDECIDED
-        self._widget = TurnWidget(self._receive, lambda: self._soon(self._lose))
-        self._comm_ids.add(self._widget.model_id)
-        self._outputs.reserve(self._widget)
-        if (draws := _draws_widgets.get(self._client)) is None:
+        data: dict[str, Any] = {"text/plain": UNFINISHED}
+        if self._client not in self._channel.drawing:
+            self._widget = TurnWidget(self._work.key, self._receive, lambda: self._soon(self._lose))
+            self._comm_ids.add(self._widget.model_id)
+            data = self._widget._repr_mimebundle_()[0] | NOTHING
+        self._work.begin()
+        self._outputs.reserve(self._work.key, self._work.mark(data, {}))
+        if self._widget is None:
+            self._work.send_cell()
+            self._move_to_lab()
+        elif (draws := _draws_widgets.get(self._client)) is None:
             self._set_timer(PATIENCE_SECONDS["notebook" if self._in_notebook else "unknown"], self._give_up)
         else:
-            # However long a widget takes: the cell may be out of view, or the tab in the background.
             self._move_to(LiveView.WIDGET if draws else LiveView.PLAIN)
+
+    def _move_to_lab(self) -> None:
+        """The extension finds a place for a question, whatever becomes of the output."""
+        self._in_lab = True
+        self._drawn.set()
+        self._move_to(LiveView.WIDGET)
 
     def _send(self, message: dict[str, Any]) -> None:
         if self._widget:
             self._widget.send(message)
+        if self._in_lab:
+            self._work.send(message)
 
     def _soon(self, function: Callable[..., None], *arguments: object) -> None:
         self._loop.call_soon_threadsafe(function, *arguments, context=self._context)
 
-    def _receive(self, message: dict[str, Any], client: str) -> None:
-        """Called on the thread that delivers messages. Stop does not wait for the turn's loop."""
+    def _receive(self, message: dict[str, Any], client: str | None) -> None:
+        """Called on the thread that delivers messages, with no `client` for one from our extension.
+
+        Stop does not wait for the turn's loop.
+        """
         if message.get("type") != "stop":
             self._soon(self._handle, message, client)
         elif self._view is not LiveView.OVER:
             self._stop()
 
-    def _handle(self, message: dict[str, Any], client: str) -> None:
+    def _handle(self, message: dict[str, Any], client: str | None) -> None:
         match message.get("type"):
             case "need-bundle" if self._view is LiveView.UNDECIDED:
                 self._set_timer(PATIENCE_SECONDS["loading"], self._give_up)
-            case "hello":
+            case "hello" if client is None:
+                self._outputs.channel = self._channel
+                self._move_to_lab()
+                self._feed.send_state()
+            case "hello" if client is not None:
                 _draws_widgets[client] = True
                 self._viewers.add(client)
+                self._drawn.set()
                 self._feed.send_state()
                 self._move_to(LiveView.WIDGET)
-            case "bye" if self._view in (LiveView.WIDGET, LiveView.DESERTED):
+            case "bye" if self._view in (LiveView.WIDGET, LiveView.DESERTED) and not self._in_lab:
                 # Any other view of this turn answers with a hello.
                 self._view = LiveView.DESERTED
                 self._send({"type": "roll-call"})
@@ -197,7 +267,7 @@ class LiveHost:
     def _lose(self) -> None:
         """The front end closed the comm, as one without ipywidgets does at once."""
         self._close_widget()
-        if self._view is not LiveView.OVER:
+        if self._view is not LiveView.OVER and not self._in_lab:
             self._give_up()
             self._feed.abandon()
 
@@ -206,6 +276,8 @@ class LiveHost:
             self._cancel_timer()
             self._catch_up(self._view, view)
             self._view = view
+            if view is LiveView.WIDGET:
+                self._record.update(self._feed.transcript, in_slot=self._in_lab)
             self._decided.set()
 
     def _catch_up(self, old: LiveView, new: LiveView) -> None:
@@ -222,9 +294,11 @@ class LiveHost:
         view, self._view = self._view, LiveView.OVER
         self._cancel_timer()
         self._feed.flush()
+        self._record.close()
         try:
             self._leave_static_output(view, self._feed.transcript.snapshot())
         finally:
+            self._work.end()
             if self._widget and self._viewers - {self._client}:
                 # Without our extension, a reloaded page ignores this cell's outputs and has only the widget.
                 _kept.append(self._widget)
@@ -254,7 +328,7 @@ class LiveHost:
             # JupyterLab runs no cell until the box is answered, so it must not be cleared away.
             outputs.replace_with_finished(events)
             open_box.line("If the input box is still open, press Enter in it. Nothing will run.")
-        elif self._plain and self._owns_cell:
+        elif (self._plain or self._record.has_own_output) and self._owns_cell:
             outputs.publisher.clear_output()
             outputs.show_finished(events)
         else:
@@ -266,6 +340,57 @@ class LiveHost:
         if self._widget:
             self._widget.close()
             self._widget = None
+
+
+class SavedSoFar:
+    """Keeps a running turn's output true to its last call, since a kernel that dies cannot write it.
+
+    Writing to a widget's output would draw the widget anew, so under a widget this is a second output,
+    which the widget hides while it is there.
+    """
+
+    def __init__(self, outputs: Outputs, work: Work) -> None:
+        self.has_own_output = False
+        self._outputs, self._work = outputs, work
+        self._began, self._spent, self._saved = time.monotonic(), 0.0, 0
+        self._timer: asyncio.TimerHandle | None = None
+
+    def update(self, transcript: Transcript, *, in_slot: bool, at_any_cost: bool = False) -> None:
+        self._cancel()
+        has_calls = any(isinstance(item, CallCard) for item in transcript.items)
+        if not has_calls or self._saved == len(transcript.settled):
+            return
+        early = (self._spent - SAVING_SECONDS) / SAVING_SHARE - (time.monotonic() - self._began)
+        if early > 0 and not at_any_cost:
+            again = partial(self.update, transcript, in_slot=in_slot)
+            self._timer = asyncio.get_running_loop().call_later(early, again)
+            return
+        from ..render.saved import bundle
+
+        began, events, self._saved = time.thread_time(), transcript.snapshot(), len(transcript.settled)
+        usage = next((each.usage for each in reversed(events) if isinstance(each, UsageUpdate)), Usage())
+        data, metadata = bundle([*events, End("interrupted", usage, 0.0, UNFINISHED)])
+        if in_slot and not self.has_own_output:
+            self._outputs.replace(self._work.mark(data, metadata), metadata)
+        else:
+            data["text/html"] = f'<div class="ca-under-{self._work.key}">{data["text/html"]}</div>'
+            self._write_own(data, metadata)
+        # This returns once the kernel has sent what it had. The call that comes next may kill it.
+        sys.stdout.flush()
+        self._spent += time.thread_time() - began
+
+    def close(self) -> None:
+        self._cancel()
+        if self.has_own_output:
+            self._write_own(NOTHING, {})
+
+    def _write_own(self, data: Mapping[str, Any], metadata: Mapping[str, Any]) -> None:
+        self._outputs.put(f"{self._work.key}-so-far", data, metadata, update=self.has_own_output)
+        self.has_own_output = True
+
+    def _cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
 
 
 def _withheld_widget(results: list[ToolFinished], turn: list[Event]) -> TurnWidget:
@@ -288,7 +413,7 @@ def _withheld_widget(results: list[ToolFinished], turn: list[Event]) -> TurnWidg
 
             answer(message, widget.send)
 
-    widget = TurnWidget(receive, lambda: None)
+    widget = TurnWidget(secrets.token_hex(16), receive, lambda: None)
     _lasting.add(widget.model_id)
     return widget
 
@@ -297,7 +422,7 @@ def is_built() -> bool:
     return all((STATIC / name).is_file() for name in ("loader.js", "widget.js"))
 
 
-@functools.cache
+@cache
 def _built() -> tuple[str, str, str]:
     loader, source = ((STATIC / name).read_text(encoding="utf-8") for name in ("loader.js", "widget.js"))
     return loader, source, hashlib.sha256(source.encode()).hexdigest()[:16]
@@ -311,11 +436,11 @@ class TurnWidget(AnyWidget):
     comm_id = Unicode().tag(sync=True)
 
     def __init__(
-        self, on_message: Callable[[dict[str, Any], str], None], on_lost: Callable[[], None]
+        self, key: str, on_message: Callable[[dict[str, Any], str], None], on_lost: Callable[[], None]
     ) -> None:
         loader, _, digest = _built()
-        # js/src/lab/orphans.ts knows a turn's widget by this.
-        name = f"codeagent-turn-{secrets.token_hex(16)}"
+        # js/src/entries/widget.ts finds the key here.
+        name = f"codeagent-turn-{key}"
         super().__init__(_esm=loader, bundle_hash=digest, model_id=name, comm_id=name)
         self._on_message = on_message
         # Replaces ipywidgets' handler, which would let the browser set traits.

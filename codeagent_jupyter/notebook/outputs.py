@@ -29,19 +29,21 @@ class Outputs:
         self.publisher = shell.display_pub
         # Looked up now, because the model's code runs with this replaced.
         self._publish = self.publisher.publish
-        self._slot: dict[str, str] = {}
+        self._slot = ""
         channel = channel_of(shell)
         # Set if the page that ran the cell has our Lab extension.
         self.channel = channel if channel and channel.page(shell.get_parent()) else None
 
-    def reserve(self, widget: Any) -> None:
-        """Add the turn's widget, as the one output that `replace` changes."""
-        self._slot = _slot_of(widget)
-        data, metadata = widget._repr_mimebundle_()
-        self._publish(data | NOTHING, metadata, transient=self._slot)
+    def reserve(self, name: str, data: Mapping[str, Any]) -> None:
+        """Add the turn's own output, which `replace` changes."""
+        self._slot = name
+        self.put(name, data, {}, update=False)
 
     def replace(self, data: Mapping[str, Any], metadata: Mapping[str, Any]) -> None:
-        self._publish(dict(data), dict(metadata), transient=self._slot, update=True)
+        self.put(self._slot, data, metadata, update=True)
+
+    def put(self, name: str, data: Mapping[str, Any], metadata: Mapping[str, Any], *, update: bool) -> None:
+        self._publish(dict(data), dict(metadata), transient={"display_id": name}, update=update)
 
     def show_widget(self, widget: Any) -> None:
         """Add a widget for a page that lacks our extension, which draws an empty turn in its place."""
@@ -89,11 +91,6 @@ def unsaved_results(events: Sequence[Event]) -> list[ToolFinished]:
     return [
         event for event in events if isinstance(event, ToolFinished) and event.held and event.saved != "all"
     ]
-
-
-def _slot_of(widget: Any) -> dict[str, str]:
-    """A notebook saves a widget's id and no display's, so this is how a reloaded page finds the output."""
-    return {"display_id": widget.model_id}
 
 
 def has_content(events: Sequence[Event]) -> bool:

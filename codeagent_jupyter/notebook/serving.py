@@ -35,7 +35,7 @@ def run() -> None:
         if served.request.action == "list":
             turn.wait(served.start, PythonHost(lambda _: None, None))
             return
-        with _in_panel(in_lab, turn, served) if in_lab else _host(shell, turn.stop, is_turn=True) as host:
+        with _in_panel(in_lab, turn, served) if in_lab else _host(shell, turn, is_turn=True) as host:
             turn.wait(served.start, host)
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from ..core.errors import AgentError
 from ..core.events import Usage
+from ..notebook.cell import Stopped
 from ..turn.running import on_interrupt
 from .dispatch import Dispatcher
 from .lead import Lead
@@ -103,7 +104,7 @@ class TeamRun:
                 if interrupts:
                     self.stop()
         if interrupts:
-            raise KeyboardInterrupt
+            raise Stopped("Stopped.")
         if self.error:
             raise self.error
         return self

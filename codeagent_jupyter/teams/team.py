@@ -12,6 +12,7 @@ from ..agent import Agent, current_agent
 from ..config.layers import checked
 from ..core.errors import AgentError, UsageError
 from ..core.settings import Layer
+from ..notebook.comms import channel_of
 from ..system.loop import on_worker
 from ..workspace.variables import Workspace, running_shell
 from .board import Board, LeadState, find
@@ -132,8 +133,8 @@ class Team:
             leads = board.lead is not None and not board.lead.answer
             lead = Lead(dispatcher, Workspace(dict(self._variables)).changes()) if leads else None
             run = TeamRun(dispatcher, lead)
-            in_a_kernel = getattr(running_shell(), "kernel", None) is not None
-            progress = Progress(run, background=background) if in_a_kernel else None
+            channel = channel_of(running_shell())
+            progress = Progress(channel, run, background=background) if channel else None
         except BaseException:
             board.close()
             raise

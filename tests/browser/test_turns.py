@@ -6,22 +6,9 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
+from codeagent_jupyter.notebook.comms import COMM_ID
 from tests.support.kernel import WIDGET_VIEW
 from tests.support.model_server import Fails, Raw, call, calls, says
-
-
-def test_replies_stream_and_the_bundle_crosses_the_wire_at_most_once(lab):
-    notebook = lab.open("%%agent\nTalk", "%%agent\nTalk again")
-    messages = notebook.watch_messages()
-    for index in range(2):
-        rest = threading.Event()
-        lab.model.script(says("The first half", rest, " and the second."))
-        notebook.run(index)
-        expect(notebook.live(index)).to_contain_text("The first half")
-        rest.set()
-        expect(notebook.finished(index)).to_contain_text("The first half and the second.")
-        expect(notebook.live(index)).to_have_count(0)
-    assert len(sent_by_widgets(messages(), "bundle")) <= 1
 
 
 def test_allow_deny_and_edit_under_run_all(lab):
@@ -64,30 +51,6 @@ def test_stop_while_streaming_asking_and_running(lab, button):
     lab.model.script(says("Back again."))
     notebook.run(0)
     expect(notebook.finished()).to_contain_text("Back again.")
-
-
-def test_forged_and_repeated_answers_do_nothing(lab):
-    lab.model.script(
-        calls("RunPython", code="first = 1"), calls("RunPython", code="second = 1"), says("End.")
-    )
-    notebook = lab.open("%%agent\nGo")
-    messages = notebook.watch_messages()
-    notebook.run(0)
-    notebook.button("Allow").click()
-    expect(notebook.live()).to_contain_text("second = 1")
-    expect(notebook.button("Allow")).to_be_enabled()
-    [used] = sent_by_widgets(messages(), "answer")
-    widget, answer = used["comm_id"], used["data"]["content"]
-    batches = [batch["data"]["content"] for batch in sent_by_widgets(messages(), "events")]
-    question = [event for batch in batches for event in batch["events"] if event["type"] == "question"][-1]
-    real = answer | {"id": question["id"], "token": question["token"]}
-    for forged in (answer, real | {"token": answer["token"]}, real | {"token": ""}, real | {"choice": "yes"}):
-        notebook.send_to_widget(widget, {"method": "custom", "content": forged})
-    notebook.send_to_widget(widget, {"method": "update", "state": {"approved": True, "bundle_hash": "x"}})
-    # By the same route, which shows that the others arrived too.
-    notebook.send_to_widget(widget, {"method": "custom", "content": real | {"choice": "deny"}})
-    expect(notebook.finished()).to_contain_text("End.")
-    assert notebook.value("'first' in dir(), 'second' in dir()") == "(True, False)"
 
 
 def test_a_saved_turn_reads_the_same_with_no_kernel(lab):
@@ -143,23 +106,12 @@ def test_a_replys_headings_stay_out_of_the_table_of_contents(lab):
     assert {each["text"]: each["skip"] for each in headings} == {"Findings": True, "Mine": False}
 
 
-def test_a_first_turn_far_out_of_view_still_asks_in_its_widget(lab):
+def test_a_first_turn_far_out_of_view_still_asks_in_its_card(lab):
     lab.model.script(calls("RunPython", code="x = 6 * 7"), says("It is set."))
     notebook = lab.open("%%agent\nGo", *["\n" * 30] * 12)
     notebook.run_all()
     notebook.button("Allow").click()
     expect(notebook.finished()).to_contain_text("It is set.")
-
-
-def test_an_approval_that_is_cleared_away_frees_the_kernel(lab):
-    notebook = lab.open("%%agent\nGo", "pass")
-    notebook.execute("from codeagent_jupyter.notebook import live; live.DESERTED_SECONDS = 0")
-    for command in ("clear-cell-output", "delete-cell"):
-        lab.model.script(calls("RunPython", code="x = 1"))
-        notebook.run(0)
-        expect(notebook.button("Allow")).to_be_visible()
-        lab.command(f"notebook:{command}")
-        assert notebook.value("'x' in dir()") == "False"
 
 
 def test_a_key_typed_into_the_set_up_card_never_comes_back(lab):
@@ -196,29 +148,26 @@ def test_a_printed_status_is_not_saved(lab):
     assert printed.text.startswith("Done.\n")
 
 
-def sent_by_widgets(messages, kind):
-    contents = [message["content"] for message in messages if message["header"]["msg_type"] == "comm_msg"]
-    return [content for content in contents if content["data"].get("content", {}).get("type") == kind]
-
-
-def test_a_widget_that_anywidget_gave_up_on_still_asks(lab):
-    lab.model.script(*[calls("RunPython", code="x += 1"), says("Done.")] * 2)
-    notebook = lab.open("%%agent\nAdd one", "%%agent\nAgain")
-    notebook.execute("x = 0")
-    lab.page.evaluate(
-        """() => {
-            window.realTimeout = AbortSignal.timeout;
-            const atOnce = { addEventListener: (_, giveUp) => giveUp() };
-            AbortSignal.timeout = (ms) => (ms === 2000 ? atOnce : realTimeout.call(AbortSignal, ms));
-        }"""
+def test_forged_and_repeated_answers_do_nothing(lab):
+    lab.model.script(
+        calls("RunPython", code="first = 1"), calls("RunPython", code="second = 1"), says("End.")
     )
-    try:
-        # The second finds the bundle loaded, so it says hello whether or not it can hear.
-        for index in range(2):
-            notebook.run(index)
-            notebook.button("Allow").click()
-            expect(notebook.finished(index)).to_contain_text("Done.")
-    finally:
-        lab.page.evaluate("() => { AbortSignal.timeout = realTimeout }")
-    assert notebook.value("x") == "2"
-    assert any("Failed to initialize model" in error for error in lab.page_errors)
+    notebook = lab.open("%%agent\nGo")
+    messages = notebook.watch_messages()
+    notebook.run(0)
+    notebook.button("Allow").click()
+    expect(notebook.live()).to_contain_text("second = 1")
+    expect(notebook.button("Allow")).to_be_enabled()
+    sent = [each["content"].get("data", {}) for each in messages()]
+    ours = [data for data in sent if data.get("type") == "work"]
+    [used] = [data for data in ours if data["message"]["type"] == "answer"]
+    answer, events = used["message"], [event for data in ours for event in data["message"].get("events", ())]
+    question = [event for event in events if event["type"] == "question"][-1]
+    real = answer | {"id": question["id"], "token": question["token"]}
+    for forged in (answer, real | {"token": answer["token"]}, real | {"token": ""}, real | {"choice": "yes"}):
+        notebook.send_to_widget(COMM_ID, used | {"message": forged})
+    notebook.send_to_widget(COMM_ID, used | {"key": "another", "message": real})
+    # By the same route, which shows that the others arrived too.
+    notebook.send_to_widget(COMM_ID, used | {"message": real | {"choice": "deny"}})
+    expect(notebook.finished()).to_contain_text("End.")
+    assert notebook.value("'first' in dir(), 'second' in dir()") == "(True, False)"

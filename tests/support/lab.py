@@ -18,7 +18,7 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import nbformat
 from playwright.sync_api import expect, sync_playwright
@@ -115,7 +115,7 @@ class Lab:
         document.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
         nbformat.write(document, self.folder / name)
         notebook = self.open_file(name)
-        notebook._evaluate(UNTIL_IT_ANSWERS)
+        notebook.wait_for_kernel()
         notebook.execute(LOAD if load else "pass")
         return notebook
 
@@ -292,6 +292,28 @@ class Notebook:
     def interrupt(self):
         """Jupyter's own Stop."""
         self.lab.command("notebook:interrupt-kernel")
+
+    def restart(self):
+        self._evaluate("await panel.sessionContext.restartKernel()")
+
+    def wait_for_kernel(self):
+        self._evaluate(UNTIL_IT_ANSWERS)
+
+    @contextmanager
+    def disconnected(self):
+        """The kernel's socket is closed, and no new one opens."""
+        self._evaluate(
+            """const kernel = panel.sessionContext.session.kernel;
+            window.realCreateSocket = kernel._createSocket;
+            kernel._createSocket = () => {};
+            kernel._ws.close();"""
+        )
+        yield
+        self._evaluate(
+            """const kernel = panel.sessionContext.session.kernel;
+            kernel._createSocket = realCreateSocket;
+            kernel._createSocket();"""
+        )
 
     def wait_until_idle(self):
         """Until no cell is running or queued."""

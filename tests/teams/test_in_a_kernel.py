@@ -32,7 +32,7 @@ def test_a_team_in_a_notebook(server, model, home, project):
         worker = int(until((project / "front").read_text))
 
         kernel.interrupt()
-        assert front.finish().reply["ename"] == "KeyboardInterrupt"
+        assert front.finish().errors == [["Stopped."]]
         assert not psutil.pid_exists(worker)
         assert client.value("run['behind'].status") == "'running'"
         assert any("running" in json.dumps(message) for message in client.comm_messages)

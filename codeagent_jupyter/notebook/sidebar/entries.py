@@ -10,7 +10,7 @@ from ...core.events import Event, Question, ToolFinished
 from ...core.host import Answer
 from ...core.transcript import Transcript
 from ...sessions.session import Node, Session, to_record
-from ..comms import Channel
+from ..comms import Channel, Work
 from ..feed import Feed
 
 
@@ -85,6 +85,7 @@ class PanelHost:
         self.entry = entry
         self.interactive = interactive
         self.feed = Feed(self._send)
+        self.work = Work(channel, channel.shell.get_parent())
         self._channel, self._entries = channel, entries
 
     def emit(self, event: Event) -> None:
@@ -95,7 +96,8 @@ class PanelHost:
             mark_widgets(event)
 
     async def answer(self, question: Question) -> Answer | None:
-        return await self.feed.ask(question)
+        with self.work.asking(question):
+            return await self.feed.ask(question)
 
     def _send(self, batch: dict[str, Any]) -> None:
         whole = self._entries.framing(self.entry) if batch["type"] == "state" else {"key": self.entry.key}

@@ -81,12 +81,14 @@ class Panel:
         )
         self._send_state()
         self._host.feed.send_state()
+        self._host.work.begin()
         return self._host
 
     def end(self) -> None:
         host, self._host, self._stop = self._host, None, None
         if host:
             host.feed.flush()
+            host.work.end()
             self._entries.add(
                 host.entry, host.feed.transcript, self._agent.conversation.session, self._turns_before
             )

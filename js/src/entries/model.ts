@@ -1,15 +1,15 @@
 /** The part of anywidget's model that we use, and what the kernel sends through it. */
 import type { IRenderMimeRegistry } from "@jupyterlab/rendermime";
+import type { Batch } from "../components/live-turn";
 import type { RowsReply } from "../components/paging";
 import type { WithheldMessage } from "../components/withheld";
-import type { TurnEvent } from "../events";
 
 export type Message =
   | { type: "bundle"; hash: string; source: string }
   | { type: "roll-call" }
   | WithheldMessage
   | RowsReply
-  | { type: "state" | "events"; seq: number; events: TurnEvent[] };
+  | Batch;
 
 /** ipywidgets' own model, of which anywidget hands over a part. */
 interface WholeModel {
@@ -26,8 +26,8 @@ export interface Model {
   };
   get(name: "bundle_hash" | "comm_id"): string;
   send(message: { type: string; key?: string }): void;
-  on(name: "msg:custom", listener: (message: Message) => void): void;
-  off(name: "msg:custom", listener: (message: Message) => void): void;
+  on(name: "msg:custom" | "comm_live_update", listener: (message: Message) => void): void;
+  off(name: "msg:custom" | "comm_live_update", listener: (message: Message) => void): void;
 }
 
 export interface View {

@@ -10,6 +10,7 @@ import { draftKey } from "./drafts";
 import { acceptDrops } from "./drops";
 import { Header, when } from "./header";
 import { type Failure, Link } from "./link";
+import { OFFLINE } from "./live";
 import { Outbox } from "./outbox";
 import type { FromKernel, State, Suggestion } from "./protocol";
 import { Scroller } from "./scroller";
@@ -31,6 +32,7 @@ export class Conversation {
   private readonly outbox: Outbox;
   private readonly scroller: Scroller;
   private readonly banner = new Banner();
+  private readonly strays = h("div", "ca-strays");
   private readonly welcome = h(
     "div",
     "ca-welcome",
@@ -42,6 +44,7 @@ export class Conversation {
   private loading: Promise<boolean> | undefined;
   private sending = false;
   private request = "";
+  private sent: string | undefined;
   private busy = false;
   private busyTimer: number | undefined;
 
@@ -56,7 +59,7 @@ export class Conversation {
       (message) => this.link.send(message),
       (key) => {
         const number = this.state?.numbers[key];
-        if (number) this.submit({ text: `/keep ${number}`, files: [] });
+        if (number) this.submitOnce(`/keep ${number}`);
       },
     );
     this.header = new Header({
@@ -80,7 +83,9 @@ export class Conversation {
       (drafts) => this.composer.restore(drafts),
       () => this.keepDraft(),
     );
-    this.scroller = new Scroller(h("div", "", this.welcome, this.transcript.element, this.outbox.element));
+    this.scroller = new Scroller(
+      h("div", "", this.welcome, this.transcript.element, this.strays, this.outbox.element),
+    );
     const parts = [this.header, this.scroller, this.banner, this.composer].map(({ element }) => element);
     this.element = h("div", "ca-conversation", ...parts);
     acceptDrops(this.element, this.composer, () => context.path);
@@ -95,6 +100,12 @@ export class Conversation {
       if (status === "busy") this.busyTimer ??= setTimeout(() => this.setBusy(true), BUSY_AFTER_MS);
       else if (/restarting|dead/.test(status)) this.forget();
       else this.setBusy(false);
+    });
+    // Jupyter's interrupt stops everything, as it drops the cells that are queued.
+    session.iopubMessage.connect((_, { header, content }) => {
+      const { ename } = content as Partial<Failure>;
+      if (header.msg_type === "error" && (ename === "KeyboardInterrupt" || ename === "Stopped"))
+        this.outbox.recall(false);
     });
     panel.disposed.connect(() => this.dispose());
   }
@@ -117,6 +128,18 @@ export class Conversation {
     this.outbox.add(draft);
     this.scroller.follow();
     this.update();
+  }
+
+  /** For a button: a second click does not ask again for what is waiting or running. */
+  submitOnce(text: string): void {
+    const running = this.state?.running ? this.transcript.prompts.at(-1) : undefined;
+    if (text !== running && text !== this.sent && !this.outbox.drafts.some((draft) => draft.text === text))
+      this.submit({ text, files: [] });
+  }
+
+  showStray(element: HTMLElement): void {
+    this.strays.append(element);
+    this.scroller.follow();
   }
 
   private get draftKey(): string {
@@ -142,6 +165,9 @@ export class Conversation {
   }
 
   private receive(message: FromKernel): void {
+    const events = message.type === "live" ? message.batch.events : [];
+    if (events.some((event) => event.type === "end" && event.stop_reason === "interrupted"))
+      this.outbox.recall(false);
     if (message.type === "state") {
       if (!this.state && !this.visible && !this.sending) return;
       this.state = message;
@@ -187,7 +213,11 @@ export class Conversation {
     this.header.notebook = this.panel.title.label;
     this.composer.running = running;
     this.welcome.hidden = running || Boolean(this.state?.keys.length) || this.outbox.drafts.length > 0;
-    this.banner.show(obstacle ?? (running ? undefined : this.remark()));
+    const offline = running && kernel?.connectionStatus !== "connected";
+    this.transcript.element.classList.toggle("ca-offline", offline);
+    this.banner.show(
+      obstacle ?? (offline ? { text: OFFLINE, warning: true } : running ? undefined : this.remark()),
+    );
   }
 
   private obstacle(): Remark | undefined {
@@ -219,7 +249,7 @@ export class Conversation {
     if (!session || this.outbox.drafts.length) return undefined;
     return {
       text: `This notebook has an earlier conversation (${when(session)}): “${session.prompt}”`,
-      action: ["Resume", () => this.submit({ text: "/resume", files: [] })],
+      action: ["Resume", () => this.submitOnce("/resume")],
     };
   }
 
@@ -243,6 +273,7 @@ export class Conversation {
   private async dispatch(): Promise<void> {
     this.sending = true;
     const draft = this.outbox.next();
+    this.sent = draft?.text;
     let again = false;
     try {
       // Every time, since another page may have restarted the kernel.
@@ -254,6 +285,7 @@ export class Conversation {
       }
     }
     this.sending = false;
+    this.sent = undefined;
     if (!again && draft && this.outbox.drafts[0] === draft) this.outbox.recall(true);
     this.update();
   }

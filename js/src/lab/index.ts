@@ -11,13 +11,16 @@ import { hasFailed, offerFixes, USES_AGENT } from "./failures";
 import { follow } from "./following";
 import { agentIcon } from "./icons";
 import { offerKeeping } from "./keeping";
+import { runningOutputs } from "./live";
 import { adoptOrphans } from "./orphans";
 import { AgentPanel } from "./panel";
 import styles from "./panel.css";
 import { promptUnder } from "./prompt-box";
 import { showPromptsAsWords } from "./prompts";
 import { requestsOf } from "./requests";
+import { watchRunning } from "./running";
 import { savedTurns } from "./saved";
+import { Waiting } from "./waiting";
 import { resultsOf } from "./withheld";
 
 const FIX = "failed. Find the cause, then replace the cell with a fixed one and run it.";
@@ -52,7 +55,7 @@ function activate(
 
   function ask(notebook: NotebookPanel, cell: ICellModel, prompt: (mention: string) => string): void {
     open();
-    panel.conversation(notebook).submit({ text: prompt(mentionOf(notebook, cell)), files: [] });
+    panel.conversation(notebook).submitOnce(prompt(mentionOf(notebook, cell)));
   }
   const fix = (mention: string) => `${mention} ${FIX}`;
   const explain = (mention: string) => `${EXPLAIN} ${mention}`;
@@ -99,13 +102,15 @@ function activate(
     offerKeeping(notebook, (cell) => ask(notebook, cell, (mention) => `/keep ${mention}`));
     follow(notebook, () => {
       open();
-      panel.conversation(notebook).submit({ text: "/resume", files: [] });
+      panel.conversation(notebook).submitOnce("/resume");
     });
-    adoptOrphans(notebook);
+    watchRunning(notebook);
     resultsOf(notebook);
     showPromptsAsWords(notebook);
     requestsOf(notebook);
   }
+  adoptOrphans();
+  new Waiting(shell, panel);
   moveDraftsWithFiles(app.serviceManager.contents);
   notebooks.forEach(attend);
   notebooks.widgetAdded.connect((_, notebook) => attend(notebook));
@@ -137,10 +142,13 @@ const plugins: JupyterFrontEndPlugin<void>[] = [
   },
   {
     id: "codeagent-jupyter:saved-turns",
-    description: "Draws the agent's saved turns.",
+    description: "Draws the agent's turns, saved and running.",
     autoStart: true,
     requires: [IRenderMimeRegistry],
-    activate: (_, registry: IRenderMimeRegistry) => registry.addFactory(savedTurns(registry)),
+    activate(_, registry: IRenderMimeRegistry) {
+      registry.addFactory(savedTurns(registry));
+      registry.addFactory(runningOutputs(registry));
+    },
   },
 ];
 

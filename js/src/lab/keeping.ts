@@ -4,6 +4,7 @@ import type { ICell, IOutput } from "@jupyterlab/nbformat";
 import type { INotebookModel, NotebookPanel } from "@jupyterlab/notebook";
 import type { TurnEvent } from "../events";
 import { agentButton, offerUnder } from "./offers";
+import { keyOf } from "./running";
 
 const MIME_TYPE = "application/vnd.codeagent.turn+json";
 const ASKS = /^\s*%%agent\b.*\n?/;
@@ -133,6 +134,7 @@ function canKeep(cell: ICellModel): boolean {
   if (!asks(cell)) return false;
   const model = cell as ICodeCellModel;
   for (let i = 0; i < model.outputs.length; i++) {
+    if (keyOf(model.outputs.get(i).data)) return false;
     const saved = model.outputs.get(i).metadata[MIME_TYPE] as { events?: string } | undefined;
     try {
       if (saved && hasCode(JSON.parse(String(saved.events)))) return true;

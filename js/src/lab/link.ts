@@ -4,7 +4,7 @@ import { type Kernel, KernelMessage } from "@jupyterlab/services";
 import type { FromKernel, Outline, ToKernel } from "./protocol";
 
 // A fixed id, because a reloaded page cannot open a comm while a turn has the kernel.
-const COMM = "codeagent-sidebar";
+export const COMM = "codeagent-sidebar";
 // An expression, so that its failure does not become the user's last error.
 const LOAD =
   "__import__('importlib').invalidate_caches() or " +
@@ -72,7 +72,7 @@ export class Link {
   hello(watch: boolean): void {
     const outline = outliners.get(this.context)?.();
     if (outline) this.send(outline);
-    this.send({ type: "hello", notebook: this.context.session?.id ?? "", tab: TAB, watch });
+    this.send({ type: "hello", notebook: this.context.session?.id ?? "", tab: TAB, watch, draws: true });
   }
 
   /** Whether the kernel has loaded the extension, once it is free to say. Undefined if it cannot be asked. */

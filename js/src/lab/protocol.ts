@@ -1,5 +1,6 @@
 /** What crosses the comm. The other end is codeagent_jupyter/notebook/sidebar/. */
 import type { IOutput } from "@jupyterlab/nbformat";
+import type { Batch, FromView } from "../components/live-turn";
 import type { RowsReply, RowsRequest } from "../components/paging";
 import type { Answer } from "../components/question";
 import type { ReleaseChoice, WithheldMessage } from "../components/withheld";
@@ -71,8 +72,33 @@ export interface Finished extends Framing {
 /** Of the framing, a batch of `events` has only the key. */
 export interface Live extends Framing {
   type: "live";
-  batch: { type: "state" | "events"; seq: number; events: TurnEvent[] };
+  batch: Batch;
 }
+
+/** A turn or a team's run that is under way. With no `notebook`, the kernel does not know whose it is. */
+export interface Listed {
+  key: string;
+  notebook: string;
+  client: string;
+  in_panel: boolean;
+  question: { id: string; title: string } | null;
+}
+
+/** Where running work was started. `above` has the ids of the cells before it, if the kernel knows them. */
+export interface Place {
+  type: "cell";
+  id: string | null;
+  source: string;
+  above: string[] | null;
+  tab: string;
+  request: string;
+  /** Whether the cell is still running, which it need not be for a team. */
+  blocks: boolean;
+  output: Pick<IOutput, "data" | "metadata">;
+}
+
+export type FromWork = Batch | Place | { type: "team"; html: string; can_stop: boolean };
+export type ToWork = FromView | { type: "cell" };
 
 export interface Cell {
   id: string;
@@ -124,6 +150,8 @@ export type FromKernel =
   | State
   | Known
   | Live
+  | { type: "running"; work: Listed[] }
+  | { type: "work"; key: string; message: FromWork }
   | WithheldMessage
   | RowsReply
   | { type: "kept"; key: string; outputs: IOutput[] }
@@ -134,7 +162,8 @@ export type FromKernel =
 
 export type ToKernel =
   | Outline
-  | { type: "hello"; notebook: string; tab: string; watch: boolean }
+  | { type: "hello"; notebook: string; tab: string; watch: boolean; draws: true }
+  | { type: "work"; key: string; notebook: string; tab: string; message: ToWork }
   | { type: "catch-up" | "saved"; has: Record<string, number> }
   | { type: "sync" | "stop" | "sessions" }
   | { type: "withheld"; key: string }

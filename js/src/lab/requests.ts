@@ -16,7 +16,7 @@ interface Run {
   displays: Map<string, number[]>;
 }
 
-function showRunning(cell: ICodeCellModel, running: boolean): void {
+export function showRunning(cell: ICodeCellModel, running: boolean): void {
   // JupyterLab before 4.3 has no such state.
   if ("executionState" in cell) cell.executionState = running ? "running" : "idle";
 }

@@ -1,0 +1,95 @@
+"""The widget, in a JupyterLab that lacks our extension."""
+
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.model_server import calls, says
+
+EXTENSION = "**/extensions/codeagent-jupyter/**"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_extension(running_lab):
+    running_lab.page.route(EXTENSION, lambda route: route.abort())
+    running_lab.reload_empty()
+    yield
+    running_lab.page.unroute(EXTENSION)
+    running_lab.reload_empty()
+
+
+def test_replies_stream_and_the_bundle_crosses_the_wire_at_most_once(lab):
+    notebook = lab.open("%%agent\nTalk", "%%agent\nTalk again")
+    messages = notebook.watch_messages()
+    for index in range(2):
+        rest = threading.Event()
+        lab.model.script(says("The first half", rest, " and the second."))
+        notebook.run(index)
+        expect(notebook.live(index)).to_contain_text("The first half")
+        rest.set()
+        expect(notebook.finished(index)).to_contain_text("The first half and the second.")
+        expect(notebook.live(index)).to_have_count(0)
+    assert len(sent_by_widgets(messages(), "bundle")) <= 1
+
+
+def test_an_approval_that_is_cleared_away_frees_the_kernel(lab):
+    notebook = lab.open("%%agent\nGo", "pass")
+    notebook.execute("from codeagent_jupyter.notebook import live; live.DESERTED_SECONDS = 0")
+    for command in ("clear-cell-output", "delete-cell"):
+        lab.model.script(calls("RunPython", code="x = 1"))
+        notebook.run(0)
+        expect(notebook.button("Allow")).to_be_visible()
+        lab.command(f"notebook:{command}")
+        assert notebook.value("'x' in dir()") == "False"
+
+
+def test_a_widget_that_anywidget_gave_up_on_still_asks(lab):
+    lab.model.script(*[calls("RunPython", code="x += 1"), says("Done.")] * 2)
+    notebook = lab.open("%%agent\nAdd one", "%%agent\nAgain")
+    notebook.execute("x = 0")
+    lab.page.evaluate(
+        """() => {
+            window.realTimeout = AbortSignal.timeout;
+            const atOnce = { addEventListener: (_, giveUp) => giveUp() };
+            AbortSignal.timeout = (ms) => (ms === 2000 ? atOnce : realTimeout.call(AbortSignal, ms));
+        }"""
+    )
+    try:
+        # The second finds the bundle loaded, so it says hello whether or not it can hear.
+        for index in range(2):
+            notebook.run(index)
+            notebook.button("Allow").click()
+            expect(notebook.finished(index)).to_contain_text("Done.")
+    finally:
+        lab.page.evaluate("() => { AbortSignal.timeout = realTimeout }")
+    assert notebook.value("x") == "2"
+    assert any("Failed to initialize model" in error for error in lab.page_errors)
+
+
+def test_after_a_restart_a_turn_offers_nothing_a_team_is_not_running_and_both_are_saved_so(lab):
+    never = threading.Event()
+    team = "from codeagent_jupyter import Task, Team\nTeam().run(Task('slow', 'Wait'), background=True);"
+    notebook = lab.open(team, "%%agent\nGo")
+    lab.model.script(says(never), calls("RunPython", code="print(6 * 7)"), calls("RunPython", code="x = 1"))
+    notebook.run(0)
+    expect(notebook.output(0)).to_contain_text("1 running")
+    while not lab.model.requests:
+        lab.page.wait_for_timeout(50)
+    notebook.run(1)
+    notebook.button("Allow").click()
+    expect(notebook.live(1)).to_contain_text("x = 1")
+    expect(notebook.button("Allow")).to_be_enabled()
+    expect(notebook.finished(1)).to_be_hidden()
+    notebook.restart()
+    never.set()
+    expect(notebook.button("Allow")).to_have_count(0)
+    expect(notebook.finished(1).get_by_text("42", exact=True)).to_be_visible()
+    expect(notebook.output(0)).to_contain_text("had not finished", use_inner_text=True)
+    expect(notebook.output(0)).not_to_contain_text("running", use_inner_text=True)
+    expect(notebook.reopen().finished(1).locator(".ca-state")).to_contain_text(["Done", "Not finished"])
+
+
+def sent_by_widgets(messages, kind):
+    contents = [message["content"] for message in messages if message["header"]["msg_type"] == "comm_msg"]
+    return [content for content in contents if content["data"].get("content", {}).get("type") == kind]
