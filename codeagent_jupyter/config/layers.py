@@ -223,9 +223,10 @@ def policy_paths() -> list[Path]:
         os.path.join(sys.prefix, "etc", "jupyter"),
         *os.environ.get("JUPYTER_CONFIG_PATH", "").split(os.pathsep),
         os.environ.get("JUPYTER_CONFIG_DIR", ""),
-        *jupyter_config_path(),
-        os.path.expanduser(os.path.join("~", ".jupyter")),
     ]
+    # One of those that is closed stops every turn. A closed home must not: it is usual in a container.
+    others = (*jupyter_config_path(), os.path.expanduser(os.path.join("~", ".jupyter")))
+    folders += [folder for folder in others if os.path.isdir(os.path.join(folder, os.curdir))]
     _searched.update(dict.fromkeys(os.path.abspath(folder) for folder in folders if folder))
     return [Path(folder, POLICY_FILE) for folder in list(_searched)]
 

@@ -72,7 +72,7 @@ def refusal(policy: Policy, call: Call) -> Verdict | None:
     if rule := _first_hit(policy.deny, call, Hit.YES):
         return Verdict("deny", f"The deny rule {_cited(rule)} forbids it.")
     if pinned := _pinned(policy, call, "deny"):
-        return Verdict("deny", f"{pinned} forbids it.")
+        return Verdict("deny", pinned)
     decision, stance = _stance(policy, call)
     if decision == "deny":
         return Verdict("deny", f"{stance} forbids it.")
@@ -86,7 +86,7 @@ def _insistence(policy: Policy, call: Call) -> Verdict | None:
     if rule := _first_hit(policy.ask, call, Hit.YES):
         return Verdict("ask", f"The ask rule {_cited(rule)} applies.")
     if pinned := _pinned(policy, call, "ask"):
-        return Verdict("ask", f"{pinned} is to ask.")
+        return Verdict("ask", pinned)
     for kind, rules in (("deny", policy.deny), ("ask", policy.ask)):
         if rule := _first_hit(rules, call, Hit.MAYBE):
             return Verdict("ask", f"{call.unclear} The {kind} rule {_cited(rule)} may apply.".lstrip())
@@ -154,11 +154,12 @@ def _stands_for(tool: str) -> tuple[str, ...]:
 
 
 def _pinned(policy: Policy, call: Call, decision: str) -> str:
-    """The administrator's policy that gives this decision for the call's capability, if one does."""
+    """The reason, if an administrator's policy gives this decision for the call's capability."""
     for capability, stance in policy.pinned:
         applies = capability == call.capability or (capability, call.tool) == ("exec", "Scratch")
         if applies and stance.decision == decision:
-            return f"The policy for {capability} tools (from {stance.source})"
+            verdict = "is forbidden" if decision == "deny" else "needs approval"
+            return f"A call that {_DOES[capability]} {verdict}, under {stance.source}."
     return ""
 
 

@@ -593,17 +593,30 @@ def test_a_faulty_policy_stops_every_turn_until_it_is_corrected(site, content, c
     asks(site, agent)
 
 
-def test_a_policy_that_may_not_be_opened_stops_the_turn(site):
-    path, opens = site.policy(), Path.open
-
-    def closed(self, *arguments, **options):  # Root can open any file, whatever its mode.
-        if self == path:
-            raise PermissionError(13, "Permission denied")
-        return opens(self, *arguments, **options)
-
-    site.patch.setattr(Path, "open", closed)
-    with pytest.raises(SettingsError, match=r"codeagent-policy.json cannot be read: Permission denied"):
-        Agent().run("Go")
+@pytest.mark.skipif(os.name == "nt", reason="It closes files by their modes.")
+def test_a_closed_policy_or_folder_is_an_error_and_a_closed_home_is_not():
+    program = """
+import os, sys, tempfile
+from pathlib import Path
+from codeagent_jupyter.config import configuration, policy
+if os.getuid() == 0:
+    os.setuid(65534)  # Root can open anything.
+with tempfile.TemporaryDirectory(dir="/tmp") as sys.prefix:
+    (home := Path(sys.prefix, "home")).mkdir()
+    (folder := Path(sys.prefix, "etc/jupyter")).mkdir(parents=True)
+    (file := folder / "codeagent-policy.json").write_text("{}")
+    os.environ["HOME"] = str(home)
+    for closed in (home, file, folder):
+        closed.chmod(0)
+        try:
+            print(len(configuration.policy_layers()))
+        except Exception as error:
+            print(str(error).rpartition("/")[2])
+        closed.chmod(0o700)
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    closed = "codeagent-policy.json cannot be read: Permission denied."
+    assert ran.stdout.splitlines() == ["1", closed, closed], ran.stderr
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -122,7 +122,7 @@ for line in ('mode = "plan"', 'deny = "Bash"', 'max_rounds = 3', 'deny = ["Bash"
     assert re.findall("GOT (.*)", output) == ["plan [] 50", refused, refused, "plan ['Bash'] 3"]
 
 
-@pytest.mark.parametrize("page", ["settings.md", "permissions.md"])
+@pytest.mark.parametrize("page", ["settings.md", "permissions.md", "hooks.md"])
 def test_the_documented_settings_files_are_accepted(configuration, home, page):
     examples = re.findall(r"```json\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
     assert examples

@@ -9,6 +9,7 @@ import yaml
 
 from codeagent_jupyter import Agent
 from codeagent_jupyter.config.configuration import Configuration
+from codeagent_jupyter.config.policy import read_policy
 from codeagent_jupyter.config.project import find_project
 from codeagent_jupyter.hooks.registry import configured_hooks
 from codeagent_jupyter.permissions.gate import Gate
@@ -19,7 +20,16 @@ from tests.support.model_server import says
 from tests.support.turns import write_settings
 
 ARTIFACTS = [block for block in blocks("json") if "codeagent.tool-artifact" in block.text]
-SETTINGS = [block for block in blocks("json") if block not in ARTIFACTS]
+POLICIES = [block for block in blocks("json") if block.page == "docs/administrators.md"]
+SETTINGS = [block for block in blocks("json") if block not in ARTIFACTS + POLICIES]
+
+
+@pytest.mark.parametrize("block", POLICIES, ids=label)
+def test_policies_load(block, project, tmp_path):
+    (path := tmp_path / "codeagent-policy.json").write_text(block.text, encoding="utf-8")
+    policy = read_policy(path)
+    assert len(policy.values) == len(json.loads(block.text))
+    Gate(Agent().settings(policy), find_project()).check_rules([])
 
 
 @pytest.mark.parametrize("block", SETTINGS, ids=label)

@@ -181,7 +181,7 @@ def test_no_hook_grants(server, project):
 
 
 def test_the_documented_hook_blocks_what_it_says(server):
-    page = (Path(__file__).parents[2] / "docs/permissions.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/hooks.md").read_text(encoding="utf-8")
     [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     names = {}
     exec(example, names)

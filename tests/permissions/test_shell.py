@@ -164,7 +164,7 @@ def test_bypass_runs_an_unclear_line_when_no_rule_could_apply(judge):
 
 
 def test_the_documented_verdicts_are_true(judge):
-    page = (Path(__file__).parents[2] / "docs/permissions.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/rules.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `(.+?)` \| (allow|ask|deny) \|", page, re.MULTILINE)
     gate = judge(allow=["Bash(git *)"], deny=["Bash(rm *)"])
     assert rows and [(line, gate("Bash", line).decision) for line, _ in rows] == rows
