@@ -124,7 +124,11 @@ def _keep_plots(shell: Any) -> None:
         if request.get("content", {}).get("silent") or source.lstrip().startswith(("%%agent", "%agent")):
             return message
         page = str(data.get("text/html", ""))
-        if any(kind.startswith(_PLOTS) for kind in data) or "vegaEmbed" in page or "Plotly.newPlot" in page:
+        if (
+            any(kind.startswith(_PLOTS) for kind in data)
+            or "vegaEmbed" in page
+            or 'class="plotly-graph-div' in page
+        ):
             cell = str(request.get("metadata", {}).get("cellId") or source)
             if request is not latest:
                 plots[:], latest = [each for each in plots if each[0] != cell], request

@@ -7,6 +7,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ..core.artifacts import Artifact
@@ -61,7 +62,11 @@ def computed(finished: FinishedCall, *, ran: bool) -> str:
     if tool.python or tool.name in ("RunCell", "Scratch"):
         return "\n".join(outputs(result, _output))
     if tool.name == "Glob":
-        return re.sub(r"\t.*", "", result.value)  # A notebook's size changes whenever it is saved.
+        # No sizes, since a notebook's changes whenever it is saved. What lies above is named in full.
+        names = re.sub(r"\t.*", "", result.value)
+        return re.sub(
+            r"(?m)^(?:\.\./)+", lambda up: Path(up[0]).resolve().as_posix().rstrip("/") + "/", names
+        )
     if tool.name == "Agent":
         return result.value if result.is_error else ""
     if tool.capability == "write" or any(item.get("kind") == "error" for item in result.artifacts):

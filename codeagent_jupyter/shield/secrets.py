@@ -280,6 +280,12 @@ def without_secret_columns(result: ToolResult) -> ToolResult:
         return {**shown, "payload": {**shown["payload"], "rows": rows}}
 
     artifacts = tuple(map(masked, result.artifacts))
+    # An HTML table, such as a Styler, has only its text. Its headings can take a few lines.
+    for table in re.split(r"(?m)^\[Table (?:not )?shown to the user\]$", result.value)[1:]:
+        lines = [line.split(" | ") for line in table.split("\n", 70)[:70]]
+        for top, names in enumerate(lines[:6], 1):
+            below = [line for line in lines[top:] if len(line) == len(names)]
+            cells.update({below[row][at] for row, at in _secret_cells(names, below)} - {MARK})
     if not cells:
         return result
     text = result.value

@@ -34,6 +34,7 @@ from .reporter import enclosing
 
 _NOT_RUN = ToolResult("Not run: the turn was stopped first.", is_error=True)
 _UNCHECKED = "It ran to its end. The turn was stopped before the Shield had checked its output."
+_OFFER_TO_INSTALL = "If the method needs that package, offer to install it. Do not swap the method unasked."
 _BATCH_SECONDS = 0.02
 _BATCH_CHARACTERS = 100_000
 _TAIL_CHARACTERS = 4_000
@@ -136,12 +137,19 @@ async def _execute(turn: TurnContext, proposed: ProposedCall, approval: Approval
         checked = await guard.egress(tool, arguments, result, context, attached=proposed.attached)
     except asyncio.CancelledError:
         checked = CheckedResult(ToolResult(_UNCHECKED, is_error=result.is_error))
+    if not turn.lean and guard.level != "off" and checked.result.value.startswith("ModuleNotFoundError"):
+        # The Shield has withheld the hint.
+        value = checked.result.value.replace(TRY_AGAIN, _OFFER_TO_INSTALL)
+        checked = replace(checked, result=replace(checked.result, value=value))
     if result.heading and tool.name in CELL_TOOLS:
         # The heading says how to fix a cell, which is not with RunPython.
         value = f"{result.heading}\n{checked.result.value.replace(TRY_AGAIN, '').rstrip()}"
         checked = replace(checked, result=replace(checked.result, value=value))
     elif (tool.group, tool.name) == ("python", "Scratch"):
         told = checked.result.value.replace(TRY_AGAIN, TRY_AGAIN.replace("RunPython", tool.name))
+        told = told.replace(
+            "Defined variables: ", "Names in Scratch, which copies only those that code uses: "
+        )
         checked = replace(
             checked, result=replace(checked.result, value=f"{result.heading}\n{told}".strip("\n"))
         )

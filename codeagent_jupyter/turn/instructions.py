@@ -84,19 +84,21 @@ install it. Settle small choices yourself.
 - Lead with the answer, then what you assumed or left out, and how sure it is."""
 
 _HOSTS = {
-    "cell": "Your reply appears in a notebook, under the tables and plots that your code shows.",
+    "cell": "Your reply appears in a notebook, under the tables and plots that your code shows. The user "
+    "may keep that code as cells, so make it stand alone, with relative paths.",
     "panel": "You are in a side panel beside the user's notebook.",
     "terminal": "Your reply appears in a terminal, which shows no plots: save one to a file, and name it.",
     "python": "Your reply goes to the program that called you: keep to any format that it asks for.",
 }
 
-_LOOK = "Look for free, then keep once. These need no approval: {free}."
+_LOOK = "Look for free, then keep once. These seldom need approval: {free}."
 _KEEP = "Use RunPython, which may ask the user, only for what must last or be shown: in one call, if you can."
 _KEEP_AS_CELLS = """\
 What a look can answer needs no cells. Leave other work in one AddCells call: short code cells, with \
 Markdown that says why. They must run after a restart, so import what they use, and use nothing made by \
 RunPython. Fix a failed cell with `replace`."""
-_SCRATCH = "Send the code whole: it cannot see Scratch's names."
+_SCRATCH = "Names made in Scratch exist nowhere else, so send such code whole."
+_ONLY_LOOK = "You cannot run code in the user's session here. Look with {free}."
 
 _SHIELD = {
     "off": "",
@@ -167,12 +169,12 @@ def _full(tool_names: Collection[str], shield: str, host: str) -> list[str]:
     keep = _KEEP_AS_CELLS if as_cells else _KEEP if "RunPython" in tool_names else ""
     if not (free or keep):
         return [_ROLE, _SHIELD[shield], _CONDUCT]
-    work = [_LOOK.format(free=", ".join(free)), keep, _SCRATCH * ("Scratch" in free)] if free and keep else []
+    look = (_LOOK if keep else _ONLY_LOOK).format(free=", ".join(free)) if free else ""
     return [
         _ROLE,
         _ANALYSIS,
         _HOSTS.get(host, ""),
-        " ".join(filter(None, work or [keep])),
+        " ".join(filter(None, [look, keep, _SCRATCH if keep and "Scratch" in free else ""])),
         _SHIELD[shield],
         _SHIELDED_STATS if shield != "off" and "Stats" in tool_names else "",
         _SHIELDED_VALUES if shield != "off" and keep else "",

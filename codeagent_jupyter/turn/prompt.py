@@ -17,7 +17,7 @@ from ..core.messages import ToolCall, ToolMessage, UserMessage
 from ..sessions.session import Node, in_place
 from ..sql.kinds import is_database
 from ..workspace.inspection import install_command, libraries
-from ..workspace.variables import Workspace
+from ..workspace.variables import Workspace, user_variables
 from .calls import run_calls
 from .context import TurnContext
 from .instructions import reminder
@@ -229,6 +229,7 @@ async def _news(turn: TurnContext, earlier: list[Node]) -> list[str]:
         guard.may_name,
     )
     known, untold.known_briefing = untold.known_briefing, guard.briefing()
+    is_empty = workspace is not None and not user_variables(workspace.namespace)
     heard, untold.known_environment = untold.known_environment, _environment(turn)
     return [
         RESTARTED if restarted else "",
@@ -238,6 +239,7 @@ async def _news(turn: TurnContext, earlier: list[Node]) -> list[str]:
         *untold.notes,
         _tagged([line for line in untold.known_environment if line not in heard]),
         await guard.context(workspace),
+        "There are no variables yet." if is_empty and not (heard or turn.lean) else "",
     ]
 
 
@@ -246,13 +248,15 @@ def _environment(turn: TurnContext) -> list[str]:
     if turn.lean or turn.workspace is None:
         return []
     root, start, guard = turn.project.root, turn.project.start, turn.guard
-    lines = [f"Today is {date.today():%Y-%m-%d}."]
+    # The Shield would withhold a day that is in the data, and so give away that it is there.
+    lines = [f"Today is {date.today()}." if guard.level == "off" else f"The month is {date.today():%B %Y}."]
     with suppress(OSError, ValueError):  # The folder was deleted, or is on another drive than the project.
         # Code that reached protected data could have named a folder after it.
         if (folder := Path.cwd()) == start or guard.level == "off":
             lines.append(f"Working folder, where relative paths start: {folder}")
             if root and root != folder:
-                lines.append(f"Project folder: {Path(os.path.relpath(root, folder)).as_posix()}")
+                above = Path(os.path.relpath(root, folder)).as_posix()
+                lines.append(f"Project folder, to give as `path` when you search: {above}")
         else:
             lines.append(f"The working folder is no longer {start}, so give whole paths.")
     if not guard.is_sealed:

@@ -39,7 +39,9 @@ async def glob(
     Honours .gitignore, where data often is."""
 
     def work(deadline: Deadline) -> ToolResult:
-        walk = Walk(context.access, path, include_ignored, deadline)
+        # So that code made from these names works in another checkout too.
+        upward = Path(path or ".").parts[:1] == ("..",)
+        walk = Walk(context.access, path, include_ignored, deadline, upward=upward)
         if not walk.root.is_dir():
             raise ToolError(f"{path} is not a folder.")
         return _report((walk.name(p) + _ending(p) for p in walk.matches(pattern)), walk, names=True)

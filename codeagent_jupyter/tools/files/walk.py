@@ -38,7 +38,17 @@ UNREADABLE = "as unreadable"
 
 
 class Walk:
-    def __init__(self, access: Access, path: str | None, include_ignored: bool, deadline: Deadline) -> None:
+    """With `upward`, a path outside the working folder is named from there too, with `..`."""
+
+    def __init__(
+        self,
+        access: Access,
+        path: str | None,
+        include_ignored: bool,
+        deadline: Deadline,
+        upward: bool = False,
+    ) -> None:
+        self._upward = upward
         self.root = access.resolve(path or ".")
         self.left_out: Counter[str] = Counter()
         self._ignored: list[str] = []
@@ -63,6 +73,8 @@ class Walk:
     def name(self, path: Path) -> str:
         """The path as Read takes it."""
         shown = path.relative_to(self._working) if path.is_relative_to(self._working) else path
+        if self._upward and shown.anchor == self._working.anchor:
+            shown = Path(os.path.relpath(shown, self._working))
         return shown.as_posix().encode(errors="replace").decode()
 
     def notes(self, *, names: bool = False) -> list[str]:

@@ -148,7 +148,9 @@ def bundle_result(
         plain = str(data.get("text/markdown") or data.get("text/latex") or "")
     if not lean and (content := described(data)):
         name, plain = content
-    fate = "shown to the user" if in_kernel else "not shown, because there is no notebook"
+    # Scratch has no kernel, though there may be a notebook.
+    unseen = "not shown, because there is no notebook" if lean else "not shown to the user"
+    fate = "shown to the user" if in_kernel else unseen
     return ToolResult(
         f"[{name} {fate}]\n{cut_middle(plain, SOURCE_TEXT)}".rstrip(),
         images=picture.images if picture else (),

@@ -50,7 +50,8 @@ def _read(data: Mapping[str, Any]) -> tuple[str, Iterable[str]]:
         if kind.startswith("application/vnd.vegalite"):
             return "Altair chart", _vega_lite(content, {}, content.get("datasets", {}))
     page, decode = str(data.get("text/html", "")), json.JSONDecoder().raw_decode
-    if found := _PLOTLY_HTML.search(page):
+    # After the library itself, which the page may hold.
+    if found := _PLOTLY_HTML.search(page, page.rfind('class="plotly-graph-div')):
         traces, end = decode(page, found.end())
         comma = _COMMA.match(page, end)
         return "Plotly chart", _plotly(traces, decode(page, comma.end())[0] if comma else {})

@@ -83,7 +83,7 @@ def test_other_outputs_are_passed_to_jupyter(run, library, code, mime, name):
 def test_the_model_is_told_whether_the_user_saw_it(script, notebook):
     code = "from IPython.display import HTML\nHTML('a')"
     assert notebook(code).value == "[HTML shown to the user]"
-    assert script(code).value == "[HTML not shown, because there is no notebook]"
+    assert script(code).value == "[HTML not shown to the user]"
 
 
 def test_an_updated_display_is_kept_once(run):
