@@ -7,6 +7,7 @@ way, be forked with a lock held, or slow a running cell.
 from __future__ import annotations
 
 import asyncio
+import sys
 import threading
 from collections import deque
 from contextlib import suppress
@@ -15,6 +16,8 @@ from typing import Any
 
 # Longer than the gaps of Run All.
 QUIET_SECONDS = 0.5
+# If a turn has imported this, it has imported all else that it needs.
+_LAST = "codeagent_jupyter.providers.transport"
 # A cell that comes meanwhile waits for one of these at most.
 MODULES = (
     "pydantic.main",
@@ -24,7 +27,6 @@ MODULES = (
     "anywidget",
     ".live",
     "..render.saved",
-    "..providers.transport",
     "httpcore2",
     "anyio._backends._asyncio",
     "genai_prices.data",
@@ -33,6 +35,7 @@ MODULES = (
     "regex",
     "openai",
     "anthropic",
+    _LAST,
 )
 
 
@@ -51,23 +54,25 @@ class Preloader:
 
     def _resume(self) -> None:
         self._running = max(self._running - 1, 0)
-        self._loop.call_soon_threadsafe(self._after, QUIET_SECONDS)  # A subshell has its own thread.
+        # A subshell has its own thread.
+        self._loop.call_soon_threadsafe(self._after, QUIET_SECONDS)
 
     def _after(self, seconds: float) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer = self._loop.call_later(seconds, self._step)
+        if self._left and _LAST not in sys.modules:
+            self._timer = self._loop.call_later(seconds, self._step)
+            return
+        with suppress(ValueError):  # Cells that end together each bring it here.
+            self._events.unregister("pre_execute", self._pause)
+            self._events.unregister("post_execute", self._resume)
 
     def _step(self) -> None:
-        if self._running or not self._left:
+        if self._running:
             return
         with suppress(Exception):  # The turn that needs it will say what is wrong.
             import_module(self._left.popleft(), __package__)
-        if self._left:
-            self._after(0.005)
-        else:
-            self._events.unregister("pre_execute", self._pause)
-            self._events.unregister("post_execute", self._resume)
+        self._after(0.005)
 
 
 def preload(shell: Any) -> None:

@@ -16,7 +16,7 @@ LIBRARIES = "{name.partition('.')[0] for name in list(sys.modules)} - sys.stdlib
 def test_an_idle_kernel_imports_for_the_first_turn_and_a_busy_one_does_not(tmp_path_factory):
     folder, home = tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("home")
     (folder / ".codeagent").mkdir()
-    # A library that fails to import is passed over. This one, the last, also tells that the others are done.
+    # A library that fails to import is passed over. This one, the last library, tells that all are done.
     (folder / "anthropic.py").write_text("open('done', 'w').close()\nraise RuntimeError")
     with ModelServer() as model, Kernel(folder, kernel_environ(home, model)) as kernel:
         page = kernel.connect(widgets=True)
