@@ -83,8 +83,8 @@ def is_a(value: object, module: str, *names: str) -> bool:
     loaded = sys.modules.get(module)
     if loaded is None:
         return False
-    wanted = [vars(loaded).get(name) for name in names]
-    return any(ancestor is cls for ancestor in ancestors(type(value)) for cls in wanted)
+    wanted = set(map(id, map(vars(loaded).get, names)))
+    return not wanted.isdisjoint(map(id, ancestors(type(value))))
 
 
 def overrides(value: object, package: str, *names: str) -> bool:
@@ -213,7 +213,16 @@ def column_labels(value: object) -> list[object] | None:
     columns = data.columns
     if library(data) == "polars":
         return list(columns[:MAX_NAMES])
-    return list((columns[:MAX_NAMES] if len(columns) > MAX_NAMES else columns).tolist())
+    return first_labels(columns, MAX_NAMES)
+
+
+def first_labels(index: Any, most: int) -> list[Any]:
+    """Of a pandas Index. Its own `tolist` is ten times as slow for the strings that it keeps in Arrow."""
+    index = index[:most] if len(index) > most else index
+    in_arrow = getattr(index.dtype, "storage", None) == "pyarrow" and index.dtype.kind == "O"
+    if in_arrow and None not in (labels := index.array.__arrow_array__().to_pylist()):
+        return list(labels)
+    return list(index.tolist())
 
 
 def shape(value: Any) -> str:

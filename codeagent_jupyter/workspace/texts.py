@@ -12,7 +12,7 @@ from operator import not_
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from .inspection import ancestors, attributes, members
+from .inspection import ancestors, attributes, first_labels, members
 
 # How far a look goes: variables at each end, levels, a dict's entries, a list's items, and values in all.
 _ENDS, _DEPTH, _ENTRIES, _ITEMS, _VALUES = 500, 5, 200, 10, 5_000
@@ -146,8 +146,8 @@ def _columns(
         if library == "pandas" and frame.dtype.kind in _NO_TEXT_KINDS:
             return
         frame = frame.to_frame()
-    labels = (frame.column_names if library == "pyarrow" else frame.columns)[:_COLUMNS]
-    labels = labels.tolist() if library == "pandas" else labels
+    labels = frame.column_names if library == "pyarrow" else frame.columns
+    labels = first_labels(labels, _COLUMNS) if library == "pandas" else labels[:_COLUMNS]
     for position, label in enumerate(labels):
         if type(label) is str and wanted(label):
             yield label, tuple(filter(None, _texts(frame, library, position)))
@@ -157,7 +157,7 @@ def _columns(
         names = [""] * -start + labels
         if (place := value_column(names)) is not None:
             keys = _texts(frame, library, start + place - 1)
-            if rows := setting_rows(names[place], keys, wanted):
+            if any(keys) and (rows := setting_rows(names[place], keys, wanted)):
                 values = _texts(frame, library, start + place)
                 yield from ((keys[row], (values[row],)) for row in rows)
 
@@ -185,7 +185,9 @@ def _is_value(heading: object) -> bool:
 def _texts(frame: Any, library: str, position: int) -> list[str]:
     """The cells at each end of a column, or at -1 of the index. Those that are not text are empty."""
     if library == "pandas":
-        column = frame.index if position < 0 else frame.iloc[:, position].array
+        # Private, but `iloc` takes thirty times as long, for every frame before every request.
+        quick = getattr(type(frame), "_get_column_array", lambda frame, at: frame.iloc[:, at].array)
+        column = frame.index if position < 0 else quick(frame, position)
     else:
         column = frame.column(position) if library == "pyarrow" else frame.to_series(position)
     if library == "pandas" and column.dtype.kind in _NO_TEXT_KINDS:
