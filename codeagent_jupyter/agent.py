@@ -22,7 +22,7 @@ from .config.kernel import attached
 from .config.project import find_project
 from .core.errors import AgentError, SettingsError, UsageError
 from .core.events import Event, Notice
-from .core.host import NOWHERE, Host, Origin
+from .core.host import NOWHERE, Host, Origin, as_command
 from .core.messages import Message
 from .core.result import TurnResult
 from .core.settings import AgentSettings, Layer
@@ -292,7 +292,7 @@ class Agent:
     def mention_untrusted(self, reporter: Reporter) -> None:
         """Once for each state of the project's files."""
         if request := self.configuration.untrusted():
-            text = "Some of this project's settings wait for your trust. See `%agent trust`."
+            text = f"Some of this project's settings wait for your trust. See `{as_command('trust')}`."
             self.mention(reporter, text, request.digest)
 
     def mention(self, reporter: Reporter, text: str, occasion: str = "") -> None:
@@ -306,7 +306,7 @@ class Agent:
         begin = partial(self.conversation.begin_without, self.sessions_folder, self.origin)
         if missed := await asyncio.to_thread(begin):
             lacks = f"This is a new conversation, without the notebook's {counted(missed, 'earlier turn')}."
-            reporter.emit(Notice(f"{lacks} `%agent resume` joins the two conversations.", "warning"))
+            reporter.emit(Notice(f"{lacks} `{as_command('resume')}` joins the two conversations.", "warning"))
 
     def _keys(self) -> set[str]:
         return {*self.connections.keys(), *self.toolbox.mcp.secrets()}

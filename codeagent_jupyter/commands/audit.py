@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ..core.errors import AgentError, UsageError
 from ..core.events import Option, Question
-from ..core.host import ask
+from ..core.host import as_command, ask
 from ..core.text import counted
 from ..shield.kernel import KERNEL
 from ..system.files import write_atomically
@@ -32,7 +32,7 @@ async def audit(argument: str, agent: Agent, reporter: Reporter) -> str:
     if option in ("--report ", "--report=") and name:
         return await _report(name.strip("\"'"), agent, reporter)
     if argument not in ("", "all"):
-        raise UsageError(f"Usage: %agent audit {USAGE}")
+        raise UsageError(f"Usage: {as_command(f'audit {USAGE}')}")
     decisions = list(KERNEL.audit.decisions)[0 if argument else -_LINES :]
     if not decisions:
         return "The Shield has made no decisions in this kernel."

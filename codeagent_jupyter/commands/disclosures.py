@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import AgentError, UsageError
 from ..core.events import Status
+from ..core.host import as_command
 from ..core.messages import AssistantMessage
 from ..core.text import counted
 from ..sessions import catalog
@@ -75,17 +76,17 @@ def _findings(shield: Shield, agent: Agent) -> Iterator[str]:
     if stored:
         yield (
             f"**Stored** in {counted(len(stored), 'session')}: {_listed(map(code, stored))}. "
-            "`%agent protect --clean` removes it from there."
+            f"`{as_command('protect --clean')}` removes it from there."
         )
     if recorded:
         yield (
             f"**Recorded.** It was in {counted(recorded, 'turn')} of a recording. To take those out "
-            "of the file, run `%agent record FILE`, then this command again."
+            f"of the file, run `{as_command('record FILE')}`, then this command again."
         )
     if unchecked:
         yield (
             f"{counted(unchecked, 'session was', 'sessions were')} too far back or unreadable, and "
-            "not checked. `%agent protect --clean` goes through all."
+            f"not checked. `{as_command('protect --clean')}` goes through all."
         )
     yield from _in_notebook(agent, Cleaner(shield))
 
@@ -189,7 +190,8 @@ async def clean(shield: Shield | None, agent: Agent, reporter: Reporter) -> str:
     """Rewrite the project's stored sessions without the protected data. It cannot be undone."""
     if shield is None:
         raise UsageError(
-            "Nothing is protected, so there is nothing to look for. Run `%agent protect NAME` first."
+            "Nothing is protected, so there is nothing to look for. Run "
+            f"`{as_command('protect NAME')}` first."
         )
     reporter.emit(Status("Cleaning the stored sessions"))
     await on_caller(shield.refresh)

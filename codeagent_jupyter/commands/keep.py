@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import AgentError, ToolError, UsageError
 from ..core.events import Notice, Option, Question, Status, ToolFinished
-from ..core.host import ask
+from ..core.host import as_command, ask
 from ..core.text import counted, encodable, without_escapes
 from ..keeping import timeline
 from ..keeping.cells import CellWriter, PlainCell, fenced, has_displays
@@ -41,12 +41,11 @@ if TYPE_CHECKING:
 
 _KEEP_LINE = re.compile(r"^[ \t]*%agent[ \t]+keep\b.*$", re.MULTILINE)
 _FLAG = re.compile(r"(?:^|\s)(--[\w-]+)(?=\s|$)")
-_NO_TURN = "There is no turn yet. After a restart, `%agent resume` brings the conversation back."
 
 
 async def keep(argument: str, agent: Agent, reporter: Reporter) -> str:
     if not (branch := agent.conversation.turns(agent.origin)):
-        return _NO_TURN
+        return _no_turn()
     wanted = _numbers(argument, branch)
     whole, chosen, writer = await _read(agent, reporter, wanted, as_run=False)
     if argument != "all" and not any(each.parts for each in chosen if each.number in wanted):
@@ -67,7 +66,7 @@ async def export(argument: str, agent: Agent, reporter: Reporter) -> str:
     agent.guard.require_human()
     path, flags = _target(argument, agent)
     if not (branch := agent.conversation.turns(agent.origin)):
-        raise UsageError(_NO_TURN)
+        raise UsageError(_no_turn())
     whole, chosen, writer = await _read(agent, reporter, range(1, len(branch) + 1), as_run=True)
     if os.path.lexists(path) and "--replace" not in flags:
         if not reporter.interactive:
@@ -129,10 +128,10 @@ def _numbers(argument: str, branch: Sequence[Node]) -> Sequence[int]:
         if start and (found := [at for at, node in enumerate(branch, 1) if node.cell.startswith(start)]):
             return found
         raise UsageError(
-            "That cell's turn is not in this conversation. Run the cell again, or `%agent resume`."
+            f"That cell's turn is not in this conversation. Run the cell again, or `{as_command('resume')}`."
         )
     if argument and not argument.isdecimal():
-        raise UsageError("Usage: %agent keep [TURN or all]")
+        raise UsageError(f"Usage: {as_command('keep [TURN or all]')}")
     if not 1 <= (number := int(argument[:9] or latest_number(branch))) <= len(branch):
         raise UsageError(f"The turns go from 1 to {len(branch):,}.")
     return [number]
@@ -315,7 +314,7 @@ def _showing(cell: PlainCell, *, is_last: bool) -> str:
 def _target(argument: str, agent: Agent) -> tuple[Path, set[str]]:
     flags, name = set(_FLAG.findall(argument)), _FLAG.sub("", argument).strip().strip("\"'")
     if not name or flags - {"--run", "--no-run", "--replace"} or {"--run", "--no-run"} <= flags:
-        raise UsageError("Usage: %agent export FILE.ipynb [--run or --no-run] [--replace]")
+        raise UsageError(f"Usage: {as_command('export FILE.ipynb [--run or --no-run] [--replace]')}")
     path = Path(os.path.abspath(os.path.expanduser(name)))
     if path.suffix.lower() != ".ipynb" or os.path.isdir(path):
         raise UsageError("The export is a notebook, so give it a file name that ends in `.ipynb`.")
@@ -400,3 +399,7 @@ def _report(found: Rerun, *, quotes: bool) -> str:
             f"Not compared, for lack of the whole earlier output: {_numbered('cell', found.unknown)}."
         )
     return " ".join(lines)
+
+
+def _no_turn() -> str:
+    return f"There is no turn yet. After a restart, `{as_command('resume')}` brings the conversation back."

@@ -6,6 +6,7 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from ..core.errors import UsageError
+from ..core.host import as_command
 from ..skills.library import SCOPES, Scope, notes_file
 from ..skills.memory import NotesFile, note_id, notes_in, one_line
 from ..turn.reporter import Reporter
@@ -23,12 +24,14 @@ async def remember(argument: str, agent: Agent, reporter: Reporter) -> str:
     flag, *rest = argument.split(maxsplit=1)
     scope: Scope = "user" if flag == "--user" else "project"
     if flag.startswith("--") and scope != "user":
-        raise UsageError("Usage: %agent remember [--user] TEXT")
+        raise UsageError(f"Usage: {as_command('remember [--user] TEXT')}")
     note, settings = one_line("".join(rest) if scope == "user" else argument), agent.settings()
     if agent.workspace is None or "skills" not in settings.tool_sets:
         raise UsageError(_OFF)
     if scope == "project" and agent.configuration.project.root is None:
-        raise UsageError("This folder is in no project. `%agent remember --user TEXT` keeps a note for you.")
+        raise UsageError(
+            f"This folder is in no project. `{as_command('remember --user TEXT')}` keeps a note for you."
+        )
     guard = await build_guard(agent, settings, reporter)
     if guard.redact(note) != note:
         raise UsageError("The note holds a password or key, so it was not kept. Name its variable instead.")
@@ -38,14 +41,16 @@ async def remember(argument: str, agent: Agent, reporter: Reporter) -> str:
         )
     file = NotesFile(agent.configuration.project, scope)
     done = "Noted" if await asyncio.to_thread(file.add, note) else "That is already noted"
-    where, undo = code(agent.skill_files.name(file.path)), f"%agent memory remove {note_id(note)}"
+    where, undo = code(agent.skill_files.name(file.path)), as_command(f"memory remove {note_id(note)}")
     return f"{done} in {where}. `{undo}` takes it out."
 
 
 async def memory(argument: str, agent: Agent, reporter: Reporter) -> str:
     words, settings, project = argument.split(), agent.settings(), agent.configuration.project
     if words and (words[0] != "remove" or len(words) != 2):
-        raise UsageError("Write `%agent memory` to list the notes, or `%agent memory remove ID`.")
+        raise UsageError(
+            f"Write `{as_command('memory')}` to list the notes, or `{as_command('memory remove ID')}`."
+        )
     if agent.workspace is None or "skills" not in settings.tool_sets:
         return _OFF
     guard, name = await build_guard(agent, settings, reporter), agent.skill_files.name
@@ -60,14 +65,14 @@ async def memory(argument: str, agent: Agent, reporter: Reporter) -> str:
         if removed:
             return f"Removed the note from {' and '.join(removed)}."
         # No error, which would end Run All at a cell that has done its work.
-        return f"No note has the id {code(words[1][:20])}. `%agent memory` lists them."
+        return f"No note has the id {code(words[1][:20])}. `{as_command('memory')}` lists them."
     parts = [
         f"**{_HEADINGS[scope]}**, in {code(name(path))}:\n\n"
         + bullets(f"`{key}` {plain(guard.scrub(note))}" for key, note in notes[scope].items())
         for scope, path in files.items()
         if notes[scope]
     ]
-    advice = "`%agent memory remove ID` takes one out, or edit the file."
+    advice = f"`{as_command('memory remove ID')}` takes one out, or edit the file."
     others = [
         *(f"**Also sent:** {code(name(path))}" for path in library.standing),
         *(
@@ -81,5 +86,5 @@ async def memory(argument: str, agent: Agent, reporter: Reporter) -> str:
             if path.name in ("AGENTS.md", "CLAUDE.md", "memory.md")
         ),
     ]
-    parts.append(advice if parts else "There are no notes. `%agent remember TEXT` keeps one.")
+    parts.append(advice if parts else f"There are no notes. `{as_command('remember TEXT')}` keeps one.")
     return "\n\n".join(filter(None, [*parts, bullets(others)]))

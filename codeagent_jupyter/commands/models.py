@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..core.host import as_command
 from ..core.model import Model
 from ..core.settings import Layer
 from ..turn.reporter import Reporter
@@ -12,15 +13,15 @@ from .markdown import code, plain
 if TYPE_CHECKING:
     from ..agent import Agent
 
-_SOURCE = "%agent model"
-
 
 async def model(name: str, agent: Agent, reporter: Reporter) -> str:
     if not name:
         return plain(agent.connections.describe(agent.settings()))
     # Connect first, so that a model that cannot start does not replace one that works.
-    connected = await agent.connections.connect(agent.settings(Layer(_SOURCE, {"model": name})), reporter)
-    agent.configuration.set("model", name, _SOURCE)
+    connected = await agent.connections.connect(
+        agent.settings(Layer(as_command("model"), {"model": name})), reporter
+    )
+    agent.configuration.set("model", name, as_command("model"))
     return _now(connected)
 
 

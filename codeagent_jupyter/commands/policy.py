@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ..config.configuration import policy_layers
 from ..core.errors import AgentError, UsageError
 from ..core.events import Option, Question
-from ..core.host import ask
+from ..core.host import as_command, ask, wording
 from ..core.settings import AgentSettings, Layer
 from ..permissions.gate import Gate
 from ..turn.reporter import Reporter
@@ -38,13 +38,13 @@ async def mode(name: str, agent: Agent, reporter: Reporter) -> str:
     if name not in MEANINGS:
         raise UsageError(f"There is no mode `{name}`. The modes: {', '.join(MEANINGS)}.")
     # Only the policies, so that this command can put right a mode that they refuse.
-    AgentSettings.from_layers([Layer("%agent mode", {"mode": name}), *policy_layers()])
-    agent.configuration.set("mode", name, "%agent mode")
+    AgentSettings.from_layers([Layer(as_command("mode"), {"mode": name}), *policy_layers()])
+    agent.configuration.set("mode", name, as_command("mode"))
     return f"The mode is now `{name}`: {MEANINGS[name]}."
 
 
 async def add_rule(kind: str, rule: str, agent: Agent, reporter: Reporter) -> str:
-    source = f"%agent {kind}"
+    source = as_command(kind)
     # Checked alone and first: a bad rule, once added, would stop every later turn.
     settings = agent.settings()
     known = {"expected_tools": settings.expected_tools, "mcp_servers": settings.mcp_servers}
@@ -55,7 +55,8 @@ async def add_rule(kind: str, rule: str, agent: Agent, reporter: Reporter) -> st
         tools = agent.toolbox.local(reporter.emit, agent.guard)
     Gate(trial, agent.configuration.project).check_rules(tools.values())
     agent.configuration.add_rule(kind, rule, source)
-    said = f"Added the {kind} rule {code(rule)}, until the kernel restarts."
+    until = "the kernel restarts" if wording().in_kernel else "you leave"
+    said = f"Added the {kind} rule {code(rule)}, until {until}."
     binding = [source for name in ("deny", "ask", "capability_policy") for _, source in settings.pinned(name)]
     if kind == "allow" and binding:
         said += f" It does not lift what {plain(binding[0])} denies or asks about."
@@ -68,7 +69,7 @@ async def trust(argument: str, agent: Agent, reporter: Reporter) -> str:
         configuration.revoke_trust()
         return "This project is no longer trusted. Its settings can only tighten yours."
     if argument:
-        raise UsageError("Usage: %agent trust [revoke]")
+        raise UsageError(f"Usage: {as_command('trust [revoke]')}")
     request = configuration.untrusted()
     if request is None:
         return "Nothing in this project waits for your trust."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..core.errors import AgentError, UsageError
 from ..core.events import Option, Question
-from ..core.host import ask
+from ..core.host import as_command, ask
 from ..core.text import counted
 from ..turn.reporter import Reporter
 
@@ -46,4 +46,7 @@ async def release(wanted: str, agent: Agent, reporter: Reporter) -> str:
     if answer is None or answer.choice != "send":
         return "Nothing is released."
     RELEASES.choose(keys[call_id], conversation, send=True)
-    return "It goes to the model with your next prompt. Until then, `%agent release off` takes it back."
+    return (
+        f"It goes to the model with your next prompt. Until then, `{as_command('release off')}` "
+        "takes it back."
+    )

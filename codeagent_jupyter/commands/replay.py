@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from ..core.errors import AgentError, UsageError
 from ..core.events import Notice
+from ..core.host import as_command
 from ..core.text import counted
 from ..shield.kernel import KERNEL
 from ..turn.reporter import Reporter
@@ -104,11 +105,11 @@ def _exposes(turn: RecordedTurn, shield: Shield) -> bool:
 def status_lines(agent: Agent) -> Iterator[str]:
     try:
         if player := agent.player():
-            yield f"**Replaying** {code(player.path.name)}, until `%agent replay off`"
+            yield f"**Replaying** {code(player.path.name)}, until `{as_command('replay off')}`"
     except AgentError as error:
         yield f"**Replaying:** {plain(str(error))}"
     if recorder := agent.recorder:
-        yield f"**Recording** to {code(recorder.path)}, until `%agent record off`"
+        yield f"**Recording** to {code(recorder.path)}, until `{as_command('record off')}`"
 
 
 def _unquoted(name: str) -> str:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, cast
 
 from ..core.errors import UsageError
 from ..core.events import Answered, End, Notice, Question, Started, Status
+from ..core.host import as_command
 from ..core.notes import unmarked
 from ..core.text import brief as shortened
 from ..core.text import counted
@@ -49,7 +50,7 @@ async def new(_: str, agent: Agent, reporter: Reporter) -> str:
     session = agent.conversation.session
     await agent.end_conversation(reporter)
     when = " once it is saved" if session.unsaved else ""
-    way_back = f" `%agent resume {session.id}` goes back{when}." if session.path else ""
+    way_back = f" `{as_command(f'resume {session.id}')}` goes back{when}." if session.path else ""
     return f"This is a new conversation. Your variables are as they were.{way_back}"
 
 
@@ -60,7 +61,7 @@ async def sessions(_: str, agent: Agent, reporter: Reporter) -> str:
     lines = [_line(entry, agent) for entry in entries[:_MOST_LISTED]]
     older = len(entries) - len(lines)
     rest = f"{older:,} older ones are in {code(agent.sessions_folder)}. " if older else ""
-    return f"{bullets(lines)}\n\n{rest}`%agent resume ID` goes on with one."
+    return f"{bullets(lines)}\n\n{rest}`{as_command('resume ID')}` goes on with one."
 
 
 def _line(entry: catalog.StoredSession, agent: Agent) -> str:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import AgentError, UsageError
 from ..core.events import Option, Question
-from ..core.host import ask
+from ..core.host import as_command, ask
 from ..core.shield_policy import BOUNDARIES, CLASSES, EVERYTHING, check_block, merged, split_target
 from ..shield.kernel import KERNEL
 from ..sql.kinds import is_database
@@ -44,14 +44,16 @@ async def protect(line: str, agent: Agent, reporter: Reporter) -> str:
 
     if "--clean" in line.split():
         if line != "--clean":
-            raise UsageError("`--clean` takes nothing else: %agent protect --clean")
+            raise UsageError(f"`--clean` takes nothing else: {as_command('protect --clean')}")
         return await disclosures.clean(
             KERNEL.adopt(agent.settings(), agent.configuration.project), agent, reporter
         )
     words, options = _parse(line) if "--off" in line.split() else ([], {})
     if "off" in options:
         if len(options) > 1:
-            raise UsageError("`--off` takes no other option: %agent protect --off [NAME or PATH ...]")
+            raise UsageError(
+                f"`--off` takes no other option: {as_command('protect --off [NAME or PATH ...]')}"
+            )
         return await _turn_off(words, agent, reporter)
     # Set first, so that an interrupt leaves the kernel as closed as an error does.
     KERNEL.failure = "It was interrupted."
@@ -85,13 +87,17 @@ def _change(line: str, is_on: bool) -> dict[str, Any]:
     raw = dict.fromkeys(_columns(options.get("raw", "")), options.get("reason"))
     if classes or raw:
         if len(words) != 1 or targets == [EVERYTHING] or os.path.isdir(targets[0]):
-            raise UsageError("Name the one table that has those columns: %agent protect NAME --open COLUMN.")
+            raise UsageError(
+                f"Name the one table that has those columns: {as_command('protect NAME --open COLUMN')}."
+            )
         change |= {"columns": {targets[0]: classes}, "raw": {targets[0]: raw}}
     if "person" in options:
         if not words or EVERYTHING in targets:
-            raise UsageError("Name the table that has that column: %agent protect NAME --person COLUMN.")
+            raise UsageError(
+                f"Name the table that has that column: {as_command('protect NAME --person COLUMN')}."
+            )
         change["person"] = dict.fromkeys(targets, options["person"])
-    check_block(change, "%agent protect")
+    check_block(change, as_command("protect"))
     return change
 
 
@@ -113,7 +119,7 @@ def _parse(line: str) -> tuple[list[str], dict[str, str]]:
         elif name in _VALUED and (value := value or next(pieces, "")) and not value.startswith("--"):
             options[name] = f"{options[name]},{value}" if name in options else value
         else:
-            raise UsageError(f"`{piece}` is not understood here. Usage: %agent protect {USAGE}")
+            raise UsageError(f"`{piece}` is not understood here. Usage: {as_command(f'protect {USAGE}')}")
     return words, options
 
 
@@ -237,7 +243,7 @@ def _report(shield: Shield, targets: list[str]) -> str:
         sections.append(f"And {len(tables) - _MOST_TABLES:,} more.")
     if any(held.table.columns for held in tables):
         sections.append(
-            "To correct a class: `%agent protect NAME --identifier COLUMN`, "
+            f"To correct a class: `{as_command('protect NAME --identifier COLUMN')}`, "
             "or `--quasi-identifier`, `--measure`, `--open`. "
             "To count people by another column: `--person COLUMN`."
         )
@@ -283,7 +289,7 @@ def status_lines() -> Iterator[str]:
         yield f"**Shield:** {level} for {', '.join(names)}, from {_sources(shield)}"
     if lasting := shield.store and shield.store.read().targets:
         which = "" if set(lasting) >= set(policy.protect) else f" for {', '.join(map(code, lasting))}"
-        yield f"**Lasts{which}:** in this project, through restarts, until `%agent protect --off`"
+        yield f"**Lasts{which}:** in this project, through restarts, until `{as_command('protect --off')}`"
     yield "**For you alone:** the output of code that could reach it, and all that such code makes"
     rules = ", ".join(f"{name} `{getattr(policy, name)}`" for name in BOUNDARIES)
     yield f"**Boundaries:** {rules}. Figures rest on at least {policy.k} people"

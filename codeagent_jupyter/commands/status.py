@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..config.layers import file_key
 from ..core.errors import UsageError
+from ..core.host import as_command
 from ..core.settings import AgentSettings, Layer
 from ..core.text import counted
 from ..permissions.gate import Gate
@@ -33,8 +34,10 @@ async def status(_: str, agent: Agent, reporter: Reporter) -> str:
     obstacle = await scratch_obstacle() if "Scratch" in names else ""
     usable = [code(name) for name in names if not (obstacle and name == "Scratch")]
     if settings.mcp_servers and "mcp" in settings.tool_sets:
-        usable.append("those that `%agent mcp` lists")
-    waiting = ". Some of its settings wait for `%agent trust`" if agent.configuration.untrusted() else ""
+        usable.append(f"those that `{as_command('mcp')}` lists")
+    waiting = (
+        f". Some of its settings wait for `{as_command('trust')}`" if agent.configuration.untrusted() else ""
+    )
     lines = [
         f"**Model:** {plain(agent.connections.describe(settings))}",
         *replay.status_lines(agent),
@@ -92,7 +95,9 @@ def _policy(settings: AgentSettings) -> Iterator[str]:
 
 async def scratch(argument: str, agent: Agent, reporter: Reporter) -> str:
     if argument not in ("", "stop"):
-        raise UsageError("Write `%agent scratch` for a job's progress, or `%agent scratch stop`.")
+        raise UsageError(
+            f"Write `{as_command('scratch')}` for a job's progress, or `{as_command('scratch stop')}`."
+        )
     session = agent.toolbox.scratch
     if session is None or session.job is None:
         return "No scratch job is running."
@@ -106,7 +111,8 @@ async def scratch(argument: str, agent: Agent, reporter: Reporter) -> str:
     said, *printed = session.job.progress().splitlines()
     shown = [] if agent.guard.is_armed() else agent.guard.redact("\n".join(printed)).splitlines()[-10:]
     return (
-        f"{said} `%agent scratch stop` ends it.\n\n{bullets([code(line) for line in shown if line])}".strip()
+        f"{said} `{as_command('scratch stop')}` ends "
+        f"it.\n\n{bullets([code(line) for line in shown if line])}".strip()
     )
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..core.errors import UsageError
 from ..core.events import Text
+from ..core.host import as_command, wording
 from ..turn.reporter import Reporter
 from . import audit, models, policy, release, replay, sessions, shield, skills, status, undo
 from .markdown import bullets, code
@@ -28,14 +29,14 @@ class AgentCommand:
 
 
 def listing() -> list[str]:
-    return [f"{code(f'%agent {name} {each.usage}'.strip())}: {each.help}" for name, each in COMMANDS.items()]
+    return [
+        f"{code(as_command(f'{name} {each.usage}'.strip()))}: {each.help}" for name, each in COMMANDS.items()
+    ]
 
 
 async def _help(_: str, agent: Agent, reporter: Reporter) -> str:
-    return (
-        "Ask in a cell that starts with `%%agent [--mode MODE] [--model MODEL] [--out VARIABLE]`. "
-        f"`@name` attaches a variable or a file.\n\n{bullets(listing())}"
-    )
+    cell = "Ask in a cell that starts with `%%agent [--mode MODE] [--model MODEL] [--out VARIABLE]`. "
+    return f"{cell * wording().in_cell}`@name` attaches a variable or a file.\n\n{bullets(listing())}"
 
 
 async def _keep(argument: str, agent: Agent, reporter: Reporter) -> str:
@@ -121,13 +122,14 @@ async def run_command(line: str, agent: Agent, reporter: Reporter) -> None:
     argument = "".join(rest).strip()
     if name not in COMMANDS:
         guess = "".join(f" Did you mean `{close}`?" for close in difflib.get_close_matches(name, COMMANDS, 1))
+        how = "start the cell with `%%agent`" if wording().in_cell else "leave out the slash"
         raise UsageError(
-            f"There is no command `{name}`.{guess} `%agent help` lists them. "
-            f"To ask a question, {agent.origin.how_to_ask}."
+            f"There is no command `{name}`.{guess} `{as_command('help')}` lists them. "
+            f"To ask a question, {how}."
         )
     command = COMMANDS[name]
     if (argument and not command.usage) or (not argument and command.usage[:1] not in ("", "[")):
-        raise UsageError(f"Usage: %agent {name} {command.usage}".strip())
+        raise UsageError("Usage: " + as_command(f"{name} {command.usage}".strip()))
     try:
         text = await command.run(argument, agent, reporter)
     finally:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..core.errors import UsageError
 from ..core.events import Notice, ToolFinished, ToolPreview, ToolStatus
+from ..core.host import as_command
 from ..core.tools import plain_view
 from ..shield.cleaning import Cleaner, Json, without_pictures
 from ..shield.kernel import KERNEL
@@ -35,7 +36,7 @@ def show(call_id: str, reporter: Reporter, *, keep: bool) -> None:
 
 def fit_to_save(events: list[Json], number: int, reporter: Reporter, *, unchecked: bool) -> list[Json]:
     """A stored turn's events, for an output. `unchecked`: it ran before the Shield was as it is now."""
-    advice = f"`%agent show {number} --keep` shows and saves it as it was."
+    advice = f"`{as_command(f'show {number} --keep')}` shows and saves it as it was."
     if (fit := checked_events(events, unchecked=unchecked)) is None:
         raise UsageError(f"This turn may hold protected data, which is not loaded to check it by. {advice}")
     if fit != events:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -41,13 +44,57 @@ class Origin:
     notebook: str = ""
     cell: str = ""
     run: str = ""
-    how_to_ask: str = "start the cell with `%%agent`"
-    """Ends the sentence "To ask a question, ...", for someone who typed one as a command."""
     outline: Outline | None = None
     terminal: bool = False
 
 
 NOWHERE = Origin()
+
+
+@dataclass(frozen=True)
+class Wording:
+    """How a host's user does the things that our messages advise. The defaults are a cell's."""
+
+    prefix: str = "%agent "
+    """What a command starts with."""
+    flags: tuple[str, ...] = ()
+    """The commands whose argument goes on the command line, where no command can come before the prompt."""
+    in_kernel: bool = True
+
+    @property
+    def in_cell(self) -> bool:
+        return self.prefix.startswith("%")
+
+
+_WORDING: ContextVar[Wording | None] = ContextVar("codeagent_wording", default=None)
+
+
+def wording() -> Wording:
+    return _WORDING.get() or Wording()
+
+
+@contextmanager
+def worded(how: Wording) -> Iterator[None]:
+    """The messages of the turns and commands that start in here are in this wording."""
+    token = _WORDING.set(how)
+    try:
+        yield
+    finally:
+        _WORDING.reset(token)
+
+
+def as_command(line: str) -> str:
+    """Such as `%agent mode plan`, `/mode plan` or `--mode plan`, for `mode plan`."""
+    name, _, argument = line.partition(" ")
+    if argument and name in wording().flags:
+        return f"--{name} {shlex.quote(argument)}"
+    return wording().prefix + line
+
+
+def as_install(packages: str = "", *, extra: str = "") -> str:
+    """The command that installs some packages, or one of our extras."""
+    packages = f'"codeagent-jupyter[{extra}]"' if extra else packages
+    return f"{'%' * wording().in_kernel}pip install {packages}"
 
 
 class Host(Protocol):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ..core.errors import AgentError, ProviderError, SettingsError
 from ..core.events import Notice
-from ..core.host import Host
+from ..core.host import Host, as_command
 from ..core.model import Model, ModelInfo
 from ..core.settings import AgentSettings, Layer
 from . import setup
@@ -121,7 +121,7 @@ class Connections:
         if settings.base_url.strip():
             raise SettingsError(
                 f"An endpoint is set in {settings.source('base_url')}, but no model. "
-                "Set CODEAGENT_MODEL, or run `%agent model NAME`."
+                f"Set CODEAGENT_MODEL, or run `{as_command('model NAME')}`."
             )
         if layer := self._chosen or self._choices.choice():
             return resolve([layer])
@@ -138,7 +138,7 @@ class Connections:
         self._chosen, self._saved = await self._choose(settings, host), False
         target = resolve([self._chosen])
         assert target is not None
-        host.emit(Notice(f"The model is `{target.name}`. `%agent setup` brings the form back."))
+        host.emit(Notice(f"The model is `{target.name}`. `{as_command('setup')}` brings the form back."))
         return target
 
     def _form(self, settings: AgentSettings, host: Host) -> Form:
@@ -174,7 +174,9 @@ class Connections:
         named = bool(settings.model.strip())
         choice = await confirm(target, endpoint, host, others=not named)
         if choice == "cancel":
-            raise ProviderError(f"Nothing was sent to {endpoint}. Choose a model with `%agent model NAME`.")
+            raise ProviderError(
+                f"Nothing was sent to {endpoint}. Choose a model with `{as_command('model NAME')}`."
+            )
         if choice == "yes":
             self._agreed.add(endpoint)
             self._choices.confirm(endpoint)

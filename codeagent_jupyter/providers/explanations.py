@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl
 from urllib.request import getproxies
 
 from ..core.errors import MalformedToolCall, PromptTooLong, ProviderError
+from ..core.host import as_command
 from ..core.text import brief
 from .failures import Failure
 from .keys import Credential
@@ -33,7 +34,7 @@ def too_long(target: Target, tokens: int | None, limit: int | None, advice: str 
     known = f" ({'; '.join(filter(None, sizes))})" if any(sizes) else ""
     advice = advice or "Use a model with a larger window"
     message = f"The conversation is too long for `{target.name}`{known}. {advice}"
-    return PromptTooLong(f"{message}, or start again with `%agent new`.", tokens=tokens, limit=limit)
+    return PromptTooLong(f"{message}, or start again with `{as_command('new')}`.", tokens=tokens, limit=limit)
 
 
 def explain(
@@ -99,7 +100,7 @@ def explain(
         case "rejected" | "flagged":
             message = f"{place} rejected the request for {model}{quoted}"
     if target.source.startswith(TYPED) and failure.kind in _OF_THE_CHOICE:
-        message = f"{message.rstrip()} `%agent setup` chooses again."
+        message = f"{message.rstrip()} `{as_command('setup')}` chooses again."
     return ProviderError(message.rstrip())
 
 

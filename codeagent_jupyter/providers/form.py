@@ -10,19 +10,13 @@ from typing import Literal
 
 from ..core.errors import ProviderError, SettingsError
 from ..core.events import Notice, Option, Question
-from ..core.host import Answer, Host, ask
+from ..core.host import Answer, Host, as_command, ask
 from ..core.settings import AgentSettings, Layer
 from . import clouds, system_keyring
 from .keys import variable_key
 from .resolution import TYPED, Endpoint, Target, forbidden_by, is_own, own_endpoint, parse_endpoint, resolve
 from .setup import STARTERS
 from .table import PROVIDERS
-
-NO_MODEL = (
-    "No model is set. Set OPENAI_API_KEY or ANTHROPIC_API_KEY, or CODEAGENT_MODEL to `provider:model` "
-    "(or to a bare name, with CODEAGENT_BASE_URL). `%agent model local` runs a small model on this machine, "
-    "and `%agent setup` asks which model to use."
-)
 
 _WHAT_IS_SENT = (
     "your prompts, your variables' names and types, the code and errors of cells that you run, "
@@ -227,7 +221,7 @@ class Form:
         answer = await ask(self.host, Question(title, (*options, _CANCEL), text))
         self._asked += 1
         if answer is None or answer.choice == "cancel" or self._asked > _MOST_QUESTIONS:
-            raise Cancelled(NO_MODEL)
+            raise Cancelled(no_model())
         return answer
 
 
@@ -246,3 +240,12 @@ def _typed_endpoint(url: str) -> Endpoint:
             "A URL with a query may hold a secret, so it is not saved. Set CODEAGENT_BASE_URL."
         )
     return parse_endpoint(f"http://{url}", TYPED) if bare and endpoint.loopback else endpoint
+
+
+def no_model() -> str:
+    return (
+        "No model is set. Set OPENAI_API_KEY or ANTHROPIC_API_KEY, or CODEAGENT_MODEL to `provider:model` "
+        f"(or to a bare name, with CODEAGENT_BASE_URL). `{as_command('model local')}` runs a small "
+        "model on this machine, "
+        f"and `{as_command('setup')}` asks which model to use."
+    )

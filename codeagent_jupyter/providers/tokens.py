@@ -21,6 +21,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from ..core.errors import ProviderError
+from ..core.host import as_install
 from ..system.processes import kill_group, start_shell
 from .table import Provider
 
@@ -162,7 +163,7 @@ def from_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError:
         raise ProviderError(
-            f'This provider needs `{module}`. Install it with `%pip install "codeagent-jupyter[{extra}]"`.'
+            f"This provider needs `{module}`. Install it with `{as_install(extra=extra)}`."
         ) from None
 
 

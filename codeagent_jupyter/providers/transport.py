@@ -17,6 +17,7 @@ from urllib.parse import parse_qsl
 import httpx2
 
 from ..core.errors import ProviderError, SettingsError
+from ..core.host import as_install
 from ..core.text import parse_json
 from ..system.loop import TICK_SECONDS, next_tick
 from ..system.network import CA_VARIABLES, tls_context
@@ -95,9 +96,9 @@ class Transport:
             self._sdk = importlib.import_module(sdk_name)
         except ImportError:
             raise ProviderError(
-                f'Anthropic needs its SDK. Install it with `%pip install "codeagent-jupyter[{extra}]"`.'
+                f"Anthropic needs its SDK. Install it with `{as_install(extra=extra)}`."
                 if sdk_name == "anthropic"
-                else "The openai package cannot be imported. Reinstall it with `%pip install -U openai`."
+                else f"The openai package cannot be imported. Reinstall it with `{as_install('-U openai')}`."
             ) from None
         self._endpoint, self._credential = endpoint, credential
         timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
@@ -110,7 +111,7 @@ class Transport:
                 event_hooks={"request": [self._sign]},
             )
         except (ImportError, ValueError, httpx2.InvalidURL) as error:
-            advice = "Run `%pip install socksio`." if isinstance(error, ImportError) else "Check its URL."
+            advice = f"Run `{as_install('socksio')}`." if isinstance(error, ImportError) else "Check its URL."
             raise SettingsError(f"The proxy in HTTPS_PROXY or ALL_PROXY cannot be used. {advice}") from None
         http.keeps_headers = ambient
         # For each request, the SDK takes its time over making a default for any of these that is not given.

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ..core.errors import AgentError
 from ..core.events import Emit, Notice, Option, Question, StopReason, Text, Usage
-from ..core.host import ask
+from ..core.host import as_command, ask
 from ..core.messages import AssistantMessage, ToolCall
 from ..core.model import ModelInfo, Reply, Request
 from ..core.text import brief
@@ -23,8 +23,6 @@ from ..system.loop import on_caller
 from . import results, variables, version1
 from .observing import CallObserver, CellTurns, TurnStart, trimmed_prompt
 from .recording import MOST_BYTES, RecordedCall, RecordedTurn, parse, read
-
-_ADVICE = "To ask a live model, run `%agent replay off`. To record this turn again, `%agent record FILE`."
 
 
 class Player:
@@ -63,8 +61,8 @@ class Player:
         answer = await ask(start.host, Question("Ask a live model?", tuple(options), missing))
         if answer is None or answer.choice == "cancel":
             raise AgentError(
-                f"{missing} Nothing was sent to a model. Run `%agent replay off` to ask one, or "
-                "`%agent record FILE` to add this turn to the recording."
+                f"{missing} Nothing was sent to a model. Run `{as_command('replay off')}` to ask one, or "
+                f"`{as_command('record FILE')}` to add this turn to the recording."
             )
         return (
             await TurnPlayer(self, turns[-1], start, object()).begin() if answer.choice == "again" else None
@@ -297,4 +295,11 @@ class TurnPlayer(CallObserver):
                 self._player.broken[self._turn.id] = self._turn
             self._player.confirmed.discard(self._turn.id)
             lines = ["The recorded answer is not shown, because it may not be true here.", *self._differences]
-            raise AgentError("\n\n".join([*lines, _ADVICE]))
+            raise AgentError("\n\n".join([*lines, _advice()]))
+
+
+def _advice() -> str:
+    return (
+        f"To ask a live model, run `{as_command('replay off')}`. To record this turn again, "
+        f"`{as_command('record FILE')}`."
+    )

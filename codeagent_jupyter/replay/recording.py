@@ -9,6 +9,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from ..core.errors import AgentError
+from ..core.host import as_command
 
 FORMAT = "codeagent.recording"
 VERSION = 2
@@ -97,7 +98,9 @@ def read(path: Path) -> bytes:
         with path.open("rb") as file:
             data = file.read(MOST_BYTES + 1)
     except FileNotFoundError:
-        raise AgentError(f"There is no recording at {path}. `%agent record FILE` makes one.") from None
+        raise AgentError(
+            f"There is no recording at {path}. `{as_command('record FILE')}` makes one."
+        ) from None
     except OSError as error:
         raise AgentError(f"The recording {path} cannot be read: {error.strerror}.") from None
     if len(data) > MOST_BYTES:

@@ -16,6 +16,7 @@ import psutil
 
 from ..core.artifacts import artifact
 from ..core.errors import ToolError
+from ..core.host import as_command
 from ..core.settings import Project
 from ..core.tools import ToolResult
 from ..permissions.gate import Gate
@@ -166,7 +167,7 @@ class ScratchSession:
         job.task.add_done_callback(ended)
         # The user's next cell may change the memory that is being copied.
         await loaded.wait()
-        said = "It is running in the background. `%agent scratch` shows the user its progress."
+        said = f"It is running in the background. `{as_command('scratch')}` shows the user its progress."
         later = "End your turn: you are told in a later one when it has ended."
         return ToolResult(later, artifacts=(artifact("text", {"text": said}),), heading=said)
 

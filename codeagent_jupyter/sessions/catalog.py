@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from ..core.host import as_command
 from .journal import Json, catch_up, typed
 from .reading import SessionError, header, read
 
@@ -63,7 +64,7 @@ def find(home: Path, start_of_id: str) -> Path:
     valid = re.fullmatch(r"[0-9a-f]{1,32}", start_of_id)
     paths = sorted(home.glob(f"sessions/*/{start_of_id}*.jsonl")) if valid else []
     if not paths:
-        raise SessionError(f"No session has the id `{start_of_id}`. `%agent sessions` lists them.")
+        raise SessionError(f"No session has the id `{start_of_id}`. `{as_command('sessions')}` lists them.")
     if len(paths) > 1:
         raise SessionError(f"{len(paths)} sessions have an id that starts `{start_of_id}`. Give more of it.")
     return paths[0]

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from filelock import FileLock, Timeout
 
+from ..core.host import wording
 from ..core.messages import AssistantMessage, Image, Message, Opaque, ToolCall, ToolMessage, UserMessage
 from ..core.text import parse_json
 from ..system.files import write_atomically
@@ -126,7 +127,7 @@ class Journal:
         try:
             self._lock.acquire(blocking=False)
         except Timeout:
-            return "Another kernel is using it"
+            return f"Another {'kernel' if wording().in_kernel else 'process'} is using it"
         except OSError as error:
             return f"Its folder `{self.path.parent}` cannot be written ({error.strerror or error})"
         return ""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from ..core.errors import AgentError
 from ..core.events import Event
+from ..core.host import as_command
 from ..core.messages import AssistantMessage, ToolCall, ToolMessage
 from .journal import FORMAT, VERSION, Journal, Json, Scrub, catch_up, from_line, message_from_json, typed
 from .session import Node, Order, Session, SessionFile
@@ -187,7 +188,7 @@ def _shield(record: Json) -> Json:
 def _damaged(path: Path, line: int, why: str) -> SessionError:
     return SessionError(
         f"{path} is damaged at line {line}: {why}. The file is left as it is. "
-        "`%agent sessions` lists the others."
+        f"`{as_command('sessions')}` lists the others."
     )
 
 

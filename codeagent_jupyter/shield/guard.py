@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 from ..core.artifacts import Artifact
 from ..core.errors import AgentError, Denied, ToolError
 from ..core.events import Emit, Notice, Usage
-from ..core.host import Host
+from ..core.host import Host, as_command, wording
 from ..core.messages import AssistantMessage, Message, ToolMessage, UserMessage, is_paired
 from ..core.model import Model, ModelInfo, Reply, Request, ToolSchema
 from ..core.settings import AgentSettings, Layer, Project
@@ -238,7 +238,8 @@ class Guard:
     async def prompt(self, text: str) -> str:
         """The user's words."""
         if (clean := self.redact(text)) != text:
-            self._emit(Notice("A secret in the prompt was not sent. It is still in your cell.", "warning"))
+            where = " It is still in your cell." * wording().in_cell
+            self._emit(Notice(f"A secret in the prompt was not sent.{where}", "warning"))
         return await self._shield.prompt(clean) if self._shield else clean
 
     async def attachment(self, text: str) -> str:
@@ -424,7 +425,9 @@ class GuardedModel:
         given, sent = self._last if request.messages[: len(self._last[0])] == self._last[0] else ((), ())
         new = request.messages[len(given) :]
         if not is_paired(new):
-            raise AgentError("The conversation has a tool call with no result. Start again: `%agent new`.")
+            raise AgentError(
+                f"The conversation has a tool call with no result. Start again: `{as_command('new')}`."
+            )
         self._last = (request.messages, sent + tuple(map(self._check, new)))
         if request.tools is not self._tools[0]:
             self._tools = (request.tools, tuple(map(self._check_tool, request.tools)))

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..core.errors import AgentError
+from ..core.host import as_command, as_install
 from ..core.settings import AgentSettings, Project
 from ..core.shield_policy import check_block, tightening_part, turns_on
 from .audit import Audit
@@ -70,7 +71,7 @@ class Kernel:
         if self.shield is None:
             if find_spec("numpy") is None:
                 raise AgentError(
-                    'The Shield needs numpy. Install it with `%pip install "codeagent-jupyter[shield]"`, '
+                    f"The Shield needs numpy. Install it with `{as_install(extra='shield')}`, "
                     "and restart the kernel."
                 )
             from .state import Shield
@@ -141,7 +142,8 @@ class Kernel:
         if self.failure:
             raise AgentError(
                 f"Nothing is sent, because protecting your data failed: {self.failure} "
-                "Run `%agent protect` once that is put right, or run `%agent protect --off`."
+                f"Run `{as_command('protect')}` once that is put right, or run "
+                f"`{as_command('protect --off')}`."
             )
         self._recall()
         if self.shield:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from ..core.host import as_command
 from ..core.shield_policy import EVERYTHING
 from .state import Shield, as_typed
 
@@ -14,12 +15,12 @@ _MOST_NAMES = 30
 def caveats(shield: Shield) -> Iterator[str]:
     """Whatever makes the Shield differ from what the user may take it to be."""
     for target, why in shield.holdings.absent.items():
-        what, again = f"`{target}` is protected, but", f"%agent protect {as_typed(target)}"
+        what, again = f"`{target}` is protected, but", as_command(f"protect {as_typed(target)}")
         if target == EVERYTHING:
-            what, again = "A table that `%agent protect` covered is", "%agent protect"
+            what, again = f"A table that `{as_command('protect')}` covered is", as_command("protect")
         yield (
             f"{what} not loaded yet: {why}. Until it is, the model gets no cell and no file, "
-            f"and your prompt cannot be checked for its values. Run the cells that load it. "
+            "and your prompt cannot be checked for its values. Run the cells that load it. "
             f"If it has changed, run `{again}`. To stop protecting it, add `--off`."
         )
     for target, why in shield.holdings.unscanned.items():

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import AgentError, UsageError
+from ..core.host import as_command
 from ..core.shield_policy import (
     BOUNDARIES,
     BY_TARGET,
@@ -35,7 +36,6 @@ from .tables import ProtectedTable
 if TYPE_CHECKING:
     from ..sql.engine import Table
 
-COMMAND = "%agent protect"
 REMEMBERED = "what this project remembers"
 # Unlike a settings file, these end with the process.
 _IN_CODE = ("Agent(", "%config")
@@ -77,7 +77,12 @@ class Shield:
 
     @property
     def blocks(self) -> list[tuple[Block, str]]:
-        own = [(self._remembered.block, REMEMBERED), *self._kept, *self._settings, (self._commands, COMMAND)]
+        own = [
+            (self._remembered.block, REMEMBERED),
+            *self._kept,
+            *self._settings,
+            (self._commands, as_command("protect")),
+        ]
         if self._pinned:
             own = [(_tightened(block), source) for block, source in own]
         return [*own[:-1], *reversed(self._pinned), own[-1]]
@@ -207,7 +212,7 @@ class Shield:
                 advice = "Make it a dataframe, a lazy frame or an open connection, with that table"
             return (
                 f"the Shield cannot cover `{target}`: {why}. {advice}. "
-                f"To stop protecting it, run `%agent protect --off {as_typed(target)}`."
+                f"To stop protecting it, run `{as_command(f'protect --off {as_typed(target)}')}`."
             )
         return ""
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ..core.errors import AgentError
+from ..core.host import as_command
 from ..core.settings import Project
 from ..core.shield_policy import BY_TARGET, EVERYTHING, check_block, tightening_part
 from ..system.files import write_atomically, write_json
@@ -237,7 +238,7 @@ class Store:
                         self._write(_Record(folder, True, moved | own.protection if own else moved))
                 except OSError as error:
                     raise AgentError(
-                        f"Nothing is sent, because this project has moved, and what it protects could not "
+                        "Nothing is sent, because this project has moved, and what it protects could not "
                         f"be saved in {self._folder}: {error.strerror or error}. Make that folder writable."
                     ) from None
 
@@ -301,5 +302,5 @@ def _unreadable(path: Path, error: Exception) -> AgentError:
     cause = error.strerror if isinstance(error, OSError) else "it is damaged, or from a later version"
     return AgentError(
         f"Nothing is sent, because {path}, which says what this project protects, cannot be read: {cause}. "
-        "Restore it, or run `%agent protect --off` and then protect your data again."
+        f"Restore it, or run `{as_command('protect --off')}` and then protect your data again."
     )

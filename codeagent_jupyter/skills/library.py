@@ -15,6 +15,7 @@ from typing import Literal
 
 from ..core.errors import ToolError, UsageError
 from ..core.events import Emit, Notice
+from ..core.host import as_command
 from ..core.settings import Project
 from ..core.tools import Tool
 from ..permissions.gate import Gate
@@ -371,5 +372,6 @@ class Skills:
         close = difflib.get_close_matches(name, self.library.skills, 1)
         guess = "".join(f" Did you mean `/{each}`?" for each in close)
         return (
-            f"There is no skill `{name}`.{guess} `%agent skills` lists them, and `%agent help` the commands."
+            f"There is no skill `{name}`.{guess} `{as_command('skills')}` lists them, and "
+            f"`{as_command('help')}` the commands."
         )

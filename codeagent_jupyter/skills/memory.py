@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from ..core.errors import UsageError
+from ..core.host import as_command
 from ..core.settings import Project
 from ..system.files import write_atomically
 from .library import Scope, Unusable, notes_file, read_text
@@ -75,7 +76,8 @@ class NotesFile:
             if len(text) > MOST_CHARACTERS:
                 raise UsageError(
                     f"The {self.scope}'s notes would have {len(text):,} characters, and the limit is "
-                    f"{MOST_CHARACTERS:,}. Nothing was added. `%agent memory` lists and removes them."
+                    f"{MOST_CHARACTERS:,}. Nothing was added. `{as_command('memory')}` lists and "
+                    "removes them."
                 )
             write_atomically(
                 path, (start + text).encode(), private=self.scope == "user" and not path.exists()

@@ -17,6 +17,7 @@ import cloudpickle
 
 from ..core.errors import AgentError, SettingsError
 from ..core.events import Notice
+from ..core.host import as_command
 from ..core.settings import AgentSettings, Layer, Project
 from ..permissions.gate import Gate
 from ..permissions.locations import working_folder
@@ -85,7 +86,7 @@ def freeze(
     if agent.player():
         raise AgentError(
             "A team cannot start during a replay: its workers would ask a live model. "
-            "Run `%agent replay off` first."
+            f"Run `{as_command('replay off')}` first."
         )
     if hooks := agent.hooks.names:
         raise AgentError(
@@ -94,7 +95,7 @@ def freeze(
         )
     if callable(settings.azure_token_provider):
         raise AgentError(
-            f"A team cannot start, because the function in `azure_token_provider`, from "
+            "A team cannot start, because the function in `azure_token_provider`, from "
             f"{settings.source('azure_token_provider')}, cannot be carried to a worker. Set it to True, "
             "and each worker signs in by itself."
         )

@@ -55,9 +55,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _converse(arguments: Sequence[str]) -> int:
     from ..core.errors import AgentError
+    from ..core.host import Wording, worded
     from ..render.characters import harmless
     from . import exits
-    from .wording import for_terminal
 
     parser = _parser()
     options = parser.parse_args(arguments)
@@ -69,11 +69,12 @@ def _converse(arguments: Sequence[str]) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        return _run(options)
+        with worded(Wording("/", in_kernel=False)):
+            return _run(options)
     except KeyboardInterrupt:
         return exits.INTERRUPTED
     except AgentError as error:
-        print(harmless(for_terminal(str(error))), file=sys.stderr)
+        print(harmless(str(error)), file=sys.stderr)
         return exits.for_error(error)
 
 

@@ -6,17 +6,12 @@ import os
 import re
 import signal
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TextIO
 
 from ..agent import current_agent
 from ..commands.table import COMMANDS
-from ..core.host import AmendedHost, Host, Origin
+from ..core.host import Host, Origin, worded, wording
 from ..core.result import TurnResult
-from .wording import for_terminal, reworded
-
-# These give back what the model wrote.
-_QUOTING = ("/keep", "/show", "/compact")
 
 
 @dataclass(frozen=True)
@@ -52,13 +47,10 @@ class Driver:
         return found is not None and (found[1] in COMMANDS or found[1] not in self.agent.skills())
 
     def run(self, line: str, host: Host) -> TurnResult:
-        if not self.is_command(line):
-            host = AmendedHost(host, partial(reworded, ours=False, once=self._once))
+        if self.is_command(line):
+            return self.agent.start_command(line[1:], host).wait()
+        with worded(replace(wording(), flags=("allow", "model", "mode") if self._once else ())):
             return self.agent.start(line, host, origin=Origin(terminal=True)).wait()
-        ours = line.split()[0] not in _QUOTING
-        host = AmendedHost(host, partial(reworded, ours=ours, once=False))
-        result = self.agent.start_command(line[1:], host, Origin(how_to_ask="leave out the slash")).wait()
-        return replace(result, text=for_terminal(result.text)) if ours else result
 
     def _terminate(self, *_: object) -> None:
         self.terminated = True

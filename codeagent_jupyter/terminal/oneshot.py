@@ -16,7 +16,6 @@ from ..render.printing import Printer
 from . import exits
 from .driver import CommandLine, Driver, own_copy
 from .piped import Piped
-from .wording import for_terminal
 
 
 def run_once(prompt: str, flags: CommandLine, *, as_json: bool, expects_stdin: bool) -> int:
@@ -25,7 +24,7 @@ def run_once(prompt: str, flags: CommandLine, *, as_json: bool, expects_stdin: b
     stdin = Piped(partial(_log, sys.stderr), expected=expects_stdin)
     piped = "" if driver.is_command(prompt) else stdin.read()
     if flags.resume is not None:
-        _log(sys.stderr, harmless(for_terminal(driver.agent.command(f"resume {flags.resume}"))) + "\n")
+        _log(sys.stderr, harmless(driver.agent.command(f"resume {flags.resume}")) + "\n")
     if piped.strip():
         driver.agent.attach("stdin", piped)
     result = driver.run(prompt, host)

@@ -21,7 +21,6 @@ from .display import Display
 from .driver import CommandLine, Driver, own_copy
 from .markdown import MarkdownView
 from .prompting import OWN_COMMANDS, Completions, PromptHistory, TerminalKeyboard
-from .wording import for_terminal
 
 _KEYS = (
     "Enter sends, and Alt-Enter starts a new line. Ctrl-C stops a turn. `@name` attaches a variable or a "
@@ -79,7 +78,7 @@ def converse(flags: CommandLine) -> int:
 def _greet(driver: Driver, console: Console) -> None:
     agent = driver.agent
     settings, project = agent.settings(), agent.configuration.project
-    model = for_terminal(agent.connections.describe(settings))
+    model = agent.connections.describe(settings)
     console.print(Text.assemble(("codeagent", "bold"), one_line(f" in {project.folder}")))
     console.print(Text(one_line(agent.guard.scrub(f"Model: {model}")), "dim"))
     console.print(Text(f"Mode: {settings.mode}. /help lists the commands, and Ctrl-D leaves.\n", "dim"))
@@ -87,7 +86,7 @@ def _greet(driver: Driver, console: Console) -> None:
 
 def _help() -> str:
     lines = [*listing(), *(f"`/{name}`: {meaning}" for name, meaning in OWN_COMMANDS.items())]
-    return f"{_KEYS}\n\n{for_terminal(bullets(lines))}"
+    return f"{_KEYS}\n\n{bullets(lines)}"
 
 
 def _new_line_key() -> KeyBindings:

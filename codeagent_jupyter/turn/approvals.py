@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from ..core.artifacts import Artifact
 from ..core.errors import AgentError, Denied, ToolError
 from ..core.events import Notice, Option, Question, Status, ToolPreview
-from ..core.host import ask
+from ..core.host import as_command, ask, wording
 from ..core.messages import ToolCall
 from ..core.tools import Arguments, Tool, plain_view, summary
 from ..permissions.auto import review
@@ -206,9 +206,10 @@ async def _ask(proposed: ProposedCall, tool: Tool, arguments: Arguments, verdict
 
 def _explain_nobody(turn: TurnContext, tool: Tool, verdict: Verdict) -> None:
     rules = verdict.always if verdict.waivable else ()
-    commands = " and ".join(f"`%agent allow {rule}`" for rule in rules)
+    commands = " and ".join(f"`{as_command(f'allow {rule}')}`" for rule in rules)
+    how = f"add {commands}" if wording().flags else f"run {commands} first"
     advice = (
-        f"To allow it, run {commands} first, or add the rule to `permissions.allow` in your settings."
+        f"To allow it, {how}, or add the rule to `permissions.allow` in your settings."
         if rules
         else f"{verdict.reason} Run this where you can answer."
     )

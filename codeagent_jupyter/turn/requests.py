@@ -11,6 +11,7 @@ from ..context.fitting import MOST_FAILURES, Compacted, Fitter, Trigger
 from ..context.summaries import Summarizer
 from ..core.errors import AgentError, PromptTooLong
 from ..core.events import Cited, Emit, Event, Notice, Reasoning, Retracted, Status, Text
+from ..core.host import as_command
 from ..core.messages import AssistantMessage, Message
 from ..core.model import Reply, Request, ToolSchema
 from ..core.settings import AgentSettings
@@ -148,7 +149,7 @@ class Compactor:
             self.reporter.emit(Notice(described(compacted), "warning" if compacted.dropped else "info"))
         if compacted.problem:
             given_up = self.conversation.experience.failures >= MOST_FAILURES
-            more = " No more are tried until you run `%agent compact`." if given_up else ""
+            more = f" No more are tried until you run `{as_command('compact')}`." if given_up else ""
             self.reporter.emit(Notice(f"No summary could be made. {compacted.problem}{more}", "warning"))
         await self.hooks.fire(
             "PostCompact",

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 
 from ..core.errors import AgentError, MalformedToolCall, PromptTooLong
 from ..core.events import Notice, Started, Usage
+from ..core.host import as_command
 from ..core.messages import AssistantMessage, UserMessage
 from ..core.model import Reply
 from ..core.text import counted
@@ -81,7 +82,9 @@ def _with_released(turn: TurnContext, message: UserMessage, keys: list[str]) -> 
 
     def fit(text: str, among: int) -> str:
         if not (fitted := turn.fitter.within(text, turn.fitter.spare(message) // (2 * among))):
-            raise AgentError("The released results do not fit beside this prompt. Run `%agent release off`.")
+            raise AgentError(
+                f"The released results do not fit beside this prompt. Run `{as_command('release off')}`."
+            )
         return fitted
 
     if not (texts := turn.guard.take_released(turn.conversation.id, fit)):

@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field, ValidationError
 from ...core.artifacts import artifact
 from ...core.errors import ToolError
 from ...core.events import Option, Question
-from ...core.host import ask
+from ...core.host import as_command, ask
 from ...core.tools import Shown, Tool, ToolContext, ToolResult
 from ...shield.guard import Guard
 from ...tools.decorator import tool
@@ -104,7 +104,8 @@ def _question() -> Question:
         "This notebook may hold protected data",
         _OPTIONS,
         "It has been used with the Shield, which is off now. The model asks to read its cells and saved "
-        "outputs. To turn the Shield on, stop this turn and run `%agent resume` or `%agent protect`.",
+        f"outputs. To turn the Shield on, stop this turn and run `{as_command('resume')}` or "
+        f"`{as_command('protect')}`.",
     )
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,7 @@ from ...agent import Agent
 from ...commands.table import COMMANDS
 from ...core.errors import AgentError
 from ...core.events import End, Notice, Usage
-from ...core.host import Host, Origin
+from ...core.host import Host, Origin, Wording, worded
 from ...system.loop import on_loop
 from ...turn.prompt import check_length
 from ...turn.running import RunningTurn
@@ -45,7 +44,7 @@ def run() -> None:
         raise AgentError("Only the agent's side panel can send this request.")
     message = _Submission.model_validate(request["metadata"].get("codeagent"))
     panel, turn, delivery = panel_of(channel), Run(shell), delivery_for(shell.kernel)
-    with turn.alone(), delivery({COMM_ID}) if delivery else nullcontext():
+    with turn.alone(), worded(Wording("/")), delivery({COMM_ID}) if delivery else nullcontext():
         prompt, problem = _prompt(message, panel)
         key = request["header"]["msg_id"]
         host = on_loop(lambda: panel.begin(key, prompt, turn.stop, interactive=bool(delivery)))
@@ -89,5 +88,5 @@ def _command(prompt: str, agent: Agent) -> str:
 
 def _start(prompt: str, agent: Agent, host: Host, origin: Origin) -> RunningTurn:
     if command := _command(prompt, agent):
-        return agent.start_command(command, host, replace(origin, how_to_ask="leave out the slash"))
+        return agent.start_command(command, host, origin)
     return agent.start(prompt, host, origin=origin)

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ...core.errors import ProviderError
-from ...core.host import Host
+from ...core.host import Host, as_install
 from .sources import HubFile, check_gguf, parse_spec
 
 DEFAULT_WINDOW = 16_384
@@ -33,7 +33,7 @@ async def serve(spec: str, home: Path, host: Host, window: int | None) -> LocalS
     if missing := [name for name in _EXTRA if find_spec(name) is None]:
         raise ProviderError(
             f"The local model needs {', '.join(missing)}. "
-            'Install the extra with `%pip install "codeagent-jupyter[local]"`, then try again.'
+            f"Install the extra with `{as_install(extra='local')}`, then try again."
         )
     from .download import fetch
     from .launch import join

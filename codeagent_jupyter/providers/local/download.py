@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ...core.errors import ProviderError
 from ...core.events import Option, Question, Status
-from ...core.host import Host, ask
+from ...core.host import Host, as_command, ask
 from ...system.files import read_json
 from .processes import POLL_SECONDS, end, locked, spawn
 from .sources import HubFile, check_gguf
@@ -63,8 +63,9 @@ async def _agree(source: HubFile, target: Path, host: Host) -> None:
         )
     if answer.choice != "download":
         raise ProviderError(
-            f"{target.name} was not downloaded. Use your own GGUF file with `%agent model local:PATH`, "
-            "or choose another model with `%agent model`."
+            f"{target.name} was not downloaded. Use your own GGUF file with "
+            f"`{as_command('model local:PATH')}`, "
+            f"or choose another model with `{as_command('model')}`."
         )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...core.errors import ToolError
+from ...core.host import as_install
 from ...core.tools import Arguments
 from .config import ServerConfig
 
@@ -22,8 +23,6 @@ START_SECONDS = 120.0
 LIST_SECONDS = 30.0
 CALL_SECONDS = 600.0
 MAX_PAGES = 50
-
-NO_SDK = 'MCP needs an extra: run `%pip install "codeagent-jupyter[mcp]"`'
 
 
 class Connection:
@@ -96,7 +95,7 @@ class Connection:
             # The import takes about a second, which must not hold up Stop.
             transports = await asyncio.to_thread(importlib.import_module, f"{__package__}.transports")
         except ImportError:
-            raise ImportError(NO_SDK) from None
+            raise ImportError(_no_sdk()) from None
         if self._closing:
             return
         import anyio
@@ -135,3 +134,7 @@ def _cause(error: BaseException) -> str:
     if isinstance(error, TimeoutError):
         return "it did not answer in time"
     return str(error).rstrip(".") or type(error).__name__
+
+
+def _no_sdk() -> str:
+    return f"MCP needs an extra: run `{as_install(extra='mcp')}`"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...core.artifacts import artifact
 from ...core.errors import ToolError
+from ...core.host import as_install
 from ...core.messages import Image
 from ...core.tools import ToolResult
 from ...workspace.inspection import is_a, shorten
@@ -29,7 +30,6 @@ _FOR_BROWSERS = re.compile(
 )
 # Named, because Pillow hands some other formats to outside programs.
 _READABLE = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "ICO")
-_INSTALL = 'Install it with `%pip install "codeagent-jupyter[images]"`.'
 
 
 def image_result(data: bytes, title: str) -> ToolResult:
@@ -89,7 +89,7 @@ def _result(data: bytes, title: str, noun: str, scale: float) -> ToolResult:
 
 def _shown_only(data: bytes, title: str) -> ToolResult:
     """Nothing can scale it down or take out its metadata, so the model does not get it."""
-    note = f"The model cannot see images without Pillow. {_INSTALL}"
+    note = f"The model cannot see images without Pillow. {_how_to_install()}"
     shown = artifact("image", _payload(data, title or "Image"), title=title)
     return ToolResult(
         f"[Image shown to the user{title and f': {title}'}. {note}]",
@@ -100,7 +100,9 @@ def _shown_only(data: bytes, title: str) -> ToolResult:
 def _payload(data: bytes, alt: str) -> dict[str, Any]:
     signature = _FOR_BROWSERS.match(data)
     if signature is None:
-        raise ToolError(f"{alt} is no PNG, JPEG, GIF or WebP file, and others need Pillow. {_INSTALL}")
+        raise ToolError(
+            f"{alt} is no PNG, JPEG, GIF or WebP file, and others need Pillow. {_how_to_install()}"
+        )
     return {"media_type": f"image/{signature.lastgroup}", "data": base64.b64encode(data).decode(), "alt": alt}
 
 
@@ -141,3 +143,7 @@ def _encode(picture: Picture, format: str) -> bytes:
     file = io.BytesIO()
     picture.save(file, format)
     return file.getvalue()
+
+
+def _how_to_install() -> str:
+    return f"Install it with `{as_install(extra='images')}`."

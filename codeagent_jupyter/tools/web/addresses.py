@@ -7,6 +7,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
 from ...core.errors import ToolError
+from ...core.host import as_command
 
 MAX_URL_CHARS = 4000
 
@@ -53,6 +54,6 @@ async def public_addresses(host: str) -> list[str]:
     if not addresses or not all(map(is_public, addresses)):
         raise ToolError(
             f"Refused: {host} is a private, loopback or link-local address. "
-            f"Only the user can permit it, with `%agent allow WebFetch(domain:{host})`."
+            f"Only the user can permit it, with `{as_command(f'allow WebFetch(domain:{host})')}`."
         )
     return addresses
