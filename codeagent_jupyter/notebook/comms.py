@@ -150,7 +150,7 @@ class Channel:
             case {"type": "rows"}:
                 from .tables import answer
 
-                answer(data, self._comm.send)
+                answer(data, lambda reply: self._comm.send(sendable(reply)))
                 return
             case {"type": "work", "key": str(key), "notebook": str(notebook), "message": dict(inner)}:
                 self.drawing.add(client)

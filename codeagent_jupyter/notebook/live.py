@@ -249,7 +249,7 @@ class LiveHost:
             case "rows":
                 from .tables import answer
 
-                answer(message, self._send)
+                answer(message, lambda reply: self._send(sendable(reply)))
 
     def _set_timer(self, seconds: float, then: Callable[[], None]) -> None:
         self._cancel_timer()
@@ -411,7 +411,7 @@ def _withheld_widget(results: list[ToolFinished], turn: list[Event]) -> TurnWidg
         elif message.get("type") == "rows":
             from .tables import answer
 
-            answer(message, widget.send)
+            answer(message, lambda reply: widget.send(sendable(reply)))
 
     widget = TurnWidget(secrets.token_hex(16), receive, lambda: None)
     _lasting.add(widget.model_id)

@@ -15,7 +15,6 @@ from ..core.tools import ToolResult
 from ..shield.secrets import without_secret_columns
 from ..tools.results.frames import MAX_COLUMNS, MAX_ROWS
 from ..tools.results.paging import HELD_FRAMES, RowsUnavailable
-from .comms import sendable
 
 _one_sort_at_a_time = threading.Lock()
 
@@ -34,7 +33,7 @@ def answer(message: Mapping[str, Any], send: Callable[[dict[str, Any]], None]) -
 
     def work() -> None:
         with _one_sort_at_a_time:
-            send(sendable({"type": "rows", "id": message.get("id"), **_reply(message)}))
+            send({"type": "rows", "id": message.get("id"), **_reply(message)})
 
     if threading.current_thread() is threading.main_thread():
         work()
