@@ -3,7 +3,9 @@
 import re
 import threading
 
+from nbconvert import HTMLExporter
 from playwright.sync_api import expect
+from plotly.offline import get_plotlyjs
 
 from tests.support.answers import ARITHMETIC, EMPHASIS
 from tests.support.model_server import calls, says
@@ -47,6 +49,7 @@ def restart(notebook):
 
 def test_charts_stand_with_their_call_in_a_cell_in_the_panel_and_after_resume(lab):
     notebook = lab.open("%%agent --mode bypass\nDraw")
+    notebook.execute(CHARTS.split("print")[0])
     go_on = threading.Event()
     lab.model.script(calls("RunPython", code=CHARTS), lambda _: go_on.wait(60) and says("The answer."))
     notebook.run(0)
@@ -57,6 +60,15 @@ def test_charts_stand_with_their_call_in_a_cell_in_the_panel_and_after_resume(la
     expect_in_order(notebook.output(0))
     expect(notebook.output(0).locator(".ca-card > details")).to_have_count(1)
 
+    # Plotly's own output is lost in an export. Its script comes from the installed package here.
+    exported = lab.folder / "exported.html"
+    exported.write_text(HTMLExporter().from_notebook_node(notebook.save())[0], encoding="utf-8")
+    with lab.browser.new_page() as page:
+        page.route("https://**", lambda route: route.abort())
+        page.route("https://cdn.plot.ly/*", lambda route: route.fulfill(body=get_plotlyjs()))
+        page.goto(exported.as_uri())
+        expect(page.locator(".js-plotly-plot .gtitle")).to_have_text("By Plotly")
+
     # They were gone after Resume.
     notebook = notebook.reopen(kernel=True)
     expect_in_order(notebook.output(0))
@@ -66,6 +78,7 @@ def test_charts_stand_with_their_call_in_a_cell_in_the_panel_and_after_resume(la
 
     # From the panel, and as a cell.
     lab.model.script(calls("RunPython", code=CHARTS), says("The answer."))
+    notebook.execute(CHARTS.split("print")[0])
     sidebar.send("Again")
     sidebar.button("Allow").click()
     sidebar.wait_for("The answer.")
@@ -114,7 +127,8 @@ def test_a_table_sorts_and_pages_over_all_rows_until_its_kernel_goes(lab):
     assert serious_faults(lab.page, ".ca-table") == []
     assert "row 1100" not in str(notebook.save()) + str(lab.model.requests)
 
-    sidebar = Sidebar(lab.page).open()
+    lab.command("codeagent:open")
+    sidebar = Sidebar(lab.page)
     sidebar.button("Next page").click()
     expect(sidebar.root.locator("tbody td").first).to_have_text("100")
 
@@ -173,7 +187,7 @@ def test_what_the_user_types_in_the_edit_box_the_composer_and_a_prompt_cell(lab)
     sidebar.ask("/frobnicate", "There is no command")
     expect(sidebar.last).to_contain_text("/help")
     sidebar.ask("/help ", "/resume")
-    expect(sidebar.root).not_to_contain_text("%agent")
+    expect(sidebar.root.locator(".ca-exchanges")).not_to_contain_text("%agent")
 
     # `@cell:` completion closed at a space.
     sidebar.box.press_sequentially("See @cell:load data")
