@@ -144,23 +144,25 @@ class Connections:
     def _form(self, settings: AgentSettings, host: Host) -> Form:
         from .form import Form
 
-        return Form(settings, host, self._answers)
+        return Form(settings, host, self._answers, self._keys.typed.__contains__)
 
     async def _choose(self, settings: AgentSettings, host: Host) -> Layer:
-        if not self._answers and (saved := self._choices.choice()) and ":" not in saved.values["model"]:
-            self._answers |= {"server": saved.values.get("base_url", ""), "name": saved.values["model"]}
+        if not self._answers and (saved := self._choices.choice()) and "base_url" in saved.values:
+            with suppress(SettingsError):
+                if (before := resolve([saved])) and not before.prefixed:
+                    self._answers |= {"server": str(before.endpoint), "name": before.model}
         form = self._form(settings, host)
         layer, key = await form.choose()
         target = resolve([layer])
         assert target is not None
         if target.endpoint and key:
             await self._take_key(target, target.endpoint, key, form)
-        elif target.endpoint and (not target.prefixed or target.provider.cloud):
+        elif target.endpoint and key is not None:
             await self._drop_key(target.endpoint)
         return layer
 
     async def _agrees(self, target: Target, settings: AgentSettings, host: Host) -> bool:
-        """Whether data may go to an endpoint that was inferred. False asks for the set-up card."""
+        """Whether data may go to an endpoint that was inferred. False asks for the set-up form."""
         endpoint = target.endpoint
         if not target.guessed or endpoint is None or endpoint in self._agreed:
             return True
@@ -231,8 +233,9 @@ class Connections:
         with suppress(Cancelled):
             if key := await form.key(target, endpoint, problem, optional=optional):
                 return await self._take_key(target, endpoint, key, form)
-            await self._drop_key(endpoint)
-        return None
+            if key is not None:
+                await self._drop_key(endpoint)
+        return self._keys.typed.get(endpoint)
 
     async def _drop_key(self, endpoint: Endpoint) -> None:
         """The user said that it needs none."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from ..core.errors import ProviderError, SettingsError
@@ -55,11 +55,12 @@ class Form:
 
     settings: AgentSettings
     host: Host
-    answers: dict[str, str] = field(default_factory=dict)
+    answers: dict[str, str]
+    has_key: Callable[[Endpoint], bool]
     _asked: int = 0
 
-    async def choose(self) -> tuple[Layer, str]:
-        """The chosen model, and the key if one was typed. Raises Cancelled."""
+    async def choose(self) -> tuple[Layer, str | None]:
+        """The chosen model, and its key as `key` gives it. Raises Cancelled."""
         problem = ""
         while True:
             text = f"A hosted model is sent {_WHAT_IS_SENT}."
@@ -74,21 +75,24 @@ class Form:
                 problem = str(error)
                 continue
             if PROVIDERS.get(answer.choice) in STARTERS:
-                return layer, answer.text.strip()
+                return layer, answer.text.strip() or None
             if target.endpoint and (not target.prefixed or answer.choice == "foundry"):
                 return layer, await self.key(target, target.endpoint, optional=True)
-            return layer, ""
+            return layer, None
 
-    async def key(self, target: Target, endpoint: Endpoint, problem: str = "", *, optional: bool) -> str:
-        """A key, or nothing if it is `optional` and none is needed. Raises Cancelled."""
+    async def key(
+        self, target: Target, endpoint: Endpoint, problem: str = "", *, optional: bool
+    ) -> str | None:
+        """A new key, "" if it is `optional` and none is needed, or None for no change. Raises Cancelled."""
         options = [Option("key", "Enter the key", input="secret", placeholder="API key")]
+        options += [Option("same", "Use the same key")] if self.has_key(endpoint) else []
         without = "Sign in with Entra ID" if target.provider.name.startswith("foundry") else "It needs no key"
         options += [Option("none", without)] if optional else []
         text = f"`{target.name}` is at `{endpoint}`. The key goes only there."
         while True:
             answer = await self._ask(f"The key for {endpoint.host}", options, f"{problem}\n{text}".strip())
-            if answer.choice == "none":
-                return ""
+            if answer.choice != "key":
+                return "" if answer.choice == "none" else None
             if _is_key(key := answer.text.strip()):
                 return key
             problem = "That is empty, or has a character that no key has. Copy it again."

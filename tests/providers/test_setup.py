@@ -82,15 +82,14 @@ def test_a_wrong_answer_is_asked_again_and_no_other(other):
 
 
 def test_after_a_failure_the_form_comes_back_filled_in(other, home):
-    other.script(Fails(404, "No such model"))
+    other.script(Fails(404, "No such model"), says("Hi"))
     one = agent()
-    assert "`%agent setup`" in str(take(one, own_server(other, "none")).error)
-    assert not (home / "providers.json").exists()
-    take(one, host := RecordingHost(Answer("server", other.url), "cancel"))
-    assert [option.initial for card in host.of(Question) for option in card.options if option.initial] == [
-        other.url,
-        "m",
-    ]
+    assert "`%agent setup`" in str(take(one, own_server(other, Answer("key", KEY))).error)
+    assert "model" not in json.loads((home / "providers.json").read_text())
+    host = own_server(other, "same")
+    assert take(one, host).text == "Hi"
+    filled = [option.initial for card in host.of(Question) for option in card.options if option.initial]
+    assert filled == [other.url, "m"] and other.headers[1]["Authorization"] == f"Bearer {KEY}"
 
 
 def test_after_a_restart_the_key_alone_is_asked_for_and_a_scripts_advice_works(other, monkeypatch):
