@@ -63,7 +63,7 @@ async def serve(argument: str, agent: Agent, reporter: Reporter) -> str:
         f"Serving {code(server.kernel)} to your own processes on this machine, until `%agent serve off` or a "
         f"restart. Each call is shown {where}, and one that needs approval {asks}.",
         "Set up your agent once, in a terminal on this machine, and then start it:",
-        _block("sh", "\n".join(f"# {name}\n{line}" for name, line in lines.items())),
+        *(f"{name}:\n\n{_block('sh', line)}" for name, line in lines.items()),
     ]
     return "\n\n".join([*parts, *shielded])
 

@@ -60,7 +60,7 @@ class OutsideAgent:
         self._variables.forget()
         self._briefing = ""
         answer = await self._answer(turn, UserMessage(await self._news(turn) or "There are no variables."))
-        reporter.emit(Notice(f"{self.name} is connected, and was told what a prompt's context would say."))
+        reporter.emit(Notice(f"{self.name} was given the same outline of this kernel as a prompt gets."))
         return answer
 
     async def call(self, reporter: Reporter, tool: str, arguments: Json) -> Json:

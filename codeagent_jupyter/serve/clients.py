@@ -52,7 +52,7 @@ def set_up_lines(home: Path) -> dict[str, str]:
 def closed_paths(guard: Guard, project: Project, notebook: str) -> list[Path]:
     """What can hold protected rows now. A folder stands for its files if they are many, or named for people.
 
-    The notebook has the user's own outputs, and Jupyter's runtime folder has the keys to every kernel.
+    A notebook has the user's own outputs, and Jupyter's runtime folder has the keys to every kernel.
     """
     found = {*guard.protected_paths(), *_closed_in(project.folder, guard)}
     found |= {project.home, Path(jupyter_runtime_dir()).resolve()}
@@ -77,7 +77,8 @@ def _closed_in(root: Path, guard: Guard) -> Iterator[Path]:
             continue
         inner = [each for each in entries if os.path.isdir(each) and not each.is_symlink()]
         folders += [each for each in inner if not _holds_tools(each)]
-        closed = [real for each in entries if each not in inner and guard.protects(real := _real(each))]
+        files = [Path(os.path.realpath(each)) for each in {*entries} - {*inner}]
+        closed = [each for each in files if each.suffix == ".ipynb" or guard.protects(each)]
         crowded = len(closed) > MOST_IN_A_FOLDER and folder != root
         yield from [folder] if crowded else closed
 
@@ -85,10 +86,6 @@ def _closed_in(root: Path, guard: Guard) -> Iterator[Path]:
 def _holds_tools(folder: Path) -> bool:
     marks = ("pyvenv.cfg", "conda-meta")
     return folder.name in (".git", "node_modules") or any(os.path.exists(folder / mark) for mark in marks)
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
 
 
 def deny_rules(paths: Sequence[Path]) -> list[tuple[str, str, str]]:
