@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import AgentError, UsageError
-from ..core.events import Option, Question
+from ..core.events import Notice, Option, Question
 from ..core.host import as_command, ask
 from ..core.shield_policy import BOUNDARIES, CLASSES, EVERYTHING, check_block, merged, split_target
 from ..shield.kernel import KERNEL
@@ -71,6 +71,9 @@ async def protect(line: str, agent: Agent, reporter: Reporter) -> str:
     shield.audit.note("policy", "changed", "%agent protect", agent.guard.scrub(line))
     if shield.holdings.uncovered.keys() & change["protect"]:
         shield.check()
+    if agent.serving:
+        beyond = "This kernel is serving an outside agent, whose own file tools the Shield cannot reach."
+        reporter.emit(Notice(f"{beyond} `{as_command('serve')}` prints the rules to give it.", "warning"))
     return f"{_report(shield, change['protect'])}\n\n{await disclosures.report(shield, agent)}"
 
 
