@@ -55,9 +55,9 @@ class Study:
         self.page = Page(kernel, notebook="")
         self.page.say("/serve")
         said = "".join(event["text"] for event in self.page.events("text"))
-        lines, *rules = re.findall(r"(?s)```\w*\n(.*?)\n```", said)
-        self.lines = {line.split()[0]: shlex.split(line) for line in lines.splitlines() if line[0] != "#"}
-        self.rules = dict(zip(self.lines, rules, strict=True))
+        blocks = re.findall(r"(?s)```\w*\n(.*?)\n```", said)
+        self.lines = {line.split()[0]: shlex.split(line) for line in blocks[:4]}
+        self.rules = dict(zip(self.lines, blocks[4:], strict=True))
 
     def write(self, path, text):
         path.parent.mkdir(parents=True, exist_ok=True)

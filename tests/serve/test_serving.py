@@ -62,7 +62,7 @@ def test_a_call_is_approved_in_the_notebook_and_is_then_a_turn_like_any_other(se
     outside, page = served.outside, served.page
     tools = outside.tools()
     assert {"UseNotebook", "RunPython", "Query", "AddCells"} <= tools.keys()
-    assert not tools.keys() & {"Agent", "AskUser", "Skill"}
+    assert not tools.keys() & {"Agent", "AskUser", "Skill", "Remember"}
     assert [tools[name]["annotations"]["readOnlyHint"] for name in ("Query", "RunPython")] == [True, False]
     assert re.search(r"(?s)- x: .*study\.ipynb", outside.says("UseNotebook"))
 
@@ -177,6 +177,12 @@ def test_without_the_panel_calls_are_shown_and_asked_under_the_cell(served):
     assert not served.outside.result(key)["isError"]
     cell.wait(lambda: "x = 5" in str(cell.displays))
 
+    served.cells.run("from codeagent_jupyter.notebook import live\nlive.PATIENCE_SECONDS['unknown'] = 0.05")
+    cell = served.kernel.connect().run("%agent serve")
+    key = served.outside.start("RunPython", code="x = 6")
+    cell.type("n")
+    assert "said no" in text_of(served.outside.result(key))
+
     served.kernel.connect().run("%agent serve", allow_stdin=False)
     assert "nobody could be asked" in served.outside.says("RunPython", code="x = 6")
     assert served.cells.value("x") == "5"
@@ -235,7 +241,8 @@ def test_under_the_shield_no_row_leaves_and_the_deny_rules_name_the_files(served
     outside.tools()
     try:
         served.cells.run(f"import pandas as pd\npatients = pd.read_csv({str(source)!r})")
-        served.cells.run("%agent protect patients\n%agent mode bypass")
+        protecting = served.cells.run("%agent protect patients\n%agent mode bypass")
+        assert "own file tools" in str(protecting.displays)
         outside.call("RunPython", code="print(patients.head().to_string())\npatients.to_json('copy.json')")
         outside.call("Read", file_path=str(source))
         outside.call("Query", sql="SELECT * FROM patients")
@@ -252,7 +259,7 @@ def test_under_the_shield_no_row_leaves_and_the_deny_rules_name_the_files(served
         assert "mcp://tester" in "".join(path.read_text() for path in served.home.glob("audit/**/*.jsonl"))
 
         advice = said(served.cells, "serve")
-        _, claude, codex, copilot, gemini = re.findall(r"(?s)```\w*\n(.*?)\n```", advice)
+        *_, claude, codex, copilot, gemini = re.findall(r"(?s)```\w*\n(.*?)\n```", advice)
         closed = {source, served.folder / "copy.json", served.folder / "study.ipynb", served.home}
         assert "beyond its reach" in advice and "notes.md" not in advice
         assert closed <= {*map(Path, tomllib.loads(codex)["permissions"]["shield"]["filesystem"])}
