@@ -203,6 +203,7 @@ class Work:
         self._question: Question | None = None
 
     def begin(self) -> None:
+        self._loop = asyncio.get_running_loop()
         self._channel.running[self.key] = self
         self._channel.announce()
 
@@ -242,13 +243,14 @@ class Work:
         """Called on the thread that delivers messages."""
         self._page = self._page or page
         if message.get("type") == "cell":
-            self.send_cell()
+            # Where its output is written, so that the page cannot get an older one after a newer.
+            self._loop.call_soon_threadsafe(self.send_cell)
         elif self._receive:
             self._receive(message)
 
     def send_cell(self) -> None:
         """What a reloaded page needs to put the work back in its cell, and the cell back if it has to."""
-        if not (self._page and self.output):
+        if not (self._page and self.output and self.key in self._channel.running):
             return
         header, cell = self._request["header"], (self._request.get("metadata") or {}).get("cellId")
         outline = self._channel.notebook(str(header.get("session"))).outline

@@ -91,6 +91,28 @@ def test_an_approval_off_screen_in_a_background_notebook_among_plotly_charts_or_
     assert not page.title().startswith("●")
 
 
+def test_a_question_in_a_closed_notebook_under_a_folded_heading_from_the_cell_that_loads_the_agent(lab):
+    page, allow = lab.page, lab.page.get_by_role("button", name="Allow", exact=True)
+    lab.model.script(calls("RunPython", code="x = 1"), calls("RunPython", code="y = 2"), says("Set."))
+    notebook = lab.open(
+        "%load_ext codeagent_jupyter\nget_ipython().run_cell_magic('agent', '', 'Go')", load=False
+    )
+    lab.evaluate(
+        """() => { jupyterapp.shell.currentWidget.model.sharedModel.insertCell(
+            0, { cell_type: "markdown", source: "# Heading" }) }"""
+    )
+    notebook.run(1)
+    expect(allow).to_be_visible()
+    lab.command("notebook:collapse-all-headings")
+    follow_the_notification(page, allow)
+    expect(page.locator(".ca-turn")).to_contain_text("y = 2")
+    notebook.save()
+    lab.evaluate("() => jupyterapp.shell.currentWidget.dispose()")
+    follow_the_notification(page, allow)
+    expect(page.locator(".ca-saved")).to_contain_text("Set.")
+    assert lab.open_file(notebook.name).value("x, y") == "(1, 2)"
+
+
 def test_a_restart_during_a_turn_and_code_that_kills_the_kernel_leave_a_true_output(lab):
     notebook = lab.open("%load_ext codeagent_jupyter", "%%agent\nGo", "%%agent --mode bypass\nDie")
     lab.model.script(calls("RunPython", code="print(6 * 7)"), calls("RunPython", code="x = 1"))

@@ -5,6 +5,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.kernel import WIDGET_VIEW
 from tests.support.model_server import calls, says
 
 EXTENSION = "**/extensions/codeagent-jupyter/**"
@@ -42,6 +43,24 @@ def test_an_approval_that_is_cleared_away_frees_the_kernel(lab):
         expect(notebook.button("Allow")).to_be_visible()
         lab.command(f"notebook:{command}")
         assert notebook.value("'x' in dir()") == "False"
+
+
+def test_a_widget_that_is_never_drawn_gives_way_to_an_input_box(lab):
+    drawn = threading.Event()
+    lab.model.script(says("Drawn", drawn, "."), calls("RunPython", code="x = 1"), says("Set."))
+    notebook = lab.open("%%agent\nHi", "%%agent\nGo")
+    notebook.run(0)
+    expect(notebook.live()).to_contain_text("Drawn")
+    drawn.set()
+    notebook.execute("_live.PATIENCE_SECONDS['loading'] = 0.1")
+    lab.evaluate(
+        "(type) => jupyterapp.shell.currentWidget.content.rendermime.removeMimeType(type)", WIDGET_VIEW
+    )
+    notebook.run(1)
+    notebook.output(1).locator(".jp-Stdin-input").fill("y")
+    lab.page.keyboard.press("Enter")
+    expect(notebook.output(1)).to_contain_text("Set.")
+    assert notebook.value("x") == "1"
 
 
 def test_a_widget_that_anywidget_gave_up_on_still_asks(lab):

@@ -165,3 +165,42 @@ def test_text_that_json_cannot_carry_does_not_break_the_view(page, model):
     hold.set()
     assert "a pair" in text_of(cell)
     cell.finish()
+
+
+def test_a_cell_that_is_queued_again_gives_way_at_its_question_and_drops_nothing(page, model):
+    model.script(calls("RunPython", code="old = 1"), says("Anew."))
+    first = page.start("%%agent\nGo", cell_id="same")
+    first.question()
+    other, again = page.start("between = 1"), page.start("%%agent\nGo on", cell_id="same")
+    assert [each.finish().status for each in (first, other, again)] == ["ok"] * 3
+    assert "Anew." in again.displays[0]["text/plain"]
+    assert page.value("'old' in dir()") == "False"
+
+
+def test_the_output_holds_each_finished_call_and_no_token_before_the_next_call_runs(page, model):
+    steps = [call("RunPython", n, code=f"print({n} * 111)") for n in (1, 2)]
+    model.script(says(*steps, finish="tool_calls"), says("Done."))
+    cell = page.start("%%agent\nGo")
+    cell.click("allow")
+    question = cell.question()
+    _, so_far = cell.displays
+    assert (
+        "111" in so_far["text/plain"].split("Not finished")[0] and "had not finished" in so_far["text/html"]
+    )
+    assert question["token"] not in str(cell.outputs)
+    cell.click("allow", question=question)
+    [saved] = cell.finish().displays
+    assert "222" in saved["text/plain"] and "finished" not in saved["text/plain"]
+
+
+def test_saving_that_has_used_up_its_time_is_put_off_until_a_question(page, model):
+    steps = [call("DescribeData", n, name=f"missing{n}") for n in range(3)]
+    model.script(says(*steps, call("RunPython", 3, code="x = 1"), finish="tool_calls"), says("Done."))
+    page.run("was, live.SAVING_SECONDS = live.SAVING_SECONDS, -1000")
+    cell = page.start("%%agent\nGo")
+    question = cell.question()
+    written = [each for each in cell.messages if "had not finished" in str(each["content"])]
+    cell.click("deny", question=question)
+    cell.finish()
+    page.run("live.SAVING_SECONDS = was")
+    assert len(written) == 1 and "missing2" in written[0]["content"]["data"]["text/plain"]

@@ -54,3 +54,15 @@ def test_a_team_in_a_notebook(server, model, home, project):
 
         assert client.run("%%agent\nWhat came of it?", allow_stdin=False).status == "ok"
         assert f"Task behind (done):\n{hostile}" in model[-1]["messages"][1]["content"]
+
+        # The widget's Stop is heard while another cell runs.
+        (project / "go").unlink()
+        model.script("Again", calls("RunPython", code=wait.format("again")))
+        opened = client.run("run = team.run([Task('again', 'Again')], background=True)").messages
+        [button] = [each["content"]["comm_id"] for each in opened if "'ButtonModel'" in str(each["content"])]
+        busy = client.start("import time\nprint(flush=True)\nwhile not run.finished: time.sleep(0.02)")
+        busy.wait(lambda: busy.printed)
+        client.send(
+            "comm_msg", {"comm_id": button, "data": {"method": "custom", "content": {"event": "click"}}}
+        )
+        assert (busy.finish().status, client.value("run['again'].status")) == ("ok", "'stopped'")

@@ -34,11 +34,6 @@ export class LiveTurn {
     };
     this.turn = new Turn(this.host);
     this.element.append(this.turn.element);
-    // A click leaves the user's place alone, so that their next Shift+Enter does not ask all over again.
-    this.element.onmousedown = (event) => {
-      if ((event.target as Element).closest(".ca-question button, .ca-activity button"))
-        event.preventDefault();
-    };
   }
 
   take(batch: Batch): void {

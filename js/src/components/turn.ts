@@ -43,6 +43,11 @@ export class Turn {
     const bottom = h("div", "ca-bottom", this.activity.element, this.footer);
     const classes = "ca ca-turn mathjax_ignore tex2jax_ignore";
     this.element = h("div", { class: classes, tabindex: "-1" }, this.body, bottom);
+    // A click leaves the focus where it is, so that Shift+Enter goes on to run the user's next cell.
+    this.element.onmousedown = (event) => {
+      if ((event.target as Element).closest(".ca-question button, .ca-activity button"))
+        event.preventDefault();
+    };
   }
 
   apply(events: TurnEvent[]): void {

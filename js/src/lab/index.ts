@@ -5,6 +5,7 @@ import type { Cell, ICellModel } from "@jupyterlab/cells";
 import { INotebookTracker, NotebookActions, type NotebookPanel } from "@jupyterlab/notebook";
 import { IRenderMimeRegistry } from "@jupyterlab/rendermime";
 import { h } from "../dom";
+import { watchClosed } from "./closed";
 import { isCode, shortIds } from "./document";
 import { moveDraftsWithFiles } from "./drafts";
 import { hasFailed, offerFixes, USES_AGENT } from "./failures";
@@ -111,6 +112,7 @@ function activate(
   }
   adoptOrphans();
   new Waiting(shell, panel);
+  watchClosed(app, notebooks);
   moveDraftsWithFiles(app.serviceManager.contents);
   notebooks.forEach(attend);
   notebooks.widgetAdded.connect((_, notebook) => attend(notebook));

@@ -4,7 +4,7 @@ import { type Kernel, KernelMessage } from "@jupyterlab/services";
 import type { FromKernel, Outline, ToKernel } from "./protocol";
 
 // A fixed id, because a reloaded page cannot open a comm while a turn has the kernel.
-export const COMM = "codeagent-sidebar";
+const COMM = "codeagent-sidebar";
 // An expression, so that its failure does not become the user's last error.
 const LOAD =
   "__import__('importlib').invalidate_caches() or " +
@@ -27,15 +27,20 @@ export interface Failure {
   evalue: string;
 }
 
+/** What the kernel says to us in this message, if anything. */
+export function ours(message: KernelMessage.IMessage): FromKernel | undefined {
+  const isOurs = KernelMessage.isCommMsgMsg(message) && message.content.comm_id === COMM;
+  return isOurs ? (message.content.data as unknown as FromKernel) : undefined;
+}
+
 export class Link {
   constructor(
     private readonly context: ISessionContext,
     receive: (message: FromKernel) => void,
   ) {
     context.iopubMessage.connect((_, message) => {
-      if (KernelMessage.isCommMsgMsg(message) && message.content.comm_id === COMM) {
-        receive(message.content.data as unknown as FromKernel);
-      }
+      const said = ours(message);
+      if (said) receive(said);
     });
   }
 

@@ -7,7 +7,7 @@ import type { FromKernel, FromWork, Listed, ToWork } from "./protocol";
 
 export const RUNNING_TYPE = "application/vnd.codeagent.running+json";
 // The kernel lists its work every second.
-const SILENT_MS = 5000;
+export const SILENT_MS = 5000;
 
 export function keyOf(data: unknown): string | undefined {
   const key = (data as Record<string, { key?: unknown } | undefined> | undefined)?.[RUNNING_TYPE]?.key;

@@ -25,10 +25,11 @@ interface Asked {
   seeking: number;
 }
 
-/** The buttons are at the bottom, so that is the part that has to show. */
+/** Its first button shows, or the user is typing in it. */
 function isInSight(form: Element): boolean {
-  const { left, bottom } = (form.querySelector("button") ?? form).getBoundingClientRect();
-  return form.contains(document.elementFromPoint(left + 4, bottom - 4));
+  const button = form.querySelector("button") ?? form;
+  const { left, bottom } = button.getBoundingClientRect();
+  return form.matches(":focus-within") || document.elementsFromPoint(left + 4, bottom - 4).includes(button);
 }
 
 function mark(title: Title<Widget>, marked: boolean): void {
