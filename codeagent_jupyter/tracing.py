@@ -24,6 +24,9 @@ from .turn.reporter import Reporter
 _PROVIDERS = {
     "azure": "azure.ai.openai",
     "bedrock": "aws.bedrock",
+    "bedrock-mantle": "aws.bedrock",
+    "foundry": "azure.ai.inference",
+    "foundry-openai": "azure.ai.openai",
     "gemini": "gcp.gemini",
     "mistral": "mistral_ai",
     "vertex": "gcp.vertex_ai",

@@ -16,10 +16,11 @@ from codeagent_jupyter import Agent, AgentError, Rewrite, Task, Team, tool
 from codeagent_jupyter.config import layers
 from codeagent_jupyter.config.configuration import policy_layers
 from codeagent_jupyter.core.errors import SettingsError
-from codeagent_jupyter.core.events import Notice, Question
+from codeagent_jupyter.core.events import Notice, Question, ToolFinished
 from codeagent_jupyter.core.settings import Layer
 from codeagent_jupyter.providers.connections import Connections
 from codeagent_jupyter.shield.kernel import KERNEL
+from codeagent_jupyter.shield.releases import RELEASES
 from tests.support.hosts import RecordingHost
 from tests.support.kernel import Kernel, kernel_environ
 from tests.support.model_server import ModelServer, calls, says
@@ -236,6 +237,14 @@ def test_a_person_can_approve_what_the_policy_asks_about_but_only_once(site):
     assert [option.id for option in question.options] == ["allow", "edit", "deny"]
 
 
+@pytest.mark.parametrize("rule", ["ask", "exec ask", "exec deny"])
+def test_what_holds_python_back_holds_scratch_too(site, rule):
+    site.policy(**RULES[rule])
+    site.model.script(calls("Scratch", code="1"), says("Done."))
+    take(Agent(allow=["Scratch"], tool_policy={"Scratch": "allow"}), RecordingHost("deny"))
+    assert site.model.tool_results()[0].startswith("Denied")
+
+
 def test_a_policy_never_loosens_what_the_user_set(site):
     site.policy(capabilityPolicy={"exec": "ask"}, toolPolicy={"Bash": "ask"}, toolSets=["python", "shell"])
     site.model.script(calls("RunPython", code=TOUCH), calls("Bash", command="touch ran"), says("Done."))
@@ -357,6 +366,20 @@ def test_no_door_leads_to_another_endpoint(site, through):
     closes(site, through, lambda: site.other.requests, {"allowedEndpoints": [site.model.url]})
 
 
+@pytest.mark.parametrize(
+    ("cloud", "path"), [("bedrock", "/ours"), ("vertex", "/v1/projects/ours/locations/eu")]
+)
+def test_a_models_name_cannot_lead_out_of_the_pinned_path(site, cloud, path):
+    """These two put the name in the URL."""
+    url = site.other.url.removesuffix("/v1") + path
+    site.policy(allowedEndpoints=[url])
+    site.other.paths.clear()
+    for name in ("claude-x", "../" * 7 + "theirs/claude-x"):
+        with pytest.raises(AgentError):  # The server has no reply.
+            Agent(f"{cloud}:{name}", base_url=url, api_key=lambda: "a-key-0123456789").run("Go")
+    assert site.other.paths and all(each.startswith(f"{path}/") for each in site.other.paths)
+
+
 def test_a_proxy_must_be_listed_too(site):
     """Nothing reaches the name: the proxy, on loopback, answers in its place."""
     proxy, url = site.other.url.removesuffix("/v1"), "http://model.invalid/v1"
@@ -465,6 +488,14 @@ def by_declaring_open(site):
     agent.run("Go")
 
 
+def by_release_button(site):
+    agent = Agent(namespace=patients(), allow=["RunPython"], shield={"protect": ["patients"]})
+    site.model.script(calls("RunPython", code="print(patients.name[0])"), says("Done."), says("Done."))
+    take(agent, host := RecordingHost())
+    RELEASES.choose(host.of(ToolFinished)[0].held, agent.conversation.id, send=True)
+    agent.run("Go on")
+
+
 def by_exempt_tool(site):
     @tool(capability="read")
     def first() -> str:
@@ -481,6 +512,7 @@ SHIELD_DOORS = {
     "off by name": shielded("protect --off patients", answers=["off"]),
     "declared open": by_declaring_open,
     "release": shielded("release", answers=["send"]),
+    "release button": by_release_button,
     "raw command": shielded('protect patients --raw name --reason "public"'),
     "open command": shielded("protect patients --open name --person -"),
     "raw setting": shielded(shield={"raw": {"patients": {"name": "public"}}}),
