@@ -192,3 +192,13 @@ tried = reply_to(dict(type='release', key={key!r}, token=token, send=True))['res
     assert "withheld" in lab.value("tried['state']") and "tool call" in lab.value("tried['problem']")
     turn(kernel, lab)
     assert in_file(kernel.model.requests[-1]) == []
+
+
+def test_what_is_saved_in_the_middle_of_a_turn_has_nothing_that_was_withheld(kernel, lab):
+    code = f"print(staff.name[0]); display(staff); {PICTURE}"
+    cell = turn(kernel, lab, code, "1 + 1")
+    written = [each["content"] for each in cell.messages if each["msg_type"].endswith("display_data")]
+    assert any(
+        "had not finished" in str(each) and "Not saved in the notebook" in str(each) for each in written
+    )
+    assert in_file(written) == []
