@@ -100,7 +100,13 @@ class _AsTyped:
     def __call__(self, lines: list[str]) -> list[str]:
         cell = re.fullmatch(r"\s*%%agent([ \t][^\n]*)?\r?\n(.*)", "".join(lines), re.DOTALL)
         if cell is None:
-            return lines
+            # IPython would take a note that ends in a question mark for a request for help.
+            notes = (re.fullmatch(r"%agent[ \t]+(remember\s.*\?)\s*", line) for line in lines)
+            is_python = not "".join(lines).lstrip().startswith("%%")
+            return [
+                f"get_ipython().run_line_magic('agent', {note[1]!r})\n" if note and is_python else line
+                for line, note in zip(lines, notes, strict=True)
+            ]
         flags, prompt = (cell[1] or "").strip(), cell[2] or "\n"
         return [f"get_ipython().run_cell_magic('agent', {flags!r}, {prompt!r})\n"]
 

@@ -198,7 +198,7 @@ def test_a_chart_or_styler_passes_the_secrets_check_and_the_shield(server, proje
     assert "ran without error" in text and "Renal" not in text and "70" not in text
 
 
-def test_the_users_own_plots_can_be_looked_at(tmp_path_factory):
+def test_in_a_kernel_it_sees_the_users_plots_and_a_note_is_kept_as_typed(tmp_path_factory):
     folder, home = tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("home")
     with ModelServer() as model, Kernel(folder, kernel_environ(home, model)) as kernel:
         page = kernel.connect(widgets=True)
@@ -215,5 +215,7 @@ def test_the_users_own_plots_can_be_looked_at(tmp_path_factory):
             assert page.start(code, cell_id=str(hash(code))).finish().status == "ok"
         assert "among A, B" in (seen := look(1)) and "1 of 2" in seen
         assert "data:image/png" in look(2) and "run that cell again" in look(3)
+        assert page.run("%agent remember Ask: in $ or {d}?").status == "ok"
+        assert (folder / ".codeagent" / "memory.md").read_text() == "- Ask: in $ or {d}?\n"
         assert page.run("%agent protect d").status == "ok"
         assert "among" not in look(1) and "data:image" not in look(2)
