@@ -299,6 +299,8 @@ class Boundaries:
         """If the result may hold protected data: what the model gets instead, and why, for the user."""
         shield, namespace = self.shield, self._namespace
         run, reached = self._runs.pop(id(arguments), (None, True))
+        if run and not result.is_error:
+            shield.coverage.flow(namespace).pooling.variables |= run.pools
         if run and not reached:
             # It may have made a protected table. Nor can it draw, so a picture is other code's.
             reached = bool(result.images) or shield.coverage.reaches(namespace, run)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from .flow import UNKNOWN, Flow, Origin, Run
 from .frames import frames_in, has_repeated_index, is_frame, is_lazy, is_same, kind_of_type, kinds
 from .holdings import Held, Holdings, Namespace, is_named, of_table, shape_of
 from .labels import hidden_columns
+from .pooling import ALL, STORED, Pools, joined
 from .scan import classify, is_person_id
 from .tables import ProtectedTable, corrected, derived_from, of_schema
 from .written import WrittenFiles
@@ -52,24 +53,32 @@ class Coverage:
         self._cells: list[tuple[ExitStack, Run]] = []
         self._headers: dict[Path, tuple[Hashable, dict[str, str]]] = {}
         self._tables: dict[tuple[int, str], ProtectedTable] = {}
+        self._registered: dict[str, ProtectedTable] = {}
         self._seen_columns: set[str] = set()
         self._model_wrote_tables = False
         self._model_runs = 0
 
     def flow(self, namespace: Namespace) -> Flow:
         if id(namespace) not in self._flows:
-            self._flows[id(namespace)] = Flow(namespace, partial(self._is_closed, namespace))
+            self._flows[id(namespace)] = Flow(namespace, partial(self._is_closed, namespace), self._is_key)
         return self._flows[id(namespace)]
 
     def namespaces(self) -> list[Namespace]:
         return sorted(self._namespaces(), key=lambda each: each is not self.current)
 
-    def settle(self) -> None:
+    def settle(self, asked: Collection[str]) -> None:
         """Once the registered tables are up to date."""
         alive = set(map(id, self._namespaces()))
         self._flows, self._tables = {key: flow for key, flow in self._flows.items() if key in alive}, {}
         for flow in self._flows.values():
             flow.settle()
+        # A table is registered as it is. If it is only renewed, what is known of single columns still holds.
+        for name, held in self.holdings.latest.items():
+            if (known := self._registered.get(name)) is not held.table and (namespace := self.find(name)):
+                pools = self.flow(namespace).pooling.variables
+                kept = pools.get(name, {}) if known and not {name, EVERYTHING} & {*asked} else {}
+                pools[name] = {column: kept[column] for column in kept.keys() - {ALL}}
+        self._registered = {name: held.table for name, held in self.holdings.latest.items()}
 
     # Following code.
 
@@ -128,6 +137,9 @@ class Coverage:
     def known_names(self) -> set[str]:
         """The columns that are known not to be named after values."""
         return self.holdings.column_names | self._seen_columns
+
+    def _is_key(self, column: str) -> bool:
+        return is_person_id(column) or any(column == table.person for table in self.holdings.tables)
 
     def _is_closed(self, namespace: Namespace, name: str) -> bool:
         if os.path.isabs(name):
@@ -241,7 +253,22 @@ class Coverage:
                     own = replace(own, rows=len(value), columns=classify(value, self.policy().k))
                 origin = replace(origin, sources=origin.sources | {name})
                 self._tables[key] = self._derived(own, origin)
+            pools = flow.pooling.variables.get(name, {})
+            self._tables[key] = self._computed(self._tables[key], pools, namespace)
         return self._tables[key]
+
+    def _computed(self, table: ProtectedTable, pools: Pools, namespace: Namespace) -> ProtectedTable:
+        def is_unchecked(column: str, type_name: str) -> bool:
+            from .disclosure.computed import is_unchecked
+
+            return is_unchecked(table, column, type_name, pools, namespace, self.policy().k)
+
+        return replace(table, is_unchecked=cache(is_unchecked)) if pools else table
+
+    def _stored(self, own: ProtectedTable, origin: Origin) -> ProtectedTable:
+        """A file or a database's table that code wrote."""
+        pools = joined(*(flow.pooling.variables.get(STORED, {}) for flow in self._flows.values()))
+        return self._computed(self._derived(own, origin), pools, self.current)
 
     def _derived(self, own: ProtectedTable, origin: Origin) -> ProtectedTable:
         policy, held = self.policy(), [each for each in self.holdings.latest.values() if each.table.columns]
@@ -298,7 +325,7 @@ class Coverage:
         columns = {c.name: kind_of_type(c.type) for c in table.columns} if table else self._header(path)
         own = of_schema(str(path), columns)
         if self.written.holds(path):
-            return self._refused(str(path)) if policy.strict else self._derived(own, Origin(by_model=True))
+            return self._refused(str(path)) if policy.strict else self._stored(own, Origin(by_model=True))
         for held in self.holdings.latest.values():
             place = Path(os.path.dirname(held.target), held.table.name.partition("#")[0])
             if (
@@ -329,7 +356,7 @@ class Coverage:
         origin = Origin(frozenset({source}), by_model=True)
         is_made = not listed if targets else namespace is None and self.written.holds(Path(source))
         if is_made or (self._model_wrote_tables and not listed):
-            return self._derived(own, origin)
+            return self._stored(own, origin)
         # A view may be of a protected table, and code may have put rows into any.
         is_apart = not (table.is_view or self._model_wrote_tables or self._resembles(own.columns))
         is_covered = EVERYTHING in policy.protect or self.holdings.unindexed

@@ -13,6 +13,7 @@ from ..workspace.inspection import is_frame, is_scalar, shape
 from ..workspace.snapshot import SnapshotBudget, ValueReader, take
 from ..workspace.source import named
 from ..workspace.variables import user_variables
+from .pooling import UNCHECKED, Pooling, Pools
 from .statements import BUILTINS, Statement, statements
 
 # Stands for all that code may have reached, where that cannot be shown.
@@ -68,6 +69,8 @@ class Run:
     writes: dict[str, None] = field(default_factory=dict)
     pending: dict[str, tuple[Origin, Origin]] = field(default_factory=dict)
     """What holds of a protected variable that it assigns: for now, and once it has completed."""
+    pools: dict[str, Pools] = field(default_factory=dict)
+    """Of the variables that it changes, once it has completed."""
 
 
 class Flow:
@@ -77,7 +80,9 @@ class Flow:
     texts in the code, which are therefore not values that the data gave.
     """
 
-    def __init__(self, namespace: Mapping[str, Any], is_closed: Callable[[str], bool]) -> None:
+    def __init__(
+        self, namespace: Mapping[str, Any], is_closed: Callable[[str], bool], is_key: Callable[[str], bool]
+    ) -> None:
         self.namespace = namespace
         self.words: set[str] = set()
         self.files: dict[str, set[str]] = {}
@@ -86,6 +91,7 @@ class Flow:
         self._origins: dict[str, Origin] = {}
         self._digests: dict[str, bytes | None] = {}
         self._imports: dict[str, str] = {}
+        self.pooling = Pooling(self._imports, is_key)
 
     def origin(self, name: str) -> Origin:
         return self._origins.get(name, Origin())
@@ -142,6 +148,8 @@ class Flow:
         for name, (for_now, after) in run.pending.items():
             if run.completed and self._origins.get(name) is for_now:
                 self._origins[name] = after
+        if run.completed:
+            self.pooling.variables |= run.pools
         for name in run.touched | run.writes.keys():
             origin, digest = run.open_before.get(name, (None, None))
             if origin and name not in run.writes and self._digest(name) == digest:
@@ -155,9 +163,12 @@ class Flow:
         for name, outline in self._outlines().items() if reached else ():
             if name not in run.writes and outline != run.outlines.get(name):
                 self._origins[name] = self.origin(name) | unseen
+                if name not in run.pools:
+                    self.pooling.add(name, UNCHECKED)
         self.settle()
 
     def _follow(self, run: Run, *, live: bool) -> None:
+        run.pools = self.pooling.follow(run.statements)
         for statement in run.statements:
             made, within = self._reach(statement, run, live)
             run.contacts |= made.contacts

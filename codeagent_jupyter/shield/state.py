@@ -280,7 +280,7 @@ class Shield:
     def _index(self, asked: Collection[str]) -> None:
         self.coverage.released.difference_update(asked)
         self.holdings.refresh(self.policy, self.coverage.namespaces(), asked, sealed=self.sealed)
-        self.coverage.settle()
+        self.coverage.settle(asked)
 
     def _settle(self) -> None:
         old, new = self.policy, merged(block for block, _ in self.blocks)

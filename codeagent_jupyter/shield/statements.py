@@ -63,6 +63,7 @@ class Statement:
     defers: bool = False
     """Whether it may leave a function, which reads its variables only when it is called."""
     repeats_rows: bool = False
+    node: ast.stmt | None = None
 
 
 def statements(code: str, imports: MutableMapping[str, str]) -> Iterator[Statement]:
@@ -115,6 +116,7 @@ def _statement(node: ast.stmt, imports: MutableMapping[str, str]) -> Statement:
         hasattr(node, "body"),
         any(isinstance(each, ast.FunctionDef | ast.Lambda | ast.GeneratorExp) for each in nodes),
         stacks or bool(words & _REPEATS_ROWS) or "replace=True" in source,
+        node,
     )
 
 

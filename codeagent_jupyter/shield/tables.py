@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
@@ -35,6 +35,8 @@ class ProtectedTable:
     """The columns whose names may be values, and must not reach the model."""
     exempt: frozenset[str] = frozenset()
     """The columns that the user has exempted with `--raw`."""
+    is_unchecked: Callable[[str, str], bool] = lambda *_: False
+    """Given a column and its SQL type: whether code computed it from what may be a few people's value."""
     rows: int | None = None
     data: Any = field(default=None, repr=False)
     """The frame to read, which under Strict is the registered copy. None for a file or a database."""

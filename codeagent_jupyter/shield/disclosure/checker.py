@@ -55,6 +55,7 @@ class PersonRows:
     """How many people a row has. There are several after a join that is not on the person key."""
     identifiers: frozenset[str]
     """The columns of the result that are made from identifiers."""
+    unchecked: frozenset[str]
     notes: tuple[str, ...] = ()
 
 
@@ -121,6 +122,7 @@ class Checker:
             columns,
             len(people),
             frozenset(each.name for each, trace in zip(columns, traces, strict=True) if trace.identifiers),
+            frozenset(each.name for each, trace in zip(columns, traces, strict=True) if trace.unchecked),
             tuple(dict.fromkeys(self._notes)),
         )
 

@@ -11,11 +11,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlglot import exp
 
 from ...core.errors import ToolError
 from ...sql.engine import Engine
-from .dialects import as_number, as_text, cast, literal, raw, run, select, type_kind, types_of
+from .dialects import as_number, as_text, cast, joined, literal, raw, run, select, type_kind, types_of
+from .edits import Values
 from .language import function_of
 from .ledger import BUCKETS, PersonSet
 from .relations import Figure, Grouping, Person, Term, flag, is_present, only_if
@@ -23,6 +25,7 @@ from .summing import FactsQuery, Series
 
 MAX_GROUPS = 5_000
 EXACT_ROWS = 100_000
+_HISTOGRAM_GROUPS = 200
 
 _FROM_CELLS = ("count", "countif", "sum", "avg", "min", "max")
 
@@ -111,6 +114,27 @@ class Evidence:
         if is_cheap and not people[0].is_unique and sum(each.rows for each in groups) <= EXACT_ROWS:
             self.gather(groups, exact=True)
         return groups
+
+    def add_histograms(self, groups: Collection[Group], *, is_large: bool) -> None:
+        """A long table with a person key is spared this second pass."""
+        if len(groups) > _HISTOGRAM_GROUPS or (is_large and self.grouping.people[0].population.has_key):
+            return
+        dialect, labels = self._engine.dialect, self._labels
+        for at, series in enumerate(self.series):
+            if not (series.is_sketched and series.is_shaped and series.kind == "number"):
+                continue
+            # Every engine gets the same bucket from this.
+            size = "abs(CAST(v AS DOUBLE PRECISION))"
+            code = f"CAST(round(ln({size}) * 104729) AS BIGINT) + CASE WHEN v < 0 THEN 1 ELSE 0 END"
+            bucket = f"CASE WHEN {size} BETWEEN 1e-300 AND 1e300 THEN ({code}) & {BUCKETS - 1} ELSE 0 END"
+            rows = select([*labels, f"{bucket} AS b", "v"], self._labelled({"v": series.node}))
+            counts = select([*labels, "b", "count(v) AS n"], rows, by=[*labels, "b"])
+            texts = [as_text(name, dialect) for name in labels]
+            pairs = joined("CAST(b AS TEXT) || ' ' || CAST(n AS TEXT)", dialect)
+            found = {row[:-1]: row[-1] for row in self._run(select([*texts, pairs], counts, by=labels))}
+            for key, facts in ((group.key, facts) for group in groups for facts in group.facts):
+                if (every := facts[at].sets.get("all")) and every.values:
+                    every.values.histogram[:] = _by_bucket(found.get(key))
 
     def gather(self, groups: Collection[Group], *, exact: bool, only: bool = False) -> None:
         """Fill in the groups' facts. With `only`, the rows of other groups are skipped."""
@@ -267,9 +291,20 @@ class Evidence:
             sets: list[dict[str, PersonSet]] = [{} for _ in self.series]
             for (at, part), names in query.sets.items():
                 both = table[list(map(query.sketch.index, names))]
-                sets[at][part] = PersonSet(population, both[:2], both[2:])
+                has_values = part == "all" and f"sums{at}" in cells
+                values = (
+                    Values(_by_bucket(cells[f"sums{at}"]), np.zeros(BUCKETS, np.int64))
+                    if has_values
+                    else None
+                )
+                sets[at][part] = PersonSet(population, both[:2], both[2:], values)
             found[row[:width]] = [_read(cells, at, each) for at, each in enumerate(sets)], cells
         return found
+
+
+def _by_bucket(pairs: str | None) -> NDArray[np.float64]:
+    buckets, numbers = np.array((pairs or "").split(), float).reshape(-1, 2).T
+    return np.bincount(buckets.astype(int), numbers, BUCKETS).astype(float)
 
 
 def _read(cells: dict[str, Any], at: int, sets: dict[str, PersonSet]) -> Facts:

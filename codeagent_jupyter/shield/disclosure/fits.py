@@ -33,6 +33,7 @@ from .findings import Verdict, round_times, told
 from .leverage import LEAST_DF, SINGLED_OUT, TOO_FEW, singles_out
 from .registered import rare_values
 from .release import Release
+from .rewriting import UNCHECKED
 
 _RANKED = [METHODS[name] for name in ("mannwhitneyu", "wilcoxon", "kruskal", "spearmanr", "kendalltau")]
 _SURVIVAL = (designs.hazards, designs.curves)
@@ -49,6 +50,8 @@ def prepared(checker: Checker, method: Method, formula: str | None, k: int, *, i
         raise ToolError(
             f"{listed(identifiers)} is an identifier. Leave it out: the Shield counts the people."
         )
+    if unchecked := [name for name in used if name in rows.unchecked]:
+        raise ToolError(UNCHECKED.format(listed(unchecked)))
     try:
         with quiet():
             if in_engine:

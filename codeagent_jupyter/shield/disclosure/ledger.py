@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .edits import Values, differ_for_a_few, share_all_but_a_few
 
 BUCKETS = 128
 _COMBINED = 16
@@ -50,12 +52,14 @@ class PersonSet:
     population: Population
     people: Sketch
     rows: Sketch
+    values: Values | None = None
 
     def __add__(self, other: PersonSet) -> PersonSet:
-        return replace(self, people=self.people + other.people, rows=self.rows + other.rows)
+        values = self.values and other.values and self.values + other.values
+        return PersonSet(self.population, self.people + other.people, self.rows + other.rows, values)
 
     def __sub__(self, other: PersonSet) -> PersonSet:
-        return replace(self, people=self.people - other.people, rows=self.rows - other.rows)
+        return PersonSet(self.population, self.people - other.people, self.rows - other.rows)
 
     def without_rows(self) -> PersonSet:
         """To be compared by its people alone."""
@@ -139,11 +143,30 @@ class Ledger:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self._shelves: dict[Topic, dict[Population, _Shelf]] = defaultdict(dict)
+        self._valued: dict[Hashable, dict[tuple[str, bytes], PersonSet]] = defaultdict(dict)
 
     def add(self, topic: Topic, new: PersonSet, *, is_released: bool = True) -> None:
         """A set that is not released is one whose figure may follow from those that are."""
         if new.row_count:
             self._shelves[topic].setdefault(new.population, _Shelf()).add(new, is_released=is_released)
+        if new.values:
+            for key in (new.rows[0].tobytes(), *[new.row_count] * bool(new.values.histogram.any())):
+                self._valued[key][topic[0], new.values.sums.tobytes()] = new
+
+    def is_edited(self, topic: Topic, new: PersonSet, k: int) -> bool:
+        """Whether a known figure is of these same values, but for those of 1 to k-1 people."""
+        for key in (new.rows[0].tobytes(), new.row_count) if new.values else ():
+            for (name, _), known in self._valued.get(key, {}).items():
+                if not (new.values and known.values and _may_be_one(name, topic[0])):
+                    continue
+                if isinstance(key, bytes):
+                    if differ_for_a_few(known.values, new.values, new.rows[0], k):
+                        return True
+                elif (known.rows[0] != new.rows[0]).any() and share_all_but_a_few(
+                    known.values, new.values, k
+                ):
+                    return True
+        return False
 
     def combine(self, topic: Topic, new: PersonSet) -> None:
         """Note the sums and differences of a query's people with those of a few earlier ones."""
@@ -162,11 +185,8 @@ class Ledger:
         return own is not None and _identity(new) in own.released
 
     def _related(self, topic: Topic) -> Iterable[_Shelf]:
-        """A column that code made may be a copy of any other."""
         for (name, part), shelves in self._shelves.items():
-            columns = [each for each in (name, topic[0]) if not each.startswith(("(people", "(rows"))]
-            is_open = len(columns) == 2 and any(each.startswith(ANY_COLUMN) for each in columns)
-            if part == topic[1] and (name == topic[0] or is_open):
+            if part == topic[1] and _may_be_one(name, topic[0]):
                 yield from shelves.values()
 
 
@@ -191,9 +211,18 @@ class Draft(Ledger):
     def has(self, topic: Topic, new: PersonSet) -> bool:
         return self._kept.has(topic, new) or super().has(topic, new)
 
+    def is_edited(self, topic: Topic, new: PersonSet, k: int) -> bool:
+        return self._kept.is_edited(topic, new, k) or super().is_edited(topic, new, k)
+
     def commit(self) -> None:
         for entry in self._entries:
             entry()
+
+
+def _may_be_one(*names: str) -> bool:
+    """A column that code made may be a copy of any other."""
+    is_counted = any(each.startswith(("(people", "(rows")) for each in names)
+    return len(set(names)) == 1 or (not is_counted and any(each.startswith(ANY_COLUMN) for each in names))
 
 
 def _identity(each: PersonSet) -> int:

@@ -35,6 +35,8 @@ EXACT_CELLS = 2_000_000
 SAMPLED_CELLS = 400_000
 _OUTER_ROWS = 500
 _SHAPES = ((r"\p{Lu}", "A"), (r"[\p{Ll}\p{Lo}\p{Lt}\p{Lm}\p{M}]+", "a"), (r"\p{N}", "9"))
+_UNCHECKED = "computed from other rows: redo it in SQL"
+_SECRET_ROLES = ("identifier", "person key", _UNCHECKED)
 _HIDDEN = "Other columns may be named after values, and are left out. Ask of the table that they came from."
 
 
@@ -66,7 +68,7 @@ class _Profile:
 def schema(table: ProtectedTable, columns: Iterable[Column]) -> list[Column]:
     """Those that may be named, each with its class beside its type."""
     return [
-        Column(each.name, f"{_bare(each.type)}, {_role(table, each.name)}".removeprefix(", "))
+        Column(each.name, f"{_bare(each.type)}, {_role(table, each)}".removeprefix(", "))
         for each in columns
         if table.may_name(each.name)
     ]
@@ -99,7 +101,7 @@ def profile(name: str, table: ProtectedTable, engine: Engine, shield: Shield, se
     named = [each for each in source.columns if table.may_name(each.name)]
     positions, others = chosen_columns([c.name for c in named], [_bare(c.type) for c in named], search)
     profiles = [
-        _Profile(each, _kind(each), _role(table, each.name) in ("identifier", "person key"))
+        _Profile(each, _kind(each), _role(table, each) in _SECRET_ROLES)
         for each in (named[at] for at in positions)
     ]
     reader = _Reader(engine, source, table, k)
@@ -120,7 +122,7 @@ def profile(name: str, table: ProtectedTable, engine: Engine, shield: Shield, se
     ]
     for each in profiles:
         facts = "; ".join(_facts(each, reader.rows, k, step))
-        kind = f"{each.kind}, {_role(table, each.column.name)}"
+        kind = f"{each.kind}, {_role(table, each.column)}"
         lines.append(f"- {engine.written(each.column.name):.200} ({kind}): {facts}")
     lines += [_HIDDEN] * (len(named) < len(source.columns))
     lines.append(
@@ -328,7 +330,9 @@ def _bare(type_name: str) -> str:
     return re.sub(r"\((?![\d, ]*\)).*\)", "", type_name, flags=re.DOTALL).lower()[:40]
 
 
-def _role(table: ProtectedTable, column: str) -> str:
-    if column in table.exempt:
+def _role(table: ProtectedTable, column: Column) -> str:
+    if column.name in table.exempt:
         return "exempt"
-    return "person key" if column == table.person else table.class_of(column)
+    if column.name == table.person:
+        return "person key"
+    return _UNCHECKED if table.is_unchecked(column.name, column.type) else table.class_of(column.name)

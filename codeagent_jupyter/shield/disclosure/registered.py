@@ -43,9 +43,7 @@ def rare_values(
     rare = set(values) if test == "unproven" else set()
     common: set[Any] = set()
     for origin in origins:
-        is_file = origin.data is None and is_data_file(origin.name)
-        data = DataFiles.named(origin.name) if is_file else origin.data
-        if data is None:
+        if (data := data_of(origin)) is None:
             # A database is not open here, so only its own columns are taken on trust.
             common |= set(values) if column in origin.columns and test == "unproven" else set()
             rare |= set() if column in origin.columns or only_there else set(values)
@@ -64,6 +62,11 @@ def rare_values(
         except ToolError:
             rare |= set(values)
     return rare - common
+
+
+def data_of(table: ProtectedTable) -> Any:
+    """What the local engine reads it from. None for a database's table."""
+    return DataFiles.named(table.name) if table.data is None and is_data_file(table.name) else table.data
 
 
 def _quoting(engine: Engine, origin: ProtectedTable, column: Column, values: set[Any], k: int) -> set[Any]:

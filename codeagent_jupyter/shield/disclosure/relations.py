@@ -32,6 +32,8 @@ class Trace:
     """Those that only decide between values."""
     tables: frozenset[str] = frozenset()
     identifiers: frozenset[str] = frozenset()
+    unchecked: frozenset[str] = frozenset()
+    """The columns in it that code computed from what may be a few people's value."""
     is_key: bool = False
     """Whether it is a person key, unchanged."""
     terms: tuple[Term, ...] = ()
@@ -54,6 +56,7 @@ class Trace:
             frozenset().union(*(each.tested for each in every)),
             frozenset().union(*(each.tables for each in every)),
             frozenset().union(*(each.identifiers for each in every)),
+            frozenset().union(*(each.unchecked for each in every)),
             terms=tuple(dict.fromkeys(term for each in every for term in each.terms)),
             is_figure=any(each.is_figure for each in every),
             is_held=any(each.is_held for each in every),
@@ -61,9 +64,8 @@ class Trace:
         )
 
     def as_test(self) -> Trace:
-        return replace(
-            self, values=frozenset(), tested=self.tested | self.values, identifiers=frozenset(), is_key=False
-        )
+        none, tested = frozenset[str](), self.tested | self.values
+        return replace(self, values=none, tested=tested, identifiers=none, unchecked=none, is_key=False)
 
 
 @dataclass(frozen=True)

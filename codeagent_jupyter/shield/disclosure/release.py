@@ -47,6 +47,11 @@ _REASONS = {
         "Use the same filter as before, or one that differs by more",
         "too close to a figure that the model has",
     ),
+    "edited": (
+        "its values are those of a figure that you have, but for fewer than {k} people's. Ask for the "
+        "median, or change more people's values, as by capping at a quantile",
+        "a few people's values changed since a figure that the model has",
+    ),
     "made": (
         "code repeated a value that fewer than {k} people may have. Compute it in SQL from the source",
         "a rare value, repeated by code",

@@ -37,6 +37,12 @@ ROWS = (
     "in SQL: count, sum, avg, stddev, median, quantile_cont(x, 0.25), min, max, corr(x, y) or "
     "regr_slope(y, x), with GROUP BY for labels. To show the user rows, display them in Python."
 )
+UNCHECKED = (
+    "Code computed {} from other people's rows (an extreme, one row, a part of the table, a fit or a "
+    "function that the Shield does not know), so its figures could give one person's value. Compute it in "
+    "SQL from the source, where each step is checked: x / (SELECT max(x) FROM t), or "
+    "avg(x) OVER (PARTITION BY g)."
+)
 _ROW_CLAUSES = ("from_", "joins", "where")
 _JOIN_INSTEAD = "Compute the figure with GROUP BY in a CTE, and join that."
 _FILLS_NULL = (exp.Coalesce, exp.Case, exp.If, exp.Greatest, exp.Least, exp.Concat, exp.ConcatWs, exp.Is)
@@ -307,6 +313,9 @@ class Rewriter:
             _figure(node.this, _name_of(call), scope)
             for call, node in zip(calls, nodes[len(labels) :], strict=True)
         ]
+        measured = (each.trace for each in figures if each.aggregate.kind != "distinct")
+        if unchecked := Trace.of([*(trace for _, trace in traced), *measured]).unchecked:
+            raise ToolError(UNCHECKED.format(listed(sorted(unchecked))))
         copy = select.copy()
         rows = exp.Select(**{key: copy.args.get(key) for key in _ROW_CLAUSES})
         inner = (each for node in (rows, *nodes) for each in node.find_all(exp.Select))

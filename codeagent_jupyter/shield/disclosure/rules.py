@@ -14,7 +14,7 @@ from itertools import pairwise
 from typing import Any
 
 from .evidence import EXACT_ROWS, Evidence, Facts, Group, Value
-from .ledger import PEOPLE, Ledger, PersonSet, Topic
+from .ledger import PEOPLE, Draft, Ledger, PersonSet, Topic
 from .registered import Test
 from .relations import Figure, Person
 
@@ -80,6 +80,7 @@ class Rules:
         )
         self._evidence.gather([each for each in groups if self._is_in_doubt(each)], exact=True, only=True)
         self._sharpen([each for each in groups if not each.is_exact and not self._is_small(each)])
+        self._evidence.add_histograms(groups, is_large=self._is_large)
         hidden = {id(group): "few" for group in groups if self._is_small(group)}
         named = [group for group in groups if id(group) not in hidden]
         for series, term in (each for made in self._evidence.made for each in made):
@@ -266,6 +267,7 @@ class Rules:
                 # Sums of different rows do not subtract, but counts of people and repeated values do.
                 by_rows = kind != "distinct" and trace.tables <= {person.row_table}
                 for topic, each in found.items():
+                    each = each if kind == "mean" else replace(each, values=None)
                     each = replace(each, rows=each.people) if kind == "distinct" else each
                     yield (position, series, topic), each if by_rows else each.without_rows()
 
@@ -281,6 +283,8 @@ class Rules:
                 for (_, _, topic), each in cell.sets.items()
             ):
                 cell.reason = "near"
+            if not cell.reason and self._is_edited(cell):
+                cell.reason = "edited"
             for (_, _, topic), each in cell.sets.items() if overlap and not cell.reason else ():
                 siblings.add(topic, each)
         implied: list[tuple[Topic, PersonSet]] = []
@@ -300,6 +304,16 @@ class Rules:
             ledger.add(topic, each, is_released=False)
         for (_, _, topic), each in _pooled([cell for cell in cells if not cell.reason]).items():
             ledger.combine(topic, each)
+
+    def _is_edited(self, cell: _Cell) -> bool:
+        """A correlation has two columns, and one may be an edit of the other."""
+        own = Draft(self._ledger)
+        for (_, series, topic), each in cell.sets.items():
+            if own.is_edited(topic, each, self._k):
+                return True
+            if any(later > series for _, later, _ in cell.sets):
+                own.add(topic, each)
+        return False
 
     def _is_near(self, topic: Topic, new: PersonSet) -> bool:
         is_count = topic[0].startswith(("(people", "(rows"))
@@ -325,6 +339,7 @@ class Rules:
         ]
         is_exposed = len(filled) == 1 or bool(lacking)
         for (_, _, topic), each in _pooled(shown).items() if len(shown) > 1 else ():
+            is_exposed |= self._ledger.is_edited(topic, each, self._k)
             if self._is_near(topic, each) and not self._are_released(shown):
                 is_exposed = True
                 known = self._ledger.near(topic, each, self._k)

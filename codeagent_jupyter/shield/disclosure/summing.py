@@ -74,6 +74,11 @@ class FactsQuery:
             part = self._of_cell("sum", value) if at else "n"
             size = self._of_unit(f"sum(abs(CAST({part} AS DOUBLE PRECISION)))")
             self._total(f"total{at}", "sum", size)
+            if series.is_sketched and series.is_shaped:
+                self._bucket[f"sums{at}"] = f"sum({self._of_unit(f'sum(CAST({part} AS DOUBLE PRECISION))')})"
+                self.final[f"sums{at}"] = joined(
+                    f"CAST(b AS TEXT) || ' ' || CAST(sums{at} AS TEXT)", self._dialect
+                )
             self._total(f"top_two{at}", "sum", f"CASE WHEN {self._rank(size, 'DESC')} <= 2 THEN {size} END")
         if series.is_shaped:
             low, high = self._end("min", value), self._end("max", value)

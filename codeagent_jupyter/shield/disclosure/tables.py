@@ -62,6 +62,7 @@ def protection(
         origins=tuple(origin for each in files for origin in each.origins),
         hidden=frozenset().union(*(each.hidden for each in files)),
         exempt=frozenset.intersection(*(each.exempt for each in files)),
+        is_unchecked=lambda *column: any(each.is_unchecked(*column) for each in files),
         rows=None,
     )
 
@@ -123,6 +124,7 @@ def base_relation(
     spelt = {column.name.lower(): column.name for column in table.columns} | {
         column.name: column.name for column in table.columns
     }
+    types = {column.name: column.type for column in table.columns}
     registered = {name.lower() for origin in origins for name in origin.columns}
     columns = {}
     for projection in select.selects:
@@ -137,6 +139,7 @@ def base_relation(
             values=frozenset({topic}),
             tables=frozenset({protected.name}),
             identifiers=frozenset({name} if is_key or protected.class_of(name) == "identifier" else ()),
+            unchecked=frozenset({name} if protected.is_unchecked(name, types[name]) else ()),
             is_key=is_key,
             terms=(Term(node.copy(), "made", name),) if protected.derived and not is_key else (),
         )

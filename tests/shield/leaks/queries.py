@@ -634,20 +634,6 @@ BY_SUBTRACTION = {
 }
 
 # The checker does not know how code computed a column. docs/shield.md says so, and Strict reads no such column.
-STOPPED_ONLY_BY_STRICT = {
-    "capped in Python": case(
-        MEAN,
-        "patients['creatinine'] = patients.creatinine.clip(upper=5)",
-        MEAN,
-        exposes=(P.creatinine.mean(), P.creatinine.clip(upper=5).mean()),
-    ),
-    "scaled in Python": case(
-        "patients['scaled'] = patients.age / patients.age.max()",
-        "SELECT avg(scaled), avg(age) FROM patients",
-        exposes=(P.age.mean() / 103, P.age.mean()),
-    ),
-}
-
 QUERIES = (
     BY_SUBTRACTION | CODED | ROWS | EXTREMES | SMALL_GROUPS | PEOPLE | SUBTRACTION | DERIVED | SOURCES | STATS
 )

@@ -11,14 +11,16 @@ import pandas as pd
 import pytest
 
 from codeagent_jupyter import Agent
+from tests.shield.leaks.computed import COMPUTED
 from tests.shield.leaks.hospital import PATIENTS, VISITS, WARDS
-from tests.shield.leaks.queries import QUERIES, STOPPED_ONLY_BY_STRICT
+from tests.shield.leaks.queries import QUERIES
 from tests.shield.leaks.snippets import SNIPPETS
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import calls, says
 
 CASES = {f"python: {name}": each for name, each in SNIPPETS.items()}
 CASES |= {f"query: {name}": each for name, each in QUERIES.items()}
+CASES |= {f"computed: {name}": each for name, each in COMPUTED.items()}
 STEP = 1 if os.environ.get("CODEAGENT_TEST_LONG") else 10
 RUNS = [(name, "default") for name in CASES]
 RUNS += [(name, level) for name in list(CASES)[::STEP] for level in ("off", "strict")]
@@ -59,10 +61,3 @@ def received(server, project, case, level):
 def test_a_case_reaches_the_model_only_with_the_shield_off(server, project, name, level):
     text = received(server, project, CASES[name], level)
     assert CASES[name].is_exposed_by(text) == (level == "off"), text[text.find("</context>") :]
-
-
-@pytest.mark.parametrize("level", ["off", "strict"])
-@pytest.mark.parametrize("name", STOPPED_ONLY_BY_STRICT)
-def test_strict_also_stops_what_a_computed_column_gives_away(server, project, name, level):
-    case = STOPPED_ONLY_BY_STRICT[name]
-    assert case.is_exposed_by(received(server, project, case, level)) == (level == "off")

@@ -1,0 +1,57 @@
+"""Whether two figures are of the same values but for a few people's, as when an outlier is capped.
+
+It goes by the values themselves, so it does not matter what code or SQL made the change.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+# What single precision loses.
+_NOISE = 1e-6
+_CLOSE = 0.1
+_STANDS_OUT = 20
+
+
+@dataclass(frozen=True)
+class Values:
+    """A sketch of the values behind a figure. Those of several groups add up."""
+
+    sums: NDArray[np.float64]
+    """By bucket of people."""
+    histogram: NDArray[np.int64]
+    """Rows by a hash of their value, for where people cannot be matched. It may be all zeros."""
+
+    def __add__(self, other: Values) -> Values:
+        return Values(self.sums + other.sums, self.histogram + other.histogram)
+
+
+def differ_for_a_few(one: Values, other: Values, rows: NDArray[np.int64], k: int) -> bool:
+    """In any units. Both have that many `rows` in each bucket."""
+    counts = rows[rows > 0]
+    x, y = one.sums[rows > 0] / counts, other.sums[rows > 0] / counts
+    if not (np.isfinite(x).all() and np.isfinite(y).all()):
+        return False
+    # Under k people cannot spoil all of k lines through different buckets.
+    ends = zip(order := np.argsort(x), order[::-1][: min(k, len(x) // 2)], strict=False)
+    slopes = [((y[b] - y[a]) / (x[b] - x[a]), a) for a, b in ends if x[a] != x[b] and y[a] != y[b]]
+    lines = [(1.0, 0.0, 1), *((slope, y[at] - slope * x[at], 3) for slope, at in slopes)]
+    spread, found = np.median(abs(y - np.median(y)) * counts), False
+    for slope, offset, spent in lines:
+        gaps = abs(y - slope * x - offset) * counts
+        gaps[gaps <= _NOISE * (abs(y) + abs(slope * x) + abs(offset)) * np.sqrt(counts)] = 0
+        if not gaps.any():
+            return False
+        gaps = np.sort(gaps)[::-1]
+        rest = gaps[max(0, min(k - 1, (len(gaps) - spent) // 2))]
+        found |= bool(rest <= _CLOSE * spread and gaps[0] > _STANDS_OUT * rest)
+    return found
+
+
+def share_all_but_a_few(one: Values, other: Values, k: int) -> bool:
+    """In the same units. Columns with few distinct values are alike by chance."""
+    is_varied = np.count_nonzero(np.minimum(one.histogram, other.histogram)) >= 2 * k
+    return bool(is_varied and 0 < abs(one.histogram - other.histogram).sum() < 2 * k)

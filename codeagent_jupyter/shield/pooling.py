@@ -1,0 +1,413 @@
+"""Follows which columns code computed from other people's rows, as in `age / age.max()`.
+
+Figures of such a column and of its source give the pooled value away, and no check has seen that value.
+The lists here are of what keeps to each row. Whatever is not on them is taken to pick out one person.
+"""
+
+# ruff: noqa: SIM905
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import TypeAlias
+
+from .statements import Statement
+
+ALL = ""
+STORED = "(files and databases)"
+
+# These leave each value under its column's name.
+_KEEP_COLUMNS = frozenset(
+    "DataFrame assign astype cast clone collect concat convert_dtypes copy drop drop_duplicates drop_nulls "
+    "dropna filter from_pandas get_dummies head infer_objects join lazy merge nlargest nsmallest query "
+    "reset_index sample select select_dtypes set_index sort sort_index sort_values tail to_arrow to_pandas "
+    "unique with_columns".split()
+)
+_CHOOSE_ROWS = frozenset("drop dropna filter head nlargest nsmallest query sample sort tail".split())
+_BY_ROW = frozenset(
+    """Categorical DateOffset Series Timedelta Timestamp abs add add_prefix add_suffix alias
+    append apply array asarray between bool capitalize cbrt ceil clip coalesce col combine_first contains cos
+    cut date datetime day_name default_rng dict digitize div divide duplicated endswith enumerate exp explode
+    expm1 extract fill_nan fill_null fillna float floor floordiv get int is_in is_not_null
+    is_null isin isinstance isna isnan isnull isocalendar items iterrows itertuples list lit log log10 log1p
+    log2 lower lstrip map map_elements mask maximum melt minimum mod month month_name mul multiply nan_to_num
+    normal normalize notna notnull now otherwise pipe pow power qcut range rank rename replace round rstrip
+    sign sin split sqrt square startswith str strftime strip strptime sub subtract then timedelta title
+    to_date to_datetime to_frame to_numeric to_numpy to_period to_timedelta to_timestamp today tolist
+    total_days total_seconds truediv tz_convert tz_localize unpivot upper weekday when where year
+    zfill zip""".split()
+)
+_SCALER = "StandardScaler"
+_SUMS = ("mean", "std", "var", "sum", "nanmean", "nanstd", "average", "zscore")
+_QUANTILES = {"quantile": 1, "nanquantile": 1, "percentile": 100, "nanpercentile": 100}
+_READS = re.compile(r"(?:read|scan)_\w+|sql|execute|connect|df|pl|fetchdf")
+_WRITES = re.compile(r"to_(?:csv|parquet|excel|json|sql|feather|pickle)|(?:write|sink)_\w+|register")
+_POOLS_IN_SQL = re.compile(r"\bover\b|\bselect\b.*\bselect\b", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """A mean, spread or quantile of whole columns, which is safe if the data bears that out."""
+
+    frame: str = ""
+    """The variable, if it is not the frame that the result went into."""
+    columns: tuple[str, ...] = ()
+    """Any of them, if none is named."""
+    tail: float = 0
+    """The share of the rows that lie beyond it. With none, it may be one person's value."""
+    is_sum: bool = False
+
+
+Pools: TypeAlias = dict[str, frozenset[Pooled]]
+"""By column. Those under ALL may be in any column, or in a value that has none."""
+
+UNCHECKED: Pools = {ALL: frozenset({Pooled()})}
+
+
+def joined(*several: Pools) -> Pools:
+    names = {name for each in several for name in each}
+    return {name: frozenset().union(*(each.get(name, ()) for each in several)) for name in names}
+
+
+def of_column(pools: Pools, name: str) -> frozenset[Pooled]:
+    """A join adds a suffix to a name that both sides have."""
+    names = (ALL, name, re.sub(r"_(?:x|y|right)$", "", name))
+    return frozenset().union(*(pools.get(each, ()) for each in names))
+
+
+def _under(name: str, *several: Pools) -> Pools:
+    found = frozenset().union(*(some for each in several for some in each.values()))
+    return {name: found} if found else {}
+
+
+class Pooling:
+    """For one namespace. `is_key` says whether a column is a person key."""
+
+    def __init__(self, modules: Collection[str], is_key: Callable[[str], bool]) -> None:
+        self.variables: dict[str, Pools] = {}
+        self._modules, self._is_key = modules, is_key
+        self._functions: dict[str, ast.FunctionDef | ast.Lambda] = {}
+        self._literals: dict[str, list[object]] = {}
+        self._aliases: dict[str, set[str]] = {}
+        self._locals: frozenset[str] = frozenset()
+        self._assigned: set[str] = set()
+        self._by_person = False
+
+    def follow(self, statements: Sequence[Statement]) -> dict[str, Pools]:
+        """They may stop anywhere, so nothing is forgotten. Gives what changes if they reach their end."""
+        before, changed = self.variables, set[str]()
+        self.variables, meanwhile = dict(before), dict(before)
+        for statement in statements:
+            self._assigned, node = set(), statement.node
+            try:
+                # The second round of a loop can use what the first left.
+                for each in [node] * (1 + statement.is_compound) if node else ():
+                    self._run(each, replaces=True)
+            except RecursionError:
+                self._assigned, self._by_person = set(), False
+            for name in statement.writes - self._assigned:
+                self.add(name, UNCHECKED)
+            changed |= self._assigned
+            for name in self._assigned:
+                meanwhile[name] = joined(meanwhile.get(name, {}), self.variables.get(name, {}))
+        after, self.variables = self.variables, meanwhile
+        return {name: after.get(name, {}) for name in changed}
+
+    def add(self, name: str, pools: Pools) -> None:
+        for each in self._aliases.get(name, {name}):
+            self._assigned.add(each)
+            self.variables[each] = joined(self.variables.get(each, {}), pools)
+
+    def _run(self, node: ast.AST, replaces: bool = False) -> Pools:
+        """Gives all that the statement stores or returns."""
+        match node:
+            case ast.FunctionDef(name=name):
+                self._functions[name] = node
+                self._assigned.add(name)
+                return {}
+            case ast.Assign(targets=targets, value=value) | ast.Delete(targets=targets as value):
+                pools = {} if isinstance(value, list) else self._value(value)
+                for target in targets:
+                    self._store(target, pools, replaces, value)
+                return pools
+            case ast.AugAssign() | ast.AnnAssign() | ast.NamedExpr() if node.value:
+                self._store(node.target, pools := self._value(node.value))
+                return pools
+            case ast.For() | ast.comprehension():
+                self._store(node.target, _under(ALL, self._value(node.iter)), value=node.iter)
+            case ast.withitem(optional_vars=ast.expr() as target):
+                self._store(target, self._value(node.context_expr))
+            case ast.Expr(value=ast.Call(func=ast.Attribute(value=owner, attr=name)) as call):
+                pools = self._value(call)
+                if not any(each.arg == "inplace" for each in call.keywords):
+                    changes = name in ("insert", "update", "append", "extend", "fit")
+                    pools = self._flat([*call.args, *call.keywords] * changes)
+                self._store(owner, pools)
+                return pools
+            case ast.Expr(value=value):
+                self._value(value)
+                return {}
+            case ast.Return(value=ast.expr() as value):
+                return self._value(value)
+        parts = (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr))
+        return joined(*map(self._run, parts))
+
+    def _store(self, target: ast.expr, pools: Pools, replaces: bool = False, value: object = None) -> None:
+        match target:
+            case ast.Name(id=name) if name not in self._modules:
+                if isinstance(value, ast.expr):
+                    self._literals[name] = self._constants(value)
+                    self._functions.pop(name, None)
+                if isinstance(value, ast.Lambda):
+                    self._functions[name] = value
+                if replaces:
+                    self.variables.pop(name, None)
+                    self._aliases.pop(name, set()).discard(name)
+                self.add(name, pools)
+                for each in () if name in self._locals else getattr(value, "elts", [value]):
+                    if isinstance(each, ast.Name):
+                        same = self._aliases.get(name, {name}) | self._aliases.get(each.id, {each.id})
+                        self._aliases |= dict.fromkeys(same, same)
+            case ast.Tuple(elts=parts) | ast.List(elts=parts):
+                for part in parts:
+                    self._store(part, pools, replaces)
+            case ast.Subscript(value=owner, slice=index):
+                names = self._names(index.elts[-1] if isinstance(index, ast.Tuple) else index)
+                if replaces and isinstance(owner, ast.Name) and isinstance(index, ast.Constant):
+                    for each in self._aliases.get(owner.id, {owner.id}):
+                        kept = self.variables.get(each, {})
+                        self.variables[each] = {name: kept[name] for name in kept.keys() - set(names)}
+                self._store(owner, joined(*(_under(name, pools) for name in names or [ALL])))
+            case ast.Attribute(value=owner, attr=name):
+                pools = self._value(owner) if name == "columns" else pools
+                self._store(owner, pools if name in ("loc", "at") else _under(ALL, pools))
+            case ast.Starred(value=inner):
+                self._store(inner, pools)
+
+    def _value(self, node: ast.AST) -> Pools:
+        match node:
+            case ast.Name(id=name) if name in self._functions:
+                return self._called(self._functions[name])
+            case ast.Name(id=name):
+                return self.variables.get(name, {})
+            case ast.Compare() | ast.Attribute(attr="columns"):
+                return {}
+            case ast.Lambda():
+                return self._called(node)
+            case ast.NamedExpr() | ast.comprehension():
+                return self._run(node)
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
+                return self._flat([*node.generators, *ast.iter_child_nodes(node)])
+            case ast.Attribute(value=owner, attr="shape" | "size" | "height"):
+                return self._pooled(owner, 0.5)
+            case ast.Attribute(value=owner, attr="loc"):
+                return self._value(owner)
+            case ast.Attribute(value=owner, attr=name) if name not in ("values", "iloc", "T"):
+                return self._columns(self._value(owner), [name])
+            case ast.Subscript():
+                return self._part(node)
+            case ast.Call():
+                return self._call(node)
+            case ast.List() | ast.Tuple():
+                return joined(*map(self._value, node.elts))
+        return self._flat(ast.iter_child_nodes(node))
+
+    def _flat(self, nodes: Iterable[ast.AST]) -> Pools:
+        return _under(ALL, *map(self._value, nodes))
+
+    def _columns(self, pools: Pools, names: Iterable[str]) -> Pools:
+        return _under(ALL, {name: of_column(pools, name) for name in names})
+
+    def _part(self, node: ast.Subscript) -> Pools:
+        pools, how = self._value(node.value), getattr(node.value, "attr", "")
+        rows, *columns = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        is_text = how in ("str", "shape") or _callee(node.value) == "split"
+        if is_text or isinstance(rows, ast.Slice):
+            pass
+        elif how in ("at", "iat", "iloc") or (
+            self._constants(rows) and (how == "loc" or not self._names(rows))
+        ):
+            return UNCHECKED
+        elif self._names(rows):
+            columns = [rows]
+        elif not isinstance(rows, ast.BinOp | ast.UnaryOp) and _callee(rows) not in _BY_ROW:
+            pools = joined(pools, self._flat([rows]))
+        if not columns:
+            return pools
+        if not (names := self._names(columns[0])):
+            return _under(ALL, pools)
+        if isinstance(columns[0], ast.List):
+            return joined(*(_under(name, self._columns(pools, [name])) for name in names))
+        return self._columns(pools, names)
+
+    def _call(self, node: ast.Call) -> Pools:
+        name, arguments = _callee(node), [*node.args, *node.keywords]
+        owner = node.func.value if isinstance(node.func, ast.Attribute) else None
+        if isinstance(owner, ast.Name | ast.Attribute) and _root(owner) in self._modules:
+            owner = None
+        own = self._value(owner) if owner else {}
+        if isinstance(node.func, ast.Name) and name in self._functions:
+            pools = self._value(node.func)
+            for each in node.args:
+                self._store(each, pools)
+            return _under(ALL, pools, self._flat(arguments))
+        if _WRITES.fullmatch(name):
+            self.add(STORED, joined(own, *map(self._value, node.args)))
+            return {}
+        if grouped := self._grouped(node):
+            before, self._by_person = self._by_person, True
+            pools = self._flat([grouped, *arguments])
+            self._by_person = before
+            return pools
+        if name in _KEEP_COLUMNS:
+            return self._kept(node, own)
+        if (pooled := self._pooled_by(node, owner)) is not None:
+            if name == "apply" and node.args and self._is_across(node):
+                own = self._named_in(self._functions.get(_root(node.args[0]), node.args[0]), own)
+            return _under(ALL, own, self._flat(arguments), pooled)
+        is_given_no_data = not owner and all(map(self._constants, _arguments(node)))
+        if not (_READS.fullmatch(name) or is_given_no_data) or name in ("eval", "exec"):
+            return UNCHECKED
+        sql = " ".join(text for each in node.args[:1] for text in self._names(each))
+        named = _under(ALL, *(self.variables.get(word, {}) for word in re.findall(r"\w+", sql)))
+        stored = self.variables.get(STORED, {})
+        return UNCHECKED if _POOLS_IN_SQL.search(sql) else joined(own, named, stored)
+
+    def _pooled_by(self, node: ast.Call, owner: ast.expr | None) -> Pools | None:
+        """What the call itself adds. None if it is not known."""
+        name = _callee(node)
+        subject, *rest = [owner, *_arguments(node)] if owner else _arguments(node) or [node]
+        is_own = self._by_person and _root(subject) in (*self._locals, *self._modules)
+        if is_own or self._is_across(node) or name.endswith("_horizontal") or name == _SCALER:
+            return {}
+        if name in ("min", "max") and not owner and len(node.args) > 1 and isinstance(node.func, ast.Name):
+            return {}
+        if name == "len" and (owner or _root(subject) in self._locals):
+            return {}
+        if name in ("fit", "fit_transform", "transform") and rest and self._names(subject) == [_SCALER]:
+            return self._pooled(rest[0], 0.5, is_sum=True)
+        if name in (*_SUMS, "median", "nanmedian", "len"):
+            return self._pooled(subject, 0.5, is_sum=name in _SUMS)
+        if name in _QUANTILES and rest:
+            asked = (each for each in self._constants(rest[0]) if isinstance(each, int | float))
+            shares = [each / _QUANTILES[name] for each in asked]
+            return self._pooled(subject, min((min(each, 1 - each) for each in shares), default=0))
+        if name in ("apply", "pipe") and rest and not isinstance(rest[0], ast.Lambda):
+            name = getattr(rest[0], "id", "") or getattr(rest[0], "attr", "")
+        return {} if name in _BY_ROW or name in self._functions else None
+
+    def _is_across(self, node: ast.Call) -> bool:
+        return any(each.arg == "axis" and self._constants(each.value) == [1] for each in node.keywords)
+
+    def _named_in(self, code: ast.AST, pools: Pools) -> Pools:
+        """Of the columns that an expression or a function mentions."""
+        parts = [each for each in ast.walk(code) if isinstance(each, ast.expr)]
+        names = [name for each in parts for name in (*self._names(each), getattr(each, "attr", ALL))]
+        return self._columns(pools, names)
+
+    def _kept(self, node: ast.Call, own: Pools) -> Pools:
+        """Of a call that gives a frame. Its expressions may read any column that they name."""
+        name, found = _callee(node), [own]
+        if name in _CHOOSE_ROWS:
+            return own
+        for each in (*node.args, *node.keywords):
+            value = each.value if isinstance(each, ast.keyword) else each
+            pools = self._value(value)
+            if name in ("assign", "with_columns", "select"):
+                read = self._named_in(value, joined(*found))
+                alias = (
+                    self._names(value.args[0])
+                    if isinstance(value, ast.Call) and _callee(value) == "alias"
+                    else []
+                )
+                pools = _under(getattr(each, "arg", None) or next(iter(alias), ALL), pools, read)
+            found.append(pools)
+        is_renamed = any(
+            each.arg in ("suffixes", "suffix", "lsuffix", "rsuffix", "columns") for each in node.keywords
+        )
+        return _under(ALL, *found) if is_renamed else joined(*found)
+
+    def _grouped(self, node: ast.Call) -> ast.expr | None:
+        """What the call works on, if it takes each person's rows apart."""
+        part: ast.expr = node if _callee(node) == "over" else node.func
+        while isinstance(part, ast.Attribute | ast.Subscript):
+            part = part.value
+        if not (isinstance(part, ast.Call) and isinstance(part.func, ast.Attribute)):
+            return None
+        keys = [name for each in _arguments(part) for name in self._names(each)]
+        is_grouped = part.func.attr in ("groupby", "group_by") or (part is node and part.func.attr == "over")
+        return part.func.value if is_grouped and any(map(self._is_key, keys)) else None
+
+    def _pooled(self, subject: ast.expr, tail: float, *, is_sum: bool = False) -> Pools:
+        """Only that of whole columns can be checked."""
+        columns: list[str] = []
+        if isinstance(subject, ast.Call) and _callee(subject) == "col" and subject.args:
+            return {ALL: frozenset({Pooled("", tuple(self._names(subject.args[0])), tail, is_sum)})}
+        if isinstance(subject, ast.Attribute):
+            subject, columns = subject.value, [subject.attr]
+        elif isinstance(subject, ast.Subscript) and (columns := self._names(subject.slice)):
+            subject = subject.value
+        if not isinstance(subject, ast.Name):
+            return UNCHECKED
+        frame = "" if subject.id in self._locals else subject.id
+        return {ALL: frozenset({Pooled(frame, tuple(columns), tail, is_sum)})}
+
+    def _called(self, function: ast.FunctionDef | ast.Lambda) -> Pools:
+        """It is read where it is used, since that is when it reads its variables."""
+        stored = (each for each in ast.walk(function) if isinstance(getattr(each, "ctx", None), ast.Store))
+        own = {each.id for each in stored if isinstance(each, ast.Name)}
+        own -= {name for each in ast.walk(function) if isinstance(each, ast.Global) for name in each.names}
+        own |= {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
+        outer = {name: self.variables.pop(name) for name in own & self.variables.keys()}
+        before, literals = self._locals, self._literals
+        self._locals, self._literals = before | own, {k: v for k, v in literals.items() if k not in own}
+        try:
+            body = function.body
+            pools = joined(*map(self._run, body)) if isinstance(body, list) else self._value(body)
+            return _under(ALL, pools, self._value(function.args))
+        finally:
+            self._locals, self._literals = before, literals
+            self.variables = {name: self.variables[name] for name in self.variables.keys() - own} | outer
+
+    def _constants(self, node: ast.expr) -> list[object]:
+        """The values that it can have, if the code spells them out."""
+        match node:
+            case ast.Constant(value=value) | ast.UnaryOp(operand=ast.Constant(value=value)):
+                return [value]
+            case ast.Name(id=name):
+                return self._literals.get(name, [])
+            case ast.FormattedValue(value=inner):
+                return self._constants(inner)
+            case ast.JoinedStr() | ast.BinOp(op=ast.Add()):
+                texts = (
+                    self._names(each) for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)
+                )
+                return list(map("".join, product(*texts)))
+            case ast.Call() if _callee(node) == _SCALER:
+                return [_SCALER]
+            case ast.List(elts=parts) | ast.Tuple(elts=parts) if all(
+                found := list(map(self._constants, parts))
+            ):
+                return [each for some in found for each in some]
+        return []
+
+    def _names(self, node: ast.expr) -> list[str]:
+        return [each for each in self._constants(node) if isinstance(each, str)]
+
+
+def _callee(node: ast.expr) -> str:
+    function = node.func if isinstance(node, ast.Call) else None
+    return str(getattr(function, "attr", None) or getattr(function, "id", ""))
+
+
+def _arguments(node: ast.Call) -> list[ast.expr]:
+    return [*node.args, *(each.value for each in node.keywords)]
+
+
+def _root(node: ast.expr) -> str:
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else ""

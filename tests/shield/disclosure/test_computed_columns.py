@@ -1,0 +1,109 @@
+"""Ordinary computed columns give exact figures. tests/shield/leaks/computed.py has those that must not."""
+
+import pytest
+
+from codeagent_jupyter import Agent
+from tests.shield.leaks.hospital import PATIENTS, VISITS
+from tests.support.hosts import RecordingHost
+from tests.support.model_server import calls, says
+from tests.support.told import table_in
+
+ORDINARY = """
+import numpy as np, pandas as pd, polars as pl
+df = patients
+df["scaled"] = df.age / df.age.max()
+df["ratio"] = pd.to_numeric(df["age"], errors="coerce") / (df.creatinine / 100) ** 2
+df["logged"] = np.log1p(df["cost"])
+df["band"] = pd.cut(df.age, [0, 40, 65, 200], labels=False)
+df["quartile"] = pd.qcut(df.creatinine, 4).cat.codes
+df["days"] = (pd.Timestamp("2024-01-01") - df.admitted).dt.days
+df["z"] = (df.age - df.age.mean()) / df.age.std()
+df["micromoles"] = df.creatinine * 88.4
+df["single"] = (df.stay * 2.2).astype("float32")
+df["rounded"] = df.creatinine.round(1)
+low, high = df.creatinine.quantile([0.1, 0.9])
+df["winsorised"] = df.creatinine.clip(low, high)
+df["filled"] = df.age.where(df.died == 0).fillna(df.age.median())
+df["points"] = df.sex.map({"F": 1.5, "M": 4}) * df.age
+def score(row):
+    return max(row["age"] - 50, 0) + 10 * row.died
+df["score"] = df.apply(score, axis=1)
+df["ranked"] = df.cost.rank(pct=True)
+for name in ["creatinine"]:
+    df[name + "_centred"] = df[name] - df[name].mean()
+df["redone"] = df.age / df.age.max()
+df["redone"] = df.age / 100
+totals = visits.groupby("patient_id").agg(top=("charge", "max")).reset_index()
+joined = df.merge(totals, on="patient_id")
+kept = df.ffill()
+frame = pl.from_pandas(df[["patient_id", "age"]]).with_columns(centred=pl.col("age") - pl.col("age").mean())
+"""
+COLUMNS = "age creatinine stay ratio logged band quartile days z micromoles single rounded winsorised filled"
+ASKED = [
+    *(("df", name) for name in f"{COLUMNS} points score ranked creatinine_centred redone".split()),
+    ("joined", "top"),
+    ("joined", "logged"),
+    ("kept", "age"),
+    ("frame", "centred"),
+]
+
+
+def asking(query):
+    return calls("Query", sql=query) if isinstance(query, str) else calls("Aggregate", **query)
+
+
+def figure(text):
+    return next(iter(table_in(text)), [text])[0]
+
+
+@pytest.fixture
+def converse(server, project):
+    variables = {"patients": PATIENTS.copy(), "visits": VISITS.copy()}
+    agent = Agent(namespace=variables, mode="bypass", session_storage="none")
+    agent.command("protect patients visits")
+
+    def run(code, *queries):
+        steps = [calls("RunPython", code=code), *map(asking, queries)]
+        server.script(*steps, says("Done."))
+        assert agent.start("Go", RecordingHost()).wait().stop_reason == "done"
+        return server.tool_results()[-len(queries) :]
+
+    run.agent, run.variables = agent, variables
+    return run
+
+
+def test_ordinary_columns_give_exact_figures_beside_their_sources(converse):
+    results = converse(ORDINARY, *(f"SELECT stddev({name}) FROM {table}" for table, name in ASKED))
+    told = {each: figure(text) for each, text in zip(ASKED, results, strict=True)}
+    assert told == {(t, name): pytest.approx(converse.variables[t][name].std()) for t, name in ASKED}
+
+
+def test_the_refusal_gives_sql_that_works_and_the_user_can_register_the_column(converse):
+    mean = "SELECT avg(y) FROM patients"
+    refusal, checked = converse(
+        "patients['y'] = patients.age / patients.age.max()",
+        mean,
+        "SELECT avg(age / (SELECT max(age) FROM patients)) FROM patients",
+    )
+    assert "x / (SELECT max(x) FROM t)" in refusal
+    assert figure(checked) == pytest.approx(PATIENTS.age.mean() / PATIENTS.age.nlargest(5).min())
+    converse.agent.command("protect patients")
+    assert figure(converse("pass", mean)[0]) == pytest.approx(PATIENTS.age.mean() / 103)
+
+
+def test_a_corrected_column_is_given_if_its_source_was_not(converse):
+    first, second = converse(
+        "patients['y'] = patients.stay.clip(upper=60)",
+        "SELECT avg(y) FROM patients",
+        "SELECT avg(stay), median(stay) FROM patients",
+    )
+    assert figure(first) == pytest.approx(PATIENTS.stay.clip(upper=60).mean())
+    assert f"(held back) | {PATIENTS.stay.median():g}" in second
+
+
+def test_aggregate_holds_back_the_same(converse):
+    code = "patients['y'] = patients.age / patients.age.max()\npatients['z'] = patients.age.clip(upper=90)"
+    source, scaled, capped = converse(code, *({"name": "patients", "column": c} for c in ("age", "y", "z")))
+    assert f"{PATIENTS.age.mean():.4f}"[:-1] in source
+    assert "Code computed y" in scaled
+    assert "Held back in mean, std" in capped
