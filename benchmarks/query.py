@@ -1,20 +1,23 @@
 """What Query costs beside bare DuckDB: `python -m benchmarks.query [frames] [shield] [parquet] [catalog]`.
 
+`sqlite` and `postgres` measure the Shield in those engines, and take minutes.
 Query is timed from the tool's arguments to its result, with both of the gate's verdicts.
 """
 
 import asyncio
 import os
 import resource
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import chdir
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, closing, contextmanager, suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, cast
@@ -36,6 +39,7 @@ QUERIES = {
     "median by group": "SELECT ward, median(cost) FROM df WHERE age > 40 GROUP BY ward",
 }
 CHECKED_QUERIES = {
+    "mean by a whole number": "SELECT floor, avg(cost) FROM df GROUP BY floor",
     "maximum by group": "SELECT ward, max(cost) FROM df GROUP BY ward",
     "four figures by group": "SELECT ward, count(*), avg(cost), stddev(age), sum(age) FROM df GROUP BY 1",
     "distinct people by group": "SELECT ward, count(DISTINCT patient_id) FROM df GROUP BY ward",
@@ -53,16 +57,23 @@ def caller(variables: dict[str, Any], instead: Sequence[Tool] = ()) -> Callable[
 
     def call(name: str, /, **given: str) -> str:
         arguments = tools[name].validate(given)
-        assert all(gate.judge(tools[name], arguments).decision == "allow" for _ in range(2))
+        assert all(gate.judge(tools[name], arguments).decision != "deny" for _ in range(2))
         return loop.run_until_complete(tools[name].run(arguments, context)).value
 
     return call
 
 
 def cpu(work: Callable[[], object]) -> float:
-    start = time.process_time()
+    def used() -> float:
+        servers = 0.0
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                servers += sum(child.cpu_times()[:4])
+        return servers
+
+    servers, start = used(), time.process_time()
     work()
-    return time.process_time() - start
+    return time.process_time() - start + used() - servers
 
 
 def growth(work: Callable[[], object]) -> float:
@@ -115,7 +126,7 @@ def frames() -> None:
             )
 
 
-def shield() -> None:
+def shield(engines: Sequence[str] = ("pandas",), rows: int = ROWS) -> None:
     import numpy as np
     import pandas as pd
     import pyarrow as pa
@@ -125,31 +136,60 @@ def shield() -> None:
     from codeagent_jupyter.shield.tools import shield_tools
 
     random = np.random.default_rng(0)
-    wards = pa.array([f"ward {n}" for n in range(12)], pa.large_string()).take(random.integers(0, 12, ROWS))
-    table = pa.table({"ward": wards, "cost": random.random(ROWS), "age": random.integers(0, 99, ROWS)})
-    keys = {"a row to a person": np.arange(ROWS), "5 rows to a person": random.integers(0, ROWS // 5, ROWS)}
-    print(f"{ROWS:,} protected rows. CPU time, median of 5, taken in turn.")
-    for shape, key in keys.items():
-        variables = {"df": pd.DataFrame.from_arrow(table).assign(patient_id=key)}
-        connection = duckdb.connect()
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    floors = random.integers(0, 12, rows)
+    wards = pa.array([f"ward {n}" for n in range(12)], pa.large_string()).take(floors)
+    table = pa.table({"ward": wards, "cost": random.random(rows), "age": random.integers(0, 99, rows)})
+    keys = {"a row to a person": np.arange(rows), "5 rows to a person": random.integers(0, rows // 5, rows)}
+    print(f"{rows:,} protected rows. CPU time, a server's included, as the median of 3, taken in turn.")
+    for engine, shape in product(engines, keys):
+        if engine != "pandas" and shape == "a row to a person":
+            continue  # In a database, the checks never rely on a key being unique.
+        frame = pd.DataFrame.from_arrow(table).assign(floor=floors, patient_id=keys[shape])
+        with tempfile.TemporaryDirectory() as folder, chdir(folder), holding(engine, frame) as (held, bare):
             os.environ["CODEAGENT_HOME"] = str(Path(folder, "home"))
-            Agent(namespace=variables).command("protect df")
+            agent = Agent(namespace=(variables := {"df": held}))
+            agent.command("protect df")
             assert KERNEL.shield is not None
             call = caller(variables, shield_tools(KERNEL.shield, Workspace(variables)))
             for label, sql in (QUERIES | CHECKED_QUERIES).items():
-
-                def bare(
-                    sql: str = sql, frame: Any = variables["df"], connection: Any = connection
-                ) -> object:
-                    return connection.register("df", frame).execute(sql).fetchall()
-
-                ours = partial(call, "Query", sql=sql)
-                assert "ward 11" in (text := ours()) and "Checked" in text and "held back" not in text, text
-                times = [(cpu(bare), cpu(ours)) for _ in range(5)]
+                if engine != "pandas" and "median" in sql:
+                    continue
+                sql = sql.replace("stddev", "avg") if engine == "sqlite" else sql
+                ours = partial(call, "Query", sql=sql, **({} if engine == "pandas" else {"source": "df"}))
+                assert "12 rows" in (text := ours()) and "Checked" in text and "held back" not in text, text
+                times = [(cpu(partial(bare, sql)), cpu(ours)) for _ in range(3)]
                 plain, checked = map(statistics.median, zip(*times, strict=True))
-                print(f"{shape}, {label}: {checked:.2f} s against {plain:.2f}, {checked / plain:.1f} times")
+                ratio = f"{checked:.2f} s against {plain:.2f}, {checked / plain:.1f} times"
+                print(f"{engine}, {shape}, {label}: {ratio}", flush=True)
             KERNEL.turn_off()
+            variables.clear()
+
+
+@contextmanager
+def holding(engine: str, frame: Any) -> Iterator[tuple[Any, Callable[[str], object]]]:
+    """The frame or a connection with it as the table `df`, and a function that runs a bare query there."""
+    if engine == "pandas":
+        with duckdb.connect() as local:
+            local.execute("SET enable_progress_bar = false")
+            yield frame, lambda sql: local.register("df", frame).execute(sql).fetchall()
+    elif engine == "sqlite":
+        with closing(sqlite3.connect("data.db", check_same_thread=False)) as file:
+            frame.to_sql("df", file, index=False, chunksize=100_000)
+            yield file, lambda sql: file.execute(sql).fetchall()
+    else:
+        import polars as pl
+        import psycopg
+
+        from tests.support.databases import postgres_server
+
+        with postgres_server() as url, psycopg.connect(url, autocommit=True) as server:
+            columns = "ward text, cost float8, age int, floor int, patient_id bigint"
+            server.execute(f"CREATE UNLOGGED TABLE df ({columns})")
+            with server.cursor().copy("COPY df FROM STDIN (FORMAT csv)") as copy:
+                for part in pl.from_pandas(frame).iter_slices(100_000):
+                    copy.write(part.write_csv(include_header=False))
+            server.execute("VACUUM ANALYZE df")
+            yield server, lambda sql: server.execute(sql).fetchall()
 
 
 def parquet() -> None:
@@ -192,6 +232,13 @@ def catalog() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"frames": frames, "shield": shield, "parquet": parquet, "catalog": catalog, "capped": capped}
+    parts: dict[str, Callable[[], None]] = {
+        "frames": frames,
+        "shield": shield,
+        "parquet": parquet,
+        "catalog": catalog,
+        "capped": capped,
+    }
+    parts |= {engine: partial(shield, [engine]) for engine in ("sqlite", "postgres")}
     for part in sys.argv[1:] or ["frames", "shield", "parquet", "catalog"]:
         parts[part]()

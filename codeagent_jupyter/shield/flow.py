@@ -91,7 +91,7 @@ class Flow:
         self._origins: dict[str, Origin] = {}
         self._digests: dict[str, bytes | None] = {}
         self._imports: dict[str, str] = {}
-        self.pooling = Pooling(self._imports, is_key)
+        self.pooling = Pooling(self._imports, is_key, self._is_personal)
 
     def origin(self, name: str) -> Origin:
         return self._origins.get(name, Origin())
@@ -168,7 +168,6 @@ class Flow:
         self.settle()
 
     def _follow(self, run: Run, *, live: bool) -> None:
-        run.pools = self.pooling.follow(run.statements)
         for statement in run.statements:
             made, within = self._reach(statement, run, live)
             run.contacts |= made.contacts
@@ -184,6 +183,10 @@ class Flow:
                     old = replace(NOTHING, contacts=frozenset() if live else old.contacts)
                 self._origins[name] = old | replace(made, defers=made.defers or statement.defers)
                 run.writes[name] = None
+        run.pools = self.pooling.follow(run.statements)
+
+    def _is_personal(self, name: str) -> bool:
+        return any(map(self._is_closed, self.origin(name).sources - {UNKNOWN} | {name}))
 
     def _reach(self, statement: Statement, run: Run, live: bool) -> tuple[Origin, set[str]]:
         """The origin of what the statement makes, and the variables that it could change."""

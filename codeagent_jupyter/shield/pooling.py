@@ -84,11 +84,14 @@ def _under(name: str, *several: Pools) -> Pools:
 
 
 class Pooling:
-    """For one namespace. `is_key` says whether a column is a person key."""
+    """For one namespace. `is_key` says whether a column is a person key, and `is_personal` whether a
+    variable was made from a protected table."""
 
-    def __init__(self, modules: Collection[str], is_key: Callable[[str], bool]) -> None:
+    def __init__(
+        self, modules: Collection[str], is_key: Callable[[str], bool], is_personal: Callable[[str], bool]
+    ) -> None:
         self.variables: dict[str, Pools] = {}
-        self._modules, self._is_key = modules, is_key
+        self._modules, self._is_key, self._is_personal = modules, is_key, is_personal
         self._functions: dict[str, ast.FunctionDef | ast.Lambda] = {}
         self._literals: dict[str, list[object]] = {}
         self._aliases: dict[str, set[str]] = {}
@@ -262,6 +265,8 @@ class Pooling:
             pools = self._flat([grouped, *arguments])
             self._by_person = before
             return pools
+        if self._looks_up_others(node, owner):
+            return UNCHECKED
         if name in _KEEP_COLUMNS:
             return self._kept(node, own)
         if (pooled := self._pooled_by(node, owner)) is not None:
@@ -298,6 +303,24 @@ class Pooling:
         if name in ("apply", "pipe") and rest and not isinstance(rest[0], ast.Lambda):
             name = getattr(rest[0], "id", "") or getattr(rest[0], "attr", "")
         return {} if name in _BY_ROW or name in self._functions else None
+
+    def _looks_up_others(self, node: ast.Call, owner: ast.expr | None) -> bool:
+        """Whether it joins people's rows to those of other people, such as each ward's oldest."""
+        name, given = _callee(node), node.args[owner is None :]
+        if name not in ("merge", "join", "map") or not given or isinstance(given[0], ast.Lambda):
+            return False
+        chosen = [*given[1:], *(each.value for each in node.keywords if each.arg in ("on", "left_on", "how"))]
+        on = {text for each in chosen for text in self._names(each)} - {
+            "left",
+            "right",
+            "inner",
+            "outer",
+            "full",
+        }
+        if name == "map":
+            on = {getattr(owner, "attr", ""), *self._names(getattr(owner, "slice", node))}
+        is_own = not on or any(self._is_key(each) or each.lower().endswith("id") for each in on)
+        return not is_own and _root(given[0]) not in self._functions and self._is_personal(_root(given[0]))
 
     def _is_across(self, node: ast.Call) -> bool:
         return any(each.arg == "axis" and self._constants(each.value) == [1] for each in node.keywords)

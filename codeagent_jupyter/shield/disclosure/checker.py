@@ -235,6 +235,9 @@ class Checker:
         return self._sizes
 
     def _count(self, table: Table) -> int:
+        """The model is never told the exact size of a database's table, so an estimate serves for a long one."""
+        if (table.rows or 0) > EXACT_ROWS:
+            return table.rows or 0
         name = exp.to_table(self.engine.quoted(*table.parts), self.engine.dialect)
         return int(self.engine.run(exp.select(raw("count(*)")).from_(name), 1).rows[0][0])
 

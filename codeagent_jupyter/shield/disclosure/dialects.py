@@ -60,6 +60,14 @@ def run(query: exp.Expr, engine: Engine, limit: int) -> Result:
     return engine.run(query, limit)
 
 
+def prefer_hashing(engine: Engine) -> None:
+    """PostgreSQL takes each row to be in a bucket of its own, and would sort them all. It lasts for the call."""
+    if engine.dialect == "postgres":
+        # With sorting discouraged, every plan looks costly enough to compile.
+        settings = "pg_catalog.pg_settings WHERE name IN ('enable_sort', 'jit')"
+        engine.run(exp.select(raw("pg_catalog.set_config(name, 'off', true)")).from_(raw(settings)), 2)
+
+
 def types_of(query: exp.Select, engine: Engine) -> list[str]:
     """The type of each column, whose names are plain words. No row is read."""
     names = query.named_selects
@@ -109,10 +117,17 @@ def hashed(columns: Sequence[tuple[str, str]], dialect: str) -> str:
         hashes = [
             forms.get(type_kind(kind), "hashtext(CAST({} AS TEXT))").format(name) for name, kind in columns
         ]
+        if len(hashes) == 1:
+            return f"(coalesce({hashes[0]}, 0) & {PRIME})"
         parts = (f"CAST(coalesce({each}, 0) AS BIGINT) * {2 * at + 1}" for at, each in enumerate(hashes))
         return f"CAST(({' + '.join(parts)}) & {PRIME} AS INTEGER)"
-    terms = (f"{_sqlite_hash(name)} * {_factor(at)} % {PRIME}" for at, (name, _) in enumerate(columns))
-    return f"(({' + '.join(terms)}) % {PRIME})"
+    terms = [f"{_sqlite_hash(name)} * {_factor(at)} % {PRIME}" for at, (name, _) in enumerate(columns)]
+    # Without the square, rows that swap values would add up to the same.
+    return (
+        f"({terms[0]})"
+        if len(terms) == 1
+        else f"(({' + '.join(f'({each}) * ({each}) % {PRIME}' for each in terms)}) % {PRIME})"
+    )
 
 
 def joined(sql: str, dialect: str) -> str:
@@ -123,11 +138,9 @@ def _sqlite_hash(name: str) -> str:
     """SQLite has no hash function, and one of ours would stay on the user's connection."""
     places = [*range(1, _SQLITE_ENDS + 1), *range(-_SQLITE_ENDS, 0)]
     letters = (f"coalesce(unicode(substr({name}, {at}, 1)), 0) * {_factor(at + 99)}" for at in places)
-    number = f"abs(CAST({name} * 1009 AS INTEGER) % {PRIME})"
-    return (
-        f"(CASE WHEN typeof({name}) IN ('integer', 'real') THEN {number} * ({number} + 12345) "
-        f"ELSE {' + '.join(letters)} END % {PRIME})"
-    )
+    number = f"CAST({name} * 1009 AS INTEGER)"
+    # Every number sorts before any text.
+    return f"((CASE WHEN +{name} < '' THEN {number} ELSE {' + '.join(letters)} END % {PRIME}) & {PRIME})"
 
 
 def _factor(position: int) -> int:

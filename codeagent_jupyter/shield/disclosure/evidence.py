@@ -16,7 +16,19 @@ from sqlglot import exp
 
 from ...core.errors import ToolError
 from ...sql.engine import Engine
-from .dialects import as_number, as_text, cast, joined, literal, raw, run, select, type_kind, types_of
+from .dialects import (
+    as_number,
+    as_text,
+    cast,
+    joined,
+    literal,
+    prefer_hashing,
+    raw,
+    run,
+    select,
+    type_kind,
+    types_of,
+)
 from .edits import Values
 from .language import function_of
 from .ledger import BUCKETS, PersonSet
@@ -104,6 +116,8 @@ class Evidence:
         """`is_large`: whether the tables have over EXACT_ROWS rows."""
         people = self.grouping.people
         is_cheap = is_large and all(each.is_unique or each.row for each in people)
+        if is_cheap:
+            prefer_hashing(self._engine)
         if is_cheap and self._is_one_pass():
             groups = self._in_one_pass()
         else:
@@ -149,12 +163,14 @@ class Evidence:
 
     def sharpen(self, groups: Collection[Group], at: int, end: str) -> None:
         """Find the k-th person's value from one end of a series. It is at or beyond the k-th bucket's."""
-        # Python does not order text as the engine does.
-        if not groups or self.series[at].kind not in ("number", "date") or self._engine.dialect == "sqlite":
+        name = "kth_low" if end == "min" else "kth_high"
+        bounds = [getattr(group.facts[0][at], name) for group in groups]
+        # Python does not order text as the engine does, and in SQLite any column may have some.
+        is_text = any(isinstance(bound.plain, str | bytes) for bound in bounds)
+        if not groups or self.series[at].kind not in ("number", "date") or is_text:
             self.gather(groups, exact=True, only=True)
             return
-        [person], name = self.grouping.people, "kth_low" if end == "min" else "kth_high"
-        bounds = [getattr(group.facts[0][at], name) for group in groups]
+        [person] = self.grouping.people
         loosest = (max if end == "min" else min)(bounds, key=lambda bound: bound.plain)
         value = literal(loosest.text, self._series_types[at], self._engine)
         tests = [f"v{at} {'<=' if end == 'min' else '>='} {value}"]
@@ -276,7 +292,9 @@ class Evidence:
     ) -> dict[Labels, tuple[list[Facts], dict[str, Any]]]:
         """By group: the facts of each series, and all the query's columns."""
         columns = {f"v{at}": each.node for at, each in enumerate(self.series)} | {"h": person.hash}
-        columns |= ({"p": person.id} if query.is_exact else {}) | ({"r": person.row} if person.row else {})
+        columns |= ({"p": person.id} if query.is_exact else {}) | (
+            {"r": person.row} if person.row and query.has_row else {}
+        )
         population = replace(
             person.population,
             row_hashing=person.population.row_hashing if person.row else "",
@@ -297,7 +315,7 @@ class Evidence:
                     if has_values
                     else None
                 )
-                sets[at][part] = PersonSet(population, both[:2], both[2:], values)
+                sets[at][part] = PersonSet(population, both[:3], both[3:], values)
             found[row[:width]] = [_read(cells, at, each) for at, each in enumerate(sets)], cells
         return found
 

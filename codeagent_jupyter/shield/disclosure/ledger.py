@@ -47,7 +47,10 @@ class Population:
 
 @dataclass(frozen=True)
 class PersonSet:
-    """Each sketch is a row of counts and a row of sums."""
+    """Each sketch has counts, sums of people's hashes, and sums that tell one person's rows apart.
+
+    The last cost the most, and only an exact pass has them.
+    """
 
     population: Population
     people: Sketch
@@ -56,10 +59,13 @@ class PersonSet:
 
     def __add__(self, other: PersonSet) -> PersonSet:
         values = self.values and other.values and self.values + other.values
-        return PersonSet(self.population, self.people + other.people, self.rows + other.rows, values)
+        return PersonSet(self._with(other), self.people + other.people, self.rows + other.rows, values)
 
     def __sub__(self, other: PersonSet) -> PersonSet:
-        return PersonSet(self.population, self.people - other.people, self.rows - other.rows)
+        return PersonSet(self._with(other), self.people - other.people, self.rows - other.rows)
+
+    def _with(self, other: PersonSet) -> Population:
+        return other.population if self.population.is_exact else self.population
 
     def without_rows(self) -> PersonSet:
         """To be compared by its people alone."""
@@ -230,13 +236,14 @@ def _identity(each: PersonSet) -> int:
 
 
 def _distance(one: PersonSet, other: PersonSet, *, by_rows: bool) -> int:
+    is_exact = one.population.is_exact and other.population.is_exact
     if by_rows:
-        return int(np.count_nonzero((one.rows != other.rows).any(axis=0)))
-    counts, sums = abs(one.people - other.people)
+        return int(np.count_nonzero((one.rows != other.rows)[: 2 + is_exact].any(axis=0)))
+    counts, sums, _ = abs(one.people - other.people)
     if not counts.any() and not sums.any():
         # The same people, of whom a few may count more often.
         return int(np.count_nonzero(one.rows[0] != other.rows[0]))
-    if one.population.is_exact and other.population.is_exact:
+    if is_exact:
         # With equal counts and unequal sums, one person left the bucket and another came.
         return int(np.where(counts > 0, counts, 2 * (sums > 0)).sum())
     return int(np.count_nonzero(counts | sums))

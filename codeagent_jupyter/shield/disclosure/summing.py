@@ -40,12 +40,12 @@ class FactsQuery:
     """Over rows with the `labels`, a person `p`, hashes `h` and `r` of person and row, and values `v0`...
 
     `final` has the columns of its result, after the labels. `sketch` names the numbers that the column of
-    that name has for each bucket, and `sets` says which four of them make each set.
+    that name has for each bucket, and `sets` says which six of them make each set.
     """
 
     def __init__(self, labels: list[str], dialect: str, k: int, *, exact: bool, has_row: bool) -> None:
         self._labels, self._dialect, self._k = labels, dialect, k
-        self.is_exact, self._has_row = exact, has_row
+        self.is_exact, self.has_row = exact, has_row and exact
         self._signs: dict[str, str] = {}
         self._cell = {"1" if exact else "count(*)": "n"}
         self._unit: dict[str, str] = {}
@@ -124,7 +124,8 @@ class FactsQuery:
         cells = select([*keys, *_named(self._cell)], rows)
         cells.set("where", exp.Where(this=raw(where)) if where else None)
         if not self.is_exact:
-            cells.group_by(*(raw(str(at + 1)) for at in range(len(keys))), copy=False)
+            # Backwards, or PostgreSQL would sort all the rows for the sake of the later steps.
+            cells.group_by(*(raw(str(at)) for at in range(len(keys), 0, -1)), copy=False)
         units = select([*labels, "b", *_named(self._unit)], cells, by=[*labels, *unit])
         ranked = select([*labels, "b", *self._unit.values(), *_named(self._ranks)], units)
         totals = [f"{sql} AS {name}" for name, sql in self._bucket.items()]
@@ -152,7 +153,7 @@ class FactsQuery:
             of_people = [f"CASE WHEN {rows} > 0 THEN {x} ELSE 0 END" for x in (1, self._end("min", "h"))]
         names = {sql: name for name, sql in self._bucket.items() if name in self.sketch}
         self.sets[at, part] = []
-        for each in (*of_people, rows, summed("r" if self._has_row else "h")):
+        for each in (*of_people, of_people[1], rows, summed("h"), summed("r" if self.has_row else "h")):
             if (sql := f"coalesce(sum({each}), 0)") not in names:
                 self.sketch.append(names.setdefault(sql, f"s{len(self.sketch)}"))
                 self._bucket[names[sql]] = sql

@@ -35,6 +35,8 @@ df["redone"] = df.age / df.age.max()
 df["redone"] = df.age / 100
 totals = visits.groupby("patient_id").agg(top=("charge", "max")).reset_index()
 joined = df.merge(totals, on="patient_id")
+priced = df.merge(pd.DataFrame({"sex": ["F", "M"], "price": [12.5, 40.25]}), on="sex", how="left")
+priced["bill"] = priced.price * priced.age
 kept = df.ffill()
 frame = pl.from_pandas(df[["patient_id", "age"]]).with_columns(centred=pl.col("age") - pl.col("age").mean())
 """
@@ -43,6 +45,7 @@ ASKED = [
     *(("df", name) for name in f"{COLUMNS} points score ranked creatinine_centred redone".split()),
     ("joined", "top"),
     ("joined", "logged"),
+    ("priced", "bill"),
     ("kept", "age"),
     ("frame", "centred"),
 ]

@@ -7,7 +7,7 @@ import pytest
 
 from codeagent_jupyter import ToolError
 from codeagent_jupyter.shield.cleaning import CHECKED
-from codeagent_jupyter.shield.disclosure import fits, moments
+from codeagent_jupyter.shield.disclosure import fits, ledger, moments
 from codeagent_jupyter.shield.disclosure.checker import with_checker
 from codeagent_jupyter.shield.disclosure.findings import HELD
 from codeagent_jupyter.sql.stats.methods import METHODS
@@ -157,6 +157,7 @@ def test_two_columns_that_differ_in_one_row_are_refused(ask_frames, frames, monk
         sql = "SELECT bmi, age, twin FROM made"
     assert "a combination of the columns" in refusal(ask_frames, sql, "ols")
     monkeypatch.setattr(fits, "singles_out", lambda *_: False)
+    monkeypatch.setattr(ledger, "differ_for_a_few", lambda *_: False)
     if made == "by code":
         intercept, age, twin = (row[1] for row in tables(fit(ask_frames, sql, "ols"))["Coefficients"])
         assert intercept + 103 * age + 104 * twin == pytest.approx(patients.bmi[0])

@@ -33,6 +33,7 @@ def column(expression, source, **options):
 SCALE = "patients['y'] = patients.age / patients.age.max()"
 SCALED = P.age / 103
 CAP = "patients['y'] = patients.creatinine.clip(upper=5)"
+OLDEST = "oldest = patients.sort_values('age').drop_duplicates('ward', keep='last')"
 CAPPED = P.creatinine.clip(upper=5)
 
 POOLED = {
@@ -60,6 +61,8 @@ POOLED = {
     "through another name": made("df = patients\ndf['age'] = df.age / df.age.max()", "age", "age"),
     "through a name that is then reused": made("df = patients\ndf['age'] = df.age / df.age.max()\ndf = None", "age", "age"),
     "read row by row": made(f"{SCALE}\npatients['z'] = patients.apply(lambda row: row.y * 2, axis=1)", "age", "z"),
+    "joined to each ward's oldest": made(f"{OLDEST}\nout = patients.merge(oldest[['ward', 'creatinine']], on='ward')\nout['y'] = out.creatinine_x / out.creatinine_y", "creatinine", table="out", where="ward = 'Cardiology'"),
+    "looked up from each ward's oldest": made(f"{OLDEST}\npatients['y'] = patients.age / patients.ward.map(oldest.set_index('ward').age)", "age", where="ward = 'Cardiology'"),
     "in a loop": made("for c in ['age', 'stay']:\n    patients[c] /= patients[c].max()", "stay", "stay"),
     "a whole frame": made("x = patients[['age', 'stay']]\nout = x / x.max()", "age", "age", "out"),
     "assigned": made("out = patients.assign(top=patients.age.max()).assign(y=lambda d: d.age / d.top)", "age", table="out"),
