@@ -222,7 +222,7 @@ class Boundaries:
                 # It changes nothing here. What its earlier calls left in its own names cannot be followed.
                 self._runs[id(arguments)] = Run(code_of(tool, arguments), True, []), True
             elif code_of(tool, arguments):
-                stack.enter_context(coverage.written.running())
+                stack.enter_context(coverage.written.running(is_followed=False))
             yield
 
     async def egress(

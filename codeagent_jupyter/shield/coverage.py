@@ -19,7 +19,7 @@ from .flow import UNKNOWN, Flow, Origin, Run
 from .frames import frames_in, has_repeated_index, is_frame, is_lazy, is_same, kind_of_type, kinds
 from .holdings import Held, Holdings, Namespace, is_named, of_table, shape_of
 from .labels import hidden_columns
-from .pooling import ALL, STORED, Pools, joined
+from .pooling import ALL, STORED, UNCHECKED, Pools, joined
 from .scan import classify, is_person_id
 from .tables import ProtectedTable, corrected, derived_from, of_schema
 from .written import WrittenFiles
@@ -268,6 +268,7 @@ class Coverage:
     def _stored(self, own: ProtectedTable, origin: Origin) -> ProtectedTable:
         """A file or a database's table that code wrote."""
         pools = joined(*(flow.pooling.variables.get(STORED, {}) for flow in self._flows.values()))
+        pools = UNCHECKED if Path(own.name) in self.written.unfollowed else pools
         return self._computed(self._derived(own, origin), pools, self.current)
 
     def _derived(self, own: ProtectedTable, origin: Origin) -> ProtectedTable:

@@ -26,7 +26,8 @@ _KEEP_COLUMNS = frozenset(
     "reset_index sample select select_dtypes set_index sort sort_index sort_values tail to_arrow to_pandas "
     "unique with_columns".split()
 )
-_CHOOSE_ROWS = frozenset("drop dropna filter head nlargest nsmallest query sample sort tail".split())
+_TAKE_A_FEW = ("head", "tail", "nlargest", "nsmallest")
+_CHOOSE_ROWS = (*_TAKE_A_FEW, "drop", "dropna", "filter", "query", "sample", "sort")
 _BY_ROW = frozenset(
     """Categorical DateOffset Series Timedelta Timestamp abs add add_prefix add_suffix alias
     append apply array asarray between bool capitalize cbrt ceil clip coalesce col combine_first contains cos
@@ -140,6 +141,10 @@ class Pooling:
                 self._store(node.target, pools := self._value(node.value))
                 return pools
             case ast.For() | ast.comprehension():
+                # What began as a constant, and a loop over data then changes, passes from row to row.
+                carried = _stored_in(node) - _stored_in(node.target) if not self._constants(node.iter) else ()
+                for name in filter(self._literals.get, carried):
+                    self.add(name, UNCHECKED)
                 self._store(node.target, _under(ALL, self._value(node.iter)), value=node.iter)
             case ast.withitem(optional_vars=ast.expr() as target):
                 self._store(target, self._value(node.context_expr))
@@ -192,6 +197,11 @@ class Pooling:
 
     def _value(self, node: ast.AST) -> Pools:
         match node:
+            case (
+                ast.Attribute(value=owner, attr="values")
+                | ast.Call(func=ast.Attribute(value=owner, attr="to_numpy"))
+            ) if any(_callee(each) in _TAKE_A_FEW for each in ast.walk(owner)):
+                return UNCHECKED  # With no index, one row stretches over all.
             case ast.Name(id=name) if name in self._functions:
                 return self._called(self._functions[name])
             case ast.Name(id=name):
@@ -370,7 +380,7 @@ class Pooling:
         if isinstance(subject, ast.Call) and _callee(subject) == "col" and subject.args:
             return {ALL: frozenset({Pooled("", tuple(self._names(subject.args[0])), tail, is_sum)})}
         if isinstance(subject, ast.Attribute):
-            subject, columns = subject.value, [subject.attr]
+            columns, subject = [subject.attr], subject.value
         elif isinstance(subject, ast.Subscript) and (columns := self._names(subject.slice)):
             subject = subject.value
         if not isinstance(subject, ast.Name):
@@ -380,8 +390,7 @@ class Pooling:
 
     def _called(self, function: ast.FunctionDef | ast.Lambda) -> Pools:
         """It is read where it is used, since that is when it reads its variables."""
-        stored = (each for each in ast.walk(function) if isinstance(getattr(each, "ctx", None), ast.Store))
-        own = {each.id for each in stored if isinstance(each, ast.Name)}
+        own = _stored_in(function)
         own -= {name for each in ast.walk(function) if isinstance(each, ast.Global) for name in each.names}
         own |= {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
         outer = {name: self.variables.pop(name) for name in own & self.variables.keys()}
@@ -421,13 +430,19 @@ class Pooling:
         return [each for each in self._constants(node) if isinstance(each, str)]
 
 
-def _callee(node: ast.expr) -> str:
+def _callee(node: ast.AST) -> str:
     function = node.func if isinstance(node, ast.Call) else None
     return str(getattr(function, "attr", None) or getattr(function, "id", ""))
 
 
 def _arguments(node: ast.Call) -> list[ast.expr]:
     return [*node.args, *(each.value for each in node.keywords)]
+
+
+def _stored_in(node: ast.AST) -> set[str]:
+    return {
+        each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
+    }
 
 
 def _root(node: ast.expr) -> str:

@@ -34,6 +34,8 @@ class WrittenFiles:
     def __init__(self) -> None:
         self.project: Project | None = None
         self.log: Path | None = None
+        self.unfollowed: set[Path] = set()
+        """Those of this kernel that came from code which nothing read, such as the shell's."""
         self._lines: dict[str, None] = {}
         self._open: list[str] = []
         self._read = 0
@@ -41,7 +43,7 @@ class WrittenFiles:
         self._cleared: dict[Path, tuple[int, int]] = {}
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, *, is_followed: bool = True) -> Iterator[None]:
         project = self.project
         listing = Listing([project.start, project.folder], project.home) if project else None
         start = time.clock_gettime_ns(_COARSE_CLOCK) if sys.platform == "linux" else time.time_ns() - _LAG_NS
@@ -52,6 +54,7 @@ class WrittenFiles:
             yield
         finally:
             changed = [path for path, _ in listing.differences()] if listing else []
+            self.unfollowed = self.unfollowed - {*changed} if is_followed else self.unfollowed | {*changed}
             folders = (
                 {each for path in changed for each in path.parents if each.is_relative_to(project.folder)}
                 if project

@@ -235,7 +235,7 @@ class Checker:
         return self._sizes
 
     def _count(self, table: Table) -> int:
-        """The model is never told the exact size of a database's table, so an estimate serves for a long one."""
+        """The model is never told a database table's exact size, so an estimate serves for a long one."""
         if (table.rows or 0) > EXACT_ROWS:
             return table.rows or 0
         name = exp.to_table(self.engine.quoted(*table.parts), self.engine.dialect)

@@ -33,7 +33,7 @@ def is_unchecked(
         return False
 
     def is_safe(each: Pooled) -> bool:
-        frame = variables.get(each.frame) if each.frame else table.data
+        frame: Any = variables.get(each.frame) if each.frame else table.data
         if not (each.tail and is_frame(frame)) or len(frame) < (table.rows or 0):
             return False
         # What was pooled may have been overwritten with the result.
@@ -87,7 +87,7 @@ def _bears(column: Column, pooled: Pooled, k: int, rows_each: float) -> bool:
         return True
     sizes = np.partition(abs(values), -2)
     others = np.count_nonzero(values != np.median(values))
-    return not others or (others >= k and sizes[-2:].sum() < DOMINANT_SHARE * sizes.sum())
+    return not others or bool(others >= k and sizes[-2:].sum() < DOMINANT_SHARE * sizes.sum())
 
 
 def _is_copy(table: ProtectedTable, name: str, origin: ProtectedTable) -> bool:

@@ -61,7 +61,7 @@ def run(query: exp.Expr, engine: Engine, limit: int) -> Result:
 
 
 def prefer_hashing(engine: Engine) -> None:
-    """PostgreSQL takes each row to be in a bucket of its own, and would sort them all. It lasts for the call."""
+    """For this call. PostgreSQL takes each row to be in a bucket of its own, and would sort them all."""
     if engine.dialect == "postgres":
         # With sorting discouraged, every plan looks costly enough to compile.
         settings = "pg_catalog.pg_settings WHERE name IN ('enable_sort', 'jit')"
