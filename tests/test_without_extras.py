@@ -37,7 +37,7 @@ def refusal(action, *arguments):
 variables = {}
 agent = Agent(namespace=variables, mode="bypass")
 """
-ADVICE = 'pip install "codeagent-jupyter[shield]"'
+ADVICE = 'pip install "numpy"'
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def test_an_image_is_shown_and_not_sent(bare, server, project):
     server.script(calls("Read", file_path="photo.jpg"), calls("Read", file_path="scan.bmp"), says("Done."))
     image, note = bare("result = [each['payload'] for each in agent.run('Look').artifacts][:2]")
     assert image["media_type"] == "image/jpeg"
-    assert all("codeagent-jupyter[images]" in text for text in [note["text"], *server.tool_results()])
+    assert all('pip install "pillow' in text for text in [note["text"], *server.tool_results()])
     assert "base64" not in json.dumps(server.requests)
 
 

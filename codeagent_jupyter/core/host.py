@@ -91,9 +91,25 @@ def as_command(line: str) -> str:
     return wording().prefix + line
 
 
+# As in pyproject.toml. A message never has pip look up our own name, which anyone could take on a registry.
+_EXTRAS = {
+    "shield": "numpy",
+    "images": "pillow>=9",
+    "anthropic": "anthropic>=2",
+    "azure": "azure-identity>=1.15",
+    "bedrock": "anthropic>=2.25 boto3>=1.40 openai>=3.77",
+    "vertex": "anthropic>=2.25 google-auth[requests]>=2.36",
+    "foundry": "anthropic>=2.25 azure-identity>=1.15",
+    "keyring": "keyring>=25",
+    "mcp": "jsonschema>=4.20 mcp>=2.4",
+    "local": "huggingface-hub>=1.2 xllamacpp>=2026.10",
+}
+
+
 def as_install(packages: str = "", *, extra: str = "") -> str:
-    """The command that installs some packages, or one of our extras."""
-    packages = f'"codeagent-jupyter[{extra}]"' if extra else packages
+    """The command that installs some packages, or those of one of our extras."""
+    if extra:
+        packages = " ".join(f'"{each}"' for each in _EXTRAS[extra].split())
     return f"{'%' * wording().in_kernel}pip install {packages}"
 
 

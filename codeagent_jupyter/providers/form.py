@@ -10,7 +10,7 @@ from typing import Literal
 
 from ..core.errors import ProviderError, SettingsError
 from ..core.events import Notice, Option, Question
-from ..core.host import Answer, Host, as_command, ask
+from ..core.host import Answer, Host, as_command, as_install, ask
 from ..core.settings import AgentSettings, Layer
 from . import clouds, system_keyring
 from .keys import variable_key
@@ -118,7 +118,7 @@ class Form:
             return False
         own = target.provider.key_variables if is_own(target.provider, endpoint) else ()
         names = f"`{own[0]}`" if own else "`CODEAGENT_MODEL`, `CODEAGENT_BASE_URL` and `CODEAGENT_API_KEY`"
-        extra = "" if name else ", or install `codeagent-jupyter[keyring]` on a machine with a keyring"
+        extra = "" if name else f", or run `{as_install(extra='keyring')}` on a machine with a keyring"
         self.host.emit(
             Notice(f"You are asked for the key again after a restart, unless you set {names}{extra}.")
         )

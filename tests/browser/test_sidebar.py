@@ -316,7 +316,7 @@ def test_a_kernel_that_cannot_run_the_agent_is_explained_and_the_message_kept(la
     notebook = lab.open("", load=False)
     notebook.execute(WITHOUT_THE_PACKAGE)
     sidebar.open()
-    assert_kept("%pip install codeagent-jupyter")
+    assert_kept("does not have the agent")
     assert serious_faults(lab.page) == []
     notebook.execute("del sys.meta_path[0]")
     lab.model.script(says("Here now."))

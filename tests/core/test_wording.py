@@ -1,6 +1,8 @@
 """Each host spells its own commands."""
 
 import ast
+import shlex
+import tomllib
 from pathlib import Path
 
 import codeagent_jupyter
@@ -18,7 +20,14 @@ def test_a_command_is_spelled_as_its_host_takes_it():
             "/mode plan",
             "--allow 'Bash(ls *)'",
         ]
-        assert as_install(extra="mcp") == 'pip install "codeagent-jupyter[mcp]"'
+        assert as_install("x") == "pip install x"
+
+
+def test_an_extra_is_installed_by_the_names_of_its_libraries():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text(encoding="utf-8"))
+    for extra, needs in project["project"]["optional-dependencies"].items():
+        if extra not in ("demo", "dev"):
+            assert shlex.split(as_install(extra=extra)) == ["%pip", "install", *needs]
 
 
 def test_what_a_message_quotes_is_left_as_it_is(project):

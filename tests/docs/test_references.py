@@ -43,8 +43,20 @@ def test_the_files_commands_and_extras_that_a_page_names_exist(source):
     modules = [ROOT / name.replace(".", "/") for name in re.findall(r"-m (benchmarks[\w.]*)", code)]
     assert [m for m in modules if not (m.with_suffix(".py").exists() or (m / "__main__.py").exists())] == []
     assert set(re.findall(r"(?<!%)%agent ([a-z]+)", code)) <= COMMANDS.keys()
-    extras = re.findall(r'install "(?:\.|codeagent-jupyter)\[([\w,]+)\]', code)
+    extras = re.findall(r'install "\.\[([\w,]+)\]', code)
     assert {name for names in extras for name in names.split(",")} <= EXTRAS
+    pinned = re.findall(r'"([^"]+>=[^"]+)"', " ".join(re.findall(r"pip install .*", code)))
+    assert set(pinned) <= {
+        need for name in EXTRAS for need in PROJECT["project"]["optional-dependencies"][name]
+    }
+
+
+def test_nothing_says_to_install_this_package_by_name():
+    """It is on no registry, so the name would fetch a stranger's."""
+    by_name = re.compile(r"""(install|uvx|uv add)( -\S+)* [`"'\\]*codeagent|codeagent[-_]jupyter\[""", re.I)
+    patterns = ("*.md", "docs/*.md", "notebooks/*.ipynb", "codeagent_jupyter/**/*.py", "js/src/**/*.ts")
+    paths = [path for pattern in patterns for path in ROOT.glob(pattern)]
+    assert [path for path in paths if by_name.search(path.read_text(encoding="utf-8"))] == []
 
 
 def test_the_readme_lists_every_page():

@@ -292,7 +292,7 @@ def test_no_sign_in_or_no_extra_says_what_to_do(model, module, advice, talk, exp
     with pytest.raises(ProviderError, match=advice):
         talk(model)
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ProviderError, match=rf"codeagent-jupyter\[{model.partition(':')[0]}\]"):
+    with pytest.raises(ProviderError, match=f"pip install .*{module.replace('botocore', 'boto3')}"):
         talk(model)
 
 

@@ -232,7 +232,7 @@ def test_a_bad_name_or_file_is_refused_with_the_cause(project, home, hub, spec, 
 
 def test_a_missing_extra_says_how_to_install_it(model, home, monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
-    with pytest.raises(ProviderError, match=r"needs xllamacpp.*codeagent-jupyter\[local\]"):
+    with pytest.raises(ProviderError, match=r"needs xllamacpp.*pip install .*xllamacpp"):
         start(model, home)
 
 

@@ -221,7 +221,7 @@ def test_without_the_extra(turns, monkeypatch):
     monkeypatch.delitem(sys.modules, "codeagent_jupyter.tools.mcp.transports", raising=False)
     monkeypatch.setitem(sys.modules, "mcp", None)
     turns.begin(s=STDIO)
-    assert turns.tools == [] and "codeagent-jupyter[mcp]" in turns.notices[0]
+    assert turns.tools == [] and '"mcp>=' in turns.notices[0]
 
 
 def test_names_are_valid_and_distinct():

@@ -232,7 +232,7 @@ export class Conversation {
     }
     if (!failure) return undefined;
     const text = /^No module named .codeagent_jupyter.$/.test(failure.evalue)
-      ? "This kernel's Python does not have the agent. Run `%pip install codeagent-jupyter` in a cell."
+      ? "This kernel's Python does not have the agent. In a cell, run `%pip install` with the path of its clone or wheel."
       : `The agent could not start. ${failure.ename}: ${failure.evalue}`;
     const retry = () => {
       this.failure = undefined;
