@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
-
-from .egress import strings
 
 if TYPE_CHECKING:
     from .scan import TextKind
@@ -143,3 +141,14 @@ def _as_text(artifact: Json) -> str:
             lines = [[column["name"] for column in columns], *rows]
             return "\n".join(" | ".join(map(str, line)) for line in lines)
     return "\n".join(map(str, artifact.get("payload", {}).values()))
+
+
+def strings(value: Any) -> Iterator[str]:
+    """Every key, text and number of a JSON value."""
+    if isinstance(value, Mapping):
+        value = [part for pair in value.items() for part in pair]
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from strings(item)
+    elif value is not None:
+        yield str(value)

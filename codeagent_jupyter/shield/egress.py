@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..core.artifacts import VERSION, Artifact, artifact
 from ..core.text import counted
 from ..core.tools import ToolResult
+from .cleaning import strings
 from .scan import Finding, Scanner, TextKind
 
 ADVICE = "The user saw it in full. Do not try to get it another way."
@@ -86,17 +87,6 @@ def released(result: ToolResult, kept: Filtered) -> Filtered:
 
 def in_full(result: ToolResult) -> tuple[Artifact, ...]:
     return result.artifacts or _as_text(result.value)
-
-
-def strings(value: Any) -> Iterator[str]:
-    """Every key, text and number of a JSON value."""
-    if isinstance(value, Mapping):
-        value = [part for pair in value.items() for part in pair]
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from strings(item)
-    elif value is not None:
-        yield str(value)
 
 
 def _unread(result: ToolResult, images: bool) -> str:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
-from .egress import strings
+from .cleaning import strings
 from .state import Shield
 
 WITHHELD = "[withheld by the Shield]"
