@@ -14,8 +14,11 @@ PROBES = Path(__file__).with_name("probes.js")
 
 
 def figures(lab: Lab) -> Iterator[Figure]:
-    # First, while the page has yet to be sent the widget's JavaScript.
-    yield from many_cells.measure(lab)
+    probes = PROBES.read_text(encoding="utf-8")
+    with lab.without_extension():
+        lab.page.evaluate(probes)
+        yield from many_cells.measure(lab)
+    lab.page.evaluate(probes)
     for kind in (CellView, PanelView):
         lab.reset()
         view = kind(lab)
@@ -25,7 +28,6 @@ def figures(lab: Lab) -> Iterator[Figure]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
-        lab.page.evaluate(PROBES.read_text(encoding="utf-8"))
         print("| Work | Figure | Target | Result |\n| --- | --- | --- | --- |")
         for figure in figures(lab):
             print(figure, flush=True)

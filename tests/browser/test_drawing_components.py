@@ -14,7 +14,8 @@ from codeagent_jupyter.render.saved import bundle
 MOUNT = """async (source) => {
   const { render } = await import(URL.createObjectURL(new Blob([source], { type: "text/javascript" })));
   window.sent = [];
-  const model = { send: (message) => sent.push(message), on: (_, f) => (window.deliver = f), off() {} };
+  const on = (name, listener) => name === "msg:custom" && (window.deliver = listener);
+  const model = { send: (message) => sent.push(message), get: () => "codeagent-turn-0", on, off() {} };
   window.closeView = render({ model, el: document.querySelector("main") });
   deliver({ type: "state", seq: 0, events: [] });
 }"""

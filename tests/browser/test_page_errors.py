@@ -20,27 +20,22 @@ def wait_for_error(lab, *parts):
         lab.page.wait_for_timeout(20)
 
 
-def test_errors_in_the_widget_and_the_extension_fail_a_test_with_their_stacks(lab):
+def test_errors_in_a_cell_and_the_panel_fail_a_test_with_their_stacks(lab):
     notebook, sidebar = lab.open("%%agent\nGo"), Sidebar(lab.page)
-    for start, turn, script in [
-        (lambda: notebook.run(0), notebook.live(), "codeagent-jupyter/widget.js"),
-        (
-            lambda: sidebar.open().send("Go"),
-            sidebar.last.filter(has_text="Stop"),
-            "codeagent-jupyter/static/",
-        ),
+    for start, turn in [
+        (lambda: notebook.run(0), notebook.live()),
+        (lambda: sidebar.open().send("Go"), sidebar.last.filter(has_text="Stop")),
     ]:
+        lab.page_errors.clear()
         broken, seen = threading.Event(), threading.Event()
         lab.model.script(says(broken, "Text", seen))
         start()
         expect(turn.locator(".ca-footer")).to_be_visible()
         turn.locator(".ca-body").evaluate(BREAK)
         broken.set()
-        wait_for_error(lab, "sabotaged", script)
+        wait_for_error(lab, "sabotaged", "codeagent-jupyter/static/")
         seen.set()
-    with pytest.raises(
-        AssertionError, match=r"(?s)sabotaged.*widget\.js.*sabotaged.*codeagent-jupyter/static/"
-    ):
+    with pytest.raises(AssertionError, match=r"(?s)sabotaged.*codeagent-jupyter/static/"):
         lab.reset()
 
 

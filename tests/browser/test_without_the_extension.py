@@ -8,16 +8,11 @@ from playwright.sync_api import expect
 from tests.support.kernel import WIDGET_VIEW
 from tests.support.model_server import calls, says
 
-EXTENSION = "**/extensions/codeagent-jupyter/**"
-
 
 @pytest.fixture(scope="module", autouse=True)
 def no_extension(running_lab):
-    running_lab.page.route(EXTENSION, lambda route: route.abort())
-    running_lab.reload_empty()
-    yield
-    running_lab.page.unroute(EXTENSION)
-    running_lab.reload_empty()
+    with running_lab.without_extension():
+        yield
 
 
 def test_replies_stream_and_the_bundle_crosses_the_wire_at_most_once(lab):

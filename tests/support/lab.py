@@ -176,6 +176,16 @@ class Lab:
         self.page.goto(f"{self.url}lab?reset")
         self._wait_for_page()
 
+    @contextmanager
+    def without_extension(self):
+        """A fresh page that lacks our extension, so that a turn is a widget."""
+        files = "**/extensions/codeagent-jupyter/**"
+        self.page.route(files, lambda route: route.abort())
+        self.reload_empty()
+        yield
+        self.page.unroute(files)
+        self.reload_empty()
+
     def close_all(self):
         """Close every document unsaved, and shut every kernel down."""
         self.evaluate(
