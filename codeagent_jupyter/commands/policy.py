@@ -58,7 +58,9 @@ async def add_rule(kind: str, rule: str, agent: Agent, reporter: Reporter) -> st
     until = "the kernel restarts" if wording().in_kernel else "you leave"
     said = f"Added the {kind} rule {code(rule)}, until {until}."
     binding = [source for name in ("deny", "ask", "capability_policy") for _, source in settings.pinned(name)]
-    if kind == "allow" and binding:
+    if kind == "allow" and settings.bypass_forbidden_by:
+        said += f" Allow rules hold only for reads, under {plain(settings.bypass_forbidden_by)}."
+    elif kind == "allow" and binding:
         said += f" It does not lift what {plain(binding[0])} denies or asks about."
     return said
 

@@ -81,8 +81,9 @@ def _pinned(policy: Layer) -> str:
 def _policy(settings: AgentSettings) -> Iterator[str]:
     own = [layer for layer in settings.layers if layer.place != "policy"]
     for kind in ("deny", "ask", "allow"):
+        limit = " for reads only" if kind == "allow" and settings.bypass_forbidden_by else ""
         for rules, source in settings.each(kind):
-            yield from (f"**{kind.title()}** {code(rule)}, from {plain(source)}" for rule in rules)
+            yield from (f"**{kind.title()}** {code(rule)}{limit}, from {plain(source)}" for rule in rules)
     for name in ("tool_policy", "capability_policy"):
         winning = {
             key: (policy, layer.source) for layer in own for key, policy in layer.values.get(name, {}).items()

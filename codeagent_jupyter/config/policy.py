@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,12 @@ _SERVER_FORMS = {"url": str, "command": str, "args": list, "env": dict, "cwd": s
 
 
 def read_policy(path: Path) -> Layer | None:
-    """None if there is no such file. Raises SettingsError, naming the file and the cause."""
+    """For a path that is not known to be absent. Raises SettingsError, naming the file and the cause."""
+    if closed := next((each for each in reversed(path.parents) if not os.access(each, os.X_OK)), None):
+        raise SettingsError(
+            f"Nothing runs, because the folder {closed} is closed to you, and an administrator's policy may "
+            f"be at {path}. Ask its owner to run `chmod o+x {shlex.quote(str(closed))}`."
+        )
     try:
         document = read_object(path)
         if document is None:

@@ -161,6 +161,7 @@ class AgentSettings(Configurable):
 
     def _bind(self, policy: Layer) -> None:
         """The gate, the exit and the Shield enforce the keys that are not named here."""
+        servers = [*self.mcp_servers.items()]
         for name, value in policy.values.items():
             match name:
                 case "ask" | "deny" | "expected_tools":
@@ -175,12 +176,17 @@ class AgentSettings(Configurable):
                 case "citations":
                     self._limit(name, self.citations or value, policy)
                 case "allowed_mcp_servers":
-                    allowed, servers = [*map(_identity, value)], self.mcp_servers
-                    self.mcp_servers = {
-                        key: each for key, each in servers.items() if _identity(each) in allowed
-                    }
-                    refused = (key for key in servers if key not in self.mcp_servers)
-                    self.refused_servers = {**self.refused_servers, **dict.fromkeys(refused, policy.source)}
+                    allowed = [*map(_identity, value)]
+                    self._refuse([key for key, each in servers if _identity(each) not in allowed], policy)
+                case "capability_policy" if (
+                    value.get("net") == "deny" and "allowed_mcp_servers" not in policy.values
+                ):
+                    # The gate takes any MCP call for `exec`, so it would let these use the network.
+                    self._refuse([key for key, each in servers if "url" in _identity(each)], policy)
+
+    def _refuse(self, servers: Sequence[str], policy: Layer) -> None:
+        self.mcp_servers = {key: each for key, each in self.mcp_servers.items() if key not in servers}
+        self.refused_servers = {**self.refused_servers, **dict.fromkeys(servers, policy.source)}
 
     def _limit(self, name: str, value: object, policy: Layer) -> None:
         if value != getattr(self, name):
@@ -190,6 +196,11 @@ class AgentSettings(Configurable):
     @property
     def allowed_modes(self) -> list[str]:
         return [mode for mode in MODES if all(mode in modes for modes, _ in self.pinned("allowed_modes"))]
+
+    @property
+    def bypass_forbidden_by(self) -> str:
+        """The policy that leaves out `bypass`, and with it the allow rules that would do the same."""
+        return next((source for modes, source in self.pinned("allowed_modes") if "bypass" not in modes), "")
 
     def _bind_mode(self) -> None:
         """A mode that was asked for is never swapped for another, which could allow what it did not."""
@@ -219,7 +230,7 @@ class AgentSettings(Configurable):
         return self._limited_by.get(name) or (found[-1] if found else "the default")
 
 
-def _identity(server: object) -> object:
+def _identity(server: object) -> dict[str, Any]:
     if not isinstance(server, Mapping):
-        return None
+        return {"malformed": True}
     return {key: value for key, value in server.items() if value and key not in _SERVER_DETAILS}

@@ -32,6 +32,7 @@ class Policy:
     servers: frozenset[str]
     pinned: tuple[tuple[str, Stance], ...] = ()
     """An administrator's policies by capability, which no rule or tool's policy overrides."""
+    bypass_forbidden_by: str = ""
 
     @classmethod
     def of(cls, settings: AgentSettings) -> Policy:
@@ -52,6 +53,7 @@ class Policy:
                 for stances, source in settings.pinned("capability_policy")
                 for capability, decision in stances.items()
             ),
+            settings.bypass_forbidden_by,
         )
 
 

@@ -95,12 +95,15 @@ def _insistence(policy: Policy, call: Call) -> Verdict | None:
 
 def _consent(policy: Policy, call: Call) -> Verdict:
     """Allow rules, then the tool's policy, then the mode."""
-    patterned = [rule for rule in policy.allow if rule.pattern is not None]
+    # Even a narrow rule can amount to `bypass`, as `Bash(python *)` and `Edit(**/*.pth)` do.
+    forbidding = policy.bypass_forbidden_by if call.capability != "read" else ""
+    allow = () if forbidding else policy.allow
+    patterned = [rule for rule in allow if rule.pattern is not None]
     covering = [(act, next(filter(act.covered_by, patterned), None)) for act in call.acts]
     guard = next((act.guard for act, rule in covering if act.guard and not rule), "")
     uncovered = [act for act, rule in covering if act.needs_a_rule and not rule]
     used = dict.fromkeys(rule for act, rule in covering if act.needs_a_rule and rule)
-    whole = next((rule for rule in policy.allow if rule.pattern is None and rule.names(call.tool)), None)
+    whole = next((rule for rule in allow if rule.pattern is None and rule.names(call.tool)), None)
     decision, stance = _stance(policy, call)
 
     if whole and not guard:
@@ -109,17 +112,23 @@ def _consent(policy: Policy, call: Call) -> Verdict:
         return Verdict("allow", f"Allowed by the rule {' and '.join(map(_cited, used))}.")
     if decision == "ask":
         return Verdict("ask", f"{stance} is to ask.")
-    if decision == "allow" and not guard:
+    if decision == "allow" and not (guard or forbidding):
         return Verdict("allow", f"{stance} allows it.")
     if policy.mode == "bypass":
         return Verdict("allow", f"Everything runs in bypass mode, from {policy.mode_source}.")
     if guard or call.unclear:
         return Verdict("ask", guard or call.unclear)
-    if call.in_project is False:
-        return Verdict("ask", "That path is outside the project.", True, _always(call, uncovered))
-    if call.concern:
+
+    def ask(reason: str) -> Verdict:
+        if forbidding:
+            return Verdict("ask", f"{reason} No rule can allow it, under {forbidding}.", True)
         rules = _always(call, uncovered)
-        return Verdict("ask", call.concern, True, rules, lasting=rules)
+        return Verdict("ask", reason, True, rules, lasting=rules if reason == call.concern else ())
+
+    if call.in_project is False:
+        return ask("That path is outside the project.")
+    if call.concern:
+        return ask(call.concern)
     if (call.group, call.capability) == ("agents", "read"):
         return Verdict("allow", "Each call that the subagent makes is judged by itself.")
     if (call.group, call.tool, call.capability) == ("python", "Scratch", "read"):
@@ -130,8 +139,8 @@ def _consent(policy: Policy, call: Call) -> Verdict:
     inside = call.in_project or (call.group, call.tool) == ("notebook", "EditNotebook")
     if call.capability == "write" and policy.mode == "accept_edits" and inside:
         return Verdict("allow", f"Edits in the project run in accept_edits mode, from {policy.mode_source}.")
-    reason = f"{call.tool} {_DOES[call.capability]}, and no rule allows {'all of it' if used else 'it'}."
-    return Verdict("ask", reason, True, _always(call, uncovered))
+    does = f"{call.tool} {_DOES[call.capability]}"
+    return ask(f"{does}." if forbidding else f"{does}, and no rule allows {'all of it' if used else 'it'}.")
 
 
 def _first_hit(rules: Sequence[Rule], call: Call, least: Hit) -> Rule | None:

@@ -151,9 +151,9 @@ def by_replay(site):
     site.agent("replay run.json", mode="bypass").run("Go")
 
 
-def by_team(site):
+def by_team(site, **settings):
     site.model.script(calls("RunPython", code=TOUCH), says("Done."))
-    Team(agent=Agent(), mode="bypass").run([Task("touch", "Go")])
+    Team(agent=Agent(), **settings or {"mode": "bypass"}).run([Task("touch", "Go")])
 
 
 def by_terminal(site):
@@ -200,6 +200,39 @@ RULES = {
 @door(MODE_DOORS | {"team": by_team, "terminal": by_terminal})
 def test_no_door_leads_to_another_mode(site, through):
     closes(site, through, (site.project / "ran").exists, {"allowedModes": ["default", "plan"]})
+
+
+@door(
+    {name: each for name, each in RULE_DOORS.items() if name not in (*MODE_DOORS, "for this turn")}
+    | {"team": lambda s: by_team(s, allow=["RunPython"])}
+)
+def test_no_rule_stands_in_for_a_forbidden_bypass(site, through):
+    closes(site, through, (site.project / "ran").exists, {"allowedModes": ["default"]})
+
+
+@pytest.mark.parametrize(
+    ("modes", "asked"),
+    [(["bypass"], ""), (["default", "accept_edits"], "Bash"), (["default"], "Write Bash")],
+)
+def test_without_bypass_allow_rules_hold_only_for_reads(site, modes, asked):
+    path = site.policy(allowedModes=modes)
+    (outside := site.project.parent / "notes.txt").write_text("Outside")
+    site.model.script(
+        calls("Read", file_path=str(outside)),
+        calls("Write", file_path="run.sh", content="touch ran"),
+        calls("Bash", command="sh run.sh"),
+        says("Done."),
+    )
+    agent = Agent(mode=modes[-1], allow=[f"Read({outside})", "Edit(**)", "Bash(sh *)"])
+    take(agent, host := RecordingHost("allow", "turn"))
+    assert [each.title for each in host.of(Question)] == [f"Allow {name}?" for name in asked.split()]
+    for question in host.of(Question):
+        assert str(path) in question.text and "always" not in [option.id for option in question.options]
+    assert "Outside" in site.model.tool_results()[0] and (site.project / "ran").exists()
+    assert all(
+        ("reads" in agent.command(line).partition("Bash")[2]) == bool(asked)
+        for line in ("allow Bash", "status")
+    )
 
 
 @door(RULE_DOORS)
@@ -453,6 +486,14 @@ def test_a_listed_server_is_used_and_one_that_differs_is_mentioned_once(site):
     assert ["`b`" in notice.text for notice in host.of(Notice)] == [True]
 
 
+def test_denying_the_network_leaves_out_servers_at_a_url_unless_they_are_listed(site):
+    given = {"near": START, "far": {"url": f"{site.other.url}/mcp"}}
+    site.policy(capabilityPolicy={"net": "deny"})
+    assert list(Agent(mcp_servers=given).settings().mcp_servers) == ["near"]
+    site.policy(capabilityPolicy={"net": "deny"}, allowedMcpServers=[given["far"]])
+    assert list(Agent(mcp_servers=given).settings().mcp_servers) == ["far"]
+
+
 # The Shield.
 
 NAME = "Zebulon Quaintance"
@@ -643,12 +684,13 @@ with tempfile.TemporaryDirectory(dir="/tmp") as sys.prefix:
         try:
             print(len(configuration.policy_layers()))
         except Exception as error:
-            print(str(error).rpartition("/")[2])
+            print(str(error).replace(sys.prefix, ""))
         closed.chmod(0o700)
 """
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    closed = "codeagent-policy.json cannot be read: Permission denied."
-    assert ran.stdout.splitlines() == ["1", closed, closed], ran.stderr
+    home, file, folder = ran.stdout.splitlines()
+    assert home == "1" and "codeagent-policy.json cannot be read: Permission denied" in file
+    assert "`chmod o+x /etc/jupyter`" in folder
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
