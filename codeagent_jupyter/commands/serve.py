@@ -6,6 +6,7 @@ import asyncio
 import re
 import socket
 from functools import partial
+from typing import Any
 
 from ..agent import Agent, current_agent
 from ..core.errors import AgentError, UsageError
@@ -32,7 +33,8 @@ async def serve(argument: str, agent: Agent, reporter: Reporter) -> str:
         raise UsageError(
             "Write `%agent serve` to open this kernel to an outside agent, or `%agent serve off`."
         )
-    shell, server = agent.workspace and agent.workspace.shell, current_server()
+    shell: Any = agent.workspace.shell if agent.workspace else None
+    server = current_server()
     if not getattr(shell, "kernel", None) or agent is not current_agent():
         raise UsageError("Only a Jupyter kernel can be served. Run `%agent serve` in a notebook.")
     if argument:

@@ -14,12 +14,12 @@ NO_SOCKETS = "Serving needs Unix sockets, which Python lacks on Windows. Run Jup
 
 
 class ServingKernel(NamedTuple):
-    """`notebook` is a path, or empty if the front end told none. `folder` is the project's."""
+    """`notebook` is a path, or empty if the front end told none. `address` is the socket's."""
 
     id: str
     notebook: str
     folder: str
-    socket: str
+    address: str
     process: int
     machine: str
 
@@ -50,12 +50,12 @@ class ServingKernel(NamedTuple):
 
     def connect(self) -> socket.socket:
         """Raises OSError. Another user may have taken the name of a socket that is gone."""
-        if os.stat(os.path.dirname(self.socket)).st_uid != os.getuid():
+        if os.stat(os.path.dirname(self.address)).st_uid != os.getuid():
             raise ConnectionRefusedError("the socket is another user's")
         connection = socket.socket(socket.AF_UNIX)
         try:
             connection.settimeout(5)
-            connection.connect(self.socket)
+            connection.connect(self.address)
         except OSError:
             connection.close()
             raise
@@ -64,8 +64,8 @@ class ServingKernel(NamedTuple):
     def remove(self, home: Path) -> None:
         file_of(home, self.id).unlink(missing_ok=True)
         with suppress(OSError):
-            os.unlink(self.socket)
-            os.rmdir(os.path.dirname(self.socket))
+            os.unlink(self.address)
+            os.rmdir(os.path.dirname(self.address))
 
 
 def file_of(home: Path, kernel: str) -> Path:
@@ -79,7 +79,7 @@ def serving_kernels(home: Path) -> list[ServingKernel]:
         with suppress(OSError, ValueError, TypeError):
             kernel = ServingKernel(**json.loads(path.read_bytes()))
             # A home folder can be shared between machines.
-            if kernel.machine != socket.gethostname() and not os.path.exists(kernel.socket):
+            if kernel.machine != socket.gethostname() and not os.path.exists(kernel.address):
                 continue
             try:
                 kernel.connect().close()

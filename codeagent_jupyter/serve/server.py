@@ -144,10 +144,10 @@ class KernelServer:
     async def open(self) -> None:
         """Raises OSError."""
         try:
-            listening = asyncio.start_unix_server(self._serve, self.kernel.socket, limit=MOST_REQUEST_BYTES)
+            listening = asyncio.start_unix_server(self._serve, self.kernel.address, limit=MOST_REQUEST_BYTES)
             # An empty context, so that no request inherits this command's thread or its cell.
             self._listener = await asyncio.create_task(listening, context=contextvars.Context())
-            os.chmod(self.kernel.socket, 0o600)
+            os.chmod(self.kernel.address, 0o600)
             write_json(file_of(self._home, self.kernel.id), self.kernel._asdict())
         except BaseException:
             self._remove()
@@ -200,7 +200,8 @@ class KernelServer:
             writer.close()
 
     def _client(self, client: _Client) -> OutsideAgent:
-        self.clients[client.id] = self.clients.pop(client.id, None) or OutsideAgent(self._agent, client.name)
+        known = self.clients.pop(client.id, None)
+        self.clients[client.id] = known or OutsideAgent(self._agent, client.name)
         if len(self.clients) > _MOST_CLIENTS:
             del self.clients[next(iter(self.clients))]
         return self.clients[client.id]

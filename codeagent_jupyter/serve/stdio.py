@@ -76,12 +76,12 @@ class Choice:
             self.kernel = found[0]
             return self.kernel
         if found:
-            problem = "Several notebooks are serving. Call UseNotebook with the one that the user means."
+            problem = "several notebooks are serving. Call UseNotebook with the one that the user means."
         elif missing := name or self.kernel or self._only:
             problem = f"{missing} is not serving, as after a restart. {_ASK_TO_SERVE} it."
         else:
-            problem = f"No notebook is serving. {_ASK_TO_SERVE} one, and then call UseNotebook."
-        raise Unreachable(f"Nothing was run. {problem}{self.others()}")
+            problem = f"no notebook is serving. {_ASK_TO_SERVE} one, and then call UseNotebook."
+        raise Unreachable(f"Nothing was run: {problem}{self.others()}")
 
     def others(self, than: ServingKernel | None = None) -> str:
         serving = [each for each in serving_kernels(self._home) if each != than]
@@ -203,7 +203,7 @@ class StdioServer:
         def wait() -> None:
             status, beats = "", itertools.count(1)
             # The kernel gives a status before it runs anything.
-            answer: Json = {"error": f"Nothing was run. {kernel} is not serving. {_ASK_TO_SERVE} it."}
+            answer: Json = {"error": f"Nothing was run: {kernel} is not serving. {_ASK_TO_SERVE} it."}
             with connection:
                 for message in _messages(connection, kernel):
                     if message and "status" not in message:

@@ -190,7 +190,7 @@ def test_without_the_panel_calls_are_shown_and_asked_under_the_cell(served):
 
 def test_only_this_user_can_reach_the_socket_and_off_removes_it(served):
     [kernel] = serving_kernels(served.home)
-    for path in (kernel.socket, os.path.dirname(kernel.socket), *served.home.glob("serving/*")):
+    for path in (kernel.address, os.path.dirname(kernel.address), *served.home.glob("serving/*")):
         assert stat.S_IMODE(os.stat(path).st_mode) & 0o077 == 0
     served.outside.call("UseNotebook")
 
@@ -202,7 +202,7 @@ def test_only_this_user_can_reach_the_socket_and_off_removes_it(served):
     (served.folder / "go").touch()
     assert "stopped serving" in text_of(served.outside.result(key))
     assert cell.finish().status == "ok" and "Serving" not in said(served.cells, "status")
-    assert not os.path.exists(os.path.dirname(kernel.socket)) and not serving_kernels(served.home)
+    assert not os.path.exists(os.path.dirname(kernel.address)) and not serving_kernels(served.home)
     assert "%agent serve" in served.outside.says("Query", sql="SELECT 1")
 
 
