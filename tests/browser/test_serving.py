@@ -14,10 +14,12 @@ def test_a_call_is_approved_in_the_panel_after_a_reload_and_its_cell_runs(lab):
     with OutsideAgent(lab.home, lab.folder, name="Claude Code") as outside:
         assert notebook.name in outside.says("UseNotebook")
         key = outside.start("AddCells", cells=[{"cell_type": "code", "source": "x * 2 + 2"}])
-        outside.wait_for_progress("user's answer")
+        # The panel has never been opened.
+        notice = lab.page.locator(".Toastify__toast", has_text="Claude Code: Allow AddCells?")
+        expect(notice).to_be_visible()
         lab.reload()
-        expect(notebook.cell(1)).to_be_visible()
-        sidebar = Sidebar(lab.page).open()
+        notice.get_by_role("button", name="Show").click()
+        sidebar = Sidebar(lab.page)
         expect(sidebar.last).to_contain_text("Claude Code: Allow AddCells?")
         sidebar.button("Allow").click()
         assert "42" in text_of(outside.result(key))
