@@ -115,7 +115,7 @@ def failing_briefly(work: Callable[[], None]) -> None:
 
 def _in_a_cell(shell: Any, start: Start, *, is_turn: bool, out: str | None = None) -> None:
     run = Run(shell)
-    with run.alone(), _host(shell, run, is_turn=is_turn) as host:
+    with run.alone(), cell_host(shell, run, is_turn=is_turn) as host:
         result = run.wait(start, AmendedHost(host, _for_a_cell))
     if out:
         shell.user_ns[out] = result
@@ -127,7 +127,7 @@ def _in_a_cell(shell: Any, start: Start, *, is_turn: bool, out: str | None = Non
         raise result.error
 
 
-def _host(shell: Any, run: Run, *, is_turn: bool) -> AbstractContextManager[Host]:
+def cell_host(shell: Any, run: Run, *, is_turn: bool) -> AbstractContextManager[Host]:
     outputs = Outputs(shell)
     kernel = getattr(shell, "kernel", None)
     # Under `%%capture`, nobody would see the code that they were asked about.

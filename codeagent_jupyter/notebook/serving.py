@@ -12,7 +12,7 @@ from ..core.host import Host
 from ..python_host import PythonHost
 from ..serve.server import ServedRequest, current_server
 from ..system.loop import on_loop
-from .cell import Run, _host
+from .cell import Run, cell_host
 from .comms import COMM_ID, Channel, channel_of, delivery_for
 from .sidebar.panel import panel_of
 
@@ -35,7 +35,7 @@ def run() -> None:
         if served.request.action == "list":
             turn.wait(served.start, PythonHost(lambda _: None, None))
             return
-        with _in_panel(in_lab, turn, served) if in_lab else _host(shell, turn, is_turn=True) as host:
+        with _in_panel(in_lab, turn, served) if in_lab else cell_host(shell, turn, is_turn=True) as host:
             turn.wait(served.start, host)
 
 
