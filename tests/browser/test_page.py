@@ -12,9 +12,10 @@ from tests.support.model_server import calls, says
 from tests.support.sidebar import Sidebar, serious_faults
 
 CHARTS = """
-import altair as alt, matplotlib.pyplot as plt, pandas as pd, plotly.graph_objects as go, plotly.io as pio
-pio.renderers.default = "plotly_mimetype"
-alt.renderers.enable("mimetype")  # Its default loads scripts from the web.
+import altair as alt, matplotlib.pyplot as plt, pandas as pd, plotly.graph_objects as go
+# Its default loads scripts from the web, and this one has Lab draw it.
+alt.renderers.register("lab", lambda spec: {"application/vnd.vegalite.v5+json": spec})
+alt.renderers.enable("lab")
 print("first")
 go.Figure(go.Bar(y=[1, 3]), {"title": "By Plotly", "height": 250}).show()
 print("second")
@@ -134,7 +135,7 @@ def test_a_table_sorts_and_pages_over_all_rows_until_its_kernel_goes(lab):
 
     restart(notebook)
     sorter.click()
-    expect(place).to_contain_text("The kernel that held this table is gone")
+    expect(place).to_contain_text("The kernel no longer holds this table")
     sorter.click()
     expect(first).to_have_text("99")
     expect(place).to_contain_text("Only these 100 rows are sorted")

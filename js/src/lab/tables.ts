@@ -9,6 +9,6 @@ export function serveTables(element: Element, session: ISessionContext): void {
     link.send(request);
     // A kernel answers in order, so by now it has answered, unless it never had the table.
     const isLoaded = await link.isLoaded();
-    if (!isLoaded) noRows(request, "The kernel that held this table is gone.");
+    if (!isLoaded) noRows(request, "The kernel no longer holds this table.");
   });
 }
