@@ -19,6 +19,7 @@ from .marks import Mark, legend, marks_of
 from .markup import OWN_KEYS, code_block, diff_lines, duration, escaped, marked, render, with_code_spans
 from .printing import as_text
 
+_FRAME = ' style="border:1px solid #8885;border-radius:4px;margin:8px 0">'
 _SAVED = {
     "none": "Not saved in the notebook.",
     "pictures": "Only its pictures are saved in the notebook.",
@@ -60,8 +61,7 @@ def card(call: CallCard) -> str:
     return (
         f'<div class="ca-card" data-state="{result.status if result else "interrupted"}"'
         f' data-call="{escape(preview.call_id if preview else "")}"'
-        ' style="border:1px solid #8885;border-radius:4px;margin:8px 0">'
-        f'{"" if isinstance(call, ContinuedCard) else heading}<div class="ca-result">{below}</div></div>'
+        f'{">" if isinstance(call, ContinuedCard) else _FRAME + heading}<div class="ca-result">{below}</div></div>'
     )
 
 

@@ -72,6 +72,7 @@ def test_charts_stand_with_their_call_in_a_cell_in_the_panel_and_after_resume(la
 
     # They were gone after Resume.
     notebook = notebook.reopen(kernel=True)
+    notebook.output(0).locator(".plot-img").dispatch_event("mouseenter")  # Plotly shows a picture until then.
     expect_in_order(notebook.output(0))
     sidebar = Sidebar(lab.page).open()
     sidebar.ask("/resume", "Resumed")

@@ -47,7 +47,7 @@ class HeldFrames:
         """The key of a frame whose first rows are `shown`. Empty if it cannot be held."""
         try:
             table = _as_table(frame)
-            size = _size(table)
+            size = _size(table) + 8 * len(table)  # With the order of its last sort.
             copy = _copy(table) if size <= MOST_BYTES else None
             first = _rows(table, slice(shown), shown) if copy is None else []
             source = weakref.ref(frame) if copy is None else lambda: copy

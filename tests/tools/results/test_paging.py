@@ -67,7 +67,7 @@ def test_a_slice_does_not_keep_its_frame_alive():
 
 
 def test_past_the_limit_the_least_recently_used_copy_goes(monkeypatch):
-    monkeypatch.setattr(paging, "MOST_BYTES", 20_000)
+    monkeypatch.setattr(paging, "MOST_BYTES", 40_000)
     held = HeldFrames()
     first, second = (held.hold(pd.DataFrame({"n": range(1000)}), 100) for _ in range(2))
     page(held, first)
