@@ -61,7 +61,8 @@ def card(call: CallCard) -> str:
     return (
         f'<div class="ca-card" data-state="{result.status if result else "interrupted"}"'
         f' data-call="{escape(preview.call_id if preview else "")}"'
-        f'{">" if isinstance(call, ContinuedCard) else _FRAME + heading}<div class="ca-result">{below}</div></div>'
+        f'{">" if isinstance(call, ContinuedCard) else _FRAME + heading}'
+        f'<div class="ca-result">{below}</div></div>'
     )
 
 

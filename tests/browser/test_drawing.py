@@ -76,12 +76,13 @@ LEAST_CONTRAST = """(root) => {
 
 def reopen_untrusted(lab, document):
     """As a colleague with no extension would get it: unsigned, and on a page that has drawn no turn."""
-    del document.cells[0].outputs[0].data[MIME_TYPE]
+    for output in document.cells[0].outputs:
+        output.data.pop(MIME_TYPE, None)
     lab.reload_empty()
     document.metadata["changed"] = True
     nbformat.write(document, lab.folder / "untrusted.ipynb")
     notebook = lab.open_file("untrusted.ipynb", kernel=False)
-    expect(notebook.finished()).to_be_visible()
+    expect(notebook.finished().first).to_be_visible()
     expect(notebook.output(0).locator("style, script")).to_have_count(0)
     return notebook
 
@@ -91,7 +92,7 @@ def assert_every_kind(turn):
         expect(turn.get_by_text(text)).to_be_visible()
     expect(turn.get_by_text("3 rows \N{MULTIPLICATION SIGN} 2 columns")).to_be_visible()
     expect(turn.locator("thead")).to_contain_text("float64")
-    expect(turn.get_by_alt_text("A black box")).to_have_js_property("naturalWidth", 40)
+    expect(turn.locator("img[src^='data:image/png']")).to_have_js_property("naturalWidth", 40)
     expect(turn).not_to_contain_text("unread")
     expect(turn).not_to_contain_text("for the model")
 
@@ -146,26 +147,27 @@ def test_every_kind_of_artifact_is_drawn_wherever_the_turn_is_read(lab):
     assert_legible(lab, notebook.live())
     rest.set()
 
-    assert_every_kind(notebook.finished())
-    assert_sorts(notebook.finished())
-    assert_legible(lab, notebook.finished())
+    expect(notebook.live()).to_have_count(0)
+    assert_every_kind(notebook.output(0))
+    assert_sorts(notebook.output(0))
+    assert_legible(lab, notebook.output(0))
     assert lab.copy_with(notebook.button("Copy")) == "SELECT 'a\u200b' FROM t  -- why"
 
     notebook.wait_until_idle()
     document = notebook.save()
-    untrusted = reopen_untrusted(lab, document).finished()
+    untrusted = reopen_untrusted(lab, document).output(0)
     assert_every_kind(untrusted)
     expect(untrusted.get_by_text("Copy").locator("visible=true")).to_have_count(0)
 
     lab.close_all()
-    trusted = lab.open_file(notebook.name, kernel=False).finished()
+    trusted = lab.open_file(notebook.name, kernel=False).output(0)
     assert_every_kind(trusted)
     assert_sorts(trusted)
 
     with lab.new_page(offline=True) as page:
         page.set_content(HTMLExporter(mathjax_url="", require_js_url="").from_notebook_node(document)[0])
-        assert_every_kind(page.locator(".ca-saved"))
-        assert_sorts(page.locator(".ca-saved"))
+        assert_every_kind(page.locator(".jp-OutputArea"))
+        assert_sorts(page.locator(".jp-OutputArea"))
 
 
 def test_hostile_markdown_stays_text_and_money_stays_money(lab):
