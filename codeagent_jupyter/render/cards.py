@@ -61,7 +61,7 @@ def card(call: CallCard) -> str:
     return (
         f'<div class="ca-card" data-state="{result.status if result else "interrupted"}"'
         f' data-call="{escape(preview.call_id if preview else "")}"'
-        f'{">" if isinstance(call, ContinuedCard) else _FRAME + heading}'
+        f"{'>' if isinstance(call, ContinuedCard) else _FRAME + heading}"
         f'<div class="ca-result">{below}</div></div>'
     )
 

@@ -38,7 +38,7 @@ def saving_widget_state(lab):
 
 def shows_every_kind(place):
     expect(place.get_by_role("cell", name=NAME)).to_have_count(2)
-    expect(place.locator(".ca-image img")).to_be_visible()
+    expect(place.locator(".ca-image img, .jp-RenderedImage img")).to_be_visible()
     expect(place.locator(".js-plotly-plot")).to_contain_text(NAME)
     expect(place.locator(".widget-label")).to_have_text(f"Dear {NAME}")
 
@@ -76,11 +76,11 @@ def test_every_kind_stays_through_a_reload_and_is_saved_only_when_kept(lab, savi
     assert leaked(notebook) == []
 
     notebook.button("Keep in notebook").click()
-    expect(notebook.finished(1)).to_contain_text("Saved in the notebook.")
+    expect(notebook.output(1)).to_contain_text("Saved in the notebook.")
     shows_every_kind(notebook.output(1))
     saved = notebook.save()
-    turn, table, chart, _ = saved.cells[1].outputs
-    assert PNG in turn.data["text/html"]
+    turn, picture, table, chart, _widget, answer = saved.cells[1].outputs
+    assert picture.data["image/png"].startswith(PNG) and "Done." in answer.data["text/plain"]
     assert all(NAME in json.dumps(each) for each in (turn, table, chart, saved.metadata.widgets))
 
 
