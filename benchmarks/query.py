@@ -1,6 +1,6 @@
 """What Query costs beside bare DuckDB: `python -m benchmarks.query [frames] [shield] [parquet] [catalog]`.
 
-`sqlite` and `postgres` measure the Shield in those engines, and take minutes.
+`sqlite` and `postgres` measure the Shield in those engines.
 Query is timed from the tool's arguments to its result, with both of the gate's verdicts.
 """
 
@@ -17,7 +17,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, closing, contextmanager, suppress
 from functools import partial
-from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, cast
@@ -126,7 +125,7 @@ def frames() -> None:
             )
 
 
-def shield(engines: Sequence[str] = ("pandas",), rows: int = ROWS) -> None:
+def shield(engine: str = "pandas", rows: int = ROWS) -> None:
     import numpy as np
     import pandas as pd
     import pyarrow as pa
@@ -140,8 +139,9 @@ def shield(engines: Sequence[str] = ("pandas",), rows: int = ROWS) -> None:
     wards = pa.array([f"ward {n}" for n in range(12)], pa.large_string()).take(floors)
     table = pa.table({"ward": wards, "cost": random.random(rows), "age": random.integers(0, 99, rows)})
     keys = {"a row to a person": np.arange(rows), "5 rows to a person": random.integers(0, rows // 5, rows)}
-    print(f"{rows:,} protected rows. CPU time, a server's included, as the median of 3, taken in turn.")
-    for engine, shape in product(engines, keys):
+    runs = 3 if engine == "pandas" else 1
+    print(f"{rows:,} protected rows. CPU time, a server's included, as the median of {runs}, taken in turn.")
+    for shape in keys:
         if engine != "pandas" and shape == "a row to a person":
             continue  # In a database, the checks never rely on a key being unique.
         frame = pd.DataFrame.from_arrow(table).assign(floor=floors, patient_id=keys[shape])
@@ -157,7 +157,7 @@ def shield(engines: Sequence[str] = ("pandas",), rows: int = ROWS) -> None:
                 sql = sql.replace("stddev", "avg") if engine == "sqlite" else sql
                 ours = partial(call, "Query", sql=sql, **({} if engine == "pandas" else {"source": "df"}))
                 assert "12 rows" in (text := ours()) and "Checked" in text and "held back" not in text, text
-                times = [(cpu(partial(bare, sql)), cpu(ours)) for _ in range(3)]
+                times = [(cpu(partial(bare, sql)), cpu(ours)) for _ in range(runs)]
                 plain, checked = map(statistics.median, zip(*times, strict=True))
                 ratio = f"{checked:.2f} s against {plain:.2f}, {checked / plain:.1f} times"
                 print(f"{engine}, {shape}, {label}: {ratio}", flush=True)
@@ -239,6 +239,6 @@ if __name__ == "__main__":
         "catalog": catalog,
         "capped": capped,
     }
-    parts |= {engine: partial(shield, [engine]) for engine in ("sqlite", "postgres")}
+    parts |= {"postgres": partial(shield, "postgres"), "sqlite": partial(shield, "sqlite", ROWS // 5)}
     for part in sys.argv[1:] or ["frames", "shield", "parquet", "catalog"]:
         parts[part]()

@@ -80,4 +80,4 @@ def scope_of(shield: Shield) -> Record:
         "tools": dict(policy.tools),
         "patterns": [label for label, _ in policy.patterns],
     }
-    return {"policy": rules, "tables": list(map(described, shield.tables()))}
+    return {"policy": rules, "tables": list(map(described, shield.holdings.tables))}

@@ -19,7 +19,8 @@ from .flow import UNKNOWN, Flow, Origin, Run
 from .frames import frames_in, has_repeated_index, is_frame, is_lazy, is_same, kind_of_type, kinds
 from .holdings import Held, Holdings, Namespace, is_named, of_table, shape_of
 from .labels import hidden_columns
-from .pooling import ALL, STORED, UNCHECKED, Pools, joined
+from .pooling import STORED
+from .pools import ALL, UNCHECKED, Pools, joined
 from .scan import classify, is_person_id
 from .tables import ProtectedTable, corrected, derived_from, of_schema
 from .written import WrittenFiles

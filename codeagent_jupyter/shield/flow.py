@@ -13,7 +13,8 @@ from ..workspace.inspection import is_frame, is_scalar, shape
 from ..workspace.snapshot import SnapshotBudget, ValueReader, take
 from ..workspace.source import named
 from ..workspace.variables import user_variables
-from .pooling import UNCHECKED, Pooling, Pools
+from .pooling import Pooling
+from .pools import UNCHECKED, Pools
 from .statements import BUILTINS, Statement, statements
 
 # Stands for all that code may have reached, where that cannot be shown.

@@ -10,13 +10,11 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
 from itertools import product
-from typing import TypeAlias
 
+from .pools import ALL, UNCHECKED, Pooled, Pools, joined, of_column, under
 from .statements import Statement
 
-ALL = ""
 STORED = "(files and databases)"
 
 # These leave each value under its column's name.
@@ -29,17 +27,20 @@ _KEEP_COLUMNS = frozenset(
 _TAKE_A_FEW = ("head", "tail", "nlargest", "nsmallest")
 _CHOOSE_ROWS = (*_TAKE_A_FEW, "drop", "dropna", "filter", "query", "sample", "sort")
 _BY_ROW = frozenset(
-    """Categorical DateOffset Series Timedelta Timestamp abs add add_prefix add_suffix alias
-    append apply array asarray between bool capitalize cbrt ceil clip coalesce col combine_first contains cos
-    cut date datetime day_name default_rng dict digitize div divide duplicated endswith enumerate exp explode
-    expm1 extract fill_nan fill_null fillna float floor floordiv get int is_in is_not_null
-    is_null isin isinstance isna isnan isnull isocalendar items iterrows itertuples list lit log log10 log1p
-    log2 lower lstrip map map_elements mask maximum melt minimum mod month month_name mul multiply nan_to_num
-    normal normalize notna notnull now otherwise pipe pow power qcut range rank rename replace round rstrip
-    sign sin split sqrt square startswith str strftime strip strptime sub subtract then timedelta title
-    to_date to_datetime to_frame to_numeric to_numpy to_period to_timedelta to_timestamp today tolist
-    total_days total_seconds truediv tz_convert tz_localize unpivot upper weekday when where year
-    zfill zip""".split()
+    """Categorical DateOffset Series Timedelta Timestamp abs add add_prefix add_suffix alias append
+    apply array asarray bool cbrt ceil clip coalesce col combine_first cos cut date datetime
+    default_rng dict digitize div divide endswith enumerate exp exp2 explode expm1 fill_nan
+    fill_null fillna findall float floor floordiv get group int integers items iterrows itertuples
+    list lit log log10 log1p log2 lower map map_elements mask match maximum melt minimum mod month
+    mul multiply nan_to_num normal normalize now otherwise pipe pow power qcut rand randn range rank
+    reindex rename replace round search sign sin split sqrt square startswith str strftime strip
+    strptime sub subtract tan tanh then timedelta to_datetime to_frame to_numeric to_numpy
+    to_timedelta today tolist total_seconds train_test_split truediv uniform unpivot upper weekday
+    when where year zip""".split()
+)
+_TESTS = frozenset(
+    "between duplicated eq ge gt is_in is_not_null is_null isfinite isin isinstance isna isnan isnull le lt "
+    "ne notna notnull".split()
 )
 _SCALER = "StandardScaler"
 _SUMS = ("mean", "std", "var", "sum", "nanmean", "nanstd", "average", "zscore")
@@ -47,41 +48,6 @@ _QUANTILES = {"quantile": 1, "nanquantile": 1, "percentile": 100, "nanpercentile
 _READS = re.compile(r"(?:read|scan)_\w+|sql|execute|connect|df|pl|fetchdf")
 _WRITES = re.compile(r"to_(?:csv|parquet|excel|json|sql|feather|pickle)|(?:write|sink)_\w+|register")
 _POOLS_IN_SQL = re.compile(r"\bover\b|\bselect\b.*\bselect\b", re.IGNORECASE | re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Pooled:
-    """A mean, spread or quantile of whole columns, which is safe if the data bears that out."""
-
-    frame: str = ""
-    """The variable, if it is not the frame that the result went into."""
-    columns: tuple[str, ...] = ()
-    """Any of them, if none is named."""
-    tail: float = 0
-    """The share of the rows that lie beyond it. With none, it may be one person's value."""
-    is_sum: bool = False
-
-
-Pools: TypeAlias = dict[str, frozenset[Pooled]]
-"""By column. Those under ALL may be in any column, or in a value that has none."""
-
-UNCHECKED: Pools = {ALL: frozenset({Pooled()})}
-
-
-def joined(*several: Pools) -> Pools:
-    names = {name for each in several for name in each}
-    return {name: frozenset().union(*(each.get(name, ()) for each in several)) for name in names}
-
-
-def of_column(pools: Pools, name: str) -> frozenset[Pooled]:
-    """A join adds a suffix to a name that both sides have."""
-    names = (ALL, name, re.sub(r"_(?:x|y|right)$", "", name))
-    return frozenset().union(*(pools.get(each, ()) for each in names))
-
-
-def _under(name: str, *several: Pools) -> Pools:
-    found = frozenset().union(*(some for each in several for some in each.values()))
-    return {name: found} if found else {}
 
 
 class Pooling:
@@ -145,7 +111,7 @@ class Pooling:
                 carried = _stored_in(node) - _stored_in(node.target) if not self._constants(node.iter) else ()
                 for name in filter(self._literals.get, carried):
                     self.add(name, UNCHECKED)
-                self._store(node.target, _under(ALL, self._value(node.iter)), value=node.iter)
+                self._store(node.target, under(ALL, self._value(node.iter)), value=node.iter)
             case ast.withitem(optional_vars=ast.expr() as target):
                 self._store(target, self._value(node.context_expr))
             case ast.Expr(value=ast.Call(func=ast.Attribute(value=owner, attr=name)) as call):
@@ -188,10 +154,10 @@ class Pooling:
                     for each in self._aliases.get(owner.id, {owner.id}):
                         kept = self.variables.get(each, {})
                         self.variables[each] = {name: kept[name] for name in kept.keys() - set(names)}
-                self._store(owner, joined(*(_under(name, pools) for name in names or [ALL])))
+                self._store(owner, joined(*(under(name, pools) for name in names or [ALL])))
             case ast.Attribute(value=owner, attr=name):
                 pools = self._value(owner) if name == "columns" else pools
-                self._store(owner, pools if name in ("loc", "at") else _under(ALL, pools))
+                self._store(owner, pools if name in ("loc", "at") else under(ALL, pools))
             case ast.Starred(value=inner):
                 self._store(inner, pools)
 
@@ -229,16 +195,21 @@ class Pooling:
         return self._flat(ast.iter_child_nodes(node))
 
     def _flat(self, nodes: Iterable[ast.AST]) -> Pools:
-        return _under(ALL, *map(self._value, nodes))
+        return under(ALL, *map(self._value, nodes))
 
     def _columns(self, pools: Pools, names: Iterable[str]) -> Pools:
-        return _under(ALL, {name: of_column(pools, name) for name in names})
+        return under(ALL, {name: of_column(pools, name) for name in names})
 
     def _part(self, node: ast.Subscript) -> Pools:
         pools, how = self._value(node.value), getattr(node.value, "attr", "")
         rows, *columns = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        is_text = how in ("str", "shape") or _callee(node.value) == "split"
-        if is_text or isinstance(rows, ast.Slice):
+        is_text = how in ("str", "shape") or _callee(node.value) in (
+            "split",
+            "extract",
+            "findall",
+            "partition",
+        )
+        if is_text or isinstance(rows, ast.Slice) or self._is_own(node.value):
             pass
         elif how in ("at", "iat", "iloc") or (
             self._constants(rows) and (how == "loc" or not self._names(rows))
@@ -246,14 +217,14 @@ class Pooling:
             return UNCHECKED
         elif self._names(rows):
             columns = [rows]
-        elif not isinstance(rows, ast.BinOp | ast.UnaryOp) and _callee(rows) not in _BY_ROW:
+        elif not isinstance(rows, ast.BinOp | ast.UnaryOp):
             pools = joined(pools, self._flat([rows]))
         if not columns:
             return pools
         if not (names := self._names(columns[0])):
-            return _under(ALL, pools)
+            return under(ALL, pools)
         if isinstance(columns[0], ast.List):
-            return joined(*(_under(name, self._columns(pools, [name])) for name in names))
+            return joined(*(under(name, self._columns(pools, [name])) for name in names))
         return self._columns(pools, names)
 
     def _call(self, node: ast.Call) -> Pools:
@@ -266,7 +237,7 @@ class Pooling:
             pools = self._value(node.func)
             for each in node.args:
                 self._store(each, pools)
-            return _under(ALL, pools, self._flat(arguments))
+            return under(ALL, pools, self._flat(arguments))
         if _WRITES.fullmatch(name):
             self.add(STORED, joined(own, *map(self._value, node.args)))
             return {}
@@ -277,17 +248,23 @@ class Pooling:
             return pools
         if self._looks_up_others(node, owner):
             return UNCHECKED
+        if name in _TESTS:
+            return {}
+        if name.startswith("pivot") and any(
+            each.arg == "index" and any(map(self._is_key, self._names(each.value))) for each in node.keywords
+        ):
+            return under(ALL, own, self._flat(arguments))
         if name in _KEEP_COLUMNS:
             return self._kept(node, own)
         if (pooled := self._pooled_by(node, owner)) is not None:
             if name == "apply" and node.args and self._is_across(node):
                 own = self._named_in(self._functions.get(_root(node.args[0]), node.args[0]), own)
-            return _under(ALL, own, self._flat(arguments), pooled)
+            return under(ALL, own, self._flat(arguments), pooled)
         is_given_no_data = not owner and all(map(self._constants, _arguments(node)))
         if not (_READS.fullmatch(name) or is_given_no_data) or name in ("eval", "exec"):
             return UNCHECKED
         sql = " ".join(text for each in node.args[:1] for text in self._names(each))
-        named = _under(ALL, *(self.variables.get(word, {}) for word in re.findall(r"\w+", sql)))
+        named = under(ALL, *(self.variables.get(word, {}) for word in re.findall(r"\w+", sql)))
         stored = self.variables.get(STORED, {})
         return UNCHECKED if _POOLS_IN_SQL.search(sql) else joined(own, named, stored)
 
@@ -295,8 +272,16 @@ class Pooling:
         """What the call itself adds. None if it is not known."""
         name = _callee(node)
         subject, *rest = [owner, *_arguments(node)] if owner else _arguments(node) or [node]
-        is_own = self._by_person and _root(subject) in (*self._locals, *self._modules)
-        if is_own or self._is_across(node) or name.endswith("_horizontal") or name == _SCALER:
+        is_of_text = getattr(owner, "attr", "") in ("str", "dt") and name not in ("cat", "join")
+        is_of_keys = name == "value_counts" and self._is_key(_column_of(subject))
+        if (
+            self._is_own(subject)
+            or is_of_text
+            or is_of_keys
+            or self._is_across(node)
+            or name.endswith("_horizontal")
+            or name == _SCALER
+        ):
             return {}
         if name in ("min", "max") and not owner and len(node.args) > 1 and isinstance(node.func, ast.Name):
             return {}
@@ -306,11 +291,13 @@ class Pooling:
             return self._pooled(rest[0], 0.5, is_sum=True)
         if name in (*_SUMS, "median", "nanmedian", "len"):
             return self._pooled(subject, 0.5, is_sum=name in _SUMS)
+        if name == "eval" and owner and rest and (formulas := self._names(rest[0])):
+            return None if any(re.search(r"\w\(|[\[@]|[^\d]\.\D", each) for each in formulas) else {}
         if name in _QUANTILES and rest:
             asked = (each for each in self._constants(rest[0]) if isinstance(each, int | float))
             shares = [each / _QUANTILES[name] for each in asked]
             return self._pooled(subject, min((min(each, 1 - each) for each in shares), default=0))
-        if name in ("apply", "pipe") and rest and not isinstance(rest[0], ast.Lambda):
+        if name in ("apply", "pipe", "transform") and rest and not isinstance(rest[0], ast.Lambda):
             name = getattr(rest[0], "id", "") or getattr(rest[0], "attr", "")
         return {} if name in _BY_ROW or name in self._functions else None
 
@@ -328,12 +315,18 @@ class Pooling:
             "full",
         }
         if name == "map":
-            on = {getattr(owner, "attr", ""), *self._names(getattr(owner, "slice", node))}
+            on = {_column_of(owner or node)}
         is_own = not on or any(self._is_key(each) or each.lower().endswith("id") for each in on)
         return not is_own and _root(given[0]) not in self._functions and self._is_personal(_root(given[0]))
 
+    def _is_own(self, node: ast.expr) -> bool:
+        """Whether it is one person's rows, inside a grouping by person."""
+        return self._by_person and _root(node) in (*self._locals, *self._modules)
+
     def _is_across(self, node: ast.Call) -> bool:
-        return any(each.arg == "axis" and self._constants(each.value) == [1] for each in node.keywords)
+        return any(
+            each.arg == "axis" and self._constants(each.value) in ([1], ["columns"]) for each in node.keywords
+        )
 
     def _named_in(self, code: ast.AST, pools: Pools) -> Pools:
         """Of the columns that an expression or a function mentions."""
@@ -356,12 +349,12 @@ class Pooling:
                     if isinstance(value, ast.Call) and _callee(value) == "alias"
                     else []
                 )
-                pools = _under(getattr(each, "arg", None) or next(iter(alias), ALL), pools, read)
+                pools = under(getattr(each, "arg", None) or next(iter(alias), ALL), pools, read)
             found.append(pools)
         is_renamed = any(
             each.arg in ("suffixes", "suffix", "lsuffix", "rsuffix", "columns") for each in node.keywords
         )
-        return _under(ALL, *found) if is_renamed else joined(*found)
+        return under(ALL, *found) if is_renamed else joined(*found)
 
     def _grouped(self, node: ast.Call) -> ast.expr | None:
         """What the call works on, if it takes each person's rows apart."""
@@ -377,6 +370,11 @@ class Pooling:
     def _pooled(self, subject: ast.expr, tail: float, *, is_sum: bool = False) -> Pools:
         """Only that of whole columns can be checked."""
         columns: list[str] = []
+        if isinstance(subject, ast.Call) and _callee(subject) in ("dropna", "log", "log1p", "log10", "sqrt"):
+            # Each keeps the order of the values, and lets no one dominate more than before.
+            return self._pooled(
+                next(iter(subject.args), getattr(subject.func, "value", subject.func)), tail, is_sum=is_sum
+            )
         if isinstance(subject, ast.Call) and _callee(subject) == "col" and subject.args:
             return {ALL: frozenset({Pooled("", tuple(self._names(subject.args[0])), tail, is_sum)})}
         if isinstance(subject, ast.Attribute):
@@ -399,7 +397,7 @@ class Pooling:
         try:
             body = function.body
             pools = joined(*map(self._run, body)) if isinstance(body, list) else self._value(body)
-            return _under(ALL, pools, self._value(function.args))
+            return under(ALL, pools, self._value(function.args))
         finally:
             self._locals, self._literals = before, literals
             self.variables = {name: self.variables[name] for name in self.variables.keys() - own} | outer
@@ -437,6 +435,11 @@ def _callee(node: ast.AST) -> str:
 
 def _arguments(node: ast.Call) -> list[ast.expr]:
     return [*node.args, *(each.value for each in node.keywords)]
+
+
+def _column_of(node: ast.expr) -> str:
+    """The x of `df.x` or `df["x"]`."""
+    return str(getattr(node, "attr", None) or getattr(getattr(node, "slice", None), "value", ""))
 
 
 def _stored_in(node: ast.AST) -> set[str]:

@@ -28,7 +28,7 @@ from .audit import Audit
 from .coverage import Coverage
 from .frames import variables
 from .holdings import Namespace
-from .outlines import outline, rows_text
+from .outlines import outline
 from .scan import Scan, TextKind
 from .store import Block, Protection, Store, without_targets
 from .tables import ProtectedTable
@@ -164,25 +164,10 @@ class Shield:
         with self._lock:
             return self.coverage.protected(name, table)
 
-    def tables(self) -> list[ProtectedTable]:
-        """The registered ones."""
-        return self.holdings.tables
-
     def outline(self, name: str) -> str | None:
         """What the model may be told of a variable. None if it is shown to be open, or there is none."""
         namespace = self.coverage.find(name)
         return None if namespace is None else outline(self.coverage, name, namespace)
-
-    @property
-    def known_names(self) -> set[str]:
-        """The columns that a masked message may name."""
-        return self.coverage.known_names
-
-    def may_name(self, variable: str) -> bool:
-        return self.coverage.may_name(variable)
-
-    def rows_text(self, rows: int, origins: Sequence[ProtectedTable] = ()) -> str:
-        return rows_text(rows, self.policy.k, origins)
 
     def declare_open(self, name: str) -> None:
         """A variable or file that is not registered, at a person's confirmed command."""

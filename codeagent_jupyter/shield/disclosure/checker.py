@@ -21,7 +21,7 @@ from ...workspace.variables import Workspace, user_variables
 from ..tables import ProtectedTable
 from .dialects import DIALECTS, aliased, literal, raw, run, select
 from .evidence import EXACT_ROWS, Evidence
-from .language import OURS, RANKS, check_language
+from .language import OURS, RANKS, check_language, with_quartiles
 from .ledger import Draft, Ledger
 from .registered import Test, rare_values
 from .relations import Grouping, Relation, Trace
@@ -256,7 +256,7 @@ async def with_checker(
     variables = {
         name: value
         for name, value in user_variables(workspace.namespace).items()
-        if name.lower() in asked or shield.may_name(name)
+        if name.lower() in asked or shield.coverage.may_name(name)
     }
     if shield.policy.strict:
         variables = _registered(shield, variables)
@@ -279,7 +279,7 @@ async def with_checker(
                 "PostgreSQL. Load the rows into a dataframe, and query that."
             )
         opened.append(protected)
-        return use(Checker(shield, query, protected))
+        return use(Checker(shield, replace(query, tree=with_quartiles(query.tree)), protected))
 
     opened: list[object] = []
     try:

@@ -12,7 +12,7 @@ from ...core.errors import ToolError
 from ...sql.engines.local import on_tables
 from ...sql.stopping import Cancellation
 from ..frames import is_frame
-from ..pooling import Pooled, Pools, of_column
+from ..pools import Pooled, Pools, of_column
 from ..scan.columns import Column, read_columns
 from ..tables import ProtectedTable
 from .dialects import select, type_kind

@@ -81,6 +81,25 @@ class Aggregate:
     condition: exp.Expr | None
 
 
+def with_quartiles(tree: exp.Expr) -> exp.Expr:
+    """No engine has `iqr`. As the difference of two quantiles, it is checked as they are."""
+
+    def spelt_out(call: exp.Expr) -> exp.Expr:
+        function = call.this if isinstance(call, exp.Filter) else call
+        if _name(function) != "iqr" or len(function.expressions) != 1:
+            return call
+        quartiles: list[exp.Expr] = []
+        for share in (0.75, 0.25):
+            order = exp.Order(expressions=[exp.Ordered(this=function.expressions[0].copy())])
+            one = exp.WithinGroup(this=exp.PercentileCont(this=exp.Literal.number(share)), expression=order)
+            quartiles.append(
+                one if call is function else exp.Filter(this=one, expression=call.expression.copy())
+            )
+        return exp.paren(quartiles[0] - quartiles[1])
+
+    return tree.transform(spelt_out)
+
+
 def check_language(tree: exp.Expr) -> None:
     for node in tree.walk():
         name = _name(node)

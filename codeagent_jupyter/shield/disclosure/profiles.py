@@ -18,7 +18,7 @@ from ...core.text import counted
 from ...sql.engine import Column, Engine, Table
 from ...sql.names import chosen_columns
 from ..frames import kind_of_type
-from ..outlines import rounded
+from ..outlines import rounded, rows_text
 from ..tables import ProtectedTable
 from .dialects import select
 from .registered import Test, rare_values
@@ -114,7 +114,7 @@ def profile(name: str, table: ProtectedTable, engine: Engine, shield: Shield, se
     person = f"People are counted by {table.person}" if table.counting == "key" else "Each row is one person"
     where = f" Query it with FROM {engine.literal(name)}." * (table.data is None)
     lines = [
-        f"{name}: {shield.rows_text(reader.rows, table.origins)} x {counted(len(named), 'column')}, "
+        f"{name}: {rows_text(reader.rows, k, table.origins)} x {counted(len(named), 'column')}, "
         f"protected. {person}.{where}",
         *(note.removeprefix(f"{name}: ") for note in file_notes(engine, [table], shield)),
         *others,

@@ -50,7 +50,7 @@ class Tables:
     """Stands for the Shield's lookup, so that the rules are tested apart from what is protected."""
 
     def __init__(self):
-        self.policy, self.known = ShieldPolicy(), {}
+        self.policy, self.known, self.coverage = ShieldPolicy(), {}, self
 
     def protect(self, name, frame, **more):
         classes = {column: _CLASSES.get(column, "measure") for column in frame}

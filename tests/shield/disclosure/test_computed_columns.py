@@ -28,6 +28,9 @@ df["points"] = df.sex.map({"F": 1.5, "M": 4}) * df.age
 def score(row):
     return max(row["age"] - 50, 0) + 10 * row.died
 df["score"] = df.apply(score, axis=1)
+df["parsed"] = df.creatinine.astype(str).str.extract(r"\\.(\\d+)")[0].astype(float)
+df["log_z"] = (np.log(df.stay) - np.log(df.stay).mean()) / np.log(df.stay).std()
+df["seen"] = df.patient_id.map(visits.groupby("patient_id").charge.sum())
 df["ranked"] = df.cost.rank(pct=True)
 for name in ["creatinine"]:
     df[name + "_centred"] = df[name] - df[name].mean()
@@ -42,7 +45,10 @@ frame = pl.from_pandas(df[["patient_id", "age"]]).with_columns(centred=pl.col("a
 """
 COLUMNS = "age creatinine stay ratio logged band quartile days z micromoles single rounded winsorised filled"
 ASKED = [
-    *(("df", name) for name in f"{COLUMNS} points score ranked creatinine_centred redone".split()),
+    *(
+        ("df", name)
+        for name in f"{COLUMNS} points parsed log_z seen score ranked creatinine_centred redone".split()
+    ),
     ("joined", "top"),
     ("joined", "logged"),
     ("priced", "bill"),

@@ -186,3 +186,12 @@ def test_a_table_of_labels_alone_is_not_mistaken_for_near_sets(ask_frames, frame
     ask_frames.shield.protect("patients", labels)
     for by in ("ward", "ward, sex", "ward, old", "sex, old, late"):
         assert ask_frames(f"SELECT {by}, count(*) FROM patients GROUP BY {by}").is_whole
+
+
+def test_iqr_is_checked_as_two_quartiles(ask, frames):
+    if type(ask.variables["db"]).__module__ == "sqlite3":
+        pytest.skip("SQLite has no quantiles")
+    patients = frames["patients"]
+    low, high = patients.bmi[patients.sex == "F"].quantile([0.25, 0.75])
+    assert ask.value("SELECT iqr(bmi) FILTER (WHERE sex = 'F') FROM patients") == pytest.approx(high - low)
+    assert ask.value("SELECT iqr(bmi) FROM patients WHERE pid < 50006") is None
