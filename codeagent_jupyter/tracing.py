@@ -6,7 +6,8 @@ A span holds names, counts and fixed words. It never holds what a user, a model,
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -33,11 +34,14 @@ _PROVIDERS = {
 }
 
 
-def _start(operation: str, subject: str, attributes: Mapping[str, Any]) -> Span:
+def _start(operation: str, subject: str, attributes: Mapping[str, Any], **options: Any) -> Span:
     kind = SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL
     given = {name: value for name, value in attributes.items() if value is not None}
     return trace.get_tracer("codeagent_jupyter").start_span(
-        f"{operation} {subject}", kind=kind, attributes={"gen_ai.operation.name": operation, **given}
+        f"{operation} {subject}",
+        kind=kind,
+        attributes={"gen_ai.operation.name": operation, **given},
+        **options,
     )
 
 
@@ -72,6 +76,21 @@ def turn_span(reporter: Reporter, conversation: str) -> Iterator[None]:
         span.set_attribute("gen_ai.response.finish_reasons", [reporter.stop_reason])
         if reporter.stop_reason in ("error", "interrupted"):
             _fail(span, reporter.stop_reason)
+
+
+def worker_spans() -> Callable[[str, float, Usage], None]:
+    """A worker's process has no tracer, so each task gets one span here, once it has ended."""
+    parent = context.get_current()
+
+    def add(status: str, seconds: float, usage: Usage) -> None:
+        began, attributes = time.time_ns() - int(seconds * 1e9), {"gen_ai.agent.name": "worker"}
+        span = _start("invoke_agent", "worker", attributes, context=parent, start_time=began)
+        _count(span, usage)
+        if status != "done":
+            _fail(span, {"stopped": "interrupted", "denied": "denied"}.get(status, "error"))
+        span.end()
+
+    return add
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ async def build_turn(
         gate = Gate(settings, agent.configuration.project, conversation.remembered, guard.is_armed)
         observers, connected = await _observers_and_model(agent, settings, reporter, guard, prompt, stand_in)
         observers += await guard.auditors(agent.origin.notebook)
-        if _is_traced():
+        if is_traced():
             from .tracing import CallSpans
 
             observers.append(CallSpans())
@@ -172,14 +172,14 @@ async def gather_tools(
 
 def turn_span(agent: Agent, reporter: Reporter) -> AbstractContextManager[None]:
     """Around a turn, for OpenTelemetry."""
-    if not _is_traced():
+    if not is_traced():
         return nullcontext()
     from . import tracing
 
     return tracing.turn_span(reporter, agent.conversation.id)
 
 
-def _is_traced() -> bool:
+def is_traced() -> bool:
     """Whether the host program has set up a tracer provider, which takes importing this module."""
     trace = sys.modules.get("opentelemetry.trace")
     # Another thread may be in the middle of that import.
@@ -189,7 +189,7 @@ def _is_traced() -> bool:
 
 
 def _traced(model: Model) -> Model:
-    if not (_is_traced() and isinstance(model, RemoteModel)):
+    if not (is_traced() and isinstance(model, RemoteModel)):
         return model
     from .tracing import TracedModel
 

@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
-from codeagent_jupyter import Agent, AgentError, tool
+from codeagent_jupyter import Agent, AgentError, Task, Team, tool
 from tests.support.model_server import Fails, call, calls, says
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -64,6 +64,16 @@ def test_a_turn_nests_under_the_host_with_its_requests_calls_and_subagents(serve
     }
     used = {name for span in spans() for name in span.attributes if name.startswith("gen_ai.")}
     assert used <= {value for name, value in vars(gen_ai_attributes).items() if name.startswith("GEN_AI")}
+
+
+def test_a_teams_tasks_have_a_span_each_under_the_hosts(server, spans, project):
+    server.script(says("Found."))
+    with trace.get_tracer("host").start_as_current_span("request"):
+        Team(agent=Agent()).run([Task("private", "Go"), Task("unscripted", "Go", after=["private"])])
+    assert tree(spans()) == [("request", ("invoke_agent worker",), ("invoke_agent worker",))]
+    done, failed = (dict(span.attributes) for span in spans()[1:])
+    assert (done["gen_ai.usage.input_tokens"], failed["error.type"]) == (100, "error")
+    assert "error.type" not in done and "private" not in str(done)
 
 
 def test_calls_that_run_together_are_siblings(server, spans, project):

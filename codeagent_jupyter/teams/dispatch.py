@@ -18,6 +18,7 @@ from typing import Any
 
 from ..core.errors import AgentError
 from ..core.settings import AgentSettings
+from ..wiring import is_traced
 from .assignment import Assignment, read_report
 from .board import Board
 from .launch import GRACE_SECONDS, STOP, launch
@@ -57,6 +58,11 @@ class Dispatcher:
         self.stopping = threading.Event()
         self.settings = AgentSettings.from_layers(config.snapshot.layers)
         self._running: dict[Future[dict[str, Any]], _RunningTask] = {}
+        self._add_span = None
+        if is_traced():
+            from ..tracing import worker_spans
+
+            self._add_span = worker_spans()
 
     @property
     def money_left(self) -> float | None:
@@ -166,6 +172,8 @@ class Dispatcher:
         kept = worktree and (report.get("lost") or not worktree.remove_if_unchanged())
         path = str(worktree.path) if worktree and kept else ""
         result = replace(result, seconds=time.monotonic() - attempt.began, worktree=path)
+        if self._add_span:
+            self._add_span(result.status, result.seconds, result.usage)
         self.board.record(attempt.name, result, messages)
 
     def _wind_up(self, waiting: Collection[str], signals: Path) -> None:
