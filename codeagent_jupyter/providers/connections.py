@@ -27,7 +27,7 @@ from .resolution import (
     TYPED,
     Endpoint,
     Target,
-    forbidden_by,
+    check_allowed,
     is_own,
     parse_endpoint,
     resolve,
@@ -69,7 +69,7 @@ class Connections:
         try:
             main = await self._main(settings, host)
             target = resolve_fast(settings.layers, main) if fast else main
-            _check_allowed(target, settings)
+            check_allowed(target, settings)
             if target.endpoint is None:
                 return await self._embedded(target, settings, host, main)
             credential = await self._credential(target, target.endpoint, settings, host, main)
@@ -132,7 +132,7 @@ class Connections:
     async def _main(self, settings: AgentSettings, host: Host) -> Target:
         target = self._configured(settings)
         if target is not None:
-            _check_allowed(target, settings)
+            check_allowed(target, settings)
             if await self._agrees(target, settings, host):
                 return target
         self._chosen, self._saved = await self._choose(settings, host), False
@@ -354,12 +354,3 @@ class Connections:
     def _forget_unproven_choice(self) -> None:
         if not self._saved:
             self._chosen = None
-
-
-def _check_allowed(target: Target, settings: AgentSettings) -> None:
-    if source := forbidden_by(target.endpoint, settings):
-        listed = next(entries for entries, its in settings.each("allowed_endpoints") if its == source)
-        raise SettingsError(
-            f"`{target.name}`, from {target.source}, is at {target.endpoint or '`local`'}, which "
-            f"allowedEndpoints in {source} leaves out. It allows: {', '.join(listed) or 'none'}."
-        )

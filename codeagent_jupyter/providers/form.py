@@ -14,7 +14,17 @@ from ..core.host import Answer, Host, as_command, as_install, ask
 from ..core.settings import AgentSettings, Layer
 from . import clouds, system_keyring
 from .keys import variable_key
-from .resolution import TYPED, Endpoint, Target, forbidden_by, is_own, own_endpoint, parse_endpoint, resolve
+from .resolution import (
+    TYPED,
+    Endpoint,
+    Target,
+    check_allowed,
+    forbidden_by,
+    is_own,
+    own_endpoint,
+    parse_endpoint,
+    resolve,
+)
 from .setup import STARTERS
 from .table import PROVIDERS
 
@@ -69,8 +79,7 @@ class Form:
                 values = await self._details(answer.choice, answer.text.strip())
                 target = resolve([layer := Layer(TYPED, values)])
                 assert target is not None
-                if source := forbidden_by(target.endpoint, self.settings):
-                    raise SettingsError(f"allowedEndpoints in {source} leaves out {target.endpoint}.")
+                check_allowed(target, self.settings)
             except SettingsError as error:
                 problem = str(error)
                 continue

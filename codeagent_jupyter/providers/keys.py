@@ -20,6 +20,8 @@ KEY_SETTINGS = ("api_key", "api_key_command")
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SECRET_HEADER = re.compile("key|token|secret|auth|cookie|passw|credential|signature|jwt", re.IGNORECASE)
+# These say who asks, or for what. Hidden as secrets, they would take `/home/NAME` out of every path.
+_LABEL = re.compile("(user|name|email|author|team|project|provider|model|region|type)$", re.IGNORECASE)
 # These decide where a request goes, or where it ends.
 _RESERVED_HEADERS = ("host", "content-length", "transfer-encoding", "connection")
 
@@ -213,8 +215,8 @@ def _secrets_in(headers: Mapping[str, Any]) -> Iterator[str]:
     for name, value in headers.items():
         if not isinstance(value, str):
             continue
-        yield from (os.environ.get(variable, "") for variable in _VARIABLE.findall(value))
-        if _SECRET_HEADER.search(name):
+        yield from (os.environ.get(each, "") for each in _VARIABLE.findall(value) if not _LABEL.search(each))
+        if _SECRET_HEADER.search(name) and not _LABEL.search(name):
             yield re.sub(r"^(Bearer|Basic|Token) ", "", _expanded(value), flags=re.IGNORECASE)
 
 

@@ -115,6 +115,15 @@ class Target:
         return self.model if "/" in self.model else self.provider.publisher + self.model
 
 
+def check_allowed(target: Target, settings: AgentSettings) -> None:
+    if source := forbidden_by(target.endpoint, settings):
+        listed = next(entries for entries, its in settings.each("allowed_endpoints") if its == source)
+        raise SettingsError(
+            f"`{target.name}`, from {target.source}, is at {target.endpoint or '`local`'}, which "
+            f"allowedEndpoints in {source} leaves out. It allows: {', '.join(listed) or 'none'}."
+        )
+
+
 def winner(layers: Sequence[Layer], name: str) -> tuple[str, int]:
     """A setting's value, and the index of the layer that it comes from."""
     for index in reversed(range(len(layers))):

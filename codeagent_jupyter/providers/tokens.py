@@ -22,7 +22,7 @@ from typing import Any, TypeAlias
 
 from ..core.errors import ProviderError
 from ..core.host import as_install
-from ..system.processes import kill_group, start_shell
+from ..system.processes import kill_group, start_shell, until
 from .table import Provider
 
 COMMAND_KEY_SECONDS = 300.0
@@ -79,6 +79,10 @@ class TokenSource:
             token = await asyncio.to_thread(self._blocking)
             if inspect.isawaitable(token):
                 token = await token
+        except asyncio.CancelledError:
+            # A thread cannot be stopped, and the next turn must not wait behind one that hangs.
+            self._lock, self._fetch = threading.Lock(), None
+            raise
         except ProviderError:
             raise
         except Exception as error:
@@ -114,13 +118,14 @@ def of_function(function: Fetch, name: str, source: str, note: Note) -> TokenSou
 
 def of_command(command: str, name: str, source: str, note: Note) -> TokenSource:
     def start() -> Fetch:
-        key, until = "", 0.0
+        key, ends, one_at_a_time = "", 0.0, asyncio.Lock()
 
-        def fetch() -> str:
-            nonlocal key, until
-            # By the calendar, since a key also ages while a laptop sleeps.
-            if time.time() >= until:
-                key, until = _output_of(command), time.time() + COMMAND_KEY_SECONDS
+        async def fetch() -> str:
+            nonlocal key, ends
+            async with one_at_a_time:
+                # By the calendar, since a key also ages while a laptop sleeps.
+                if time.time() >= ends:
+                    key, ends = await _output_of(command), time.time() + COMMAND_KEY_SECONDS
             return key
 
         return fetch
@@ -129,19 +134,20 @@ def of_command(command: str, name: str, source: str, note: Note) -> TokenSource:
     return TokenSource(f"the command in {source}", advice, start, note, (name, command))
 
 
-def _output_of(command: str) -> str:
+async def _output_of(command: str) -> str:
     """Nothing that it prints is shown. It starts at home, so that no name in it means a project's file."""
     null = subprocess.DEVNULL
     with TemporaryFile() as output:
         process = start_shell(command, "bash", stdin=null, stdout=output, stderr=null, cwd=Path.home())
         try:
-            status = process.wait(COMMAND_TIMEOUT)
-        except subprocess.TimeoutExpired:
-            kill_group(process)
-            process.wait()
-            raise RuntimeError(f"it did not end in {COMMAND_TIMEOUT:g} s") from None
-        if status:
-            raise RuntimeError(f"it ended with status {status}")
+            if not await until(lambda: process.poll() is not None, COMMAND_TIMEOUT):
+                raise RuntimeError(f"it did not end in {COMMAND_TIMEOUT:g} s")
+        finally:
+            if process.poll() is None:
+                kill_group(process)
+                process.wait()
+        if process.returncode:
+            raise RuntimeError(f"it ended with status {process.returncode}")
         output.seek(0)
         return output.read(2 * _LONGEST_KEY).decode("utf-8-sig", "replace")
 

@@ -1,13 +1,17 @@
 """Headers, and keys that come from a command or a function."""
 
+import asyncio
 import json
 import threading
 
+import psutil
 import pytest
 
 from codeagent_jupyter import Agent, Task, Team
 from codeagent_jupyter.core.errors import AgentError, ProviderError, SettingsError
 from codeagent_jupyter.providers import tokens
+from codeagent_jupyter.system.processes import until
+from tests.support.hosts import RecordingHost
 from tests.support.model_server import Fails, Raw, calls, says
 from tests.support.teams import Desk
 from tests.support.turns import write_settings
@@ -70,6 +74,44 @@ def test_a_command_that_gives_no_key_says_why_and_shows_nothing(line, cause, cli
     with pytest.raises(ProviderError, match=cause) as raised:
         client(api_key="", api_key_command=line)
     assert "SECRET" not in str(raised.value) and "api_key_command" in str(raised.value)
+
+
+@pytest.mark.parametrize("kind", ["command", "function"])
+def test_the_turn_after_a_stop_does_not_wait_for_the_key_that_hung(kind, project, remote):
+    mark, released = project / "began", threading.Event()
+
+    def key():
+        if not mark.exists():
+            mark.write_text("began")
+            released.wait()
+        return "minted-for-us-1"
+
+    line = f"test -e {mark} || {{ echo $$ > {mark}; sleep 600; }}; echo minted-for-us-1"
+    given = {"api_key": key} if kind == "function" else {"api_key_command": line}
+    agent = Agent("openai:m", base_url=remote.url, builtin_tools=False, **given)
+    try:
+        first = agent.start("Go", RecordingHost())
+        assert asyncio.run(until(lambda: mark.exists() and mark.read_text(), 20))
+        first.stop()
+        assert first.wait().stop_reason == "interrupted"
+        remote.script(Fails(400, "Reached"))
+        second = agent.start("Go", RecordingHost())
+        assert asyncio.run(until(lambda: remote.requests, 20))
+        second.wait()
+    finally:
+        released.set()
+    if kind == "command":
+        pid = int(mark.read_text())
+        assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_header_that_says_who_asks_is_no_secret(project, remote, monkeypatch):
+    monkeypatch.setenv("USER", "christopher")
+    monkeypatch.setenv("OUR_PROJECT", PASS)
+    headers = {"X-Auth-User": "${USER}", "x-portkey-provider": "anthropic", "X-Key": "${OUR_PROJECT}"}
+    remote.script(HI)
+    Agent("m", base_url=remote.url, headers=headers).run(f"/home/christopher anthropic {PASS}")
+    assert b"/home/christopher anthropic [secret removed]" in remote.bodies[0]
 
 
 @pytest.mark.parametrize("name", ["settings.json", "settings.local.json"])

@@ -200,7 +200,7 @@ def test_a_clouds_questions_lead_to_its_url_which_must_be_allowed(answers, url, 
         return Answer(question.options[0].id, left.pop(0))
 
     Agent(on_question=answer).command("setup")
-    assert "allowedEndpoints" in asked[-1].text and f"{url}.\n" in asked[-1].text
+    assert "It allows: local" in asked[-1].text and f"{url}, " in asked[-1].text
 
 
 def test_the_terminal_fills_in_the_form_and_hides_the_key(remote, project, monkeypatch):
