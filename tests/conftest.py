@@ -20,10 +20,11 @@ PROVIDER_PREFIXES = (
     "GOOGLE_",
     "CLOUD_ML_",
 )
-# No credential chain asks a metadata address, and no test reaches the developer's keyring.
+# No credential chain asks a metadata address, and no test reaches the developer's keyring or gcloud login.
 NO_AMBIENT_CREDENTIALS = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_GCE_CHECK": "true",
+    "CLOUDSDK_CONFIG": os.devnull,
     "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
     "PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring",
 }

@@ -18,7 +18,7 @@ import zmq
 from jupyter_client import KernelManager
 from jupyter_client.session import Session
 
-from tests.conftest import PROVIDER_PREFIXES
+from tests.conftest import NO_AMBIENT_CREDENTIALS, PROVIDER_PREFIXES
 
 TIMEOUT = 60
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
@@ -33,7 +33,7 @@ def kernel_environ(home, model):
     }
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     own = {"CODEAGENT_HOME": str(home), "IPYTHONDIR": str(home / "ipython"), "PATH": path}
-    return kept | own | model.environ
+    return kept | NO_AMBIENT_CREDENTIALS | own | model.environ
 
 
 def importing_from_the_clone():
