@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import re
 import socket
 from functools import partial
@@ -51,6 +52,9 @@ async def serve(argument: str, agent: Agent, reporter: Reporter) -> str:
     shielded = await asyncio.to_thread(_shield_advice, agent, notebook) if agent.guard.is_armed() else []
     asked_by = await on_caller(lambda: (shell.kernel._parent_ident["shell"], shell.get_parent()))
     try:
+        if server and not os.path.exists(server.kernel.address):
+            await server.close()  # The temporary folder has been cleaned.
+            server = None
         if server is None:
             server = KernelServer(agent, shell)
             await server.open()

@@ -26,10 +26,10 @@ class ServingKernel(NamedTuple):
     def __str__(self) -> str:
         return f"{self.notebook or f'a kernel in {self.folder}'} (id {self.id})"
 
-    @property
-    def place(self) -> tuple[str, str]:
-        """What stays the same when the kernel restarts."""
-        return self.notebook, self.folder
+    def succeeds(self, other: ServingKernel) -> bool:
+        """The same process, or the same notebook. Two that name no notebook may be unrelated."""
+        same_notebook = bool(self.notebook) and self.notebook == other.notebook
+        return self.folder == other.folder and (same_notebook or self.process == other.process)
 
     def is_named(self, name: str) -> bool:
         """By its id, its notebook's path, or the end of that path."""

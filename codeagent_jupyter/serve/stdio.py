@@ -63,7 +63,7 @@ class Choice:
         """The kernels that `name` could mean. With none, those that a call could be meant for."""
         serving, last = serving_kernels(self._home), self.kernel
         if last and not name:
-            same = [each for each in serving if each.place == last.place]
+            same = [each for each in serving if each.succeeds(last)]
             return [each for each in serving if each.id == last.id] or same
         for wanted in filter(None, [self._only, name]):
             serving = [each for each in serving if each.is_named(wanted)]
@@ -79,6 +79,7 @@ class Choice:
             problem = "several notebooks are serving. Call UseNotebook with the one that the user means."
         elif missing := name or self.kernel or self._only:
             problem = f"{missing} is not serving, as after a restart. {_ASK_TO_SERVE} it."
+            problem += " Then call UseNotebook with its name or id."
         else:
             problem = f"no notebook is serving. {_ASK_TO_SERVE} one, and then call UseNotebook."
         raise Unreachable(f"Nothing was run: {problem}{self.others()}")
@@ -171,7 +172,7 @@ class StdioServer:
             notes.append(f"You are working in {kernel}.{self._choice.others(kernel)}")
         elif last is None:
             notes.append(f"This call went to {kernel}.")
-        if last and last.process != kernel.process and last.place == kernel.place:
+        if last and last.process != kernel.process and kernel.succeeds(last):
             notes.append(_RESTARTED)
 
         def result(answer: Json) -> Json:

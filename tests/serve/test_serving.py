@@ -5,17 +5,23 @@ import json
 import os
 import re
 import shlex
+import shutil
+import socket
 import stat
 import subprocess
 import sys
+import tempfile
 import tomllib
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from codeagent_jupyter import Agent, AgentError
-from codeagent_jupyter.serve.registry import serving_kernels
+from codeagent_jupyter.serve.registry import ServingKernel, file_of, serving_kernels
+from codeagent_jupyter.serve.stdio import Choice, Unreachable
+from codeagent_jupyter.system.files import write_json
 from tests.support.clinic import clinic, planted
 from tests.support.kernel import Kernel, kernel_environ
 from tests.support.model_server import ModelServer, says
@@ -291,6 +297,32 @@ def test_it_picks_by_notebook_and_follows_only_that_one_through_a_death(served, 
         assert re.search("(?s)other.*restarted", outside.says("RunPython", code="print(x)"))
         other.connect().run("%agent serve off")
     assert served.cells.value("x") == "1"
+
+
+def test_a_kernel_that_names_no_notebook_is_not_taken_for_another_in_its_folder(home, tmp_path):
+    def serving(name, process):
+        (listener := socket.socket(socket.AF_UNIX)).bind(address := os.path.join(folder, name))
+        stack.enter_context(listener).listen()
+        kernel = ServingKernel(name, "", str(tmp_path), address, process, socket.gethostname())
+        write_json(file_of(home, name), kernel._asdict())
+        return kernel
+
+    with ExitStack() as stack:
+        folder, choice = stack.enter_context(tempfile.TemporaryDirectory()), Choice(home, "")
+        first = serving("first", os.getpid())
+        assert choice.make() == first
+        other = serving("other", os.getppid())
+        first.remove(home)
+        with pytest.raises(Unreachable, match="id other"):
+            choice.make()
+        assert serving("again", os.getpid()) == choice.make() and choice.make("other") == other
+
+
+def test_the_command_serves_again_once_the_temporary_folder_has_been_cleaned(served):
+    served.outside.call("UseNotebook")
+    shutil.rmtree(os.path.dirname(serving_kernels(served.home)[0].address))
+    served.cells.run("%agent serve")
+    assert not served.outside.call("DescribeData", name="x")["isError"]
 
 
 def test_with_no_kernel_it_says_what_to_do_and_survives_bad_input(home, tmp_path):
