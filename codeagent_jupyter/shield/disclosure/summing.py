@@ -124,8 +124,11 @@ class FactsQuery:
         cells = select([*keys, *_named(self._cell)], rows)
         cells.set("where", exp.Where(this=raw(where)) if where else None)
         if not self.is_exact:
-            # Backwards, or PostgreSQL would sort all the rows for the sake of the later steps.
-            cells.group_by(*(raw(str(at)) for at in range(len(keys), 0, -1)), copy=False)
+            # PostgreSQL would sort all the rows if that served later steps, so there it goes backwards.
+            # SQLite always sorts, and fastest if the first key varies.
+            places = range(len(keys), 0, -1)
+            first = len(labels) + 1 if self._dialect == "sqlite" else 0
+            cells.group_by(*(raw(str(at)) for at in sorted(places, key=lambda at: at != first)), copy=False)
         units = select([*labels, "b", *_named(self._unit)], cells, by=[*labels, *unit])
         ranked = select([*labels, "b", *self._unit.values(), *_named(self._ranks)], units)
         totals = [f"{sql} AS {name}" for name, sql in self._bucket.items()]

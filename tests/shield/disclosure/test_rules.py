@@ -228,3 +228,17 @@ def test_an_engines_error_is_masked(ask):
         ask(failing.replace("CAST(name AS INTEGER)", "CASE WHEN CAST(name AS INTEGER) > 0 THEN 1 ELSE 0 END"))
     assert "withholds" in str(raised.value)
     assert "Person" not in str(raised.value)
+
+
+def test_a_mean_is_held_back_beside_one_whose_values_differ_for_one_person(ask, frames):
+    ages = frames["patients"].age.tolist()
+    assert ask.value("SELECT sum(age) FROM patients") == sum(ages)
+    assert ask.value("SELECT sum(12 * (age % 100)) FROM patients") is None
+    assert ask.value("SELECT sum(12 * age) FROM patients") == 12 * sum(ages)
+    assert ask.value("SELECT sum(age % 70 + 1) FROM patients") == sum(age % 70 + 1 for age in ages)
+
+
+def test_so_is_a_sum_in_which_one_row_is_swapped_for_another_of_the_same_person(ask):
+    fees = "SELECT sum(fee) FROM visits WHERE kind <> 'dialysis' OR fee {}"
+    assert ask.value(fees.format("< 70.1")) is not None
+    assert ask.value(fees.format("> 79.9")) is None
