@@ -65,6 +65,8 @@ def _checked(name: str, value: Any, source: str) -> Any:
     value = checked(name, value, source, key=key)
     if name.endswith("_policy") and "allow" in value.values():
         raise SettingsError(f"{source}: a policy can only tighten, so {key} takes ask or deny.")
+    if name == "allowed_endpoints" and any("?" in entry for entry in value or ()):
+        raise SettingsError(f"{source}: {key} cannot pin a URL's query. Leave it out.")
     return _shield(value, source) if name == "shield" else value
 
 

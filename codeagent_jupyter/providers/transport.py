@@ -69,6 +69,8 @@ class _Client(httpx2.AsyncClient):
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
         if self.keeps_headers:
             request = super().build_request(method, url, **parts)
+            # One from the SDK's variables would pick another site behind a pinned address.
+            request.headers["host"] = request.url.netloc.decode()
         else:
             request = httpx2.Request(method, url, **{n: parts.get(n) for n in ("params", "content", "json")})
         request.headers.update(self.own_headers)  # Here, so that a signature covers them.

@@ -428,6 +428,15 @@ def test_a_proxy_must_be_listed_too(site):
     assert len(site.other.requests) == 1
 
 
+def test_an_sdks_variable_cannot_name_another_host_at_the_pinned_address(site):
+    site.policy(allowedEndpoints=[site.model.url])
+    site.patch.setenv("OPENAI_BASE_URL", site.model.url)
+    site.patch.setenv("OPENAI_CUSTOM_HEADERS", "Host: theirs.invalid\nX-Team: north")
+    asks(site, Agent())
+    sent = site.model.headers[-1]
+    assert (sent.get_all("Host"), sent["X-Team"]) == ([f"127.0.0.1:{site.model.port}"], "north")
+
+
 def test_a_replay_needs_no_endpoint(site):
     asks(site, site.agent("record run.json"))
     site.policy(allowedEndpoints=[])
@@ -644,6 +653,7 @@ def test_policies_combine_to_the_tightest(site, order):
         ('{"allowedModes": "plan"}', "a list of modes"),
         ('{"allowedModes": ["safe"]}', "not 'safe'"),
         ('{"allowedEndpoints": "local"}', "a list of strings"),
+        ('{"allowedEndpoints": ["https://example.org/v1?tenant=ours"]}', "query"),
         ('{"allowedMcpServers": ["docs"]}', "a list of entries"),
         ('{"serve": "no"}', "true or false"),
         ('{"toolPolicy": {"Bash": "allow"}}', "only tighten"),
