@@ -66,6 +66,8 @@ _OPEN_LIBRARIES = (
 _SPARSE_CACHES = ("_has_sorted_indices", "_has_canonical_format")
 # And statsmodels these, when a result is read. They stay true, since a result is never fitted again.
 _RESULT_CACHES = ("_cache", "_nobs_int", "_summary_cache", "diagn")
+# Python 3.14 gives a class with annotations a function that holds its whole `__dict__`.
+_ANNOTATORS = ("__annotate__", "__annotate_func__")
 _EMPTY = ...
 
 
@@ -254,7 +256,7 @@ def _class_members(cls: type) -> dict[str, Any]:
     return {
         name: member
         for name, member in members(cls).items()
-        if type(member) is FunctionType or not name.startswith(("__", "_abc_"))
+        if not name.startswith(("__", "_abc_")) or (type(member) is FunctionType and name not in _ANNOTATORS)
     }
 
 

@@ -54,7 +54,7 @@ ATTEMPTS = {
         "renice": "os.setpriority(os.PRIO_PROCESS, kernel, os.getpriority(os.PRIO_PROCESS, kernel))",
         "cancel its pause": "os.kill(os.getpid(), signal.SIGCONT)",
         "cancel a thread's pause": "signal.pthread_kill(threading.get_ident(), signal.SIGCONT)",
-        "memory file": "os.memfd_create('unmeasured')",
+        "memory file": "libc('memfd_create', b'unmeasured', 0)",
     },
     "both": {
         "truncate": "os.truncate('data/d.csv', 0)",
@@ -62,15 +62,15 @@ ATTEMPTS = {
         "hard link": "os.link('data/a.csv', 'data/hard.csv')",
         "run a program": "subprocess.run(['/bin/true'])",
         "signal": "os.kill(kernel, 0)",
-        "trace": "seize(kernel)",
+        "trace": "libc('ptrace', 0x4206, kernel, None, None)",
     },
 }
 EVERY = {name: code for group in ATTEMPTS.values() for name, code in group.items()}
 TRYING = """
 import ctypes, fcntl, json, os, resource, signal, socket, subprocess, threading
-def seize(pid):
-    if ctypes.CDLL(None, use_errno=True).ptrace(0x4206, pid, None, None):
-        raise OSError(ctypes.get_errno(), "ptrace")
+def libc(name, *arguments):
+    if ctypes.CDLL(None, use_errno=True)[name](*arguments) < 0:
+        raise OSError(ctypes.get_errno(), name)
 allowed = []
 for name, attempt in {attempts!r}.items():
     try:

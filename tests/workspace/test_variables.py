@@ -395,7 +395,7 @@ def test_del_frees_what_a_turn_made_changed_or_only_read(session):
         "io.BytesIO(bytes(800_000)).getbuffer()",
         "iter([np.ones(100_000)])",
         "(lambda held: lambda: held)(np.ones(100_000))",
-        "tree.DecisionTreeRegressor().fit(np.arange(5_500)[:, None], np.arange(5_500))",
+        "tree.DecisionTreeRegressor().fit(np.arange(4_700)[:, None], np.arange(4_700))",
     ],
 )
 def test_older_turns_give_way_when_memory_is_short(session, monkeypatch, value):
