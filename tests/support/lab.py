@@ -10,8 +10,10 @@
 `open` loads the extension, and cells count from 0.
 """
 
+import copy
 import itertools
 import json
+import os
 import re
 import secrets
 import shutil
@@ -35,6 +37,7 @@ LAB_OPTIONS = [
     "--ip=127.0.0.1",
     "--port=0",
     "--LabApp.expose_app_in_browser=True",
+    "--JupyterNotebookApp.expose_app_in_browser=True",
 ]
 CHROMIUM_OPTIONS = [
     "--disable-background-networking",
@@ -64,9 +67,20 @@ for (let tries = 1; ; tries++) {
 """
 
 # A line of a stack trace that is in the extension, the widget or a saved turn's script.
-OUR_FRAME = re.compile(r"^\s+at .*\bcodeagent-jupyter/", re.MULTILINE)
+OUR_FRAME = re.compile(r"^(\s+at |\S*@).*\bcodeagent-jupyter/", re.MULTILINE)
 
 expect.set_options(timeout=TIMEOUT_MS)
+
+
+def _launch(playwright):
+    if os.environ.get("CODEAGENT_TEST_BROWSER") == "firefox":
+        # A stock Firefox, over WebDriver BiDi. With no DNS, it reaches none of its own services.
+        offline = {"network.dns.disabled": True}
+        path = shutil.which("firefox")
+        return playwright.firefox.launch(
+            channel="moz-firefox", executable_path=path, firefox_user_prefs=offline
+        )
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_OPTIONS)
 
 
 class Lab:
@@ -83,8 +97,7 @@ class Lab:
         with ExitStack() as stack:
             self.model = stack.enter_context(ModelServer())
             self._start_server(stack)
-            chromium = stack.enter_context(sync_playwright()).chromium
-            self.browser = chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_OPTIONS)
+            self.browser = _launch(stack.enter_context(sync_playwright()))
             stack.callback(self.browser.close)
             self.page = self.new_page(viewport={"width": 1280, "height": 1000})
             self._log_in()
@@ -103,6 +116,16 @@ class Lab:
         page.on("pageerror", lambda error: self.page_errors.append(error.stack or error.message))
         page.on("console", lambda line: line.type == "error" and self.page_errors.append(line.text))
         return page
+
+    @contextmanager
+    def second_page(self):
+        """This Lab in another browser, with a workspace of its own."""
+        other = copy.copy(self)
+        with self.new_page(viewport=self.page.viewport_size) as other.page:
+            other.page.context.add_cookies(self.page.context.cookies())
+            other.page.goto(f"{self.url}lab/workspaces/second?reset")
+            other._wait_for_page()
+            yield other
 
     def our_errors(self):
         """Lab and ipywidgets throw some of their own, such as for every notebook that has no kernel."""
@@ -263,6 +286,22 @@ class Lab:
         self.page.wait_for_function("window.jupyterapp")
         self.evaluate("async () => { await jupyterapp.restored }")
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+
+class Notebook7(Lab):
+    """Jupyter Notebook, where a page has one document."""
+
+    def open_file(self, name, kernel=True):
+        if self.page.url != f"{self.url}notebooks/{name}":
+            self.page.goto(f"{self.url}notebooks/{name}")
+        self.page.wait_for_function("window.jupyterapp?.shell.currentWidget")
+        self.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.ready")
+        return Notebook(self, name)
+
+    def close_all(self):
+        self.page.goto(f"{self.url}tree")
+        self._wait_for_page()
+        self.evaluate("() => jupyterapp.serviceManager.sessions.shutdownAll()")
 
 
 class Notebook:
