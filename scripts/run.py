@@ -3,6 +3,7 @@
 python scripts/run.py demo [JupyterLab options]
 python scripts/run.py test [pytest options]
 python scripts/run.py check
+python scripts/run.py matrix [ROW...] [pytest options]
 """
 
 import hashlib
@@ -21,9 +22,6 @@ PYTHON = BIN / "python"
 PATH = os.pathsep.join([str(BIN), os.environ["PATH"]])
 BUILD_INPUTS = ["pyproject.toml", "scripts/hatch_build.py", "js/*.*", "js/src/**/*", "notebooks/*"]
 PYTEST = ["pytest", "--numprocesses=2", "--dist=worksteal"]
-# ipykernel 6 differs in how it reads messages mid-cell, in interrupts, and in its streams and displays.
-KERNEL_TESTS = ["tests/notebook", "tests/tools/python"]
-SAME_ON_EITHER = ["feed", "headless", "labels", "magics", "plain", "saved", "variables"]
 
 
 def run(*command: str | Path, **environ: str) -> None:
@@ -73,13 +71,13 @@ def test(options: list[str]) -> None:
     if not shutil.which("chromium"):
         run("playwright", "install", "chromium")
     run(*PYTEST, *options)
-    if not options:
-        older = VENV / "ipykernel6"
-        if not older.exists():
-            pip_install("--no-deps", "--target", older, "ipykernel<7", "nest-asyncio")
-        print("The kernel tests again, on ipykernel 6:", flush=True)
-        ignored = [f"--ignore-glob=*/test_{name}.py" for name in SAME_ON_EITHER]
-        run(*PYTEST, *KERNEL_TESTS, *ignored, PYTHONPATH=str(older))
+
+
+def matrix(options: list[str]) -> None:
+    install("dev")
+    if not shutil.which("uv", path=PATH):
+        pip_install("uv")
+    run(PYTHON, "scripts/matrix.py", *options)
 
 
 def check(_: list[str]) -> None:
@@ -98,7 +96,7 @@ def check(_: list[str]) -> None:
 if __name__ == "__main__":
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("Python 3.11 or later is needed.")
-    actions = {"demo": demo, "test": test, "check": check}
+    actions = {"demo": demo, "test": test, "check": check, "matrix": matrix}
     if len(sys.argv) < 2 or sys.argv[1] not in actions:
         sys.exit(__doc__)
     try:
