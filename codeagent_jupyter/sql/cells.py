@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _SAMPLE_CELLS = 100_000
 _MOST_EXPRESSIONS = 40
+_MOST_CODES = 20
 _SPACES = " \t\u00a0\u202f\u3000\0"
 _NOT_AVAILABLE = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "\\N"})
 _MISSING = _NOT_AVAILABLE | {"", "na", "None", ".", "-", "–", "—", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!"}  # noqa: RUF001
@@ -127,6 +128,7 @@ _LIKE_A_DATE = re.compile(
     re.IGNORECASE,
 )
 _SERIALS = "numbers, though they may be Excel's dates (for those, use DATE '1899-12-30' + floor(x)::INTEGER)"
+_DIGITS = re.compile(r"[-+]?[\d.,]+")
 _PHONE = re.compile(r"\+[\d ]{10,}")
 _SHORT_YEAR = re.compile(r"\d\d?[-/. ]\w+[-/. ]\d\d(?: .*)?")
 _ANY_NUMBER = re.compile("|".join(reading.pattern for reading in _NUMBERS), re.ASCII)
@@ -153,6 +155,8 @@ class Typed:
     columns: dict[str, str]
     strays: tuple[str, ...]
     notes: tuple[str, ...]
+    options: dict[str, object]
+    """The arguments with which pandas reads the same numbers, and takes no code or date for one."""
 
 
 class _Column:
@@ -225,7 +229,7 @@ def typed(
     refutes it. `decimal_comma` is what the file's format suggests, for where its numbers do not tell.
     """
     if not names:
-        return Typed({}, (), ())
+        return Typed({}, (), (), {})
     most = max(_SAMPLE_CELLS // len(names), 10)
     listed = ", ".join(map(identifier, names))
     rows = connection.execute(f"SELECT {listed} FROM ({source}) LIMIT {most}").fetchall()
@@ -272,6 +276,7 @@ def _decided(columns: Sequence[_Column], decimal_comma: bool | None, lenient: bo
     expressions: dict[str, str] = {}
     strays: list[str] = []
     notes: dict[str, list[str]] = {}
+    readings: dict[_Column, Reading | None] = {}
     for column in columns:
         usual = [] if column.readings else column.usual_number()
         if usual and lenient:
@@ -288,6 +293,7 @@ def _decided(columns: Sequence[_Column], decimal_comma: bool | None, lenient: bo
             expressions[column.name] = f"CASE WHEN {misfit} IS NULL THEN {column.value(reading)} END"
         else:
             expressions[column.name] = column.value(reading)
+        readings[column] = reading
         if reading in _NUMBERS and any("%" in cell for cell in column.values):
             notes.setdefault("percentages, from 0 to 100", []).append(column.name)
         if (
@@ -301,7 +307,26 @@ def _decided(columns: Sequence[_Column], decimal_comma: bool | None, lenient: bo
             notes.setdefault(_SERIALS, []).append(column.name)
         if note:
             notes.setdefault(note, []).append(column.name)
-    return Typed(expressions, tuple(strays), tuple(_said(notes)))
+    return Typed(expressions, tuple(strays), tuple(_said(notes)), _for_pandas(readings))
+
+
+def _for_pandas(readings: Mapping[_Column, Reading | None]) -> dict[str, object]:
+    """pandas has one decimal mark for a file. A column that it would misread is kept as text."""
+    found = {reading for column, reading in readings.items() if column.values}
+    is_comma = bool(found & {_COMMA, _COMMA_EXPONENT}) and not found & {_FLOAT, _POINT}
+    grouped, mark = (_COMMA, ".") if is_comma else (_POINT, ",")
+    right = (_INTEGER, _GROUPED_INTEGER, grouped, _COMMA_EXPONENT if is_comma else _FLOAT)
+    options: dict[str, object] = {"decimal": ","} if is_comma else {}
+    if any(reading == grouped and mark in "".join(column.values) for column, reading in readings.items()):
+        options["thousands"] = mark
+    texts = [
+        column.name
+        for column, reading in readings.items()
+        if reading not in right and column.values and all(map(_DIGITS.fullmatch, column.values))
+    ]
+    if texts:
+        options["dtype"] = dict.fromkeys(texts, "str") if len(texts) <= _MOST_CODES else "str"
+    return options
 
 
 def _settled(

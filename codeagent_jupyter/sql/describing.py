@@ -45,11 +45,11 @@ async def describe_source(
     return await with_engine(source, lambda engine: _database(name, source, engine, search, view))
 
 
-async def describe_files(name: str, source: Source, search: str) -> ToolResult:
-    return await with_engine(source, lambda engine: _files(name, source, engine, search))
+async def describe_files(name: str, source: Source, search: str, *, lean: bool) -> ToolResult:
+    return await with_engine(source, lambda engine: _files(name, source, engine, search, lean))
 
 
-def _files(name: str, source: Source, engine: Engine, search: str) -> ToolResult:
+def _files(name: str, source: Source, engine: Engine, search: str, lean: bool) -> ToolResult:
     [table] = engine.catalog()
     paths = [Path(read.name) for read in source.reads]
     size = decimal(sum(path.stat().st_size for path in paths))
@@ -64,6 +64,7 @@ def _files(name: str, source: Source, engine: Engine, search: str) -> ToolResult
         f"{name}: {format_of(paths[0].name)}, {size}, {size_text(count, len(table.columns))}. "
         f"Query it with FROM {engine.literal(name)}.",
         *(note.removeprefix(f"{name}: ") for note in engine.notes),
+        *([table.loading] if table.loading and not lean else []),
         *others,
     ]
     if not columns:

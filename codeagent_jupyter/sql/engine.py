@@ -48,6 +48,8 @@ class Table:
     is_view: bool = False
     rows: int | None = None
     """The catalog's estimate."""
+    loading: str = ""
+    """For a data file: how to load it in Python."""
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ import os
 import re
 import tempfile
 import threading
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -80,6 +80,19 @@ class FileTable:
     """The text that is in the file but not in the table, such as titles and totals."""
     sheets: tuple[str, ...] = ()
     """All the sheets of a workbook."""
+    options: Mapping[str, object] = field(default_factory=dict)
+    """The arguments with which pandas finds the same table."""
+    reader: str = ""
+    """The function of pandas that takes them, for CSV and workbooks."""
+
+    @property
+    def loading(self) -> str:
+        """For a model that goes on to write code, and has seen only the repaired table."""
+        arguments = "".join(f", {name}={value!r}" for name, value in self.options.items())
+        return self.reader and (
+            f"In code: pd.{self.reader}(path{arguments}). Unlike Query, that trims no spaces, and may leave "
+            "dates and odd numbers as text."
+        )
 
 
 def format_of(name: str) -> str | None:
@@ -209,7 +222,10 @@ class _Reader:
             labels = (quoted(path.relative_to(root).as_posix()) for path in paths)
             parts = [f"SELECT *, {n} AS filename FROM ({t.sql})" for n, t in zip(labels, tables, strict=True)]
         read = tuple(path for table in tables for path in table.paths)
-        return FileTable(_union(parts), read, tuple(dict.fromkeys(notes)))
+        whole = FileTable(_union(parts), read, tuple(dict.fromkeys(notes)))
+        if len({table.loading for table in tables}) > 1:
+            return whole
+        return replace(whole, options=tables[0].options, reader=tables[0].reader)
 
     @contextmanager
     def naming(self, name: str) -> Iterator[None]:
@@ -282,9 +298,10 @@ class _Reader:
         try:
             if self.connection.execute(f"{odd} LIMIT 1").fetchall():
                 return None
-            return self._typed(source, grid.names.values(), path, False if separator == "," else None)
+            table = self._typed(source, grid.names.values(), path, False if separator == "," else None)
         except (duckdb.InvalidInputException, duckdb.ConversionException):
             return None
+        return _for_read_csv(table, grid, separator)
 
     def _csv_copy(self, path: Path) -> FileTable:
         encoding = encoding_of(path, self.cancel.check)
@@ -295,7 +312,8 @@ class _Reader:
                 reader = csv_rows(text, separator, quoting)
                 try:
                     grid = Grid(islice(reader, is_declared, None))
-                    table = self._copy(grid, False if separator == "," else None)
+                    table = self._copy(grid, False if separator == "," else None, is_declared)
+                    table = _for_read_csv(table, grid, separator, encoding, quoting)
                     return replace(table, notes=(*_encoding_note(encoding), *table.notes))
                 except csv.Error as error:
                     # In much TSV, a quotation mark is an ordinary character.
@@ -304,7 +322,8 @@ class _Reader:
                         raise Unreadable(f"{problem}, at or before line {reader.line_num:,}") from None
         raise AssertionError
 
-    def _copy(self, grid: Grid, decimal_comma: bool | None) -> FileTable:
+    def _copy(self, grid: Grid, decimal_comma: bool | None, skipped: int = 0) -> FileTable:
+        """`skipped` counts the file's rows before the grid."""
         copy, width = self._new_path(".csv"), len(grid.header)
         with copy.open("w", encoding="utf-8", newline="") as file:
             write = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow
@@ -325,7 +344,12 @@ class _Reader:
         source = _read_csv(copy, ",", width, names, header=False, is_ragged=not grid.header)
         table = self._typed(source, names.values(), copy, decimal_comma)
         left_out = (*(" ".join(row).strip() for row in grid.left_out), *table.left_out)
-        return replace(table, notes=(*grid.notes, *table.notes), left_out=left_out)
+        above = [*range(skipped), *(at + skipped for at in grid.above)]
+        rows = {"skiprows": above if above != [*range(len(above))] else len(above), "skipfooter": grid.below}
+        options: dict[str, object] = {name: value for name, value in rows.items() if value}
+        options |= {} if grid.header else {"header": None}
+        notes = (*grid.notes, *table.notes)
+        return replace(table, notes=notes, left_out=left_out, options={**options, **table.options})
 
     def _typed(
         self, source: str, texts: Iterable[str], path: Path, decimal_comma: bool | None = None
@@ -340,7 +364,7 @@ class _Reader:
             search = f"SELECT DISTINCT unnest([{', '.join(found.strays)}]) FROM ({source})"
             strays = [cell for (cell,) in self.connection.execute(search).fetchall() if cell]
         sql = f"SELECT {listed} FROM ({source})"
-        return FileTable(sql, _spellings(path), found.notes, tuple(strays))
+        return FileTable(sql, _spellings(path), found.notes, tuple(strays), options=found.options)
 
     def _json(self, path: Path) -> FileTable:
         import duckdb
@@ -394,6 +418,7 @@ class _Reader:
         table = self._copy(Grid(rows), None)
         others = ", ".join(each for each in book.sheets if each != name and sheet is None)
         notes = [f"Read the sheet {name}. Add #name to the path for: {others}."] * bool(others)
+        table = replace(table, options={"sheet_name": name, **table.options}, reader="read_excel")
         return replace(table, notes=(*notes, *table.notes), sheets=book.sheets)
 
     def unpacked(self, path: Path) -> Path:
@@ -428,6 +453,24 @@ def _last_line(path: Path) -> str:
     with path.open("rb") as file:
         file.seek(-_SMALL_BYTES, os.SEEK_END)
         return file.read().decode(errors="replace").rstrip("\r\n").rpartition("\n")[2]
+
+
+def _for_read_csv(
+    table: FileTable,
+    grid: Grid,
+    separator: str,
+    encoding: str = "utf-8-sig",
+    quoting: int = csv.QUOTE_MINIMAL,
+) -> FileTable:
+    given = {"sep": separator, "encoding": encoding, "quoting": quoting}
+    usual = (",", "utf-8-sig", csv.QUOTE_MINIMAL)
+    options = {name: value for name, value in given.items() if value not in usual} | {**table.options}
+    if isinstance(texts := options.get("dtype"), dict):
+        # By position, since our names for the columns are tidied.
+        options["dtype"] = {at: "str" for at, name in grid.names.items() if name in texts}
+    if "skipfooter" in options:
+        options["engine"] = "python"
+    return replace(table, options=options, reader="read_csv")
 
 
 def _encoding_note(encoding: str) -> list[str]:

@@ -31,6 +31,7 @@ class Grid:
     """`names` and `left_out` grow as `rows` is read, which can be done once.
 
     `left_out` holds the rows that are not part of the table, and `notes` say so without quoting them.
+    `above` has the places of the rows before the data, but for the heading. `below` counts those after it.
     """
 
     def __init__(self, rows: Iterable[Row]) -> None:
@@ -43,7 +44,10 @@ class Grid:
         filled = [row for row in head if _filled(row)]
         self._usual = statistics.median_high(map(_filled, filled)) if filled else 0
         self._numeric = _numeric_columns([row for row in filled if 2 * _filled(row) >= self._usual])
-        self.header, self.start = self._top(head)
+        heading, self.start = self._top(head)
+        self.header = [] if heading is None else head[heading]
+        self.above = [at for at in range(self.start) if at != heading]
+        self.below = 0
         self._summed = max(self._numeric, default=0)
         self._is_labelled = all(row[0].strip() for row in head[self.start : -1] if _filled(row) > 1)
         self._body = chain(head[self.start :], rows)
@@ -66,20 +70,25 @@ class Grid:
 
     def rows(self) -> Iterator[Row]:
         foot: deque[tuple[Row, bool]] = deque()
-        after_gap, subtotals = False, 0
-        for row in self._body:
+        places = deque([0], _FOOT_ROWS + 1)
+        after_gap, subtotals, place = False, 0, 0
+        for place, row in enumerate(self._body, 1):
             if not "".join(row).strip():
                 after_gap = True
                 continue
             if row == self.header and self._numeric:  # Where exports were joined end to end.
                 continue
             foot.append((row, after_gap))
+            places.append(place)
             after_gap = False
             if len(foot) > _FOOT_ROWS:
                 row = foot.popleft()[0]
                 subtotals += _says_total(row)
                 yield self._taken(row)
-        for row in self._above_foot(list(foot), subtotals):
+        kept = self._above_foot(list(foot), subtotals)
+        if dropped := len(foot) - len(kept):
+            self.below = place - places[-dropped - 1]
+        for row in kept:
             subtotals += _says_total(row)
             yield self._taken(row)
         if subtotals:
@@ -105,14 +114,14 @@ class Grid:
         label = row[0].split()
         return bool(re.fullmatch(TOTAL, label[0])) if label else self._is_labelled
 
-    def _top(self, head: Sequence[Row]) -> tuple[Row, int]:
-        """The heading row, if there is one, and where the data starts."""
+    def _top(self, head: Sequence[Row]) -> tuple[int | None, int]:
+        """Where the heading row is, if there is one, and where the data starts."""
         top = [at for at, row in enumerate(head[:_TITLE_ROWS]) if _filled(row)]
         # Comments, unless the last of them is the only heading, as numpy writes it.
         plain = list(dropwhile(lambda at: head[at][0].startswith("#"), top))
         top = plain if plain and self._numeric and not self._is_data(head[plain[0]]) else top
         if not top:
-            return [], 0
+            return None, 0
         # A table's corner is often empty.
         width = {at: _filled(head[at]) + (not head[at][0].strip()) for at in top}
         wide = [at for at in top if 3 * width[at] >= 2 * self._usual] or top
@@ -128,11 +137,11 @@ class Grid:
         self._leave(head[:at], "above the table")
         if not self._is_heading(head[at], head[at + 1 :]):
             self.notes.append("The first row is data, so the columns are named by their positions.")
-            return [], at
+            return None, at
         if at + 1 < len(head) and self._is_units(head[at + 1]):
             self._leave([head[at + 1]], "of units under the headings")
-            return head[at], at + 2
-        return head[at], at + 1
+            return at, at + 2
+        return at, at + 1
 
     def _is_data(self, row: Row) -> bool:
         numbers = sum(at < len(row) and is_number(row[at]) for at in self._numeric)

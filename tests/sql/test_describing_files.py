@@ -24,6 +24,7 @@ def test_a_file_is_described_with_no_approval(analyst, project):
     assert all(
         part in told.text for part in ("CSV, 7.", "kB", "300 rows x 2", '"cost (€)" (DOUBLE)', "1004.5")
     )
+    assert "pd.read_csv(path, sep=';', encoding='utf-16', decimal=',')" in told.text.lower()
     assert (told.rows[0], len(told.rows), told.table["total_rows"]) == (["ICU", 1000.5], 5, 300)
     assert all(part in a.describe("book.xlsx").text for part in ("Stays", "Sample", "300 rows"))
     assert "2 rows x 2" in a.describe("book.xlsx#Sample").text

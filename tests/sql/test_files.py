@@ -6,6 +6,7 @@ import gzip
 import json
 import lzma
 import os
+import re
 import threading
 import zipfile
 
@@ -38,7 +39,12 @@ class Read:
             connection.execute("SET enable_external_access = false")
             result = connection.sql(table.sql)
             self.names, self.rows, self.paths = result.columns, result.fetchall(), table.paths
-            self.notes = " ".join(table.notes)
+            self.notes, self.loading = " ".join(table.notes), table.loading
+        self.path = find_files(spec, folder)[0][0]
+
+    def in_pandas(self):
+        """By the call that the model is given."""
+        return eval(re.search(r"pd\..*\)", self.loading)[0], {"pd": pd, "path": self.path})
 
     def column(self, name):
         return [row[self.names.index(name)] for row in self.rows]
@@ -108,6 +114,51 @@ SAVED = {
 def test_a_csv_file_as_people_save_it(read, name):
     table = read(SAVED[name])
     assert (table.names, table.rows) == (NAMES, ROWS)
+
+
+# pandas has no argument for these. It shows them as text or as empty rows, and gives no wrong number.
+BEYOND_PANDAS = {"accounts", "thousands spaces", "trailing minus", "joined exports", "blank rows and columns"}
+BEYOND_PANDAS |= {"error cell among commas"}
+LONG = BODY * 5
+LOADED = {name: (text, 1) for name, text in SAVED.items() if name not in BEYOND_PANDAS} | {
+    "all at once": (f"sep=,\nWard report\n\n{HEADER}\n,,,EUR,kg\n{LONG}\nTotal,,,9,\n\nSource: us\n\n", 5),
+    "a title of two lines": (f'"Ward\nreport"\n\n{CSV}', 1),
+    "scanned in place": (GERMAN + GERMAN.split("\n", 1)[1] * 1_999, 2_000),
+}
+
+
+@pytest.mark.parametrize("name", LOADED)
+def test_the_call_that_the_model_is_given_loads_the_same_rows_and_numbers(read, name):
+    text, times = LOADED[name]
+    frame = read(text).in_pandas()
+    assert list(frame.columns) == NAMES
+    assert (list(frame.id), list(frame.cost)) == (list(FRAME.id) * times, list(FRAME.cost) * times)
+
+
+@pytest.mark.parametrize("foot", ["", "Summe;;6912;\n"])
+def test_that_call_takes_no_code_or_date_for_a_number(read, foot):
+    body = "02134;31.01.2024;1.234;2,5\n10001;01.02.2024;5.678;3\n"
+    rows = [["02134", "31.01.2024", 1234, 2.5], ["10001", "01.02.2024", 5678, 3]]
+    assert read(f"zip; day ;n;x\n{body}{foot}").in_pandas().to_numpy().tolist() == rows
+    assert read("1;1\n2;007\n3;008\n").in_pandas().to_numpy().tolist() == [[1, "1"], [2, "007"], [3, "008"]]
+    mixed = read(f"a;b;c\n1.234,5;2.5;1\n7,5;3.25;2\n{foot and 'Summe;5.75;3'}").in_pandas()
+    assert mixed.to_numpy().tolist() == [["1.234,5", 2.5, 1], ["7,5", 3.25, 2]]
+
+
+@pytest.mark.filterwarnings("ignore:The default engine")
+@pytest.mark.parametrize("top", [[], [[], []], [["Prices"], []], [[], ["Prices"], []]])
+def test_that_call_counts_a_sheets_blank_rows(read, tmp_path, top):
+    rows = [*top, NAMES, *ROWS, [], ["Total", None, None, 9], [], ["Source: us"]]
+    workbook(tmp_path / "t.xlsx", Cover=[["Read me"]], Stays=rows)
+    frame = read(None, "t.xlsx").in_pandas()
+    assert (list(frame.columns), list(frame.cost)) == (NAMES, list(FRAME.cost))
+
+
+def test_files_that_are_saved_differently_get_no_such_call(read):
+    read(GERMAN, "a.csv"), read(GERMAN, "b.csv")
+    assert list(read(None, "*.csv").in_pandas().cost) == list(FRAME.cost)
+    read(CSV, "c.csv")
+    assert read(None, "*.csv").loading == ""
 
 
 @pytest.mark.parametrize(

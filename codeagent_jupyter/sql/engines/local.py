@@ -83,7 +83,7 @@ class LocalDuckDB(DuckDB):
     def add_file(self, label: str, table: FileTable) -> None:
         name = self._next_name()
         self.connection.execute(f"CREATE TEMP VIEW {name} AS {table.sql}")
-        self._add(label, name)
+        self._add(label, name, table.loading)
         self.notes += tuple(f"{label}: {note}" for note in table.notes)
 
     def add_frame(self, label: str, frame: Frame) -> None:
@@ -128,10 +128,10 @@ class LocalDuckDB(DuckDB):
     def _next_name(self) -> str:
         return f"codeagent_table_{len(self._by_label)}"
 
-    def _add(self, label: str, name: str) -> None:
+    def _add(self, label: str, name: str, loading: str = "") -> None:
         relation = self.connection.table(name)
         columns = tuple(map(Column, relation.columns, map(str, relation.types)))
-        self._by_label[label] = Table(label, (name,), columns)
+        self._by_label[label] = Table(label, (name,), columns, loading=loading)
 
 
 @contextmanager

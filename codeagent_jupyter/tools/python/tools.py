@@ -71,7 +71,7 @@ def python_tools(workspace: Workspace) -> list[Tool]:
         if source := _data_files(name, variables):
             from ...sql.describing import describe_files
 
-            return await describe_files(name, source, search or "")
+            return await describe_files(name, source, search or "", lean=context.lean)
         if (kind := kind_of(variables.get(name))) and kind.role != "frame":
             from ...sql.describing import describe_lazy
 
