@@ -466,8 +466,10 @@ def _for_read_csv(
     usual = (",", "utf-8-sig", csv.QUOTE_MINIMAL)
     options = {name: value for name, value in given.items() if value not in usual} | {**table.options}
     if isinstance(texts := options.get("dtype"), dict):
-        # By position, since our names for the columns are tidied.
-        options["dtype"] = {at: "str" for at, name in grid.names.items() if name in texts}
+        # By the headings as pandas will read them, since our names are tidied.
+        headings = dict(enumerate(grid.header))
+        options["dtype"] = {headings.get(at) or at: "str" for at, name in grid.names.items() if name in texts}
+        options["skipinitialspace"] = True
     if "skipfooter" in options:
         options["engine"] = "python"
     return replace(table, options=options, reader="read_csv")
