@@ -35,7 +35,9 @@ def test_a_slash_starts_a_command_or_a_skill_and_a_path_is_a_prompt(kernel, mode
     for prompt in ("/weigh the gull", "/wiegh the tern", "/data/birds.csv is what?"):
         page.say(prompt)
     skill.unlink()
-    assert {"text": "/weigh", "detail": "Weighs birds."} in page.received("state")[-1]["commands"]
+    assert {"text": "/weigh", "detail": "Weighs birds.", "skill": True} in page.received("state")[-1][
+        "commands"
+    ]
     assert [end["stop_reason"] for end in page.events("end")] == ["done", "error", "done"]
     assert page.events("end")[1]["message"].endswith("leave out the slash.")
     assert "Put the gull on the scales." in json.dumps(model.requests[0])
@@ -160,6 +162,9 @@ def test_files_are_saved_inside_the_project_and_never_over_another(kernel, model
     assert saved == {"my_notes.txt": "first\n", "my_notes-2.txt": "second\n"}
     page.say("Look", [{"id": "lost", "name": "a.txt"}])
     assert "did not arrive" in page.events("end")[-1]["message"]
+    page.tell(type="upload", id="2", data="")
+    page.say("/mode", [{"id": "2", "name": "b.txt"}])
+    assert page.events("end")[-1]["stop_reason"] == "done" and "takes no files" in str(page.events("notice"))
 
 
 def test_an_oversized_prompt_is_refused_and_not_sent_back(kernel, model):
