@@ -30,7 +30,7 @@ def test_an_executed_notebook_exports_to_html_and_passes_nbval(project, home, se
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
     environ = kernel_environ(home, server)
     NotebookClient(notebook, kernel_name="python3").execute(env=environ)
-    assert [output.output_type for output in notebook.cells[1].outputs] == ["display_data"] * 2
+    assert [output.output_type for output in notebook.cells[1].outputs] == ["display_data"] * 3
     assert "widgets" not in notebook.metadata
 
     html, _ = HTMLExporter().from_notebook_node(notebook)
