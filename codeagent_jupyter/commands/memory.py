@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..core.errors import UsageError
 from ..core.host import as_command
-from ..skills.library import SCOPES, Scope, notes_file
+from ..skills.library import SCOPES, Scope
 from ..skills.memory import NotesFile, note_id, notes_in, one_line
 from ..turn.reporter import Reporter
 from ..wiring import build_guard
@@ -54,7 +54,7 @@ async def memory(argument: str, agent: Agent, reporter: Reporter) -> str:
     if agent.workspace is None or "skills" not in settings.tool_sets:
         return _OFF
     guard, name = await build_guard(agent, settings, reporter), agent.skill_files.name
-    files = {scope: path for scope in SCOPES if (path := notes_file(project, scope))}
+    files = {scope: path for scope in SCOPES if (path := project.notes_file(scope))}
     library = agent.library(settings)
     notes = {scope: notes_in(library.notes.get(path, "")) for scope, path in files.items()}
     if words:

@@ -49,6 +49,12 @@ class Project:
         """The project's folder, or the starting one where there is no project."""
         return self.root or self.start
 
+    def notes_file(self, scope: str) -> Path | None:
+        """Where the notes of the `user` or the `project` are kept."""
+        if scope == "user":
+            return self.home / "memory.md"
+        return self.root and self.root / ".codeagent" / "memory.md"
+
 
 @dataclass(frozen=True)
 class Layer:

@@ -36,6 +36,7 @@ class Gate:
         self._is_shielded = is_shielded
         self._settled = Policy.of(settings)
         self._remembered = remembered
+        self._project = project
         self._files = Files(project)
         self._hosts = [
             rule.pattern
@@ -128,7 +129,8 @@ class Gate:
             texts = (
                 each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in subjects
             )
-            return replace(call, acts=tuple(TextAct(tool.name, t, is_code=kind == "code") for t in texts))
+            acts = (TextAct(tool.name, text, is_code=kind == "code") for text in texts)
+            return replace(call, acts=(*acts, *self._noting(tool, arguments)))
         if kind == "path" and given is None:
             given = "."
         if not isinstance(given, str):
@@ -146,6 +148,12 @@ class Gate:
             # Leave to edit a file is no leave to run or send it.
             act = replace(act, allowed_by=frozenset({tool.name}))
         return replace(call, acts=(act,), in_project=self._files.in_project(real), target=str(real))
+
+    def _noting(self, tool: Tool, arguments: Arguments) -> Iterator[FileAct]:
+        """The file that Remember changes. Rules for it can forbid a note or ask, and never allow one."""
+        if tool.name == "Remember" and (path := self._project.notes_file(str(arguments.get("scope")))):
+            act = self._files.act(*locate(str(path), path.parent), writes=True, needs_a_rule=False)
+            yield replace(act, guard="")
 
     def _reading(self, tool: Tool, reads: Sequence[DataRead]) -> Iterator[Call]:
         """The calls that a read of data amounts to. Rules for Query bind every tool that runs SQL."""

@@ -148,7 +148,7 @@ def _first_hit(rules: Sequence[Rule], call: Call, least: Hit) -> Rule | None:
         # What holds Python back holds it back in a cell too.
         read = replace(rule, tool=call.tool) if rule.tool in _stands_for(call.tool) else rule
         if rule.pattern is None:
-            if read.names(call.tool):
+            if read.names(call.tool) or (call.tool == "Remember" and rule.names("Write")):
                 return rule
         elif any(act.hit_by(read) >= least for act in call.acts):
             return rule

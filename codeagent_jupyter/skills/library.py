@@ -77,12 +77,6 @@ def shipped() -> Library:
     return library
 
 
-def notes_file(project: Project, scope: Scope) -> Path | None:
-    if scope == "user":
-        return project.home / "memory.md"
-    return project.root and project.root / ".codeagent" / "memory.md"
-
-
 def find(project: Project, may_read: MayRead, is_protected: MayRead = lambda _: False) -> Library:
     """Of two skills with one name, the user's wins, then the project's.
 
@@ -105,7 +99,7 @@ def find(project: Project, may_read: MayRead, is_protected: MayRead = lambda _: 
         return read_text(path)
 
     add(library.standing, project.home / "AGENTS.md", read_own)
-    add(library.notes, notes_file(project, "user"), read_own)
+    add(library.notes, project.notes_file("user"), read_own)
     for folder in (project.home / "skills", *(Path.home() / name for name in _SHARED_FOLDERS)):
         _add_skills(library, folder, "user", read_text)
     if root := project.root:
@@ -115,7 +109,7 @@ def find(project: Project, may_read: MayRead, is_protected: MayRead = lambda _: 
         for folder in reversed([project.start, *project.start.parents]):
             if folder.is_relative_to(root) and not add(library.standing, folder / "AGENTS.md", read):
                 add(library.standing, folder / "CLAUDE.md", read)
-        add(library.notes, notes_file(project, "project"), read)
+        add(library.notes, project.notes_file("project"), read)
     _add_skills(library, _SHIPPED, "shipped", read_text)
     library.skills = dict(sorted(library.skills.items()))
     return library

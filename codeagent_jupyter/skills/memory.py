@@ -16,7 +16,7 @@ from ..core.errors import UsageError
 from ..core.host import as_command
 from ..core.settings import Project
 from ..system.files import write_atomically
-from .library import Scope, Unusable, notes_file, read_text
+from .library import Scope, Unusable, read_text
 
 MOST_NOTE_CHARACTERS = 500
 MOST_CHARACTERS = 8_000
@@ -62,7 +62,7 @@ class NotesFile:
 
     @property
     def path(self) -> Path:
-        if (path := notes_file(self.project, self.scope)) is None:
+        if (path := self.project.notes_file(self.scope)) is None:
             raise UsageError("This folder is in no project, so a note can only be kept for the user.")
         return path
 

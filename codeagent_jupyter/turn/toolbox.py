@@ -82,7 +82,8 @@ async def remember(context: CallContext, text: str, scope: Scope = "project") ->
             return ToolResult("That is already noted.")
         if step := context.turn.shared.conversation.history.current:
             step.elsewhere.append(undo)
-        return ToolResult(f"Noted in {context.turn.skills.files.name(file.path)}.")
+        whose = "the project's " * (scope == "project")
+        return ToolResult(f"Noted in {whose}{context.turn.skills.files.name(file.path)}.")
 
     return await uninterrupted(add())
 

@@ -106,6 +106,32 @@ def test_the_tool_asks_even_where_edits_do_not_and_keeps_what_was_approved(serve
     assert "Theirs" in shown[0] and notes.read_text() == "- Mine\n"
 
 
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"deny": ["Edit(.codeagent/**)"]},
+        {"deny": ["Write(**/*.md)"]},
+        {"deny": ["Read(.codeagent/memory.md)"]},
+        {"deny": ["Edit"]},
+        {"deny": ["Write"]},
+        {"ask": ["Edit(.codeagent/**)"]},
+    ],
+)
+def test_what_holds_back_an_edit_of_the_file_holds_back_the_tool(server, notes, rules):
+    agent = Agent(allow=["Remember"], **rules)
+    assert "Noted" not in remembers(server, agent, text="Theirs")
+    agent.command("remember Mine")
+    assert notes.read_text() == "- Mine\n"
+
+
+def test_a_rule_for_files_binds_only_its_own_file_and_allows_no_note(server, notes, home):
+    agent = Agent(allow=["Remember"], deny=[f"Edit({home.as_posix()}/**)", "Edit(*.csv)"])
+    assert "Denied" in remembers(server, agent, text="Mine", scope="user")
+    assert "the project's .codeagent/memory.md" in remembers(server, agent, text="Use sales.csv")
+    assert "Denied" in remembers(server, Agent(allow=["Edit", "Edit(.codeagent/**)"]), text="Unasked")
+    assert notes.read_text() == "- Use sales.csv\n" and not (home / "memory.md").exists()
+
+
 def test_undo_takes_back_the_turns_own_note_and_no_other(server, notes, home):
     agent = Agent(allow=["Remember"])
     remembers(server, agent, text="For me", scope="user")
