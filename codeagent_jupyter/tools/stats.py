@@ -54,8 +54,8 @@ def fitting_tools(reads: Callable[[Arguments], tuple[DataRead, ...]], prepare: P
     async def stats(
         sql: str, method: str, formula: str | None = None, source: str | None = None
     ) -> ToolResult:
-        """Run a statistical test or model on the rows that a SQL query selects, as for Query. Select one row
-        for each observation. Gives n, estimates, 95% intervals and p-values.
+        """Run a statistical test or model on the rows that a SQL query selects, as for Query. It takes rows
+        as independent, so select one for each subject. Gives n, estimates, 95% intervals and p-values.
 
         Args:
             method: ttest_1samp, ttest_rel, ttest_ind, welch, mannwhitneyu, wilcoxon, f_oneway, kruskal,

@@ -89,7 +89,7 @@ def hint(
     if advice := next((advice for words, advice in known.items() if words in message), ""):
         return advice
     if isinstance(error, AttributeError) and error.name:
-        return _attribute(error.name, error.obj)
+        return _attribute(error.name, error.obj, lean)
     if isinstance(error, KeyError) or type_name(error) in ("ColumnNotFoundError", "UndefinedVariableError"):
         if spelled := _label(message, source, variables, may_tell):
             return spelled
@@ -127,10 +127,11 @@ def _name(name: str, variables: Mapping[str, Any], frames: Mapping[str, list[obj
     return f"{closest(name, [*known, *dir(builtins)])}{defined}"
 
 
-def _attribute(name: str, owner: object) -> str:
+def _attribute(name: str, owner: object, lean: bool) -> str:
     labels = column_labels(owner) or []
     guess = closest(name, [*_texts(labels), *(member for member in dir(type(owner)) if member[0] != "_")])
-    return f"{guess}This is a {library(owner)} {type_name(owner)}." if labels else guess.strip()
+    columns = "" if lean else f" Its columns are: {listing(labels, 50)}."
+    return f"{guess}This is a {library(owner)} {type_name(owner)}.{columns}" if labels else guess.strip()
 
 
 def _columns(frame: str, labels: list[object], missing: str) -> str:

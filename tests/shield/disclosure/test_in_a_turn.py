@@ -35,6 +35,14 @@ def test_the_model_gets_figures_and_the_user_the_whole_table(hospital, project, 
     assert "ICU" not in str(hospital.server.requests)
 
 
+@pytest.mark.parametrize("level", ["", "--strict"])
+def test_the_check_that_the_prompt_advises_can_show_that_no_row_is_bad(hospital, level):
+    hospital.command(f"protect patients {level}")
+    assert "held back" in hospital.call("Query", sql="SELECT count(*) FROM patients WHERE age < 0")
+    assert "\n0\n" in hospital.call("Query", sql="SELECT count(*) FILTER (age < 0) FROM patients")
+    assert "count(*) FILTER" in hospital.server.requests[-1]["messages"][0]["content"]
+
+
 def test_an_open_table_gives_rows(hospital):
     hospital.command("protect patients")
     hospital.run("import pandas as pd; rates = pd.DataFrame({'currency': ['Z'], 'rate': [7]})")

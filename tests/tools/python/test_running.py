@@ -126,6 +126,7 @@ def test_an_error_shows_the_models_lines_and_not_the_librarys(run):
         ("import pandas\nd = pandas.DataFrame({'Mass': [1]})\nd['mass']", "Did you mean 'Mass'?"),
         ("import polars\nd = polars.DataFrame({'Mass': [1]})\nd['mass']", "The columns of d are: Mass."),
         ("import pandas\nsales = pandas.DataFrame({'a': [1]})\nimport sales", "sales is a dataframe"),
+        ("import pandas\npandas.DataFrame({'Unnamed: 0': [1]}).pipe(lambda d: d.price)", "are: Unnamed: 0."),
         ("total = 1\ntotl", "Did you mean 'total'?"),
         ("import matplotlib.pyplot as p\np.scatter([1], [1], c=['Adelie'])", "draw each group"),
         ("sns.histplot()", "Add `import seaborn as sns` first."),
