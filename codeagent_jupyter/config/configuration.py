@@ -20,6 +20,7 @@ from .layers import (
     environment_layers,
     file_key,
     is_absent,
+    note_policy_folders,
     policy_paths,
     read_mcp,
     read_settings,
@@ -30,7 +31,7 @@ class Configuration:
     """The settings of one project: files and environment, read afresh each time, then what the user set."""
 
     def __init__(self, project: Project) -> None:
-        policy_paths()  # Noted now, before a cell can change the environment.
+        note_policy_folders()  # Now, before a cell can change the environment.
         self.project = project
         self._record = TrustRecord(project)
         self._changes: dict[tuple[str, str], Any] = {}

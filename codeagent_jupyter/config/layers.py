@@ -11,7 +11,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from jupyter_core.paths import jupyter_config_path
 from traitlets import Dict, Enum, Float, Int, List, TraitError, TraitType
 
 from ..core.errors import SettingsError
@@ -213,21 +212,25 @@ _SYSTEM_FOLDERS = {
 _searched: dict[str, None] = {}
 
 
-def policy_paths() -> list[Path]:
-    """Where a policy may be, the administrator's own folders first. A variable can only add to them.
-
-    A folder that has been searched stays so until the process ends, whatever becomes of its variable.
-    """
+def note_policy_folders(*others: str) -> None:
+    """Each is searched until the process ends, whatever becomes of its variable."""
     folders = [
         *_SYSTEM_FOLDERS,
         os.path.join(sys.prefix, "etc", "jupyter"),
         *os.environ.get("JUPYTER_CONFIG_PATH", "").split(os.pathsep),
         os.environ.get("JUPYTER_CONFIG_DIR", ""),
+        *others,
     ]
-    # One of those that is closed stops every turn. A closed home must not: it is usual in a container.
-    others = (*jupyter_config_path(), os.path.expanduser(os.path.join("~", ".jupyter")))
-    folders += [folder for folder in others if os.path.isdir(os.path.join(folder, os.curdir))]
     _searched.update(dict.fromkeys(os.path.abspath(folder) for folder in folders if folder))
+
+
+def policy_paths() -> list[Path]:
+    """Where a policy may be, the administrator's own folders first. A variable can only add to them."""
+    from jupyter_core.paths import jupyter_config_path
+
+    # A noted folder that is closed stops every turn. A closed home must not: it is usual in a container.
+    others = (*jupyter_config_path(), os.path.expanduser(os.path.join("~", ".jupyter")))
+    note_policy_folders(*(folder for folder in others if os.path.isdir(os.path.join(folder, os.curdir))))
     return [Path(folder, POLICY_FILE) for folder in list(_searched)]
 
 

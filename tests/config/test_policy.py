@@ -681,6 +681,7 @@ def test_a_closed_policy_or_folder_is_an_error_and_a_closed_home_is_not():
     program = """
 import os, sys, tempfile
 from pathlib import Path
+import jupyter_core.paths
 from codeagent_jupyter.config import configuration, policy
 if os.getuid() == 0:
     os.setuid(65534)  # Root can open anything.
