@@ -3,7 +3,7 @@ import type { IRenderMime, IRenderMimeRegistry } from "@jupyterlab/rendermime";
 import { Widget } from "@lumino/widgets";
 import { Turn } from "../components/turn";
 import type { Artifact, TurnEvent } from "../events";
-import { MIME_TYPE, resultsWith } from "./withheld";
+import { MIME_TYPE, registryOf, resultsWith } from "./withheld";
 
 // No question: a file must not be able to put a form in front of the user.
 const DRAWN = new Set(
@@ -21,7 +21,7 @@ function fillPictures(artifacts: Artifact[], pictures: string[]): void {
   }
 }
 
-function replay({ data, metadata, trusted }: IRenderMime.IMimeModel, rendermime: IRenderMimeRegistry): Turn {
+function replay({ data, metadata, trusted }: IRenderMime.IMimeModel, registry: IRenderMimeRegistry): Turn {
   if ((data[MIME_TYPE] as { version: number }).version !== 1) throw new TypeError("From a later release.");
   const own = metadata[MIME_TYPE] as { events: string; continued?: string[] };
   const saved: TurnEvent[] = JSON.parse(own.events);
@@ -34,6 +34,7 @@ function replay({ data, metadata, trusted }: IRenderMime.IMimeModel, rendermime:
   }
   const [key] = events.flatMap((event) => (event.type === "tool_result" && event.held) || []);
   const withheld = key ? resultsWith(key) : undefined;
+  const rendermime = registryOf(withheld) ?? registry;
   const turn = new Turn({ answer() {}, stop() {}, withheld, rendermime, untrusted: !trusted });
   turn.apply(events);
   turn.finish();

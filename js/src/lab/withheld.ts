@@ -35,6 +35,11 @@ export function resultsWith(key: string): WithheldResults | undefined {
   return undefined;
 }
 
+/** Only a notebook's own registry can draw its kernel's widgets. */
+export function registryOf(results: WithheldResults | undefined) {
+  return [...views].find(({ context }) => results && notebooks.get(context) === results)?.content.rendermime;
+}
+
 export function resultsOf(panel: NotebookPanel): WithheldResults {
   const { context } = panel;
   if (!views.has(panel)) {
