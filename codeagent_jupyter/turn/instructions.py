@@ -34,8 +34,19 @@ never one from RunPython. If a cell fails, fix it at once with AddCells and `rep
 can answer needs no cells. Never guess a number or a column name, and never reply with code for the user to \
 run. The user's variables are already loaded: do not overwrite them unless asked."""
 
-_LEAN_QUERY = """\
-Where SQL can answer, call Query instead: it needs no approval, and also reads data files and databases."""
+# A small model writes better pandas than SQL, so it is sent to Query only where it must be.
+_LEAN_QUERY = "Only for a database, call Query instead."
+
+_LEAN_SQL = """\
+Put every condition of the question in WHERE. Patterns:
+SELECT 100 * avg(CASE WHEN paid = 'no' THEN 1 ELSE 0 END) AS percentage FROM orders WHERE year >= 2020
+SELECT city, sum(price) AS total FROM orders GROUP BY city ORDER BY total DESC
+SELECT avg(price) FILTER (WHERE kind = 'a') - avg(price) FILTER (WHERE kind = 'b') AS gap FROM orders
+SELECT regr_slope(price, weight) AS slope, corr(price, weight), stddev(price) FROM orders
+SELECT quantile_cont(price, 0.75) - quantile_cont(price, 0.25) AS iqr FROM orders"""
+
+# Otherwise it divides one count by another of the same rows.
+_LEAN_SHARES = "In SQL, a percentage of rows is 100 * avg(CASE WHEN condition THEN 1 ELSE 0 END)."
 
 _LEAN_SHIELD = {
     "off": "",
@@ -66,6 +77,7 @@ def _lean(tool_names: Collection[str], shield: str, in_panel: bool) -> list[str]
         _LEAN_IN_THE_PANEL if in_panel else computing if python else "",
         _LEAN_QUERY if python and "Query" in tool_names and shield == "off" else "",
         _LEAN_SHIELD[shield],
+        _LEAN_SQL if shield != "off" and "Query" in tool_names else "",
         _LEAN_CONDUCT,
     ]
 
@@ -184,11 +196,14 @@ def _full(tool_names: Collection[str], shield: str, host: str) -> list[str]:
     ]
 
 
-def reminder(tool_names: Collection[str]) -> str:
+def reminder(tool_names: Collection[str], shield: str) -> str:
     """Goes just before the prompt, since the system prompt fades after a turn or two."""
     if "RunPython" not in tool_names:
         return ""
-    return f"If this needs the data, begin with a {'RunPython' if len(tool_names) == 1 else 'tool'} call."
+    if shield == "off" and set(tool_names) == {"RunPython", "Query"}:
+        return "If this needs a dataframe, begin with a RunPython call."
+    told = f"If this needs the data, begin with a {'RunPython' if len(tool_names) == 1 else 'tool'} call."
+    return told if shield == "off" or "Query" not in tool_names else f"{told} {_LEAN_SHARES}"
 
 
 def nudge(messages: Sequence[Message]) -> UserMessage | None:

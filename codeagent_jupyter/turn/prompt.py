@@ -86,7 +86,7 @@ async def admit_prompt(turn: TurnContext, prompt: str, taken: list[tuple[str, st
 
 async def with_kernel_context(turn: TurnContext, message: UserMessage, earlier: list[Node]) -> UserMessage:
     """Adds what has changed since `earlier`. It goes at the end, so that the start stays cacheable."""
-    fitter, advice = turn.fitter, reminder(turn.offered) if turn.lean else ""
+    fitter, advice = turn.fitter, reminder(turn.offered, turn.guard.level) if turn.lean else ""
     room = _room(turn, message) - _TAGS_TOKENS - fitter.count(advice)
     context = []
     for part in await _news(turn, earlier):

@@ -13,7 +13,7 @@ def test_the_reminder_comes_once_and_just_before_the_prompt(server, prompt):
     for _ in ("with news of variables", "with none"):
         agent.run(prompt)
         told = server.requests[-1]["messages"][-1]["content"]
-        assert told.endswith(f"begin with a tool call.\n</context>\n\n{prompt}")
+        assert told.endswith(f"begin with a RunPython call.\n</context>\n\n{prompt}")
         assert told.count("begin with") == 1
 
 
