@@ -49,6 +49,9 @@ def test_the_panel_adds_and_runs_cells_and_all_is_there_when_the_file_is_opened_
     expect(sidebar.button("Allow")).to_be_visible()
     lab.reload()
     notebook = lab.open_file(notebook.name)
+    # Lab saves its layout some time after it changes.
+    if not sidebar.box.is_visible():
+        sidebar.open()
     sidebar.button("Allow").click()
     sidebar.wait_for("Added.")
     expect(notebook.output(2)).to_have_text("total 42")

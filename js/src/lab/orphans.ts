@@ -1,4 +1,5 @@
 /** Lab gives a cell's outputs only to the page that ran it. This lets a reloaded page take running work back. */
+import type { YDocument } from "@jupyter/ydoc";
 import type { ICodeCellModel } from "@jupyterlab/cells";
 import type { IOutput } from "@jupyterlab/nbformat";
 import type { INotebookModel } from "@jupyterlab/notebook";
@@ -8,6 +9,9 @@ import { TAB } from "./link";
 import type { Place } from "./protocol";
 import { showRunning } from "./requests";
 import { placeOf, running, type Work, watchers } from "./running";
+
+// How long a page gives each one ahead of it to write an output into a shared document.
+const SHARING_MS = 2000;
 
 /** The cell that started the work, put back if it was never saved. None if it now says something else. */
 function cellFor(model: INotebookModel, { id, source, above }: Place): ICodeCellModel | undefined {
@@ -21,11 +25,49 @@ function cellFor(model: INotebookModel, { id, source, above }: Place): ICodeCell
   return cell && isCode(cell) && cell.sharedModel.getSource() === source ? cell : undefined;
 }
 
-function adopt(work: Work, place: Place): void {
+/** Another page of a shared document runs the work. If its end does not arrive from there, that page is gone. */
+function standBy(work: Work, place: Place, cell: ICodeCellModel): void {
+  const { model, sessionContext: session } = work.owner.context;
+  const heard: KernelMessage.IMessage[] = [];
+  const hear = (_: unknown, message: KernelMessage.IMessage) => {
+    // Each update replaces the one before.
+    if (isUpdate(message, work.key) && heard.length && isUpdate(heard.at(-1), work.key)) heard.pop();
+    if (isUpdate(message, work.key) || (place.blocks && isReply(message, place))) heard.push(message);
+  };
+  const takeOver = () => {
+    session.iopubMessage.disconnect(hear);
+    if (!cell.isDisposed && placeOf(work.key, cell) >= 0) adopt(work, place, heard);
+  };
+  session.iopubMessage.connect(hear);
+  watchers.add(function ended() {
+    if (running.has(work.key)) return;
+    watchers.delete(ended);
+    // Two pages that wrote at once would leave the output twice.
+    const { awareness } = model.sharedModel as unknown as YDocument<never>;
+    const ahead = [...awareness.getStates().keys()].filter((id) => id < awareness.clientID);
+    setTimeout(takeOver, SHARING_MS * (1 + ahead.length));
+  });
+}
+
+function isUpdate(message: KernelMessage.IMessage | undefined, key: string): boolean {
+  const { transient } = (message?.content ?? {}) as { transient?: { display_id?: string } };
+  return message?.header.msg_type === "update_display_data" && transient?.display_id === key;
+}
+
+function isReply({ parent_header: parent }: KernelMessage.IMessage, place: Place): boolean {
+  return "msg_id" in parent && parent.msg_id === place.request;
+}
+
+/** With `heard`, the work is over, and those were its messages. */
+function adopt(work: Work, place: Place, heard?: KernelMessage.IMessage[]): void {
   const { model, sessionContext: session } = work.owner.context;
   const saved = work.cell;
   const cell = saved ?? (place.tab === TAB ? cellFor(model, place) : undefined);
   if (!cell) return;
+  if (model.collaborative && place.tab !== TAB && !heard) {
+    standBy(work, place, cell);
+    return;
+  }
   const output = { ...place.output, output_type: "display_data" } as IOutput;
   if (saved) cell.outputs.set(placeOf(work.key, cell), output);
   else {
@@ -51,15 +93,15 @@ function adopt(work: Work, place: Place): void {
     close();
     leave();
   };
-  function take(_: unknown, { header, parent_header: parent, content }: KernelMessage.IMessage): void {
-    const { transient, ...fields } = content as { transient?: { display_id?: string } };
-    const type = header.msg_type;
+  function take(_: unknown, message: KernelMessage.IMessage): void {
+    const { transient: _id, ...fields } = message.content as { transient?: unknown };
+    const type = message.header.msg_type;
     // The user may have deleted the cell since, cleared it or run it again.
     const isKept = cell && !cell.isDisposed && cell.outputs.length > 0;
-    if (type === "update_display_data" && transient?.display_id === work.key) {
+    if (isUpdate(message, work.key)) {
       const at = isKept ? placeOf(work.key, cell) : -1;
       if (at >= 0) cell?.outputs.set(at, { ...fields, output_type: "display_data" } as IOutput);
-    } else if (isOpen && "msg_id" in parent && parent.msg_id === place.request) {
+    } else if (isOpen && isReply(message, place)) {
       if ((fields as { execution_state?: string }).execution_state === "idle") close();
       else if (isKept && type === "clear_output") cell.outputs.clear(true);
       else if (isKept && ["display_data", "execute_result", "stream", "error"].includes(type))
@@ -67,17 +109,20 @@ function adopt(work: Work, place: Place): void {
     }
     if (!isOpen && !running.has(work.key)) leave();
   }
-  session.iopubMessage.connect(take);
-  session.statusChanged.connect(died);
+  if (heard) {
+    for (const message of heard) take(null, message);
+    close();
+  } else {
+    session.iopubMessage.connect(take);
+    session.statusChanged.connect(died);
+  }
 }
 
 export function adoptOrphans(): void {
   const seen = new WeakSet<Work>();
   watchers.add(() => {
     for (const work of running.values()) {
-      const { context } = work.owner;
-      // In a shared document, the outputs that another page writes arrive by themselves.
-      if (seen.has(work) || work.inPanel || !work.isOrphan || context.model.collaborative) continue;
+      if (seen.has(work) || work.inPanel || !work.isOrphan) continue;
       seen.add(work);
       work.listeners.add(function once(message) {
         if (message.type !== "cell") return;
