@@ -169,6 +169,14 @@ def test_every_kind_of_artifact_is_drawn_wherever_the_turn_is_read(lab):
         assert_every_kind(page.locator(".jp-OutputArea"))
         assert_sorts(page.locator(".jp-OutputArea"))
 
+        # The page on which VS Code draws outputs, in its default theme.
+        html = "".join(output.data.get("text/html", "") for output in document.cells[0].outputs)
+        page.set_content(
+            f'<body data-vscode-theme-kind="vscode-dark" bgcolor="#1f1f1f" text="#cccccc">{html}'
+        )
+        ratio, element = page.locator("body").evaluate(LEAST_CONTRAST)
+        assert ratio >= 4.5, element
+
 
 def test_hostile_markdown_stays_text_and_money_stays_money(lab):
     url = f"{lab.url}planted/"
