@@ -49,12 +49,14 @@ INTERPRETER = (
 )
 PATHS = "browser/test_main_paths.py"
 ROWS = {
-    "3.11": Row(KERNEL, "3.11"),
+    "3.11": Row(f"{KERNEL} {FRAMES}", "3.11", "pandas==2.2.* numpy<2"),
     "3.12": Row(KERNEL, "3.12"),
     "3.13": Row(KERNEL, "3.13"),
     "3.14": Row(f"{KERNEL} {INTERPRETER}", "3.14"),
-    "pandas2": Row(f"{KERNEL} {FRAMES}", "3.11", "pandas==2.2.* numpy<2"),
-    "ci": Row(MESSAGES, "3.14", "pandas<3 ipykernel<7"),
+    "ci": Row(
+        f"{MESSAGES} workspace/test_variables.py workspace/test_frames.py", "3.14", "pandas<3 ipykernel<7"
+    ),
+    # Later Playwrights send a command that Firefox 157 does not know.
     "firefox": Row(
         PATHS,
         libraries="playwright==1.64.*",
@@ -123,7 +125,7 @@ def passes(name: str, options: list[str]) -> bool:
         python, environ = prepare(name, row, Path(outside))
         if "--prepare" in options:
             return True
-        paths = [path for pattern in row.tests.split() for path in matching(pattern)]
+        paths = sorted({path for pattern in row.tests.split() for path in matching(pattern)})
         command = [python, "-m", "pytest", *paths, *options]
         return subprocess.run(command, cwd=ROOT, env=os.environ | environ).returncode == 0
 

@@ -26,7 +26,7 @@ function cellFor(model: INotebookModel, { id, source, above }: Place): ICodeCell
 }
 
 /** Another page of a shared document runs the work. If its end does not arrive from there, that page is gone. */
-function standBy(work: Work, place: Place, cell: ICodeCellModel): void {
+function standBy(work: Work, place: Place): void {
   const { model, sessionContext: session } = work.owner.context;
   const heard: KernelMessage.IMessage[] = [];
   const hear = (_: unknown, message: KernelMessage.IMessage) => {
@@ -36,7 +36,7 @@ function standBy(work: Work, place: Place, cell: ICodeCellModel): void {
   };
   const takeOver = () => {
     session.iopubMessage.disconnect(hear);
-    if (!cell.isDisposed && placeOf(work.key, cell) >= 0) adopt(work, place, heard);
+    if (!model.isDisposed) adopt(work, place, heard);
   };
   session.iopubMessage.connect(hear);
   watchers.add(function ended() {
@@ -64,10 +64,6 @@ function adopt(work: Work, place: Place, heard?: KernelMessage.IMessage[]): void
   const saved = work.cell;
   const cell = saved ?? (place.tab === TAB ? cellFor(model, place) : undefined);
   if (!cell) return;
-  if (model.collaborative && place.tab !== TAB && !heard) {
-    standBy(work, place, cell);
-    return;
-  }
   const output = { ...place.output, output_type: "display_data" } as IOutput;
   if (saved) cell.outputs.set(placeOf(work.key, cell), output);
   else {
@@ -127,7 +123,8 @@ export function adoptOrphans(): void {
       work.listeners.add(function once(message) {
         if (message.type !== "cell") return;
         work.listeners.delete(once);
-        adopt(work, message);
+        const isAnothers = work.owner.context.model.collaborative && message.tab !== TAB;
+        (isAnothers ? standBy : adopt)(work, message);
       });
       work.send({ type: "cell" });
     }
