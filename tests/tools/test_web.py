@@ -135,7 +135,20 @@ def test_html_is_read_as_a_browser_reads_it(call, site):
     )
     site.page("/", html.encode("gbk"), "text/html")
     told = call("WebFetch", url="http://site.test/")
-    assert told == "## 城市!\n\n- a_b\n- c\n\n| k | v |\n| --- | --- |\n| 1 | 2 |\n\ndeep"
+    assert told == "## 城市[!](#x)\n\n- a_b\n- c\n\n| k | v |\n| --- | --- |\n| 1 | 2 |\n\ndeep"
+
+
+@pytest.mark.parametrize("media_type", ["text/html", "text/html; charset=utf8mb4"])
+def test_a_page_inside_a_form_is_kept_without_its_inline_pictures(call, site, media_type):
+    html = "<form><svg><text>icon</text></svg><p>Café <img alt=map src='data:image/png;base64,AAAA'></form>"
+    site.page("/", html.encode("utf-8-sig"), media_type)
+    assert call("WebFetch", url="http://site.test/").split() == ["Café", "map"]
+
+
+def test_html_too_deep_to_convert_whole_is_refused(call, site):
+    site.page("/", b"start" + b"<div>" * 2000 + b"end", "text/html")
+    with pytest.raises(ToolError, match="1,024 deep"):
+        call("WebFetch", url="http://site.test/")
 
 
 def test_html_that_stalls_the_parser_is_given_up(call, site, monkeypatch):
