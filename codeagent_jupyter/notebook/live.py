@@ -184,7 +184,8 @@ class LiveHost:
         if self._client not in self._channel.drawing:
             self._widget = TurnWidget(self._work.key, self._receive, lambda: self._soon(self._lose))
             self._comm_ids.add(self._widget.model_id)
-            data = self._widget._repr_mimebundle_()[0] | NOTHING
+            view: Any = self._widget._repr_mimebundle_()
+            data = view[0] | NOTHING
         self._work.begin()
         self._outputs.reserve(self._work.key, self._work.mark(data, {}))
         if self._widget is None:
