@@ -109,7 +109,7 @@ def _is_ordinary(item: Shown) -> bool:
 def _bundle(items: list[Item], started: e.Started | None, end: e.End | None, *, cites: bool) -> Bundle:
     html = _page(items, started, end, cites=cites)
     # It has no times, counts or ids, so that nbval sees equal runs as equal.
-    plain = "\n\n".join(filter(None, [*map(_text, items), end and end.message]))
+    plain = "\n\n".join(filter(None, [*map(_text, items), end.message if end else ""]))
     # One lone surrogate would keep the whole notebook from being saved.
     data = {"text/html": encodable(html), "text/plain": encodable(plain), MIME_TYPE: {"version": 1}}
     events = [started, *(event for item in items for event in _events(item)), end]
