@@ -49,7 +49,7 @@ INTERPRETER = (
 )
 PATHS = "browser/test_main_paths.py"
 ROWS = {
-    "3.11": Row(f"{KERNEL} {FRAMES}", "3.11", "pandas==2.2.* numpy<2"),
+    "3.11": Row(f"{KERNEL} {FRAMES}", "3.11", "pandas==2.2.* numpy<2 pyarrow<18"),
     "3.12": Row(KERNEL, "3.12"),
     "3.13": Row(KERNEL, "3.13"),
     "3.14": Row(f"{KERNEL} {INTERPRETER}", "3.14"),
@@ -126,7 +126,7 @@ def passes(name: str, options: list[str]) -> bool:
         if "--prepare" in options:
             return True
         paths = sorted({path for pattern in row.tests.split() for path in matching(pattern)})
-        command = [python, "-m", "pytest", *paths, *options]
+        command: list[str | Path] = [python, "-m", "pytest", *paths, *options]
         return subprocess.run(command, cwd=ROOT, env=os.environ | environ).returncode == 0
 
 
