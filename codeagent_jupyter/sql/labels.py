@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -27,7 +27,7 @@ def with_labels(result: Result, tree: exp.Expr, run: Callable[[exp.Expr, int], R
         texts = {each.name for each in test.iter_expressions() if each.is_string}
         if texts and isinstance(test.this, exp.Column):
             wanted.setdefault(test.this.name, set()).update(texts)
-    notes = []
+    notes, is_miscased = [], False
     for name, texts in list(wanted.items())[:_MOST_COLUMNS]:
         column = exp.column(name, quoted=True)
         with suppress(ToolError):
@@ -42,4 +42,12 @@ def with_labels(result: Result, tree: exp.Expr, run: Callable[[exp.Expr, int], R
                 notes.append(
                     f"The labels of {name} include {listed}. If you meant one, call Query again with it."
                 )
+                is_miscased |= not texts & set(labels) and bool(_folded(texts) & _folded(labels))
+    # A small model reports the 0 that such a query gives, whatever is noted beside it.
+    if is_miscased:
+        raise ToolError(" ".join(["Capitals count in a label.", *notes]))
     return replace(result, notes=(*result.notes, *notes))
+
+
+def _folded(texts: Iterable[str]) -> set[str]:
+    return {text.casefold() for text in texts}

@@ -23,6 +23,13 @@ def test_a_filter_on_a_guessed_label_gets_the_labels_that_may_be_told(server, pr
     assert ("intersex" in text) is not shielded
 
 
+@pytest.mark.parametrize("shielded", [False, True])
+def test_a_label_in_the_wrong_case_gives_no_figure_to_report(server, project, shielded):
+    sql = "select avg(case when sex = 'Male' then 1 else 0 end) as share from people"
+    text = told(server, sql, shielded=shielded)
+    assert text.startswith("Error") and "'male'" in text and "share" not in text
+
+
 def test_a_filter_on_a_true_label_gets_no_hint(server, project):
     sql = "select count(*) from people where sex = 'male' and mass < 0"
     assert "female" not in told(server, sql, shielded=False)
