@@ -346,6 +346,23 @@ def test_a_password_column_is_removed_from_csv_text(server, project, mark):
     assert Secrets().scrub(survey) == survey
 
 
+def test_a_password_column_is_removed_from_a_later_page_and_a_match(server, project):
+    rows = [f"u{n},Made-up-{n}x,{n}" for n in range(50)]
+    (project / "logins.csv").write_text("\n".join(["user,db_password,age", *rows, "bo,dragon,7"]))
+    (project / "survey.csv").write_text("id,reuse_password\n1,Sometimes\n2,Never\n")
+    page, matches, survey = Analyst(server, {}).calls(
+        [
+            ("Read", {"file_path": "logins.csv", "offset": 51}),
+            ("Grep", {"pattern": "^(user|u40|bo),"}),
+            ("Read", {"file_path": "survey.csv", "offset": 3}),
+        ]
+    )
+    assert f"51\tu49,{MARK},49\n52\tbo,{MARK},7" in page.text
+    for line in ("1:user,db_password,age", f"42:u40,{MARK},40", f"52:bo,{MARK},7"):
+        assert f"logins.csv:{line}" in matches.text
+    assert "2,Never" in survey.text
+
+
 SETTINGS = {"host": "db-7.invalid", "db_password": "Made-up-4242", "port": "5432"}
 ROWS = {"key": list(SETTINGS), "value": list(SETTINGS.values())}
 

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -33,6 +33,8 @@ MARGIN_CHARS = 4500
 MAX_KEY_LINES = 200
 MAX_IMAGE_BYTES = 30_000_000
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+TOP_LINES = 6
 
 
 def read_tool(seen: SeenFiles) -> Tool:
@@ -59,8 +61,10 @@ def read_tool(seen: SeenFiles) -> Tool:
             width = PAGE_CHARS if limit == 1 else LINE_CHARS
             file, content = _open_text(path, file_path, context.notebooks)
             with file, closing(bounded_lines(file, width + MARGIN_CHARS, deadline)) as lines:
-                shown = without_private_keys(lines, context.redact)
-                page = _page(shown, file_path, offset or 1, limit, width, context.redact)
+                shown, as_row = under_headings(
+                    without_private_keys(lines, context.redact), path, context.redact
+                )
+                page = _page(shown, file_path, offset or 1, limit, width, context.redact, as_row)
             if content is not None:
                 seen.note(path, content)
             return ToolResult(page)
@@ -85,6 +89,17 @@ def without_private_keys(lines: Iterator[str], redact: Callable[[str], str]) -> 
         yield from clean + [""] * (len(block) - len(clean))
 
 
+def under_headings(
+    lines: Iterator[str], path: Path, redact: Callable[[str], str]
+) -> tuple[Iterator[str], Callable[[str], str]]:
+    """The lines, and what redacts one as a row below the file's top: a password is known by its heading."""
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        return lines, str
+    head = list(islice(lines, TOP_LINES))
+    top = "".join(f"{line[:LINE_CHARS]}\n" for line in head)
+    return chain(head, lines), lambda row: row if row == head[0] else redact(top + row).rpartition("\n")[2]
+
+
 def _open_text(path: Path, name: str, shown: Shown) -> tuple[BinaryIO, bytes | None]:
     """The text to page through, and the file's whole content unless it is too large to edit."""
     if is_notebook(path):
@@ -102,7 +117,13 @@ def _open_text(path: Path, name: str, shown: Shown) -> tuple[BinaryIO, bytes | N
 
 
 def _page(
-    lines: Iterator[str], name: str, first: int, limit: int | None, width: int, redact: Callable[[str], str]
+    lines: Iterator[str],
+    name: str,
+    first: int,
+    limit: int | None,
+    width: int,
+    redact: Callable[[str], str],
+    as_row: Callable[[str], str],
 ) -> str:
     skipped = sum(1 for _ in zip(range(first - 1), lines, strict=False))
     shown: list[str] = []
@@ -111,7 +132,7 @@ def _page(
         if shown and (len(shown) == limit or size + min(len(line), width) > PAGE_CHARS):
             shown.append(f"[More follows. Continue with offset={number}.]")
             break
-        clean = redact(line) if len(line) > width else line
+        clean = as_row(redact(line) if len(line) > width else line)
         text = decode(clean[:width].encode(errors="surrogateescape"), name, number)
         if len(clean) > width or len(line) > width + MARGIN_CHARS:
             text += " [line cut]" if limit == 1 else f" [line cut: offset={number}, limit=1 shows more]"

@@ -14,7 +14,7 @@ from ...core.tools import Shown, Subject, ToolContext, ToolResult
 from ..decorator import tool
 from .disk import Deadline, bounded_lines, is_binary, off_loop, open_regular, read_whole
 from .notebooks import MAX_NOTEBOOK_BYTES, as_cells, is_notebook
-from .read import MARGIN_CHARS, PAGE_CHARS, without_private_keys
+from .read import MARGIN_CHARS, PAGE_CHARS, under_headings, without_private_keys
 from .walk import UNREADABLE, Walk
 
 if TYPE_CHECKING:
@@ -130,6 +130,7 @@ def _search(
     # Only ASCII is spelled alike in GBK or Windows-1252, so any other pattern would miss in silence.
     watch_encoding = not pattern.pattern.isascii()
     lines = without_private_keys(_lines(file, walk, deadline, context.notebooks), context.redact)
+    lines, as_row = under_headings(lines, file, context.redact)
     for number, line in enumerate(lines, 1):
         if watch_encoding and re.search("[\udc80-\udcff]", line):
             walk.left_out[NOT_UTF8] += 1
@@ -143,7 +144,7 @@ def _search(
                 f"The pattern is too slow on {walk.name(file)}:{number}. Simplify its nested repeats."
             ) from None
         if found:
-            text = _around(line, found.start(), context.redact)
+            text = _around(line if len(line) > PAGE_CHARS else as_row(line), found.start(), context.redact)
             yield number, text.encode(errors="surrogateescape").decode(errors="replace")
 
 
