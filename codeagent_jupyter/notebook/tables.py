@@ -22,7 +22,7 @@ _one_sort_at_a_time = threading.Lock()
 class _Request(BaseModel):
     key: str
     start: NonNegativeInt
-    count: int = Field(gt=0, le=MAX_ROWS)
+    count: int = Field(gt=0, le=2 * MAX_ROWS)  # A query's page is the longest.
     column: NonNegativeInt | None
     descending: bool
     names: list[str] = Field(max_length=2 * MAX_COLUMNS)

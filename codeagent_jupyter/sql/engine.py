@@ -31,6 +31,10 @@ class EngineError(ToolError):
     """An engine's own message. Unlike our refusals, it may quote a value from the data."""
 
 
+class ResultTooLarge(ToolError):
+    """Fewer rows may fit."""
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -131,7 +135,7 @@ def collect(columns: Iterable[Column], next_row: Callable[[], Iterable[Any] | No
         rows.append(tuple(row))
         size += sum(len(value) for value in rows[-1] if type(value) in (str, bytes, list))
         if size > MAX_RESULT_CHARACTERS:
-            raise ToolError(
+            raise ResultTooLarge(
                 f"The result is over the limit of {MAX_RESULT_CHARACTERS:,} characters. "
                 "Select fewer rows, or a part of each long value."
             )

@@ -9,40 +9,53 @@ from ..core.artifacts import Artifact, artifact
 from ..core.text import counted
 from ..core.tools import ToolResult
 from ..workspace.inspection import MAX_CELL, Cell, cell, shorten, spell
+from ..workspace.variables import running_shell
 from .engine import Result
 
 MAX_ROWS = 200
+PAGED_ROWS = 10_000
 MAX_COLUMNS = 100
 TEXT_CHARACTERS = 12_000
 ARTIFACT_CHARACTERS = 200_000
 
 
-def query_result(result: Result, redact: Callable[[str], str] = str) -> ToolResult:
-    """A long value is redacted before it is cut, while any secret in it is still whole."""
+def query_result(result: Result, redact: Callable[[str], str] = str, *, hold: bool = False) -> ToolResult:
+    """A long value is redacted before it is cut, while any secret in it is still whole.
+
+    With `hold`, a page can ask for the rows that are not shown.
+    """
 
     def shown(value: object) -> Cell:
         is_long = isinstance(value, str) and len(value) > MAX_CELL
         return cell(redact(str(value)[: 30 * MAX_CELL]) if is_long else value)
 
-    rows = [list(map(shown, row[:MAX_COLUMNS])) for row in result.rows]
+    rows = [list(map(shown, row[:MAX_COLUMNS])) for row in result.rows[:MAX_ROWS]]
+    total = len(result.rows)
     lines = [" | ".join(map(_spell, row)) for row in rows]
     told = _fitting(lines, TEXT_CHARACTERS)
-    size = f"More than {len(rows):,} rows" if result.truncated else counted(len(rows), "row")
+    size = f"More than {total:,} rows" if result.truncated else counted(total, "row")
     if len(rows) == 1 and not result.truncated:
         size = "Result"  # A small model takes "1 row" for the count that it asked for.
-    elif result.truncated or told < len(rows):
+    elif result.truncated or told < total:
         size += f", of which these are the first {told:,}. To see the rest, filter or aggregate"
     heading = " | ".join(spell(column.name) for column in result.columns[:MAX_COLUMNS])
     others = len(result.columns) - MAX_COLUMNS
     ending = [f"({counted(others, 'more column')} not shown. Name those that you need.)"] * (others > 0)
     text = "\n".join([*result.notes, f"{size}:", heading, *lines[:told], *ending])
-    return ToolResult(text, artifacts=(_table(result, rows[: _fitting(lines, ARTIFACT_CHARACTERS)]),))
+    rows = rows[: _fitting(lines, ARTIFACT_CHARACTERS)]
+    table = _table(result, rows)
+    if hold and len(rows) < total and not result.truncated and hasattr(running_shell(), "kernel"):
+        from ..tools.results.paging import HELD_FRAMES, Rows
+
+        if key := HELD_FRAMES.hold(Rows([row[:MAX_COLUMNS] for row in result.rows], shown), len(rows)):
+            table["frame_id"] = key
+    return ToolResult(text, artifacts=(table,))
 
 
 def _table(result: Result, rows: list[list[Cell]]) -> Artifact:
     columns = []
     for position, column in enumerate(result.columns[:MAX_COLUMNS]):
-        types = {type(row[position]) for row in result.rows} - {type(None)}
+        types = {type(row[position]) for row in result.rows[:MAX_ROWS]} - {type(None)}
         numeric = bool(types) and types <= {int, float, Decimal}
         kind = shorten(column.type.lower(), 60)
         columns.append({"name": shorten(column.name), "type": kind, "numeric": numeric, "index": False})

@@ -80,15 +80,19 @@ def query_tools(workspace: Workspace) -> list[Tool]:
         Args:
             source: Only for a database: its connection variable, or the path of a SQLite or DuckDB file
         """
+        from ..sql.engine import ResultTooLarge
         from ..sql.labels import with_labels
-        from ..sql.results import MAX_ROWS, query_result
+        from ..sql.results import MAX_ROWS, PAGED_ROWS, query_result
 
         def run(checked: CheckedQuery) -> Result:
-            result = checked.run(MAX_ROWS)
+            try:
+                result = checked.run(PAGED_ROWS)
+            except ResultTooLarge:
+                result = checked.run(MAX_ROWS)
             # A database's table may be too large to scan for a hint.
             return result if source else with_labels(result, checked.tree, checked.engine.run)
 
-        return query_result(await planner.judged(sql, source).checked(run), context.redact)
+        return query_result(await planner.judged(sql, source).checked(run), context.redact, hold=True)
 
     tools = [replace(query, reads=planner.reads), *stats_tools(planner.reads, planner.judged)]
     return [planner.completing(each) for each in tools]

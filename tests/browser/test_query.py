@@ -27,4 +27,19 @@ def test_a_query_is_drawn_as_sql_and_a_table_and_jupyters_stop_cancels_one(lab):
     expect(notebook.finished(2).locator("table")).to_contain_text("4.5")
     notebook.finished(2).locator("summary").first.click()
     expect(notebook.finished(2).locator(".ca-call")).to_contain_text("GROUP BY region")
+
+    # A long result sorts and pages over all of its rows, with missing values last.
+    long = "select range as n, nullif(range * 1.5, 0) as cost from range(950)"
+    lab.model.script(calls("Query", sql=long), says("Listed."))
+    notebook.run(2)
+    place = notebook.finished(2)
+    expect(place).to_contain_text("Listed.")
+    notebook.button("Last page").click()
+    expect(place.locator("tbody td").first).to_have_text("800")
+    for first in ("1", "949"):
+        place.locator(".ca-sort").nth(1).click()
+        expect(place.locator("tbody td").first).to_have_text(first)
+    notebook.button("Last page").click()
+    expect(place.locator("tbody tr").last).to_contain_text("0null")
+    assert "1423.5" not in str(notebook.save()) + str(lab.model.requests)
     assert notebook.value("shop.execute('pragma query_only').fetchone()[0]") == "0"

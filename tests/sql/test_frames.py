@@ -211,8 +211,15 @@ def test_a_query_that_names_few_columns_gives_what_bare_duckdb_gives(analyst):
 def test_a_long_result_is_cut_and_says_so(analyst):
     told, exact = analyst().queries(["from range(100000000)", f"from range({MAX_ROWS})"])
     assert (len(told.rows), told.table["total_rows"]) == (MAX_ROWS, None)
-    assert f"More than {MAX_ROWS} rows" in told.text
+    assert f"More than 10,000 rows, of which these are the first {MAX_ROWS}" in told.text
     assert exact.table["total_rows"] == MAX_ROWS
+
+
+def test_rows_past_the_first_page_are_counted_unless_they_are_too_large(analyst):
+    counted, large = analyst().queries(["from range(900)", "select repeat('x ', 50000) from range(900)"])
+    assert (len(counted.rows), counted.table["total_rows"]) == (MAX_ROWS, 900)
+    assert f"900 rows, of which these are the first {MAX_ROWS}" in counted.text
+    assert f"More than {MAX_ROWS} rows" in large.text
 
 
 def test_a_wide_result_is_cut_and_says_so(analyst):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import secrets
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -23,6 +24,34 @@ _SAMPLE = 1_000
 
 class RowsUnavailable(Exception):
     """Its message is for the user."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A query's result, which needs no frame library. `shown` makes a cell of a value."""
+
+    rows: list[tuple[Any, ...]]
+    shown: Callable[[object], Cell]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def size(self) -> int:
+        step = max(1, len(self) // 100)
+        return step * sum(sys.getsizeof(value) + 8 for row in self.rows[::step] for value in row)
+
+    def order(self, column: int, descending: bool) -> list[int]:
+        values = [row[column] for row in self.rows]
+        present = [at for at, value in enumerate(values) if value is not None and value == value]
+        try:
+            order = sorted(present, key=values.__getitem__, reverse=descending)
+        except TypeError:  # SQLite allows numbers among words.
+            order = sorted(present, key=lambda at: str(values[at]), reverse=descending)
+        return order + sorted(set(range(len(values))).difference(present))
+
+    def page(self, which: slice | list[int]) -> list[list[Cell]]:
+        rows = self.rows[which] if isinstance(which, slice) else [self.rows[at] for at in which]
+        return [list(map(self.shown, row)) for row in rows]
 
 
 @dataclass
@@ -90,6 +119,8 @@ HELD_FRAMES = HeldFrames()
 
 def _as_table(frame: Any) -> Any:
     """Its columns that are shown, as a pandas or polars DataFrame or an Arrow table."""
+    if isinstance(frame, Rows):
+        return frame
     if is_a(frame, "pandas", "Series") or is_a(frame, "polars", "Series"):
         return frame.to_frame()
     if is_a(frame, "pandas", "DataFrame"):
@@ -106,6 +137,8 @@ def _as_table(frame: Any) -> Any:
 
 
 def _size(table: Any) -> int:
+    if isinstance(table, Rows):
+        return table.size()
     if is_a(table, "pandas", "DataFrame"):
         step = max(1, len(table) // _SAMPLE)
         return int(table.iloc[::step].memory_usage(deep=True).sum()) * step
@@ -114,6 +147,8 @@ def _size(table: Any) -> int:
 
 def _copy(table: Any) -> Any:
     """It shares no buffer, since a slice would keep all of a larger frame alive."""
+    if isinstance(table, Rows):
+        return table
     if is_a(table, "polars", "DataFrame"):
         return table.deserialize(io.BytesIO(table.serialize()))
     import numpy as np
@@ -130,6 +165,8 @@ def _copy(table: Any) -> Any:
 
 def _order(table: Any, column: int, descending: bool) -> Any:
     """The rows' positions. Ties keep their order, and missing values come last."""
+    if isinstance(table, Rows):
+        return table.order(column, descending)
     if is_a(table, "polars", "DataFrame"):
         keys = table.to_series(column).to_frame("key").with_row_index("at")
         return keys.sort("key", descending=descending, nulls_last=True, maintain_order=True)["at"]
@@ -153,6 +190,8 @@ def _order(table: Any, column: int, descending: bool) -> Any:
 
 
 def _rows(table: Any, which: Any, count: int) -> list[list[Cell]]:
+    if isinstance(table, Rows):
+        return table.page(which)
     if is_a(table, "pandas", "DataFrame"):
         part = table.iloc[which]
         # Every page has the columns of the first.
