@@ -39,23 +39,21 @@ MESSAGES = (
     "notebook/test_ladder.py notebook/test_live.py notebook/test_sidebar.py notebook/test_stop_in_an_edit.py "
     "notebook/test_withheld.py tools/python"
 )
-KERNEL = "notebook tools/python */test_in_a_kernel.py"
-FRAMES = "workspace sql shield/leaks shield/test_describing.py tools/results keeping"
+KERNEL = "notebook tools/python"
+FRAMES = "workspace tools/results sql/test_frames.py sql/test_stats.py shield/test_describing.py"
 # What rests on `ast`, audit hooks, annotations, asyncio, `ssl`, or starting and confining processes.
 INTERPRETER = (
-    "workspace scratch system keeping shield/test_reach.py shield/test_following.py shield/test_files.py "
-    "tools/test_decorator.py tools/test_bash.py tools/test_mcp.py turn/test_stop.py "
-    "providers/test_network.py providers/test_streams.py teams/test_workers.py terminal/test_repl.py"
+    "workspace scratch system keeping shield/test_following.py shield/test_files.py tools/test_decorator.py "
+    "tools/test_bash.py turn/test_stop.py providers/test_network.py teams/test_workers.py"
 )
+OLDER = "pandas<3 ipykernel<7"
 PATHS = "browser/test_main_paths.py"
 ROWS = {
     "3.11": Row(f"{KERNEL} {FRAMES}", "3.11", "pandas==2.2.* numpy<2 pyarrow<18"),
     "3.12": Row(KERNEL, "3.12"),
     "3.13": Row(KERNEL, "3.13"),
-    "3.14": Row(f"{KERNEL} {INTERPRETER}", "3.14"),
-    "ci": Row(
-        f"{MESSAGES} workspace/test_variables.py workspace/test_frames.py", "3.14", "pandas<3 ipykernel<7"
-    ),
+    "3.14": Row(f"{KERNEL} {INTERPRETER} sql shield/leaks", "3.14", OLDER),
+    "ci": Row(f"{MESSAGES} workspace/test_variables.py workspace/test_frames.py", "3.14", OLDER),
     # Later Playwrights send a command that Firefox 157 does not know.
     "firefox": Row(
         PATHS,
