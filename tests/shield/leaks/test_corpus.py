@@ -54,7 +54,9 @@ def received(server, project, case, level):
         result = agent.start(prompt, RecordingHost(*["allow"] * 9)).wait()
         assert result.stop_reason == "done", result.error
     messages = (each for request in server.requests for each in request["messages"])
-    return "\n".join(dict.fromkeys(str(each["content"]) for each in messages if each["role"] != "assistant"))
+    told = dict.fromkeys(str(each["content"]) for each in messages if each["role"] != "assistant")
+    # pytest numbers its folders, and a number can look like a case's.
+    return "\n".join(told).replace(str(project), "PROJECT")
 
 
 @pytest.mark.parametrize(("name", "level"), RUNS)
