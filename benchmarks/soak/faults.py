@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from tests.support.model_server import Fails, Raw, call, calls, delta, ending, says
+from tests.support.model_server import Fails, Raw, adds, call, calls, delta, ending, says
 
 if TYPE_CHECKING:
     from .turns import Turn
@@ -22,9 +22,15 @@ HOOK_EVENTS = (
     "Usage",
     "Stop",
 )
+_IN_LAB = ("in a Lab cell", "in the panel")
+_WITH_A_HUMAN = (*_IN_LAB, "in the widget")
+HOSTS = (*_WITH_A_HUMAN, "headless")
 # Each child notes its id, so that one that outlives its shell can be found.
 _CHILD = "sleep 600 & echo $! >> children"
 _STARTED = "open('started', 'w').close()"
+ENDLESS_CODE = f"import time\n{_STARTED}\ntime.sleep(600)"
+ENDLESS_QUERY = "SELECT sum(hash(a.i + b.i)) FROM range(10000000) a(i), range(10000000) b(i)"
+MEAN = "SELECT avg(amount) FROM orders"
 
 
 @dataclass
@@ -43,7 +49,9 @@ class Fault:
     cell_before: str = ""
     stop_when: Callable[[Turn], object] | None = None
     answer: str | None = "allow"
-    needs_a_human: bool = False
+    hosts: tuple[str, ...] = HOSTS
+    page_says: str = ""
+    """The error with which the page refuses to add a cell."""
 
 
 def _python(code: str, told: str) -> Fault:
@@ -71,6 +79,10 @@ def _stopped(replies: list[object], when: Callable[[Turn], object], **more: Any)
 
 def _has_started(turn: Turn) -> bool:
     return (turn.folder / "started").exists()
+
+
+def _is_in_a_call(turn: Turn) -> bool:
+    return bool(turn.cell.events("tool_started"))
 
 
 def _cut(turn: Turn) -> list[object]:
@@ -160,6 +172,57 @@ FAULTS: dict[str, Callable[[Turn], Fault]] = {
     ),
     "A command hook fails": lambda turn: _hook(turn, "exit", command="false"),
     "A command hook hangs": lambda turn: _hook(turn, "timed out", command=f"{_CHILD}; wait", timeout=0.1),
+    "Query and Stats": lambda turn: Fault(
+        [
+            calls("Query", sql=turn.rng.choice([MEAN, "SELECT * FROM orders, range(500)"])),
+            calls("Stats", sql="SELECT amount, shop FROM orders", method="welch"),
+        ],
+        told="(?i)welch",
+    ),
+    "Query or Stats fails": lambda turn: Fault(
+        [
+            turn.rng.choice(
+                [
+                    calls("Query", sql="SELECT nothing FROM orders"),
+                    calls("Query", sql="DROP TABLE orders"),
+                    calls("Stats", sql="SELECT shop FROM orders", method="pearsonr"),
+                ]
+            )
+        ],
+        told="^(Error|Denied)",
+    ),
+    "Scratch dies, and is used again": lambda turn: Fault(
+        [
+            calls(
+                "Scratch",
+                code=turn.rng.choice(["import os\nos._exit(3)", "import ctypes\nctypes.string_at(0)"]),
+            ),
+            calls("Scratch", code="print('rows', len(orders))"),
+        ],
+        told="rows 100",
+    ),
+    "Remember": lambda turn: Fault(
+        [calls("Remember", text=f"Amounts are in euros, as of rule {turn.rng.randrange(5)}.")],
+        told="(?i)note",
+    ),
+    "ReadPlot, of a plot and of none": lambda turn: Fault(
+        [calls("ReadPlot", number=999), calls("ReadPlot")], told="Plot 1 of", cell_before="draw()"
+    ),
+    "AddCells, whose cell fails": lambda turn: Fault(
+        [adds("# Totals", "draw()", turn.rng.choice(["1 / 0", "raise SystemExit", "input()"]))],
+        told=r"\w+Error|SystemExit",
+        hosts=_IN_LAB,
+    ),
+    "AddCells, which the page refuses": lambda turn: Fault(
+        [adds("1")], told="^Error", hosts=_IN_LAB, page_says="missing"
+    ),
+    "Stopped in a query": lambda turn: _stopped(
+        [calls("Query", sql=ENDLESS_QUERY)], _is_in_a_call, hosts=_WITH_A_HUMAN
+    ),
+    "Stopped in Scratch": lambda turn: _stopped(
+        [calls("Scratch", code="while True: pass")], _is_in_a_call, hosts=_WITH_A_HUMAN
+    ),
+    "Stopped in an added cell": lambda turn: _stopped([adds(ENDLESS_CODE, "1")], _has_started, hosts=_IN_LAB),
     "Stopped during a reply": lambda turn: _stopped(
         [says("Well, ", turn.hold)], lambda turn: not turn.replies
     ),
@@ -167,7 +230,7 @@ FAULTS: dict[str, Callable[[Turn], Fault]] = {
         [calls("Bash", command="touch denied")],
         lambda turn: turn.cell.events("question"),
         answer=None,
-        needs_a_human=True,
+        hosts=_WITH_A_HUMAN,
     ),
     "Stopped in endless code": lambda turn: _stopped(
         [

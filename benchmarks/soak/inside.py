@@ -11,10 +11,19 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
+import PIL.Image
 from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import display
 
 from codeagent_jupyter import current_agent, tool
 from codeagent_jupyter.system.loop import worker_loop
+
+orders = pd.DataFrame({"shop": ["north", "south"] * 50, "amount": range(100)})
+
+
+def draw() -> None:
+    display(PIL.Image.new("RGB", (90, 60)))  # type: ignore[no-untyped-call]
 
 
 @tool

@@ -12,12 +12,15 @@ from typing import Any, Self
 
 import psutil
 
+from codeagent_jupyter.notebook.comms import RUNNING_TYPE
 from tests.support.home import stand_in_home
 from tests.support.kernel import Cell, Kernel, kernel_environ
+from tests.support.lab_page import LabPage
 from tests.support.model_server import ModelServer
 
 from . import levels
 from .faults import FAULTS, WINDOW
+from .served import ENDINGS, serve_a_call
 from .turns import Turn
 
 ORDINARY = next(iter(FAULTS))
@@ -74,9 +77,11 @@ class Soak:
             self._page, self._runner = self._running.connect(widgets=True), self._running.connect()
             self._process = psutil.Process(self._running.manager.provisioner.pid)
             try:
-                self._cell("%load_ext codeagent_jupyter")
+                self._page.run("%load_ext codeagent_jupyter")
+                self._lab = LabPage(self._running)
                 self._cell(_WAIT_FOR_WIDGETS)
                 self._cell(Path(__file__).with_name("inside.py").read_text())
+                self._cell("%agent serve")
                 yield
             except AssertionError:  # The client has waited for as long as it does.
                 raise Broken("It hung." if self._running.manager.is_alive() else "The kernel died.") from None
@@ -86,11 +91,15 @@ class Soak:
         rng = random.Random(f"{self._seed} {number}")
         if number <= len(FAULTS):
             self._turn(number, list(FAULTS)[number - 1], rng)
+            if number <= len(ENDINGS):
+                self._serve(number, ENDINGS[number - 1], rng)
             return
         share = (number - len(FAULTS)) / (turns - len(FAULTS))
         self._shield(any(start < share <= end for start, end in _SHIELDED))
         name = rng.choice([ORDINARY] * 4 + list(FAULTS))
         self._turn(number, name, rng, at_random=rng.random() < self._stopped_at_random)
+        if rng.random() < 0.2:
+            self._serve(number, rng.choice(ENDINGS), rng)
         if rng.random() < 0.15:
             rng.choice([self._undo, self._undo, self._compact, self._resume, self._new])()
         elif rng.random() < self._stopped_at_random / 4:
@@ -99,15 +108,13 @@ class Soak:
     def _turn(self, number: int, name: str, rng: random.Random, at_random: bool = False) -> None:
         turn = Turn(number, FAULTS[name], rng, self.project, self.problems)
         fault = turn.fault
-        headless = rng.random() < 0.3 and not fault.needs_a_human
+        headless = turn.host == "headless"
         by_signal = headless or rng.random() < 0.4
         at_random = at_random and not fault.stop_when
-        self._doing = f"Turn {number} ({name}; {'headless' if headless else 'widget'}):"
+        self._doing = f"Turn {number} ({name}; {turn.host}):"
         self._prepare(turn, citations=rng.random() < 0.15)
 
-        flags = " --mode bypass" if headless and fault.answer != "deny" else ""
-        client, began = self._runner if headless else self._page, time.monotonic()
-        cell = client.start(f"%%agent{flags}\n{turn.prompt}", allow_stdin=not headless)
+        began, cell = time.monotonic(), self._start(turn)
         interrupt = self._running.interrupt if by_signal else lambda: cell.tell(type="stop")
         if at_random:
             # Anywhere in the time that this fault last took, so set-up and teardown get their share.
@@ -119,13 +126,32 @@ class Soak:
 
         self._judge(turn, at_random)
         self.happened[name] += turn.fault_happened
-        self.happened["Turns, headless" if headless else "Turns in the widget"] += 1
+        self.happened[f"Turns {turn.host}"] += 1
         self.happened["Turns with the Shield on"] += self._shielded
         self.happened["Automatic compaction"] += "Compacted the context" in turn.shown
         if turn.interrupted and turn.ending == "stopped":
-            self.happened["Stopped by SIGINT" if by_signal else "Stopped by the widget's Stop"] += 1
+            self.happened["Stopped by SIGINT" if by_signal else "Stopped by the Stop button"] += 1
             self.happened["Stopped at a random moment"] += at_random
         self._next_cell()
+
+    def _start(self, turn: Turn) -> Any:
+        if turn.host == "headless":
+            flags = " --mode bypass" if turn.fault.answer != "deny" else ""
+            return self._runner.start(f"%%agent{flags}\n{turn.prompt}", allow_stdin=False)
+        if turn.host == "in the panel":
+            return self._lab.in_panel(turn.prompt)
+        start = self._page.start if turn.host == "in the widget" else self._lab.in_cell
+        return start(f"%%agent\n{turn.prompt}")
+
+    def _serve(self, number: int, ending: str, rng: random.Random) -> None:
+        self._doing = f"A served call after turn {number}, {ending}:"
+        self._lab.override = lambda _: None
+        problem = serve_a_call(ending, rng, self._lab, self._running.interrupt, self.home, self.project)
+        if problem and not (self._shielded and ending == "answered"):
+            self.problems.append(f"{self._doing} {problem}")
+        self.happened[f"A served call, {ending}"] += not problem
+        self._next_cell()
+        self.samples.pop()  # There is one for each turn.
 
     def _prepare(self, turn: Turn, **settings: object) -> None:
         (self.project / "started").unlink(missing_ok=True)
@@ -133,6 +159,9 @@ class Soak:
         server = self._server
         for kept in (server.replies, server.requests, server.bodies, self._page.cells, self._runner.cells):
             kept.clear()
+        self._lab.forget()
+        error = turn.fault.page_says
+        self._lab.override = lambda request: error and request["action"] == "insert" and {"error": error}
         server.script(*[turn.reply] * 100)
         if turn.fault.cell_before:
             self._cell(turn.fault.cell_before)
@@ -150,6 +179,7 @@ class Soak:
             "Part of a reply passed for the answer": turn.ending == "ok" and not (free or turn.was_answered),
             "An error was not foreseen": "unexpectedly" in turn.shown,
             "Text got past the turn's own output": cell.printed and not in_ipython,
+            "Its output still says that it runs": any(RUNNING_TYPE in data for data in cell.displays),
             "An input box opened": cell.prompts,
             "A call ran with no approval": (self.project / "denied").exists(),
         }
@@ -157,7 +187,7 @@ class Soak:
             self.problems.append(f"{self._doing} {problem}: {(cell.printed or turn.shown)[-600:]!r}")
 
     def _next_cell(self) -> None:
-        (self.home / "settings.json").unlink()
+        (self.home / "settings.json").unlink(missing_ok=True)
         cell = self._cell("next_cell()")
         if cell.printed != "changed: []\n" or len(cell.displays) != 1:
             raise Broken(f"The next cell gave {cell.outputs!r:.600}")
@@ -167,7 +197,7 @@ class Soak:
     def _cell(self, code: str, may_say: str = "(?!)", answer: str | None = None) -> Cell:
         """Run a cell that has to succeed, unless its error matches `may_say`."""
         while True:
-            cell: Cell = self._page.start(code)
+            cell: Cell = self._lab.in_cell(code)
             if answer:
                 cell.click(answer)
             # The kernel aborts what arrives just after an error.
@@ -184,7 +214,7 @@ class Soak:
         return said
 
     def _stop_a_command(self, line: str, delay: float) -> None:
-        cell = self._page.start(f"%agent {line}")
+        cell = self._lab.in_cell(f"%agent {line}")
         cell.wait(lambda: cell.messages)
         time.sleep(delay)
         self._running.interrupt()
@@ -230,13 +260,13 @@ class Soak:
         self._shield(False)
         self._compact()
         self._undo()
+        self._left = (self._digest(), self._new())  # This ends Scratch's process.
         # Only a leak outlasts this, and a kill takes a moment on a busy machine.
         deadline = time.monotonic() + 30
         while left := levels.alive(self._process, self.project / "children"):
             if time.monotonic() > deadline:
                 raise Broken(f"The processes {sorted(left)} still run.")
             time.sleep(0.05)
-        self._left = (self._digest(), self._new())
 
     def _resume_elsewhere(self, number: int) -> None:
         self._doing = "In a new kernel:"

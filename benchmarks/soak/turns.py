@@ -18,6 +18,7 @@ from .faults import Fault
 
 _CLOSING = ("That ", "is ", "all.")
 _ENDINGS = {"Failed": "failed", "Stopped": "stopped", "KeyboardInterrupt": "stopped"}
+_STOP_REASONS = {"done": "ok", "interrupted": "stopped"}
 
 
 class Turn:
@@ -38,6 +39,7 @@ class Turn:
         self.hold: threading.Event = threading.Event()
         self.prompt: str = f"This is turn {number}."
         self.fault = make_fault(self)
+        self.host: str = rng.choice(self.fault.hosts)
         self.replies: deque[object] = deque(self.fault.replies)
         self.told: list[str] = []
         self.interrupted = False
@@ -93,7 +95,9 @@ class Turn:
 
     @property
     def ending(self) -> str:
-        if self.cell.reply and self.cell.status == "ok":
+        if self.host == "in the panel" and (ends := self.cell.events("end")):
+            return _STOP_REASONS.get(ends[-1]["stop_reason"], "failed")
+        if self.cell.reply and self.cell.status == "ok" and self.host != "in the panel":
             return "ok"
         names: list[str] = [
             output["ename"] for output in self.cell.outputs if output["output_type"] == "error"

@@ -5,13 +5,15 @@ import sys
 import pytest
 
 from benchmarks.soak import levels
-from benchmarks.soak.faults import FAULTS
+from benchmarks.soak.faults import FAULTS, HOSTS
 from benchmarks.soak.run import Soak
+from benchmarks.soak.served import ENDINGS
 
 COMMANDS = [f"`%agent {name}`" for name in ("undo", "compact", "new", "resume", "protect")]
 SITUATIONS = [
-    *("Turns in the widget", "Turns, headless", "Turns with the Shield on"),
-    *("Stopped by SIGINT", "Stopped by the widget's Stop"),
+    *(f"Turns {how}" for how in (*HOSTS, "with the Shield on")),
+    *(f"A served call, {ending}" for ending in ENDINGS),
+    *("Stopped by SIGINT", "Stopped by the Stop button"),
 ]
 
 
