@@ -17,7 +17,7 @@ from .comms import sendable
 
 BATCH_SECONDS = 0.05
 HEARTBEAT_SECONDS = 2.0
-# For the rest of what is being read, and for a read that is late.
+# For a call's next events, and for a read that is late. Text is all there once the loop is free.
 _GATHER_SECONDS, _LATE_SECONDS = 0.002, 0.015
 
 
@@ -50,7 +50,8 @@ class Feed:
             self._waiting.append(event)
             # One batch to a tick. What waits for the next tick goes with the text that is read then.
             now = time.monotonic()
-            due = now + _GATHER_SECONDS if now >= self._free_at else self._free_at + _LATE_SECONDS
+            gather = 0.0 if isinstance(event, Text | Reasoning) else _GATHER_SECONDS
+            due = now + gather if now >= self._free_at else self._free_at + _LATE_SECONDS
             if self._timer and self._timer.when() <= due:
                 return
             if self._timer:

@@ -37,8 +37,6 @@ _RETURN = ord("\r")
 _CONNECT_SECONDS = 10
 _PROBE_SECONDS = 3
 _DRAIN_SECONDS = 0.2
-# A chunk that comes sooner than this was in a buffer.
-_WAIT_SECONDS = 0.0005
 # A short reply gains nothing by pauses.
 _WAITS_BEFORE_PAUSING = 10
 # A model that thinks unseen sends only keep-alives. So does a gateway whose upstream has died.
@@ -175,7 +173,7 @@ class Transport:
     async def stream(self, path: str, body: bytes, reader: Reader, stall_seconds: float) -> bool:
         """Feed one reply to `reader`, and say whether its end was marked. Raises Failure."""
         await self._fetch_key()
-        response, ended, now = None, False, asyncio.get_running_loop().time
+        response, pace, ended, now = None, None, False, asyncio.get_running_loop().time
         try:
             # A new timer for each chunk would cost more than the chunk, so it is wound with some slack.
             slack = stall_seconds / 20
@@ -185,7 +183,7 @@ class Transport:
                 response = await self._post(path, body)
                 if not await _is_stream(response, reader):
                     return True
-                events, pace = EventParser(), _Pace(response, now)
+                events, pace = EventParser(), _Pace(response)
                 async with aclosing(_chunks(response)) as chunks:
                     async for chunk in chunks:
                         if ended:
@@ -199,19 +197,19 @@ class Transport:
                             progressed = arrived
                             if ended := data.startswith("[DONE]") or _feed(reader, data, name):
                                 # Reading on to the end keeps the connection for the next round.
+                                pace.close()
                                 clock.reschedule(now() + _DRAIN_SECONDS)
                                 break
                         if arrived - progressed > (longest := _KEEP_ALIVE_STALLS * stall_seconds):
                             raise Failure("stalled", f"only keep-alives for {longest:g} s")
-                        waited, pace.last = arrived - pace.last, arrived
-                        if waited > _WAIT_SECONDS and not ended:
-                            await pace.after_waiting(waited)
         except self._sdk.APIStatusError as error:
             raise _refused(error.response) from None
         except (TimeoutError, httpx2.HTTPError, ssl.SSLError, self._sdk.APIConnectionError) as error:
             if not ended:
                 raise _lost(error) from None
         finally:
+            if pace:
+                pace.close()
             if response is not None:
                 await response.aclose()
         return ended
@@ -228,21 +226,41 @@ class Transport:
 
 
 class _Pace:
-    """Waking for a chunk costs ten times what reading it does, so a steady stream is read once a tick."""
+    """Waking for a chunk costs ten times what reading it does, so a steady stream is read once a tick.
 
-    def __init__(self, response: httpx2.Response, now: Callable[[], float]) -> None:
-        self._socket = response.extensions["network_stream"]
-        self.last = self._woke = now()
-        self._now, self._waits = now, 0
+    anyio resumes asyncio's transport only once every buffer above it is empty, TLS's too, so that is what
+    this puts off. The way to the transport is private: without it, each chunk is read as it comes.
+    """
 
-    async def after_waiting(self, waited: float) -> None:
-        """Pause, unless there is a backlog: in the socket, or just fetched from it after the last pause."""
+    def __init__(self, response: httpx2.Response) -> None:
+        self._socket = inner = response.extensions["network_stream"]
+        while below := getattr(inner, "_stream", None) or getattr(inner, "transport_stream", None):
+            inner = below
+        self._transport: Any = getattr(inner, "_transport", None)
+        self._loop = asyncio.get_running_loop()
+        self._waits, self._resumed = 0, 0.0
+        self._timer: asyncio.TimerHandle | None = None
+        if hasattr(self._transport, "__dict__"):
+            self._transport.resume_reading = self._wait
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        getattr(self._transport, "__dict__", {}).pop("resume_reading", None)
+        self._transport = None  # Another request may have it next.
+
+    def _wait(self) -> None:
         self._waits += 1
-        is_steady = self._waits > _WAITS_BEFORE_PAUSING and waited < TICK_SECONDS
-        just_fetched = self.last - waited <= self._woke + _WAIT_SECONDS
-        if is_steady and not (just_fetched or self._socket.get_extra_info("is_readable")):
-            await asyncio.sleep(next_tick(self.last) - self._now())
-            self.last = self._woke = self._now()
+        now = self._loop.time()
+        is_steady = self._waits > _WAITS_BEFORE_PAUSING and now - self._resumed < TICK_SECONDS
+        if is_steady and not self._socket.get_extra_info("is_readable"):
+            self._timer = self._loop.call_at(next_tick(now), self._resume)
+        else:
+            self._resume()
+
+    def _resume(self) -> None:
+        self._resumed = self._loop.time()
+        type(self._transport).resume_reading(self._transport)
 
 
 def _chunks(response: httpx2.Response) -> Any:
