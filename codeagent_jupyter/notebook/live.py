@@ -354,6 +354,7 @@ class SavedSoFar:
         self.has_own_output = False
         self._outputs, self._work = outputs, work
         self._began, self._spent, self._saved = time.monotonic(), 0.0, 0
+        self._drawn: dict[int, Any] = {}
         self._timer: asyncio.TimerHandle | None = None
 
     def update(self, transcript: Transcript, *, in_slot: bool, at_any_cost: bool = False) -> None:
@@ -370,7 +371,7 @@ class SavedSoFar:
 
         began, events, self._saved = time.thread_time(), transcript.snapshot(), len(transcript.settled)
         usage = next((each.usage for each in reversed(events) if isinstance(each, UsageUpdate)), Usage())
-        data, metadata = bundle([*events, End("interrupted", usage, 0.0, UNFINISHED)])
+        data, metadata = bundle([*events, End("interrupted", usage, 0.0, UNFINISHED)], self._drawn)
         if in_slot and not self.has_own_output:
             self._outputs.replace(self._work.mark(data, metadata), metadata)
         else:

@@ -7,7 +7,7 @@ import importlib
 import os
 import ssl
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import aclosing, suppress
 from email.utils import parsedate_to_datetime
 from functools import partial

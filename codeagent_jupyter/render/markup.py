@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from html import escape
 from itertools import groupby, islice, takewhile
 from typing import Any
@@ -109,6 +110,7 @@ def _highlighted(code: str, language: str) -> Iterator[str]:
         yield f'<{style[0]} class="ca-{style[1]}">{html}</{style[0]}>' if style else html
 
 
+@cache
 def _style(kind: _TokenType) -> tuple[str, str] | None:
     return next(((tag, name) for family, tag, name in _TOKENS if family in kind.split()), None)
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import resources
 from itertools import groupby
@@ -30,10 +30,25 @@ from .printing import as_text
 __all__ = ["MIME_TYPE", "bundle", "parts"]
 
 
-def bundle(events: Iterable[e.Event]) -> Bundle:
-    """A turn as the `data` and `metadata` of one display, with its pictures inside."""
+@dataclass(frozen=True)
+class DrawnItem:
+    """An item's share of an output. Its `pictures` are numbered from `first_picture`."""
+
+    item: Item
+    first_picture: int
+    pictures: int
+    html: str
+    text: str
+    events: str
+
+
+def bundle(events: Iterable[e.Event], drawn: dict[int, DrawnItem] | None = None) -> Bundle:
+    """A turn as the `data` and `metadata` of one display, with its pictures inside.
+
+    Given the same `drawn` each time, it draws only the items of a growing turn that have changed.
+    """
     turn = Transcript(events)
-    return _bundle(turn.items, turn.started, turn.end, cites=bool(turn.notes))
+    return _bundle(turn.items, turn.started, turn.end, cites=bool(turn.notes), drawn=drawn)
 
 
 def parts(events: Iterable[e.Event], *, around: str | None = None) -> list[Bundle]:
@@ -106,15 +121,41 @@ def _is_ordinary(item: Shown) -> bool:
     return is_display(item) or item["payload"].get("media_type") in ("image/png", "image/jpeg")
 
 
-def _bundle(items: list[Item], started: e.Started | None, end: e.End | None, *, cites: bool) -> Bundle:
-    html = _page(items, started, end, cites=cites)
+def _drawn(items: list[Item], known: dict[int, DrawnItem]) -> Iterator[DrawnItem]:
+    first = 0
+    for at, item in enumerate(items):
+        old = known.get(at)
+        if not (old and old.first_picture == first and _is_same(old.item, item)):
+            html = _html(item)
+            pictures = _PICTURE.findall(html)
+            events = _replayed(_events(item), {data: n for n, data in enumerate(pictures, first)})
+            known[at] = DrawnItem(item, first, len(pictures), html, _text(item), events)
+        first += known[at].pictures
+        yield known[at]
+
+
+def _is_same(old: Item, new: Item) -> bool:
+    return type(old) is type(new) and vars(old) == vars(new)
+
+
+def _bundle(
+    items: list[Item],
+    started: e.Started | None,
+    end: e.End | None,
+    *,
+    cites: bool,
+    drawn: dict[int, DrawnItem] | None = None,
+) -> Bundle:
+    shares = list(_drawn(items, {} if drawn is None else drawn))
+    html = _page([each.html for each in shares], started, end, cites=cites)
     # It has no times, counts or ids, so that nbval sees equal runs as equal.
-    plain = "\n\n".join(filter(None, [*map(_text, items), end.message if end else ""]))
+    plain = "\n\n".join(filter(None, [*(each.text for each in shares), end.message if end else ""]))
     # One lone surrogate would keep the whole notebook from being saved.
     data = {"text/html": encodable(html), "text/plain": encodable(plain), MIME_TYPE: {"version": 1}}
-    events = [started, *(event for item in items for event in _events(item)), end]
+    first, last = (_replayed(filter(None, [event]), {}) for event in (started, end))
+    events = ",".join(filter(None, [first, *(each.events for each in shares), last]))
     # In the metadata, because they hold times and ids, and nbval compares all of the data.
-    replayed: dict[str, Any] = {"events": encodable(_replayed(filter(None, events), html))}
+    replayed: dict[str, Any] = {"events": encodable(f"[{events}]")}
     if continued := [c.preview.call_id for c in items if isinstance(c, ContinuedCard) and c.preview]:
         replayed["continued"] = continued
     return data, {MIME_TYPE: replayed}
@@ -133,8 +174,7 @@ _CALL_ID = re.compile(r'(<div class="ca-card" data-state="\w+") data-call="[^"]*
 _RULES = {"info": "#8885", "warning": "#f57c00", "error": "#e53935"}
 
 
-def _page(items: list[Item], started: e.Started | None, end: e.End | None, *, cites: bool) -> str:
-    parts = list(map(_html, items))
+def _page(parts: list[str], started: e.Started | None, end: e.End | None, *, cites: bool) -> str:
     if end and end.message:
         parts.append(
             _notice(with_code_spans(end.message), "error" if end.stop_reason == "error" else "warning")
@@ -232,12 +272,11 @@ def _text(item: Item) -> str:
 _PICTURE = re.compile(r'<img src="data:image/\w+;base64,([A-Za-z0-9+/=]*)"')
 
 
-def _replayed(events: Iterable[e.Event], html: str) -> str:
-    """The events that the Lab extension draws the turn from, even in an untrusted notebook, as JSON.
+def _replayed(events: Iterable[e.Event], pictures: dict[str, int]) -> str:
+    """What the Lab extension draws the turn from, even in an untrusted notebook, as items of a JSON array.
 
-    A picture is saved once, in `html`, and its artifact holds its number there.
+    A picture is saved once, in the HTML, and its artifact holds its number there.
     """
-    pictures = {data: number for number, data in enumerate(_PICTURE.findall(html))}
     records = list(map(e.to_keep, events))
     for record in records:
         for item in record.get("artifacts", ()):
@@ -246,7 +285,7 @@ def _replayed(events: Iterable[e.Event], html: str) -> str:
                 item["payload"]["data"] = pictures.get(data, data)
     # A model can write NaN, which a browser cannot parse.
     finite = json.loads(json.dumps(records, default=str), parse_constant=str)
-    return json.dumps(finite, ensure_ascii=False, separators=(",", ":"))
+    return json.dumps(finite, ensure_ascii=False, separators=(",", ":"))[1:-1]
 
 
 def _events(item: Item) -> Iterator[e.Event]:

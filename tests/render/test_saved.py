@@ -281,3 +281,19 @@ def test_a_lone_surrogate_cannot_break_the_notebook_file():
 @given(st.text("ab1 '\"#<&\\\n\r\t\u202e\ufeff", max_size=30))
 def test_highlighting_shows_every_character(code):
     assert visible(code) + "Copy" in Page(*call(code=code)).text
+
+
+def test_a_growing_turn_is_saved_as_if_drawn_afresh_and_a_finished_call_is_drawn_once():
+    events = [START, e.Text("First"), e.Text(" this."), e.Retracted(), e.Text("No, this.")]
+    for name, data in (("a", "AAAA"), ("b", "BBBB")):
+        picture = artifact("image", {"media_type": "image/png", "data": data, "alt": ""})
+        events += [e.ToolPreview(name, "Plot", {}, name, {}), e.ToolStarted(name, "")]
+        events += [e.ToolFinished(name, "Plot", "ok", "Drawn.", (picture,))]
+    drawn = {}
+    for count in range(len(events) + 1):
+        assert bundle(events[:count], drawn) == bundle(events[:count])
+    before = [*drawn.values()]
+    _, metadata = bundle([*events, e.Text("Done."), END], drawn)
+    assert [old is new for old, new in zip(before, drawn.values(), strict=False)] == [True] * 3
+    saved = json.loads(metadata[MIME_TYPE]["events"])
+    assert [item["payload"]["data"] for each in saved for item in each.get("artifacts", ())] == [0, 1]

@@ -50,8 +50,10 @@ class Capture:
         """Whether this thread works for the call. The host and the user's own threads do not."""
         if self._over.is_set():
             return False
+        if _CALL.get() is self:
+            return True
         thread = threading.current_thread()
-        return _CALL.get() is self or thread in _workers or thread not in self._bystanders
+        return thread in _workers or thread not in self._bystanders
 
     def write(self, text: str) -> None:
         with self.lock:
@@ -132,7 +134,10 @@ def redacting_workers(redact: Callable[[str], str]) -> Iterator[None]:
 
 
 def _owner() -> Capture | None:
-    return next((capture for capture in reversed(_open) if capture.owns_thread()), None)
+    for capture in reversed(_open):  # A generator would cost a tenth of each `print`.
+        if capture.owns_thread():
+            return capture
+    return None
 
 
 def _as_worker(redact: Callable[[str], str], job: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
