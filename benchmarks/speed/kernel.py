@@ -1,12 +1,14 @@
 """A real kernel, with just enough of a front end to be sent what a widget is sent."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from jupyter_client.blocking.client import BlockingKernelClient
-from jupyter_client.manager import start_new_kernel
+from jupyter_client.manager import KernelManager
 
 from .bench import check
 from .processes import new_place
@@ -24,6 +26,17 @@ class Kernel:
 
     def run(self, code: str) -> None:
         self._execute(code, output_hook=lambda _: None)
+
+    def markdown(self, code: str) -> str:
+        """Run a cell, and return the last Markdown that it displayed."""
+        shown = [""]
+
+        def take(message: dict[str, Any]) -> None:
+            if text := message["content"].get("data", {}).get("text/markdown"):
+                shown[0] = text
+
+        self._execute(code, output_hook=take)
+        return shown[0]
 
     def ask(self, on_text: Callable[[str], None] = lambda _: None) -> str:
         """Run an agent cell, and return the text that came in its widget's batches."""
@@ -73,12 +86,16 @@ class Kernel:
 
 
 @contextmanager
-def new_kernel() -> Iterator[Kernel]:
+def new_kernel(python: str | Path = sys.executable) -> Iterator[Kernel]:
     with new_place() as place:
-        manager, client = start_new_kernel(
-            cwd=str(place.project), env=place.environ, extra_arguments=["--log-level=ERROR"]
-        )
+        manager = KernelManager()
+        assert manager.kernel_spec
+        manager.kernel_spec.argv = [str(python), *manager.kernel_spec.argv[1:], "--log-level=ERROR"]
+        manager.start_kernel(cwd=str(place.project), env=place.environ)
+        client = manager.blocking_client()
         try:
+            client.start_channels()
+            client.wait_for_ready(_TIMEOUT_SECONDS)
             yield Kernel(client)
         finally:
             client.stop_channels()

@@ -20,7 +20,8 @@ def bench():
 
 
 # `growth` runs the same client as `rounds`, `paced` the same as `chunks`, and `first` as `load` and `set-up`.
-@pytest.mark.parametrize("name", [name for name in ROWS if name not in ("growth", "paced", "first")])
+# `shown` installs chatlas.
+@pytest.mark.parametrize("name", [name for name in ROWS if name not in ("growth", "paced", "first", "shown")])
 def test_a_row_runs(bench, name):
     figures = list(ROWS[name](bench))
     assert figures

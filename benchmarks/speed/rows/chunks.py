@@ -1,12 +1,13 @@
-"""A long streamed reply. Ours is a `%%agent` cell in a kernel; the peers only collect the text."""
+"""A long streamed reply. Ours is a `%%agent` cell in a kernel; the peers mostly only collect the text."""
 
 import time
 from collections.abc import Iterator, Mapping
 
 from ..bench import Bench, check
 from ..kernel import Kernel, new_kernel
+from ..peers import IN_A_NOTEBOOK
 from ..report import Figure
-from ..script import pieces
+from ..script import KEY, MODEL, PROMPT, pieces
 from ..server import PAUSE_SECONDS
 
 
@@ -21,6 +22,28 @@ def paced(bench: Bench) -> Iterator[Figure]:
         ours, peers = _beside_peers(bench, script, count)
         work = f"{count:,} chunks that come {PAUSE_SECONDS[script] * 1000:g} ms apart, CPU"
         yield Figure(work, ours, 0.5 if peers else None, peers)
+
+
+def shown(bench: Bench) -> Iterator[Figure]:
+    """Like with like: chatlas too runs in a kernel, and shows the reply in its own notebook display."""
+    count = bench.chunks // 50
+    text, url = "".join(pieces(count)), bench.url("usual", count)
+    with new_kernel() as ours, new_kernel(IN_A_NOTEBOOK.python()) as theirs:
+        ours.use_model(bench.url("held/usual", count))
+        arguments = f"base_url={url!r}, model={MODEL!r}, api_key={KEY!r}"
+        theirs.run(f"import chatlas\nchat = chatlas.ChatOpenAICompletions({arguments})")
+
+        def chat() -> float:
+            theirs.run("chat.set_turns([])")
+            start = theirs.cpu_seconds()
+            markdown = theirs.markdown(f"chat.chat({PROMPT!r})")
+            seconds = theirs.cpu_seconds() - start
+            check(text.strip() in markdown, "chatlas did not display the whole reply.")
+            return seconds
+
+        own, other = bench.medians(lambda: _cpu_seconds(ours, text), chat)
+    work = f"{count:,} chunks that come {PAUSE_SECONDS['usual'] * 1000:g} ms apart, shown by both, CPU"
+    yield Figure(work, own, 0.5, {IN_A_NOTEBOOK.name: other})
 
 
 def delay(bench: Bench) -> Iterator[Figure]:
