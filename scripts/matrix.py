@@ -53,7 +53,11 @@ ROWS = {
     "3.12": Row(KERNEL, "3.12"),
     "3.13": Row(KERNEL, "3.13"),
     "3.14": Row(f"{KERNEL} {INTERPRETER} sql shield/leaks", "3.14", OLDER),
-    "ci": Row(f"{MESSAGES} workspace/test_variables.py workspace/test_frames.py", "3.14", OLDER),
+    "ci": Row(
+        f"{MESSAGES} workspace/test_variables.py workspace/test_frames.py shield/test_following.py",
+        "3.14",
+        OLDER,
+    ),
     # Later Playwrights send a command that Firefox 157 does not know.
     "firefox": Row(
         PATHS,

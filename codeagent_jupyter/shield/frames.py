@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from ..sql.kinds import kind_of
+from ..workspace.data import pandas_copies_on_write
 from .scan.columns import read_columns
 
 _TABLES = {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
@@ -76,8 +77,10 @@ def kind_of_type(name: str) -> str:
 
 
 def shared(frame: Any) -> Any:
-    """A copy that shares the frame's memory until one of them is changed."""
-    return frame.copy(deep=False) if _is_pandas(frame) else frame.clone() if _is_polars(frame) else frame
+    """A copy that shares the frame's memory until one of them is changed, where its library can do that."""
+    if _is_pandas(frame):
+        return frame.copy(deep=not pandas_copies_on_write())
+    return frame.clone() if _is_polars(frame) else frame
 
 
 def is_same(frame: Any, copy: Any) -> bool:

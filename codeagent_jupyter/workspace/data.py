@@ -113,10 +113,7 @@ class PandasFrame(DataAdapter):
         return SimpleNamespace(**own | {"_mgr": manager, "_attrs": dict(own.get("_attrs", {}))})
 
     def share(self, value: Any) -> Any:
-        pandas = sys.modules["pandas"]
-        major = int(pandas.__version__.partition(".")[0])
-        copies_on_write = major >= 3 or (major == 2 and pandas.get_option("mode.copy_on_write") is True)
-        return self.copy(value, deep=False) if copies_on_write else None
+        return self.copy(value, deep=False) if pandas_copies_on_write() else None
 
     def restore(self, value: Any, saved: Any) -> None:
         own = attributes(value)
@@ -322,3 +319,10 @@ def _split(value: Any) -> tuple[Any, list[list[Any]]]:
 
 def _bits(generator: Any) -> Any:
     return getattr(generator, "bit_generator", generator)
+
+
+def pandas_copies_on_write() -> bool:
+    """If not, an edit in place also changes a frame's shallow copies."""
+    pandas = sys.modules["pandas"]
+    major = int(pandas.__version__.partition(".")[0])
+    return major >= 3 or (major == 2 and pandas.get_option("mode.copy_on_write") is True)
