@@ -196,8 +196,8 @@ class Work:
         self.key = secrets.token_hex(16)
         self.blocks = True
         """Whether its cell waits for it."""
-        self.output: dict[str, Any] = {}
-        """The `data` and `metadata` that stand for it in its cell."""
+        self.outputs: dict[int, dict[str, Any]] = {}
+        """By part, the `data` and `metadata` that stand for it in its cell. Part 0 is drawn live."""
         self._channel, self._request, self._receive = channel, request, receive
         self._page = channel.page(request)
         self._question: Question | None = None
@@ -231,10 +231,11 @@ class Work:
             "question": question and {"id": question.id, "title": question.title},
         }
 
-    def mark(self, data: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:
+    def mark(self, data: Mapping[str, Any], metadata: Mapping[str, Any], part: int = 0) -> dict[str, Any]:
         """Note what its output now holds, and give the data to publish."""
-        self.output = {"data": {**data, RUNNING_TYPE: {"key": self.key}}, "metadata": metadata}
-        return dict(self.output["data"])
+        marked = {**data, RUNNING_TYPE: {"key": self.key, "part": part}}
+        self.outputs[part] = {"data": marked, "metadata": metadata}
+        return dict(marked)
 
     def send(self, message: dict[str, Any]) -> None:
         self._channel.send("work", key=self.key, message=message)
@@ -250,14 +251,14 @@ class Work:
 
     def send_cell(self) -> None:
         """What a reloaded page needs to put the work back in its cell, and the cell back if it has to."""
-        if not (self._page and self.output and self.key in self._channel.running):
+        if not (self._page and self.outputs and self.key in self._channel.running):
             return
         header, cell = self._request["header"], (self._request.get("metadata") or {}).get("cellId")
         outline = self._channel.notebook(str(header.get("session"))).outline
         cells = outline.cells if outline else ()
         above = cells[: cells.index(cell)] if cell in cells else None
         place = {"id": cell, "source": self._request["content"].get("code"), "above": above}
-        origin = {"tab": self._page.tab, "request": header["msg_id"], "output": self.output}
+        origin = {"tab": self._page.tab, "request": header["msg_id"], "outputs": [*self.outputs.values()]}
         self.send({"type": "cell", "blocks": self.blocks, **place, **origin})
 
 

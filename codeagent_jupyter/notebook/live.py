@@ -11,7 +11,6 @@ import hashlib
 import itertools
 import secrets
 import sys
-import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
@@ -39,7 +38,7 @@ from ..core.events import (
     to_show,
 )
 from ..core.host import Answer
-from ..core.transcript import CallCard, Transcript
+from ..core.transcript import CallCard, Item, Transcript
 from ..system.loop import on_loop, worker_loop
 from .comms import COMM_ID, Channel, Delivery, Work, sendable
 from .feed import Feed
@@ -51,8 +50,8 @@ PATIENCE_SECONDS = {"unknown": 3.0, "notebook": 10.0, "loading": 30.0}
 # How long a question waits once the last view has gone. Moving a cell draws its output anew.
 DESERTED_SECONDS = 3.0
 MOST_KEPT = 8
-# Each save writes the whole turn. They may take this much CPU time, and then this share of the turn's time.
-SAVING_SECONDS, SAVING_SHARE = 0.5, 0.1
+# Past either, a running turn's saved output goes on in a new part, so that a rewrite stays small.
+PART_ITEMS, PART_CHARACTERS = 6, 100_000
 UNFINISHED = "This turn had not finished when its kernel ended or the notebook was saved."
 _SAVED_AT = (ToolStarted, ToolFinished)
 STATIC = Path(__file__).parents[1] / "static"
@@ -143,7 +142,7 @@ class LiveHost:
     async def answer(self, question: Question) -> Answer | None:
         await self._find_a_view()
         if self._view is not LiveView.PLAIN:
-            self._record.update(self._feed.transcript, in_slot=self._in_lab, at_any_cost=True)
+            self._record.update(self._feed.transcript, in_slot=self._in_lab)
             self._stop_if_deserted()
             try:
                 with self._work.asking(question):
@@ -295,7 +294,6 @@ class LiveHost:
         view, self._view = self._view, LiveView.OVER
         self._cancel_timer()
         self._feed.flush()
-        self._record.close()
         try:
             self._leave_static_output(view, self._feed.transcript.snapshot())
         finally:
@@ -322,17 +320,20 @@ class LiveHost:
             old, view = view, LiveView.WIDGET if has_slot and self._in_notebook else LiveView.PLAIN
             self._catch_up(old, view)
         if view is LiveView.PLAIN:
+            self._record.blank()
             if has_slot:
                 outputs.replace(NOTHING, {})
             return
         if open_box:
             # JupyterLab runs no cell until the box is answered, so it must not be cleared away.
+            self._record.blank()
             outputs.replace_with_finished(events)
             open_box.line("If the input box is still open, press Enter in it. Nothing will run.")
         elif (self._plain or self._record.has_own_output) and self._owns_cell:
-            outputs.publisher.clear_output()
+            outputs.publisher.clear_output(wait=True)
             outputs.show_finished(events)
         else:
+            self._record.blank()
             outputs.replace_with_finished(events)
         if not outputs.channel and (results := unsaved_results(events)):
             outputs.show_widget(_withheld_widget(results, events))
@@ -346,53 +347,66 @@ class LiveHost:
 class SavedSoFar:
     """Keeps a running turn's output true to its last call, since a kernel that dies cannot write it.
 
-    Writing to a widget's output would draw the widget anew, so under a widget this is a second output,
-    which the widget hides while it is there.
+    Only the last part is rewritten. Once that is full, its finished calls stay there and a new one begins.
+    Part 0 is the turn's slot, unless that holds a widget, which a write would draw anew. The live view
+    hides all others.
     """
 
     def __init__(self, outputs: Outputs, work: Work) -> None:
-        self.has_own_output = False
         self._outputs, self._work = outputs, work
-        self._began, self._spent, self._saved = time.monotonic(), 0.0, 0
+        self._part = self._first_item = self._saved = 0
+        self._is_full = False
         self._drawn: dict[int, Any] = {}
-        self._timer: asyncio.TimerHandle | None = None
 
-    def update(self, transcript: Transcript, *, in_slot: bool, at_any_cost: bool = False) -> None:
-        self._cancel()
-        has_calls = any(isinstance(item, CallCard) for item in transcript.items)
+    @property
+    def has_own_output(self) -> bool:
+        return self._part > 0
+
+    def update(self, transcript: Transcript, *, in_slot: bool) -> None:
+        items = transcript.items[self._first_item :]
+        has_calls = self._saved or any(isinstance(item, CallCard) for item in items)
         if not has_calls or self._saved == len(transcript.settled):
             return
-        early = (self._spent - SAVING_SECONDS) / SAVING_SHARE - (time.monotonic() - self._began)
-        if early > 0 and not at_any_cost:
-            again = partial(self.update, transcript, in_slot=in_slot)
-            self._timer = asyncio.get_running_loop().call_later(early, again)
-            return
-        from ..render.saved import bundle
+        from ..render.saved import MIME_TYPE, bundle_of
 
-        began, events, self._saved = time.thread_time(), transcript.snapshot(), len(transcript.settled)
-        usage = next((each.usage for each in reversed(events) if isinstance(each, UsageUpdate)), Usage())
-        data, metadata = bundle([*events, End("interrupted", usage, 0.0, UNFINISHED)], self._drawn)
-        if in_slot and not self.has_own_output:
-            self._outputs.replace(self._work.mark(data, metadata), metadata)
-        else:
-            data["text/html"] = f'<div class="ca-under-{self._work.key}">{data["text/html"]}</div>'
-            self._write_own(data, metadata)
+        self._saved = len(transcript.settled)
+        if self._is_full and (count := _finished(items)):
+            self._write(*bundle_of(items[:count], None, None, cites=True, drawn=self._drawn))
+            items, self._first_item = items[count:], self._first_item + count
+            self._part += 1
+        elif not (in_slot or self._part):
+            self._part = 1
+        usages = (each.usage for each in reversed(transcript.settled) if isinstance(each, UsageUpdate))
+        end = End("interrupted", next(usages, Usage()), 0.0, UNFINISHED)
+        data, metadata = bundle_of(items, transcript.started, end, cites=True, drawn=self._drawn)
+        self._write(data, metadata)
+        size = len(data["text/html"]) + len(metadata[MIME_TYPE]["events"])
+        self._is_full = len(items) > PART_ITEMS or size > PART_CHARACTERS
         # This returns once the kernel has sent what it had. The call that comes next may kill it.
         sys.stdout.flush()
-        self._spent += time.thread_time() - began
 
-    def close(self) -> None:
-        self._cancel()
-        if self.has_own_output:
-            self._write_own(NOTHING, {})
+    def blank(self) -> None:
+        """An output cannot be taken back singly."""
+        for part in range(1, self._part + 1):
+            self._outputs.put(f"{self._work.key}-{part}", NOTHING, {}, update=True)
 
-    def _write_own(self, data: Mapping[str, Any], metadata: Mapping[str, Any]) -> None:
-        self._outputs.put(f"{self._work.key}-so-far", data, metadata, update=self.has_own_output)
-        self.has_own_output = True
+    def _write(self, data: dict[str, Any], metadata: Mapping[str, Any]) -> None:
+        key, part = self._work.key, self._part
+        if part:
+            data["text/html"] = f'<div class="ca-under-{key}">{data["text/html"]}</div>'
+        name, is_there = f"{key}-{part}" if part else key, part in self._work.outputs
+        self._outputs.put(name, self._work.mark(data, metadata, part), metadata, update=is_there)
 
-    def _cancel(self) -> None:
-        if self._timer:
-            self._timer.cancel()
+
+def _finished(items: list[Item]) -> int:
+    """How many of the first items can change no more."""
+    count = 0
+    for at, item in enumerate(items):
+        if isinstance(item, CallCard):
+            if not item.result:
+                break
+            count = at + 1
+    return count
 
 
 def _withheld_widget(results: list[ToolFinished], turn: list[Event]) -> TurnWidget:

@@ -27,14 +27,14 @@ from .displays import MIME_TYPE, Bundle, Shown, as_bundle, in_order, is_display
 from .markup import duration, marked, note_list, render, with_code_spans
 from .printing import as_text
 
-__all__ = ["MIME_TYPE", "bundle", "parts"]
+__all__ = ["MIME_TYPE", "bundle", "bundle_of", "parts"]
 
 
 @dataclass(frozen=True)
 class DrawnItem:
     """An item's share of an output. Its `pictures` are numbered from `first_picture`."""
 
-    item: Item
+    source: list[e.Event]
     first_picture: int
     pictures: int
     html: str
@@ -42,13 +42,10 @@ class DrawnItem:
     events: str
 
 
-def bundle(events: Iterable[e.Event], drawn: dict[int, DrawnItem] | None = None) -> Bundle:
-    """A turn as the `data` and `metadata` of one display, with its pictures inside.
-
-    Given the same `drawn` each time, it draws only the items of a growing turn that have changed.
-    """
+def bundle(events: Iterable[e.Event]) -> Bundle:
+    """A turn as the `data` and `metadata` of one display, with its pictures inside."""
     turn = Transcript(events)
-    return _bundle(turn.items, turn.started, turn.end, cites=bool(turn.notes), drawn=drawn)
+    return bundle_of(turn.items, turn.started, turn.end, cites=bool(turn.notes))
 
 
 def parts(events: Iterable[e.Event], *, around: str | None = None) -> list[Bundle]:
@@ -76,7 +73,7 @@ def parts(events: Iterable[e.Event], *, around: str | None = None) -> list[Bundl
         if isinstance(run := runs[at], tuple):
             found.append(run[1])
         elif run or not at or ends[0] or (ends[1] and ends[1].message):
-            found.append(_bundle(run, *ends, cites=bool(turn.notes)))
+            found.append(bundle_of(run, *ends, cites=bool(turn.notes)))
     return found
 
 
@@ -124,21 +121,17 @@ def _is_ordinary(item: Shown) -> bool:
 def _drawn(items: list[Item], known: dict[int, DrawnItem]) -> Iterator[DrawnItem]:
     first = 0
     for at, item in enumerate(items):
-        old = known.get(at)
-        if not (old and old.first_picture == first and _is_same(old.item, item)):
+        old, source = known.get(at), list(_events(item))
+        if not (old and old.first_picture == first and old.source == source):
             html = _html(item)
             pictures = _PICTURE.findall(html)
-            events = _replayed(_events(item), {data: n for n, data in enumerate(pictures, first)})
-            known[at] = DrawnItem(item, first, len(pictures), html, _text(item), events)
+            events = _replayed(source, {data: n for n, data in enumerate(pictures, first)})
+            known[at] = DrawnItem(source, first, len(pictures), html, _text(item), events)
         first += known[at].pictures
         yield known[at]
 
 
-def _is_same(old: Item, new: Item) -> bool:
-    return type(old) is type(new) and vars(old) == vars(new)
-
-
-def _bundle(
+def bundle_of(
     items: list[Item],
     started: e.Started | None,
     end: e.End | None,
@@ -146,6 +139,10 @@ def _bundle(
     cites: bool,
     drawn: dict[int, DrawnItem] | None = None,
 ) -> Bundle:
+    """Some of a turn's items as one display. With `cites`, a note can lead to their cards.
+
+    Given the same `drawn` each time, it draws only the items that have changed.
+    """
     shares = list(_drawn(items, {} if drawn is None else drawn))
     html = _page([each.html for each in shares], started, end, cites=cites)
     # It has no times, counts or ids, so that nbval sees equal runs as equal.

@@ -19,7 +19,7 @@ alt.renderers.enable("lab")
 print("first")
 go.Figure(go.Bar(y=[1, 3]), {"title": "By Plotly", "height": 250}).show()
 print("second")
-plt.figure(figsize=(3, 1.5)); plt.plot([1, 2]); plt.show()
+plt.figure(figsize=(3, 1.5)); plt.plot([1, 2]); plt.title("Rising"); plt.show()
 display(alt.Chart(pd.DataFrame({"a": [1, 2]}), title="By Altair").mark_bar().encode(x="a"))
 print("third")
 """
@@ -60,6 +60,7 @@ def test_charts_stand_with_their_call_in_a_cell_in_the_panel_and_after_resume(la
     expect(notebook.live()).to_have_count(0)
     expect_in_order(notebook.output(0))
     expect(notebook.output(0).locator(".ca-card > details")).to_have_count(1)
+    expect(notebook.output(0).get_by_alt_text("Rising")).to_be_visible()
 
     # Plotly's own output is lost in an export. Its script comes from the installed package here.
     exported = lab.folder / "exported.html"

@@ -142,6 +142,42 @@ def test_a_restart_during_a_turn_and_code_that_kills_the_kernel_leave_a_true_out
         expect(reopened.finished(index).locator(".ca-state")).to_contain_text(["Done", "Not finished"])
 
 
+def test_a_long_turn_shows_each_call_once_across_reloads_and_when_it_ends_or_is_cut_short(lab):
+    notebook = lab.open("%%agent\nGo")
+    cards = notebook.output(0).locator(".ca-card:visible .ca-subject")
+    looks = [f"missing{n}" for n in range(8)]
+
+    def start():
+        for code in ("x = 1", "y = 2"):
+            steps = [call("DescribeData", n, name=name) for n, name in enumerate(looks)]
+            lab.model.script(says(*steps, finish="tool_calls"), calls("RunPython", code=code))
+        notebook.run(0)
+        expect(cards).to_have_text([*looks, "x = 1"])
+
+    def go_on_after_a_reload():
+        lab.reload()
+        lab.open_file(notebook.name).button("Allow").click()
+        expect(cards).to_have_text(everything)
+        expect(notebook.button("Allow")).to_be_enabled()
+
+    everything = [*looks, "x = 1", *looks, "y = 2"]
+    start()
+    go_on_after_a_reload()
+    parts = notebook.save().cells[0].outputs
+    assert len(parts) > 2 and str([part.data["text/plain"] for part in parts]).count("Failed]") == 16
+    lab.model.script(says("Set."))
+    notebook.button("Allow").click()
+    expect(notebook.finished()).to_contain_text("Set.")
+    assert len(notebook.save().cells[0].outputs) == 1
+
+    start()
+    notebook.save()
+    go_on_after_a_reload()
+    notebook.restart()
+    expect(notebook.output(0).get_by_text("had not finished")).to_have_count(1)
+    expect(cards).to_have_text(everything)
+
+
 def test_rerunning_a_cell_that_waits_asks_again_and_shift_enter_works_after_an_answer(lab):
     notebook = lab.open("%%agent\nGo", "print('next')")
     lab.model.script(calls("RunPython", code="old = 1"), calls("RunPython", code="new = 1"), says("Set."))

@@ -104,6 +104,16 @@ def test_after_a_restart_a_turn_offers_nothing_a_team_is_not_running_and_both_ar
     expect(notebook.reopen().finished(1).locator(".ca-state")).to_contain_text(["Done", "Not finished"])
 
 
+def test_after_a_crash_the_saved_turn_takes_the_widgets_place(lab):
+    notebook = lab.open("%%agent\nGo")
+    lab.model.script(calls("RunPython", code="import os; os._exit(1)"))
+    notebook.run(0)
+    notebook.button("Allow").click()
+    lab.page.get_by_role("dialog").get_by_role("button").click()
+    expect(notebook.finished().get_by_text("Not finished", exact=True)).to_be_visible()
+    expect(notebook.live()).to_have_count(0)
+
+
 def sent_by_widgets(messages, kind):
     contents = [message["content"] for message in messages if message["header"]["msg_type"] == "comm_msg"]
     return [content for content in contents if content["data"].get("content", {}).get("type") == kind]

@@ -1,5 +1,6 @@
 """The widget's side of a turn, in a real kernel."""
 
+import re
 import threading
 
 import pytest
@@ -193,14 +194,17 @@ def test_the_output_holds_each_finished_call_and_no_token_before_the_next_call_r
     assert "222" in saved["text/plain"] and "finished" not in saved["text/plain"]
 
 
-def test_saving_that_has_used_up_its_time_is_put_off_until_a_question(page, model):
-    steps = [call("DescribeData", n, name=f"missing{n}") for n in range(3)]
-    model.script(says(*steps, call("RunPython", 3, code="x = 1"), finish="tool_calls"), says("Done."))
-    page.run("was, live.SAVING_SECONDS = live.SAVING_SECONDS, -1000")
+def test_a_long_turn_is_saved_at_every_call_and_a_rewrite_does_not_grow(page, model):
+    steps = [call("DescribeData", n, name=f"missing{n:02}") for n in range(40)]
+    model.script(*[says(*steps[at : at + 2], finish="tool_calls") for at in range(0, 40, 2)])
+    model.script(calls("RunPython", code="x = 1"), says("Done."))
     cell = page.start("%%agent\nGo")
     question = cell.question()
-    written = [each for each in cell.messages if "had not finished" in str(each["content"])]
+    saved = "\n".join(each["text/plain"] for each in cell.displays)
+    assert re.findall(r"Failed] missing(\d+)", saved) == [f"{n:02}" for n in range(40)]
+    assert saved.count("had not finished") == 1 and saved.endswith("the notebook was saved.")
+    written = [each["content"].get("data", {}).get("text/plain", "") for each in cell.messages]
+    assert max(text.count("[DescribeData") for text in written) < 10
     cell.click("deny", question=question)
-    cell.finish()
-    page.run("live.SAVING_SECONDS = was")
-    assert len(written) == 1 and "missing2" in written[0]["content"]["data"]["text/plain"]
+    [finished] = cell.finish().displays
+    assert finished["text/plain"].count("[DescribeData") == 40

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from codeagent_jupyter.core import events as e
 from codeagent_jupyter.core.artifacts import artifact
 from codeagent_jupyter.core.events import Usage
+from codeagent_jupyter.core.transcript import Transcript
 from codeagent_jupyter.render.characters import visible
-from codeagent_jupyter.render.saved import MIME_TYPE, bundle
+from codeagent_jupyter.render.saved import MIME_TYPE, bundle, bundle_of
 
 START = e.Started("some-model", "default")
 END = e.End("done", Usage(1200, 34, 1000, 0.0123), 2.5)
@@ -289,11 +290,13 @@ def test_a_growing_turn_is_saved_as_if_drawn_afresh_and_a_finished_call_is_drawn
         picture = artifact("image", {"media_type": "image/png", "data": data, "alt": ""})
         events += [e.ToolPreview(name, "Plot", {}, name, {}), e.ToolStarted(name, "")]
         events += [e.ToolFinished(name, "Plot", "ok", "Drawn.", (picture,))]
-    drawn = {}
-    for count in range(len(events) + 1):
-        assert bundle(events[:count], drawn) == bundle(events[:count])
+    drawn, turn = {}, Transcript()
+    for count, event in enumerate(events, 1):
+        turn.add(event)
+        assert bundle_of(turn.items, START, None, cites=False, drawn=drawn) == bundle(events[:count])
     before = [*drawn.values()]
-    _, metadata = bundle([*events, e.Text("Done."), END], drawn)
+    turn.add(e.Text("Done."))
+    _, metadata = bundle_of(turn.items, START, END, cites=False, drawn=drawn)
     assert [old is new for old, new in zip(before, drawn.values(), strict=False)] == [True] * 3
     saved = json.loads(metadata[MIME_TYPE]["events"])
     assert [item["payload"]["data"] for each in saved for item in each.get("artifacts", ())] == [0, 1]

@@ -153,7 +153,7 @@ export class WithheldView {
       ...(whole?.token && !isKept ? this.keeper(held, whole.token) : []),
       ...(release && release.state !== "sent" ? [this.releaser(held, release)] : []),
     ];
-    if (controls.length) line.append(h("span", "ca-choices", ...controls));
+    if (controls.length) line.append(h("span", "ca-controls", ...controls));
     const displays = (!isKept && whole?.displays) || ((this.event.displays ?? []) as unknown as Display[]);
     const drawn = this.place ? (drawArtifacts(this.place(shown)) ?? []) : drawArtifacts(shown);
     const hadFocus = this.element.querySelector(".ca-release") === document.activeElement;

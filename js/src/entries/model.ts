@@ -1,5 +1,6 @@
 /** The part of anywidget's model that we use, and what the kernel sends through it. */
 import type { IRenderMimeRegistry } from "@jupyterlab/rendermime";
+import type { Kernel } from "@jupyterlab/services";
 import type { Batch } from "../components/live-turn";
 import type { RowsReply } from "../components/paging";
 import type { WithheldMessage } from "../components/withheld";
@@ -23,6 +24,7 @@ export interface Model {
   widget_manager?: {
     get_model(id: string): Promise<WholeModel | undefined>;
     rendermime?: IRenderMimeRegistry;
+    kernel?: Kernel.IKernelConnection | null;
   };
   get(name: "bundle_hash" | "comm_id"): string;
   send(message: { type: string; key?: string }): void;

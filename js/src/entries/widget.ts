@@ -30,16 +30,21 @@ export function render({ model, el }: View): () => void {
   function leave(): void {
     model.off("msg:custom", receive);
     model.off("comm_live_update", kernelGone);
+    status?.disconnect(crashed);
     turn.dispose();
     // JupyterLab holds on to a closed comm, and through it to this element, for the kernel's life.
     el.replaceChildren();
   }
   const kernelGone = () => turn.ended || leave();
+  // ipywidgets tells of a restart that was asked for, and not of one after a crash.
+  const status = model.widget_manager?.kernel?.statusChanged;
+  const crashed = (_: unknown, now: string) => /restarting|dead/.test(now) && kernelGone();
 
   el.replaceChildren(hiding, turn.element);
   serveRows(el, (request) => model.send(request));
   model.on("msg:custom", receive);
   model.on("comm_live_update", kernelGone);
+  status?.connect(crashed);
   model.send({ type: "hello" });
   return () => {
     leave();

@@ -20,7 +20,7 @@ import { promptUnder } from "./prompt-box";
 import { showPromptsAsWords } from "./prompts";
 import { requestsOf } from "./requests";
 import { watchRunning } from "./running";
-import { savedTurns } from "./saved";
+import { describePictures, savedTurns } from "./saved";
 import { Waiting } from "./waiting";
 import { resultsOf } from "./withheld";
 
@@ -150,6 +150,7 @@ const plugins: JupyterFrontEndPlugin<void>[] = [
     activate(_, registry: IRenderMimeRegistry) {
       registry.addFactory(savedTurns(registry));
       registry.addFactory(runningOutputs(registry));
+      describePictures(registry);
     },
   },
 ];

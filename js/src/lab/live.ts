@@ -5,7 +5,7 @@ import { handOverFocus, LiveTurn } from "../components/live-turn";
 import { button, h, parse } from "../dom";
 import { installStyles } from "../styles";
 import type { FromWork } from "./protocol";
-import { keyOf, RUNNING_TYPE, running, type Work, watchers } from "./running";
+import { keyOf, partOf, RUNNING_TYPE, running, type Work, watchers } from "./running";
 import { MIME_TYPE, resultsOf } from "./withheld";
 
 export const OFFLINE = "The connection to the kernel is lost. What is shown may be out of date.";
@@ -75,6 +75,7 @@ export class LiveView {
 class RunningOutput extends Panel implements IRenderMime.IRenderer {
   private model: IRenderMime.IMimeModel | undefined;
   private live: LiveView | undefined;
+  private drawn: Work | undefined;
 
   constructor(private readonly registry: IRenderMimeRegistry) {
     super();
@@ -83,7 +84,7 @@ class RunningOutput extends Panel implements IRenderMime.IRenderer {
 
   async renderModel(model: IRenderMime.IMimeModel): Promise<void> {
     this.model = model;
-    if (!this.live || this.work !== this.live.work) await this.draw(model);
+    if (!this.drawn || this.work !== this.drawn) await this.draw(model);
   }
 
   override dispose(): void {
@@ -97,7 +98,7 @@ class RunningOutput extends Panel implements IRenderMime.IRenderer {
   }
 
   private readonly follow = (): void => {
-    if (this.model && this.work !== this.live?.work) this.draw(this.model).catch(reportError);
+    if (this.model && this.work !== this.drawn) this.draw(this.model).catch(reportError);
     this.live?.update();
   };
 
@@ -105,8 +106,11 @@ class RunningOutput extends Panel implements IRenderMime.IRenderer {
     const { work } = this;
     this.live?.dispose();
     for (const widget of [...this.widgets]) widget.dispose();
-    this.live = work && new LiveView(work);
+    this.drawn = work;
+    this.live = work && !partOf(model.data) ? new LiveView(work) : undefined;
+    this.toggleClass("ca-covered", !!work && !this.live);
     if (this.live) return this.addWidget(new Widget({ node: h("div", "", this.live.element) }));
+    if (work) return;
     // These renderers are all safe in a notebook that is not trusted.
     const type = [MIME_TYPE, "text/html"].find((each) => each in model.data) ?? "text/plain";
     const renderer = this.registry.createRenderer(type);

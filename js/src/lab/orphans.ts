@@ -8,7 +8,7 @@ import { insertCell, isCode } from "./document";
 import { TAB } from "./link";
 import type { Place } from "./protocol";
 import { showRunning } from "./requests";
-import { placeOf, running, type Work, watchers } from "./running";
+import { keyOf, partOf, placeOf, running, type Work, watchers } from "./running";
 
 // How long a page gives each one ahead of it to write an output into a shared document.
 const SHARING_MS = 2000;
@@ -31,8 +31,9 @@ function standBy(work: Work, place: Place): void {
   const heard: KernelMessage.IMessage[] = [];
   const hear = (_: unknown, message: KernelMessage.IMessage) => {
     // Each update replaces the one before.
-    if (isUpdate(message, work.key) && heard.length && isUpdate(heard.at(-1), work.key)) heard.pop();
-    if (isUpdate(message, work.key) || (place.blocks && isReply(message, place))) heard.push(message);
+    const part = updatedPart(message, work.key);
+    if (part >= 0 && updatedPart(heard.at(-1), work.key) === part) heard.pop();
+    if (part >= 0 || (place.blocks && isReply(message, place))) heard.push(message);
   };
   const takeOver = () => {
     session.iopubMessage.disconnect(hear);
@@ -49,9 +50,11 @@ function standBy(work: Work, place: Place): void {
   });
 }
 
-function isUpdate(message: KernelMessage.IMessage | undefined, key: string): boolean {
+/** Which part of the work's output the message rewrites, or -1. */
+function updatedPart(message: KernelMessage.IMessage | undefined, key: string): number {
   const { transient } = (message?.content ?? {}) as { transient?: { display_id?: string } };
-  return message?.header.msg_type === "update_display_data" && transient?.display_id === key;
+  const [name, part = 0] = String(transient?.display_id).split("-");
+  return message?.header.msg_type === "update_display_data" && name === key ? Number(part) : -1;
 }
 
 function isReply({ parent_header: parent }: KernelMessage.IMessage, place: Place): boolean {
@@ -64,14 +67,17 @@ function adopt(work: Work, place: Place, heard?: KernelMessage.IMessage[]): void
   const saved = work.cell;
   const cell = saved ?? (place.tab === TAB ? cellFor(model, place) : undefined);
   if (!cell) return;
-  const output = { ...place.output, output_type: "display_data" } as IOutput;
-  if (saved) cell.outputs.set(placeOf(work.key, cell), output);
-  else {
+  const write = (fields: object, at: number) => {
+    const output = { ...fields, output_type: "display_data" } as IOutput;
+    if (at < 0) cell.outputs.add(output);
+    else cell.outputs.set(at, output);
+  };
+  if (!saved) {
     // Outputs first, since trusting the cell would also trust those that came with the file.
     cell.clearExecution();
     cell.trusted = true;
-    cell.outputs.add(output);
   }
+  for (const output of place.outputs) write(output, placeOf(work.key, cell, partOf(output.data)));
   let isOpen = place.blocks;
   if (isOpen) showRunning(cell, true);
 
@@ -90,13 +96,14 @@ function adopt(work: Work, place: Place, heard?: KernelMessage.IMessage[]): void
     leave();
   };
   function take(_: unknown, message: KernelMessage.IMessage): void {
-    const { transient: _id, ...fields } = message.content as { transient?: unknown };
+    const { transient: _id, ...fields } = message.content as { transient?: unknown; data?: unknown };
     const type = message.header.msg_type;
     // The user may have deleted the cell since, cleared it or run it again.
     const isKept = cell && !cell.isDisposed && cell.outputs.length > 0;
-    if (isUpdate(message, work.key)) {
-      const at = isKept ? placeOf(work.key, cell) : -1;
-      if (at >= 0) cell?.outputs.set(at, { ...fields, output_type: "display_data" } as IOutput);
+    const part = keyOf(fields.data) === work.key ? partOf(fields.data) : updatedPart(message, work.key);
+    if (part >= 0) {
+      const at = isKept ? placeOf(work.key, cell, part) : -1;
+      if (at >= 0 || (isKept && type === "display_data")) write(fields, at);
     } else if (isOpen && isReply(message, place)) {
       if ((fields as { execution_state?: string }).execution_state === "idle") close();
       else if (isKept && type === "clear_output") cell.outputs.clear(true);

@@ -94,7 +94,7 @@ export interface Place {
   request: string;
   /** Whether the cell is still running, which it need not be for a team. */
   blocks: boolean;
-  output: Pick<IOutput, "data" | "metadata">;
+  outputs: Pick<IOutput, "data" | "metadata">[];
 }
 
 export type FromWork = Batch | Place | { type: "team"; html: string; can_stop: boolean };

@@ -14,9 +14,17 @@ export function keyOf(data: unknown): string | undefined {
   return typeof key === "string" ? key : undefined;
 }
 
-/** Which of the cell's outputs stands for this work, or -1. */
-export function placeOf(key: string, { outputs }: ICodeCellModel): number {
-  for (let i = 0; i < outputs.length; i++) if (keyOf(outputs.get(i).data) === key) return i;
+/** A long turn is saved in several outputs while it runs. Part 0 draws it live, and the others nothing. */
+export function partOf(data: unknown): number {
+  return Number((data as Record<string, { part?: unknown }> | undefined)?.[RUNNING_TYPE]?.part) || 0;
+}
+
+/** Which of the cell's outputs is this part of this work, or -1. */
+export function placeOf(key: string, { outputs }: ICodeCellModel, part = 0): number {
+  for (let i = 0; i < outputs.length; i++) {
+    const { data } = outputs.get(i);
+    if (keyOf(data) === key && partOf(data) === part) return i;
+  }
   return -1;
 }
 

@@ -78,3 +78,23 @@ export function savedTurns(registry: IRenderMimeRegistry): IRenderMime.IRenderer
     createRenderer: () => new SavedTurn(registry),
   };
 }
+
+/** A turn's picture is an ordinary output, and Lab's renderer ignores the alt text in its metadata. */
+export function describePictures(registry: IRenderMimeRegistry): void {
+  for (const type of ["image/png", "image/jpeg"]) {
+    const factory = registry.getFactory(type);
+    if (!factory) continue;
+    const createRenderer = (options: IRenderMime.IRendererOptions) => {
+      const renderer = factory.createRenderer(options);
+      const render = renderer.renderModel.bind(renderer);
+      renderer.renderModel = async (model) => {
+        await render(model);
+        const alt = (model.metadata[type] as { alt?: unknown } | undefined)?.alt;
+        if (MIME_TYPE in model.metadata && typeof alt === "string")
+          renderer.node.querySelector("img")?.setAttribute("alt", alt);
+      };
+      return renderer;
+    };
+    registry.addFactory({ safe: factory.safe, mimeTypes: [type], createRenderer }, registry.getRank(type));
+  }
+}
