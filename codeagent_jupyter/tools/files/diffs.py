@@ -10,7 +10,7 @@ MAX_COMPARISONS = 4_000_000
 
 class _Matcher(SequenceMatcher[str]):
     def __init__(self, old: Sequence[str], new: Sequence[str]) -> None:
-        super().__init__(None, old, new)
+        super().__init__()  # Given the lines, it would index all of them.
         self._old, self._new = old, new
 
     def get_matching_blocks(self) -> list[Match]:
