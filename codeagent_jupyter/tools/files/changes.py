@@ -149,8 +149,9 @@ def _edited(old: str, new: str, everywhere: bool, before: str | None) -> str:
             "old_string is not in the file. Copy it exactly, with its indentation and without line numbers. "
             "In a notebook, it must match the raw JSON."
         )
-    count = sum(1 for _ in pattern.finditer(before))
-    if not everywhere and pattern.search(before, first.start() + 1):
+    repeats = bool(pattern.search(before, first.start() + 1))
+    count = sum(1 for _ in pattern.finditer(before)) if repeats else 1
+    if repeats and not everywhere:
         raise ToolError(
             f"old_string is in {max(count, 2)} places. Add the text around one, or set replace_all."
         )
@@ -158,7 +159,7 @@ def _edited(old: str, new: str, everywhere: bool, before: str | None) -> str:
         raise ToolError(f"This would write over {MAX_EDIT_BYTES // 1_000_000} MB. Use Python for it.")
     usual = _usual_line_end(before)
     replacement = cache(lambda replaced: _with_line_ends(new, replaced, usual))
-    return pattern.sub(lambda match: replacement(match[0]), before)
+    return pattern.sub(lambda match: replacement(match[0]), before, count)
 
 
 def _usual_line_end(text: str) -> str | None:
