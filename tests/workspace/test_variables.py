@@ -4,6 +4,7 @@ import sys
 import tracemalloc
 import weakref
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -55,7 +56,7 @@ IN_PLACE = [
     ("np.arange(200_000.0)[::2]", "x[-1] = 0"),
     ("np.array(1)", "x += 1"),
     ("np.array([[1], 'a'], dtype=object)", "x[0].append(2); x[1] = 'b'"),
-    ("np.array(['a' * 40], dtype='T')", "x[0] = 'b' * 40"),
+    *[("np.array(['a' * 40], dtype='T')", "x[0] = 'b' * 40")] * hasattr(np.dtypes, "StringDType"),
     ("np.ma.array([1, 2], mask=[0, 0])", "x[0] = np.ma.masked"),
     ("np.zeros(2, dtype='i4,f4')", "x['f1'] += 1"),
     ("Slotted(1)", "x.n = 2"),
