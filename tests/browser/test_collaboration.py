@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.model_server import adds, calls, says
+from tests.support.model_server import adds, call, calls, says
 from tests.support.sidebar import Sidebar
 
 pytestmark = pytest.mark.skipif(not find_spec("jupyter_collaboration"), reason="Needs jupyter-collaboration.")
@@ -37,13 +37,16 @@ def test_both_pages_see_a_turn_and_either_answers_it(lab, tmp_path):
 
 def test_a_turn_ends_in_the_notebook_after_the_page_that_ran_it_is_gone(lab):
     staying = lab.open("%%agent\nOne")
-    lab.model.script(calls("RunPython", code="x = 1"), says("Set."))
+    # Enough calls to be saved in several parts, both before the page goes and after.
+    looks = says(*[call("DescribeData", n, name=f"missing{n}") for n in range(8)], finish="tool_calls")
+    lab.model.script(looks, calls("RunPython", code="x = 1"), looks, says("Set."))
     with lab.second_page() as other:
         leaving = other.open_file(staying.name)
         leaving.run(0)
         expect(staying.button("Allow")).to_be_visible()
     staying.button("Allow").click()
-    expect(staying.finished(0)).to_contain_text("Set.")
+    expect(staying.output(0)).to_contain_text("Set.")
+    expect(staying.finished(0)).to_have_count(1)
     staying.wait_until_idle()
     [output] = staying.save().cells[0].outputs
     assert output.data["text/plain"].endswith("Set.")
