@@ -236,12 +236,13 @@ class _Pace:
         self._socket = inner = response.extensions["network_stream"]
         while below := getattr(inner, "_stream", None) or getattr(inner, "transport_stream", None):
             inner = below
-        self._transport: Any = getattr(inner, "_transport", None)
+        transport: Any = getattr(inner, "_transport", None)
+        self._transport: Any = transport
         self._loop = asyncio.get_running_loop()
         self._waits, self._resumed = 0, 0.0
         self._timer: asyncio.TimerHandle | None = None
-        if hasattr(self._transport, "__dict__"):
-            self._transport.resume_reading = self._wait
+        if transport is not None and hasattr(transport, "__dict__"):
+            transport.resume_reading = self._wait
 
     def close(self) -> None:
         if self._timer:

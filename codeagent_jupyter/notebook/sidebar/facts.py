@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ...commands.policy import MEANINGS
@@ -45,6 +46,12 @@ def commands(agent: Agent) -> list[dict[str, Any]]:
 
 def _cost(tree: Tree) -> float | None:
     """Of every turn, also those set aside. A turn's last event has its usage."""
-    ends = [from_line(node.shown[-1])["event"] for node in tree.nodes.values() if node.shown]
-    costs = [end["usage"].get("cost") for end in ends if isinstance(end.get("usage"), dict)]
-    return sum(costs) if all(isinstance(cost, int | float) for cost in costs) else None
+    costs = [_cost_in(node.shown[-1]) for node in tree.nodes.values() if node.shown]
+    return None if None in costs else sum(filter(None, costs))
+
+
+@lru_cache(maxsize=10_000)  # Each turn asks twice about all the turns before it.
+def _cost_in(line: bytes) -> float | None:
+    usage = from_line(line)["event"].get("usage")
+    cost = usage.get("cost") if isinstance(usage, dict) else 0
+    return cost if isinstance(cost, int | float) else None
