@@ -11,7 +11,8 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from typing import TypeVar
 
 from ..core.errors import ToolError
@@ -26,40 +27,55 @@ _THREAD_NAME = "codeagent-query"
 
 # One query at a time: two cannot share a connection, and the memory limit is for all of them.
 _queues: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = weakref.WeakKeyDictionary()
+_running: set[Cancellation] = set()
+_current: ContextVar[Cancellation] = ContextVar("codeagent_cancellation")
+
+KEPT_OPEN = ExitStack()
+"""What queries share. It is closed at exit, once none of them runs."""
 
 
 class Cancellation:
     """Carries a request to stop, from any thread, to the engine that is open."""
 
     def __init__(self) -> None:
+        self.reads_frames = False
         self._requested = False
         self._lock = threading.Lock()
         self._cancel: Callable[[], None] | None = None
+
+    @staticmethod
+    def current() -> Cancellation:
+        """That of the query which this thread is running, for a second engine that it opens."""
+        return _current.get(None) or Cancellation()
 
     def request(self) -> None:
         if not self._requested:
             self._requested = True
             threading.Thread(target=self._insist, name="codeagent-query-stop", daemon=True).start()
 
+    def stop_once(self) -> bool:
+        """Whether an engine is open. It forgets a request that comes between two statements."""
+        self._requested = True
+        with self._lock, suppress(Exception):
+            if self._cancel is None:
+                return False
+            self._cancel()
+        return True
+
     @contextmanager
     def by(self, cancel: Callable[[], None]) -> Iterator[None]:
         """`cancel` is called only inside this block, so that it cannot hit the clean-up that follows."""
-        self._cancel = cancel
+        outer, self._cancel = self._cancel, cancel
         try:
             if self._requested:
                 raise ToolError("The query was stopped.")
             yield
         finally:
             with self._lock:
-                self._cancel = None
+                self._cancel = outer
 
     def _insist(self) -> None:
-        """Again and again, since an engine forgets a request that comes between two statements."""
-        while True:
-            with self._lock, suppress(Exception):
-                if self._cancel is None:
-                    return
-                self._cancel()
+        while self.stop_once():
             time.sleep(_REPEAT_SECONDS)
 
 
@@ -67,17 +83,26 @@ async def stoppable(work: Callable[[Cancellation], T], *, bound_to_caller: bool)
     """`bound_to_caller` is for a connection that only works on the thread that made it."""
     cancellation = Cancellation()
 
+    def run() -> T:
+        token = _current.set(cancellation)
+        _running.add(cancellation)
+        try:
+            return work(cancellation)
+        finally:
+            _running.discard(cancellation)
+            _current.reset(token)
+
     def on_callers_thread() -> T:
         is_main = threading.current_thread() is threading.main_thread()
         with _interrupt_as(cancellation.request) if is_main else nullcontext():
-            return work(cancellation)
+            return run()
 
     async with _queues.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
         running: asyncio.Future[T]
         if bound_to_caller:
             running = asyncio.ensure_future(on_caller(on_callers_thread))
         else:
-            running = asyncio.wrap_future(on_new_thread(lambda: work(cancellation)))
+            running = asyncio.wrap_future(on_new_thread(run))
         running.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
             await asyncio.wait([running], timeout=SECONDS)
@@ -109,11 +134,20 @@ def on_new_thread(work: Callable[[], T]) -> Future[T]:
 
 
 @atexit.register
-def _let_threads_end() -> None:
-    """One may still be freeing a connection, and Python aborts if it exits with a thread inside DuckDB."""
-    for thread in threading.enumerate():
-        if thread.name == _THREAD_NAME:
-            thread.join(_PATIENCE_SECONDS)
+def _end_queries() -> None:
+    """Python hangs or aborts if it exits with a thread inside DuckDB. No thread can be started by now."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while threads := [each for each in threading.enumerate() if each.name == _THREAD_NAME]:
+        if time.monotonic() > deadline:
+            if not any(each.reads_frames for each in list(_running)):
+                return
+            # It is inside a lazy frame's own function. That may yet return, and Ctrl-C ends the process.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+        with suppress(KeyboardInterrupt):
+            for cancellation in list(_running):
+                cancellation.stop_once()
+            threads[0].join(_REPEAT_SECONDS)
+    KEPT_OPEN.close()
 
 
 @contextmanager

@@ -62,6 +62,31 @@ def test_a_turn_with_no_query_loads_no_engine(server, project):
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "pd.DataFrame({'x': range(500_000)})",
+        # No engine can stop the user's own function.
+        "pl.LazyFrame({'x': [1]}).map_batches(lambda rows: time.sleep(3) or rows)",
+    ],
+    ids=["long", "stuck"],
+)
+def test_python_exits_while_a_query_runs(frame):
+    code = f"""
+import asyncio, time, {"polars as pl" if "pl." in frame else "pandas as pd"}
+from codeagent_jupyter.sql.querying import plan
+def use(query):
+    loop.call_soon_threadsafe(loop.call_later, 0.3, loop.stop)
+    query.run(1)
+loop = asyncio.new_event_loop()
+task = loop.create_task(plan("select sum(a.x ^ b.x) from df a, df b", None, {{"df": {frame}}}).checked(use))
+loop.run_forever()
+"""
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 0, ended.stderr
+    assert "busy" not in ended.stderr
+
+
 def test_python_exits_cleanly_while_a_querys_thread_frees_its_connection():
     code = """
 import duckdb

@@ -12,9 +12,8 @@ from sqlglot import exp
 
 from ...core.errors import ToolError
 from ...sql.engine import Column, Engine
-from ...sql.engines.local import DataFiles, on_tables
+from ...sql.engines.local import DataFiles, beside_query
 from ...sql.files import is_data_file
-from ...sql.stopping import Cancellation
 from ..tables import ProtectedTable
 from .dialects import raw, select, type_kind
 
@@ -49,7 +48,7 @@ def rare_values(
             rare |= set() if column in origin.columns or only_there else set(values)
             continue
         try:
-            with on_tables({"origin": data}, Cancellation()) as engine:
+            with beside_query({"origin": data}) as engine:
                 [table] = engine.catalog()
                 for each in sorted(table.columns, key=lambda each: each.name != column):
                     if each.name in origin.exempt or (only_there and each.name != column):

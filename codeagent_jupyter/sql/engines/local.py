@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +17,7 @@ from sqlglot import exp
 from ...core.errors import ToolError
 from ..engine import Column, Engine, Result, Table, engine_errors
 from ..frames import Frame, Relation
-from ..stopping import Cancellation, on_new_thread
+from ..stopping import KEPT_OPEN, Cancellation, on_new_thread
 from .duck import DuckDB, confined, lock
 
 if TYPE_CHECKING:
@@ -150,8 +149,17 @@ def on_tables(tables: Mapping[str, Any], cancellation: Cancellation) -> Iterator
             if label in files:
                 engine.add_file(label, files[label])
             else:
+                cancellation.reads_frames = True
                 engine.add_frame(label, Frame.of(value))
         engine.choose_time_zone()
+        yield engine
+
+
+@contextmanager
+def beside_query(tables: Mapping[str, Any]) -> Iterator[Engine]:
+    """A second engine for the query that this thread is running, which stops with it."""
+    cancellation = Cancellation.current()
+    with on_tables(tables, cancellation) as engine, cancellation.by(engine.cancel):
         yield engine
 
 
@@ -168,9 +176,7 @@ def _locked(paths: Sequence[str]) -> Iterator[Any]:
 @functools.cache
 def _shared() -> Any:
     """Starting DuckDB costs more than most queries. This one stays empty: views belong to a cursor."""
-    stack = ExitStack()
-    atexit.register(stack.close)
-    return stack.enter_context(_locked(()))
+    return KEPT_OPEN.enter_context(_locked(()))
 
 
 def _zone_name(zone: str) -> str:
