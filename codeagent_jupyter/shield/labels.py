@@ -28,6 +28,7 @@ def hidden_columns(
     """Those of its `hidden` columns that are neither `known`, nor `written` in code, nor a label that k
     people share and that k of its rows have."""
     words = {word for name in (*known, *_GENERIC) for word in _BREAK.split(name)} | {""}
+    tidied = set(map(_tidied, known)) - {""}
 
     @cache
     def labels() -> set[str]:
@@ -39,7 +40,7 @@ def hidden_columns(
         return {c.name for c in columns if sum(text not in ("0", "False") for text in c.sample()) >= k}
 
     def may_name(name: str) -> bool:
-        if name in known or name in _GENERIC:
+        if name in known or name in _GENERIC or _tidied(name) in tidied:
             return True
         parts = _BREAK.split(name)
         own = name in written or all(part in words or (part in written and part.isalpha()) for part in parts)
@@ -51,6 +52,11 @@ def hidden_columns(
         return not endings.isdisjoint(labels()) and name in filled()
 
     return frozenset(name for name in table.hidden if not may_name(name))
+
+
+def _tidied(name: str) -> str:
+    """What stays of a column's name when its case, spaces and punctuation change."""
+    return _BREAK.sub("", name).casefold()
 
 
 def _shared_labels(table: ProtectedTable, k: int) -> Collection[str]:

@@ -26,6 +26,7 @@ _KEEP_COLUMNS = frozenset(
 )
 _TAKE_A_FEW = ("head", "tail", "nlargest", "nsmallest")
 _CHOOSE_ROWS = (*_TAKE_A_FEW, "drop", "dropna", "filter", "query", "sample", "sort")
+_DROP_INDEX = ("values", "to_numpy", "tolist", "to_list", "array", "asarray", "list")
 _BY_ROW = frozenset(
     """Categorical DateOffset Series Timedelta Timestamp abs add add_prefix add_suffix alias append
     apply array asarray bool cbrt ceil clip coalesce col combine_first cos cut date datetime
@@ -33,21 +34,22 @@ _BY_ROW = frozenset(
     fill_null fillna findall float floor floordiv get group int integers items iterrows itertuples
     list lit log log10 log1p log2 lower map map_elements mask match maximum melt minimum mod month
     mul multiply nan_to_num normal normalize now otherwise pipe pow power qcut rand randn range rank
-    reindex rename replace round search sign sin split sqrt square startswith str strftime strip
-    strptime sub subtract tan tanh then timedelta to_datetime to_frame to_numeric to_numpy
+    reindex rename replace replace_strict round search sign sin split sqrt square startswith str strftime
+    strip strptime sub subtract tan tanh then timedelta to_datetime to_frame to_numeric to_numpy
     to_timedelta today tolist total_seconds train_test_split truediv uniform unpivot upper weekday
     when where year zip""".split()
 )
 _TESTS = frozenset(
-    "between duplicated eq ge gt is_in is_not_null is_null isfinite isin isinstance isna isnan isnull le lt "
-    "ne notna notnull".split()
+    "between duplicated eq ge gt is_between is_in is_nan is_not_nan is_not_null is_null isclose isfinite "
+    "isin isinf isinstance isna isnan isnull le lt ne notna notnull".split()
 )
+_WINDOWS = ("rolling", "expanding", "ewm")
 _SCALER = "StandardScaler"
 _SUMS = ("mean", "std", "var", "sum", "nanmean", "nanstd", "average", "zscore")
 _QUANTILES = {"quantile": 1, "nanquantile": 1, "percentile": 100, "nanpercentile": 100}
 _READS = re.compile(r"(?:read|scan)_\w+|sql|execute|connect|df|pl|fetchdf")
 _WRITES = re.compile(r"to_(?:csv|parquet|excel|json|sql|feather|pickle)|(?:write|sink)_\w+|register")
-_POOLS_IN_SQL = re.compile(r"\bover\b|\bselect\b.*\bselect\b", re.IGNORECASE | re.DOTALL)
+_QUERY = re.compile(r"\s*(?:select|with|from|create|insert|update)\s", re.IGNORECASE)
 
 
 class Pooling:
@@ -62,6 +64,8 @@ class Pooling:
         self._functions: dict[str, ast.FunctionDef | ast.Lambda] = {}
         self._literals: dict[str, list[object]] = {}
         self._aliases: dict[str, set[str]] = {}
+        self._sources: dict[str, ast.expr] = {}
+        self._parts: frozenset[str] = frozenset()
         self._locals: frozenset[str] = frozenset()
         self._assigned: set[str] = set()
         self._by_person = False
@@ -101,7 +105,8 @@ class Pooling:
             case ast.Assign(targets=targets, value=value) | ast.Delete(targets=targets as value):
                 pools = {} if isinstance(value, list) else self._value(value)
                 for target in targets:
-                    self._store(target, pools, replaces, value)
+                    takes_rows = isinstance(target, ast.Tuple | ast.List) and not self._gives_several(value)
+                    self._store(target, UNCHECKED if takes_rows else pools, replaces, value)
                 return pools
             case ast.AugAssign() | ast.AnnAssign() | ast.NamedExpr() if node.value:
                 self._store(node.target, pools := self._value(node.value))
@@ -112,6 +117,8 @@ class Pooling:
                 for name in filter(self._literals.get, carried):
                     self.add(name, UNCHECKED)
                 self._store(node.target, under(ALL, self._value(node.iter)), value=node.iter)
+                if isinstance(node.target, ast.Name) and _lists_columns(node.iter):
+                    self._literals[node.target.id] = [ALL]
             case ast.withitem(optional_vars=ast.expr() as target):
                 self._store(target, self._value(node.context_expr))
             case ast.Expr(value=ast.Call(func=ast.Attribute(value=owner, attr=name)) as call):
@@ -135,18 +142,22 @@ class Pooling:
                 if isinstance(value, ast.expr):
                     self._literals[name] = self._constants(value)
                     self._functions.pop(name, None)
+                    self._sources[name] = value
                 if isinstance(value, ast.Lambda):
                     self._functions[name] = value
                 if replaces:
                     self.variables.pop(name, None)
                     self._aliases.pop(name, set()).discard(name)
                 self.add(name, pools)
+                if replaces and isinstance(value, ast.expr) and name not in _read_in(value):
+                    self._forget(name)
                 for each in () if name in self._locals else getattr(value, "elts", [value]):
                     if isinstance(each, ast.Name):
                         same = self._aliases.get(name, {name}) | self._aliases.get(each.id, {each.id})
                         self._aliases |= dict.fromkeys(same, same)
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
                 for part in parts:
+                    self._sources.pop(getattr(part, "id", ""), None)
                     self._store(part, pools, replaces)
             case ast.Subscript(value=owner, slice=index):
                 names = self._names(index.elts[-1] if isinstance(index, ast.Tuple) else index)
@@ -161,15 +172,65 @@ class Pooling:
             case ast.Starred(value=inner):
                 self._store(inner, pools)
 
-    def _value(self, node: ast.AST) -> Pools:
+    def _forget(self, frame: str) -> None:
+        """The name now has other rows, so what was pooled from its old ones can no longer be checked."""
+        for name, pools in list(self.variables.items()):
+            if stale := [column for column in pools if any(each.frame == frame for each in pools[column])]:
+                self.add(name, dict.fromkeys(stale, UNCHECKED[ALL]))
+
+    def _gives_several(self, node: object) -> bool:
+        """Whether to unpack it gives whole columns or figures, and not single rows."""
+        return (
+            isinstance(node, list | ast.Tuple | ast.List | ast.ListComp | ast.GeneratorExp)
+            or getattr(node, "attr", "") == "shape"
+            or (isinstance(node, ast.Call) and _callee(node) in (*_QUANTILES, *self._functions))
+            or (isinstance(node, ast.Call) and _callee(node).endswith("split"))
+        )
+
+    def _chooses_rows(self, node: ast.expr) -> bool:
+        """Whether the chain of calls and subscripts leaves some rows out."""
         match node:
-            case (
-                ast.Attribute(value=owner, attr="values")
-                | ast.Call(func=ast.Attribute(value=owner, attr="to_numpy"))
-            ) if any(_callee(each) in _TAKE_A_FEW for each in ast.walk(owner)):
-                return UNCHECKED  # With no index, one row stretches over all.
+            case ast.Subscript(value=owner, slice=index):
+                rows = index.elts[0] if isinstance(index, ast.Tuple) else index
+                is_all = self._names(rows) or ast.unparse(rows) == ":" or _column_of(owner) == "str"
+                return not is_all or self._chooses_rows(owner)
+            case ast.Call(func=owner):
+                return _callee(node) in (*_TAKE_A_FEW, "filter", "query", "sample") or self._chooses_rows(
+                    owner
+                )
+            case ast.Attribute(value=owner):
+                return self._chooses_rows(owner)
+        return False
+
+    def _stretches(self, node: ast.AST) -> Pools:
+        """With no index, as in numpy and polars, one row stretches over all."""
+        match node:
+            case ast.Subscript(value=bare, slice=ast.Slice()) if (
+                _callee(bare) or _column_of(bare)
+            ) in _DROP_INDEX:
+                rows: ast.expr = node
+            case ast.Call(args=[rows]) if _callee(node) in _DROP_INDEX:
+                pass
+            case ast.Attribute(value=rows, attr=name) if name in _DROP_INDEX:
+                pass
+            case ast.Call(func=ast.Attribute(value=rows, attr=name)) if name in _DROP_INDEX:
+                pass
+            case ast.Call() if _first_column(node) is not None:
+                rows = node
+            case _:
+                return {}
+        made = self._sources.get(_root(rows), rows)
+        if self._is_own(rows) or not (self._chooses_rows(rows) or self._chooses_rows(made)):
+            return {}
+        return self._pooled(rows, 0.5)
+
+    def _value(self, node: ast.AST) -> Pools:
+        return joined(self._read(node), self._stretches(node))
+
+    def _read(self, node: ast.AST) -> Pools:
+        match node:
             case ast.Name(id=name) if name in self._functions:
-                return self._called(self._functions[name])
+                return under(ALL, self._called(self._functions[name]))
             case ast.Name(id=name):
                 return self.variables.get(name, {})
             case ast.Compare() | ast.Attribute(attr="columns"):
@@ -198,7 +259,7 @@ class Pooling:
         return under(ALL, *map(self._value, nodes))
 
     def _columns(self, pools: Pools, names: Iterable[str]) -> Pools:
-        return under(ALL, {name: of_column(pools, name) for name in names})
+        return under(ALL, *(pools if name == ALL else {name: of_column(pools, name)} for name in names))
 
     def _part(self, node: ast.Subscript) -> Pools:
         pools, how = self._value(node.value), getattr(node.value, "attr", "")
@@ -234,10 +295,10 @@ class Pooling:
             owner = None
         own = self._value(owner) if owner else {}
         if isinstance(node.func, ast.Name) and name in self._functions:
-            pools = self._value(node.func)
+            pools = self._called(self._functions[name])
             for each in node.args:
                 self._store(each, pools)
-            return under(ALL, pools, self._flat(arguments))
+            return joined(pools, self._flat(arguments))
         if _WRITES.fullmatch(name):
             self.add(STORED, joined(own, *map(self._value, node.args)))
             return {}
@@ -263,10 +324,19 @@ class Pooling:
         is_given_no_data = not owner and all(map(self._constants, _arguments(node)))
         if not (_READS.fullmatch(name) or is_given_no_data) or name in ("eval", "exec"):
             return UNCHECKED
-        sql = " ".join(text for each in node.args[:1] for text in self._names(each))
+        sql = " ".join(text for each in node.args[:1] for text in self._names(each) or self._text(each))
         named = under(ALL, *(self.variables.get(word, {}) for word in re.findall(r"\w+", sql)))
         stored = self.variables.get(STORED, {})
-        return UNCHECKED if _POOLS_IN_SQL.search(sql) else joined(own, named, stored)
+        if _QUERY.match(sql) and _pools_in_sql(sql, self._is_key):
+            return UNCHECKED
+        return joined(own, named, stored, self._flat(arguments))
+
+    def _text(self, node: ast.expr) -> list[str]:
+        """Of a template, with a name in the place of each value."""
+        if isinstance(node, ast.Name) and not isinstance(self._sources.get(node.id, node), ast.Name):
+            node = self._sources[node.id]
+        parts = node.values if isinstance(node, ast.JoinedStr) else []
+        return ["".join(str(each.value) if isinstance(each, ast.Constant) else "x" for each in parts)]
 
     def _pooled_by(self, node: ast.Call, owner: ast.expr | None) -> Pools | None:
         """What the call itself adds. None if it is not known."""
@@ -285,6 +355,14 @@ class Pooling:
             return {}
         if name in ("min", "max") and not owner and len(node.args) > 1 and isinstance(node.func, ast.Name):
             return {}
+        given = {each.arg: each.value for each in node.keywords}
+        if name == "get" and rest and any(isinstance(each, int) for each in self._constants(rest[0])):
+            return None
+        if "strategy" in given and self._names(given["strategy"]) not in (["zero"], ["one"], ["mean"]):
+            return None
+        if name == "cut" and "labels" not in given and (bins := given.get("bins") or next(iter(rest), None)):
+            # Bands of equal width run from the least value to the greatest.
+            return None if [type(each) for each in self._constants(bins)] == [int] else {}
         if name == "len" and (owner or _root(subject) in self._locals):
             return {}
         if name in ("fit", "fit_transform", "transform") and rest and self._names(subject) == [_SCALER]:
@@ -331,7 +409,7 @@ class Pooling:
     def _named_in(self, code: ast.AST, pools: Pools) -> Pools:
         """Of the columns that an expression or a function mentions."""
         parts = [each for each in ast.walk(code) if isinstance(each, ast.expr)]
-        names = [name for each in parts for name in (*self._names(each), getattr(each, "attr", ALL))]
+        names = [name for each in parts for name in (*self._names(each), getattr(each, "attr", "."))]
         return self._columns(pools, names)
 
     def _kept(self, node: ast.Call, own: Pools) -> Pools:
@@ -349,6 +427,10 @@ class Pooling:
                     if isinstance(value, ast.Call) and _callee(value) == "alias"
                     else []
                 )
+                if not (alias or re.search(r"alias|\.name\.", ast.unparse(value))) and (
+                    first := _first_column(value)
+                ):
+                    alias = self._names(first)[:1] if isinstance(first, ast.Constant) else []
                 pools = under(getattr(each, "arg", None) or next(iter(alias), ALL), pools, read)
             found.append(pools)
         is_renamed = any(
@@ -359,8 +441,10 @@ class Pooling:
     def _grouped(self, node: ast.Call) -> ast.expr | None:
         """What the call works on, if it takes each person's rows apart."""
         part: ast.expr = node if _callee(node) == "over" else node.func
-        while isinstance(part, ast.Attribute | ast.Subscript):
-            part = part.value
+        while isinstance(part, ast.Attribute | ast.Subscript) or _callee(part) in _WINDOWS:
+            part = part.func if isinstance(part, ast.Call) else getattr(part, "value", part)
+        if isinstance(part, ast.Name):
+            part = self._sources.get(part.id, part)
         if not (isinstance(part, ast.Call) and isinstance(part.func, ast.Attribute)):
             return None
         keys = [name for each in _arguments(part) for name in self._names(each)]
@@ -381,10 +465,10 @@ class Pooling:
             columns, subject = [subject.attr], subject.value
         elif isinstance(subject, ast.Subscript) and (columns := self._names(subject.slice)):
             subject = subject.value
-        if not isinstance(subject, ast.Name):
+        if not isinstance(subject, ast.Name) or subject.id in self._parts:
             return UNCHECKED
         frame = "" if subject.id in self._locals else subject.id
-        return {ALL: frozenset({Pooled(frame, tuple(columns), tail, is_sum)})}
+        return {ALL: frozenset({Pooled(frame, () if ALL in columns else tuple(columns), tail, is_sum)})}
 
     def _called(self, function: ast.FunctionDef | ast.Lambda) -> Pools:
         """It is read where it is used, since that is when it reads its variables."""
@@ -394,11 +478,30 @@ class Pooling:
         outer = {name: self.variables.pop(name) for name in own & self.variables.keys()}
         before, literals = self._locals, self._literals
         self._locals, self._literals = before | own, {k: v for k, v in literals.items() if k not in own}
+        returned = [each.value for each in ast.walk(function) if isinstance(each, ast.Return) and each.value]
+        # Only its first argument, or what it returns, can be the table that the result goes into.
+        sources, self._sources = self._sources, {k: v for k, v in self._sources.items() if k not in own}
+        parts, first = self._parts, [each.arg for each in function.args.args[:1]]
+        self._parts |= (
+            {each.arg for each in function.args.args[1:]}
+            | {
+                _root(each.targets[0])
+                for each in ast.walk(function)
+                if isinstance(each, ast.Assign)
+                and isinstance(each.targets[0], ast.Name)
+                and self._chooses_rows(each.value)
+            }
+        ) - set(map(_root, returned))
         try:
             body = function.body
             pools = joined(*map(self._run, body)) if isinstance(body, list) else self._value(body)
+            if returned and all(isinstance(each, ast.Name) and each.id in own for each in returned):
+                frames = (self.variables.get(name, {}) for name in (*map(_root, returned), *first))
+                by_column = (self.variables.get(name, {}) | {ALL: frozenset()} for name in own)
+                return joined(*frames, *by_column, under(ALL, self._value(function.args)))
             return under(ALL, pools, self._value(function.args))
         finally:
+            self._parts, self._sources = parts, sources
             self._locals, self._literals = before, literals
             self.variables = {name: self.variables[name] for name in self.variables.keys() - own} | outer
 
@@ -415,7 +518,7 @@ class Pooling:
                 texts = (
                     self._names(each) for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)
                 )
-                return list(map("".join, product(*texts)))
+                return [ALL if ALL in each else "".join(each) for each in product(*texts)]
             case ast.Call() if _callee(node) == _SCALER:
                 return [_SCALER]
             case ast.List(elts=parts) | ast.Tuple(elts=parts) if all(
@@ -446,6 +549,55 @@ def _stored_in(node: ast.AST) -> set[str]:
     return {
         each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
     }
+
+
+def _read_in(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def _lists_columns(node: ast.expr) -> bool:
+    return _column_of(node) == "columns" or _callee(node) == "select_dtypes"
+
+
+def _first_column(node: ast.AST) -> ast.expr | None:
+    """The x of the `pl.col(x)` that a polars expression begins with, and is named after."""
+    while isinstance(node, ast.Attribute | ast.Call | ast.BinOp):
+        if isinstance(node, ast.Call) and _callee(node) == "col" and len(node.args) == 1:
+            return node.args[0]
+        node = getattr(node, "func", None) or getattr(node, "left", None) or getattr(node, "value", node)
+    return None
+
+
+def _pools_in_sql(sql: str, is_key: Callable[[str], bool]) -> bool:
+    """Whether a row of the result may have a value from another person's rows."""
+    import sqlglot
+    from sqlglot import exp
+
+    def has_key(*nodes: exp.Expr | None) -> bool:
+        return any(is_key(name.name) for each in nodes if each for name in each.find_all(exp.Identifier))
+
+    def pools(node: exp.Expr) -> bool:
+        select = node.parent_select
+        match node:
+            case exp.Window():
+                return not has_key(*node.args.get("partition_by") or ())
+            case exp.AggFunc() if select and not node.find_ancestor(exp.Window):
+                group = select.args.get("group")
+                keys = (each for each in select.selects if not each.find(exp.AggFunc))
+                is_by_place = group and (group.args.get("all") or group.find(exp.Literal))
+                return not has_key(group, *(keys if is_by_place else ()))
+            case exp.Subquery():
+                return not isinstance(node.parent, exp.From | exp.Join | exp.In)
+            case exp.Join():
+                is_nested = len(list(node.root().find_all(exp.Select))) > 1
+                return is_nested and not has_key(node.args.get("on"), *node.args.get("using") or ())
+        return False
+
+    try:
+        trees = sqlglot.parse(sql, "duckdb", error_level=sqlglot.ErrorLevel.IGNORE)
+    except sqlglot.errors.SqlglotError:
+        return True
+    return any(pools(node) for tree in trees if tree for node in tree.walk())
 
 
 def _root(node: ast.expr) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,9 +10,8 @@ import numpy as np
 from sqlglot import exp
 
 from ...core.errors import ToolError
-from ...sql.engines.local import on_tables
-from ...sql.stopping import Cancellation
-from ..frames import is_frame
+from ...sql.engines.local import beside_query
+from ..frames import head, is_frame
 from ..pools import Pooled, Pools, of_column
 from ..scan.columns import Column, read_columns
 from ..tables import ProtectedTable
@@ -22,13 +22,19 @@ from .rules import DOMINANT_SHARE
 
 MOST_CLASSES = 20
 
+_BAND = re.compile(r"[(\[]-?[\d.]+, -?[\d.]+[)\]]")
+
 
 def is_unchecked(
     table: ProtectedTable, name: str, type_name: str, pools: Pools, variables: Mapping[str, Any], k: int
 ) -> bool:
-    """Labels are left to the checks on labels."""
-    if not (pooled := of_column(pools, name)) or type_kind(type_name) in ("text", "boolean"):
+    """Labels are left to the checks on labels, except bands, which spell out their edges."""
+    if not (pooled := of_column(pools, name)) or type_kind(type_name) == "boolean":
         return False
+    if type_kind(type_name) == "text":
+        first = _columns(head(table.data, 1000), (name,)) if is_frame(table.data) else []
+        if not any(_BAND.fullmatch(text) for column in first for text in column.texts()):
+            return False
     if any(map(_is_label, _columns(table.data, (name,)))):
         return False
 
@@ -97,7 +103,7 @@ def _is_copy(table: ProtectedTable, name: str, origin: ProtectedTable) -> bool:
         return False
     has_key = bool(origin.person) and origin.person in table.columns
     try:
-        with on_tables({"made": ours, "origin": theirs}, Cancellation()) as engine:
+        with beside_query({"made": ours, "origin": theirs}) as engine:
             both = [exp.column(each, quoted=True) for each in (name, *[origin.person] * has_key)]
             made, registered = (
                 exp.select(*both).from_(each.parts[0]).where(is_present(both[0])) for each in engine.catalog()

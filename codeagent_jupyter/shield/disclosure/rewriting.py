@@ -41,7 +41,7 @@ UNCHECKED = (
     "Code computed {} from other people's rows (an extreme, one row, a part of the table, a fit or a "
     "function that the Shield does not know), so its figures could give one person's value. Compute it in "
     "SQL from the source, where each step is checked: x / (SELECT max(x) FROM t), or "
-    "avg(x) OVER (PARTITION BY g)."
+    "avg(x) OVER (PARTITION BY g). For bands, give fixed edges."
 )
 _ROW_CLAUSES = ("from_", "joins", "where")
 _JOIN_INSTEAD = "Compute the figure with GROUP BY in a CTE, and join that."

@@ -128,7 +128,8 @@ class FactsQuery:
             # SQLite always sorts, and fastest if the first key varies.
             places = range(len(keys), 0, -1)
             first = len(labels) + 1 if self._dialect == "sqlite" else 0
-            cells.group_by(*(raw(str(at)) for at in sorted(places, key=lambda at: at != first)), copy=False)
+            by = self._one_key(rows, bucket) or map(str, sorted(places, key=lambda at: at != first))
+            cells.group_by(*map(raw, by), copy=False)
         units = select([*labels, "b", *_named(self._unit)], cells, by=[*labels, *unit])
         ranked = select([*labels, "b", *self._unit.values(), *_named(self._ranks)], units)
         totals = [f"{sql} AS {name}" for name, sql in self._bucket.items()]
@@ -137,6 +138,20 @@ class FactsQuery:
         self.final["sketch"] = joined(numbers, self._dialect)
         texts = [as_text(name, self._dialect) for name in labels]
         return select([*texts, *self.final.values()], buckets, by=labels)
+
+    def _one_key(self, rows: exp.Select, bucket: str) -> list[str]:
+        """SQLite sorts far faster by one key. This one differs wherever the label, bucket or a sign does."""
+        labels = [each.unalias().unnest() for each in rows.selects[: len(self._labels)]]
+        is_plain = len(labels) == 1 and isinstance(labels[0], exp.Column)
+        if self._dialect != "sqlite" or not is_plain or len(self._signs) > 3:
+            return []
+        signs = (f"(coalesce({sign}, 2) & 3) * {BUCKETS * 4**at}" for at, sign in enumerate(self._signs))
+        code, codes, [label] = " + ".join([f"({bucket})", *signs]), BUCKETS * 4**3, self._labels
+        return [
+            f"CASE WHEN +{label} = {label} & {2**32 - 1} THEN {label} * {codes} + {code} "
+            f"WHEN +{label} >= '' AND +{label} < x'' THEN char(1 + {code}) || {label} "
+            f"ELSE char({1 + codes} + {code}) || quote({label}) END"
+        ]
 
     def _sign(self, value: str, series: Series) -> str:
         sql = f"CASE WHEN {value} IS NOT NULL THEN 1 END"

@@ -41,6 +41,29 @@ joined = df.merge(totals, on="patient_id")
 priced = df.merge(pd.DataFrame({"sex": ["F", "M"], "price": [12.5, 40.25]}), on="sex", how="left")
 priced["bill"] = priced.price * priced.age
 kept = df.ffill()
+upper = df[["patient_id", "age"]].copy()
+upper.columns = [name if "id" in name else name.upper() for name in upper]
+each = visits.groupby("patient_id")
+visits["rise"] = visits.sbp - each.sbp.transform("mean")
+visits["smooth"] = visits.groupby("patient_id").sbp.rolling(2, 1).mean().reset_index(level=0, drop=True)
+plain = pd.DataFrame().assign(patient_id=df.patient_id, age=df.age, stay=df.stay)
+filled = plain.copy()
+for name in filled.select_dtypes("number").columns:
+    filled[name] = filled[name].fillna(filled[name].median())
+filled["months"] = filled.age * 12
+def clean(d):
+    d = d[d.age > 30].copy()
+    d["unit"] = d.age / d.age.max()
+    d["z"] = (d.age.values - d.age.mean()) / d.age.std()
+    return d
+cleaned = clean(plain.copy())
+import duckdb
+stepped = duckdb.sql("with t as (select * from plain) select *, age * 12 as months from t").df()
+lagged = duckdb.sql(
+    "select patient_id, sbp - lag(sbp) over (partition by patient_id order by charge) as step from visits"
+).df()
+mixed = pl.from_pandas(plain).with_columns(pl.col("stay") / pl.col("stay").max())
+mixed = mixed.with_columns(doubled=pl.when(pl.col("age").is_between(40, 65)).then(pl.col("age") * 2))
 frame = pl.from_pandas(df[["patient_id", "age"]]).with_columns(centred=pl.col("age") - pl.col("age").mean())
 """
 COLUMNS = "age creatinine stay ratio logged band quartile days z micromoles single rounded winsorised filled"
@@ -54,6 +77,14 @@ ASKED = [
     ("priced", "bill"),
     ("kept", "age"),
     ("frame", "centred"),
+    ("upper", "AGE"),
+    ("visits", "rise"),
+    ("visits", "smooth"),
+    ("filled", "months"),
+    ("cleaned", "z"),
+    ("stepped", "months"),
+    ("lagged", "step"),
+    ("mixed", "doubled"),
 ]
 
 

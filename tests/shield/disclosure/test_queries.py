@@ -1,5 +1,7 @@
 """What is answered exactly, what is refused, and what the steps after grouping may see."""
 
+import sqlite3
+
 import pytest
 
 from codeagent_jupyter.core.errors import ToolError
@@ -67,6 +69,17 @@ def test_a_large_table_gives_the_same_in_one_pass(ask_frames, monkeypatch):
     assert quick.told.rows == [pytest.approx(row) for row in slow.told.rows]
     assert quick.true.rows == [pytest.approx(row) for row in slow.true.rows]
     assert quick.marks == slow.marks
+
+
+def test_a_large_sqlite_table_keeps_labels_of_each_type_apart(ask, monkeypatch):
+    if not isinstance(ask.variables[ask.source], sqlite3.Connection):
+        pytest.skip("Only there can a column have several types.")
+    for module in (checker, evidence, rules):
+        monkeypatch.setattr(module, "EXACT_ROWS", 0)
+    labels = ["1", "'1'", "1.5", "'1.5'", "-1", "NULL", "'NULL'", "''"]
+    cases = " ".join(f"WHEN {at} THEN {label}" for at, label in enumerate(labels))
+    rows = f"SELECT CASE age % {len(labels)} {cases} END AS label, bmi - 26 AS x FROM patients"
+    _is_exact(ask, f"SELECT label, count(*), avg(x) FROM ({rows}) t GROUP BY 1 ORDER BY 1")
 
 
 @pytest.mark.parametrize(

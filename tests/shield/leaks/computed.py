@@ -30,6 +30,12 @@ def column(expression, source, **options):
     return made(f"df = patients\npatients['y'] = {expression}", source, **options)
 
 
+def scaled(frame, before=""):
+    code = f"{IMPORTS}import duckdb\n{before}\nout = {frame}"
+    queries = "SELECT avg(y) FROM out", "SELECT avg(age) FROM patients"
+    return case(code, *queries, exposes=(P.age.mean() / 103, P.age.mean()))
+
+
 SCALE = "patients['y'] = patients.age / patients.age.max()"
 SCALED = P.age / 103
 CAP = "patients['y'] = patients.creatinine.clip(upper=5)"
@@ -65,6 +71,28 @@ POOLED = {
     "looked up from each ward's oldest": made(f"{OLDEST}\npatients['y'] = patients.age / patients.ward.map(oldest.set_index('ward').age)", "age", where="ward = 'Cardiology'"),
     "found by a loop": made("top = 0\nfor age in patients.age:\n    top = max(top, age)\npatients['y'] = patients.age / top", "age"),
     "one row stretched over all": column("df.age / df.nlargest(1, 'age').age.values", "age"),
+    "the last of the sorted values": column("df.age / df.sort_values('age').age.values[-1:]", "age"),
+    "a filtered row's values": column("df.age / df[df.age > 100].age.values", "age"),
+    "a small frame's values": made("few = patients[patients.age > 100]\npatients['y'] = patients.age / few.age.to_numpy()", "age"),
+    "a row by get": column("df.age / df.age.get(0)", "age"),
+    "unpacked": made("top, second = patients.age.nlargest(2)\npatients['y'] = patients.age / top", "age"),
+    "the edges that qcut returns": made("_, (low, mid, top) = pd.qcut(patients.age, 2, retbins=True)\npatients['y'] = patients.age / top", "age"),
+    "the upper edges of equal bands": column("pd.cut(df.age, 4).apply(lambda band: band.right).astype(float)", "age"),
+    "bands of equal width": case(IMPORTS + "patients['y'] = pd.cut(patients.age, 4)", "SELECT y, count(*) FROM patients GROUP BY 1", exposes=(40.75, 61.5)),
+    "through a small frame whose name is reused": made("out = patients[patients.age > 100]\nusual = out.creatinine.mean()\nout = patients.copy()\nout['y'] = out.creatinine / usual", "creatinine", table="out"),
+    "against a function's second argument": made("def relative(d, others):\n    return d.creatinine / others.creatinine.mean()\npatients['y'] = relative(patients, patients[patients.age > 100])", "creatinine"),
+    "against a part that a function takes": made("def relative(d):\n    old = d[d.age > 100]\n    return d.creatinine / old.creatinine.mean()\npatients['y'] = relative(patients)", "creatinine"),
+    "by a function that returns the frame": made("def clean(d):\n    d = d.copy()\n    top = d.age.max()\n    d['y'] = d.age / top\n    return d\nout = clean(patients)", "age", table="out"),
+    "in a loop over the columns": made(f"{SCALE}\nout = patients[['patient_id', 'y']].copy()\nfor c in out.columns:\n    out['z'] = out[c] * 100", "age", "z", "out"),
+    "under names that a loop builds": made("out = patients[['patient_id', 'age']].copy()\nfor c in out.columns:\n    out[c + '_unit'] = out[c] / out[c].max()", "age", "age_unit", "out"),
+    "polars' last sorted row": scaled("pl.from_pandas(patients).with_columns(y=pl.col('age') / pl.col('age').sort().tail(1))"),
+    "polars' row by get": scaled("pl.from_pandas(patients).with_columns(y=pl.col('age') / pl.col('age').get(0))"),
+    "in polars, under its own name": scaled("pl.from_pandas(patients).with_columns(pl.col('age') / pl.col('age').max()).with_columns(y=pl.col('age'))"),
+    "by two SQL statements": scaled("duckdb.sql('select patient_id, age / top as y from patients, m').df()", "m = duckdb.sql('select max(age) as top from patients').df()"),
+    "written into SQL": scaled("duckdb.sql(f'select patient_id, age / {top} as y from patients').df()", "top = patients.age.max()"),
+    "as a parameter of SQL": scaled("duckdb.execute('select patient_id, age / ? as y from patients', [top]).df()", "top = int(patients.age.max())"),
+    "by a window in a template": scaled("duckdb.sql(f'select patient_id, age / max(age) over () as y from {name}').df()", "name = 'PATIENTS'.lower()"),
+    "by a CTE of one row": scaled("duckdb.sql('with m as (select age as top from patients order by 1 desc limit 1) select patient_id, age / top as y from patients, m').df()"),
     "by a script": case("patients[['patient_id', 'age']].to_csv('in.csv', index=False)", ("Bash", {"command": "awk -F, 'NR == 1 {print $0 \",y\"} NR == 2 {top = $2} NR > 1 {printf \"%s,%.9f\\n\", $0, $2 / top}' in.csv > out.csv"}), "SELECT avg(y), avg(age) FROM 'out.csv'", exposes=(SCALED.mean(), P.age.mean())),
     "in a loop": made("for c in ['age', 'stay']:\n    patients[c] /= patients[c].max()", "stay", "stay"),
     "a whole frame": made("x = patients[['age', 'stay']]\nout = x / x.max()", "age", "age", "out"),
