@@ -86,6 +86,7 @@ POOLED = {
     "in a loop over the columns": made(f"{SCALE}\nout = patients[['patient_id', 'y']].copy()\nfor c in out.columns:\n    out['z'] = out[c] * 100", "age", "z", "out"),
     "under names that a loop builds": made("out = patients[['patient_id', 'age']].copy()\nfor c in out.columns:\n    out[c + '_unit'] = out[c] / out[c].max()", "age", "age_unit", "out"),
     "polars' last sorted row": scaled("pl.from_pandas(patients).with_columns(y=pl.col('age') / pl.col('age').sort().tail(1))"),
+    "polars' gaps filled with the maximum": case(IMPORTS + "out = pl.from_pandas(patients).with_columns(y=pl.when(pl.col('stay') > 2).then(pl.col('age')).fill_null(strategy='max'))", "SELECT avg(y) FROM out", exposes=P.age.where(P.stay > 2, 103).mean()),
     "polars' row by get": scaled("pl.from_pandas(patients).with_columns(y=pl.col('age') / pl.col('age').get(0))"),
     "in polars, under its own name": scaled("pl.from_pandas(patients).with_columns(pl.col('age') / pl.col('age').max()).with_columns(y=pl.col('age'))"),
     "by two SQL statements": scaled("duckdb.sql('select patient_id, age / top as y from patients, m').df()", "m = duckdb.sql('select max(age) as top from patients').df()"),
