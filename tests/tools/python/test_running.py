@@ -138,10 +138,11 @@ def test_errors_are_short_and_say_what_to_do(run, code, expected):
     assert len(result.value) < 2_300 and "ran\n" not in result.live
 
 
-def test_asyncio_run_works_in_a_script_and_gets_advice_in_a_kernel(script, notebook):
+def test_asyncio_run_works_in_a_script_and_gets_advice_in_a_kernel(script, new_notebook):
+    """In a shared kernel, the warning about its coroutine would turn up in a later test."""
     code = "import asyncio\nasyncio.run(asyncio.sleep(0, 5))"
     assert script(code).value == "5"
-    assert "Use `await`" in notebook(code).value
+    assert "Use `await`" in new_notebook(code).value
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
