@@ -497,7 +497,7 @@ class Pooling:
             pools = joined(*map(self._run, body)) if isinstance(body, list) else self._value(body)
             if returned and all(isinstance(each, ast.Name) and each.id in own for each in returned):
                 frames = (self.variables.get(name, {}) for name in (*map(_root, returned), *first))
-                by_column = (self.variables.get(name, {}) | {ALL: frozenset()} for name in own)
+                by_column = (self.variables.get(name, {}) | {ALL: frozenset[Pooled]()} for name in own)
                 return joined(*frames, *by_column, under(ALL, self._value(function.args)))
             return under(ALL, pools, self._value(function.args))
         finally:
