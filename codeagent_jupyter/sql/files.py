@@ -34,7 +34,8 @@ from .decoding import (
     open_text,
     separator_of,
 )
-from .grids import HEAD_ROWS, TOTAL, Grid
+from .grids import HEAD_ROWS, Grid
+from .totals import TOTAL, has_total_label
 from .workbooks import Workbook
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ FAULTY_OPTIMIZERS = "type_pushdown"
 MOST_FILES = 10_000
 MOST_COPY_BYTES = 2_000_000_000
 MOST_COLUMNS = 20_000
+MOST_SKIPPED = 200
 EMPTY = "it is empty"
 
 _FORMATS = {
@@ -88,6 +90,8 @@ class FileTable:
     @property
     def loading(self) -> str:
         """For a model that goes on to write code, and has seen only the repaired table."""
+        if isinstance(rows := self.options.get("skiprows"), list) and len(rows) > MOST_SKIPPED:
+            return "In code, drop the rows of totals after loading it: pandas keeps them."
         arguments = "".join(f", {name}={value!r}" for name, value in self.options.items())
         return self.reader and (
             f"In code: pd.{self.reader}(path{arguments}). Unlike Query, that trims no spaces, and may leave "
@@ -287,7 +291,8 @@ class _Reader:
         count = sum(1 for _ in grid.rows())
         if is_declared or grid.notes or count != len(head) - 1 or len(grid.names) != len(grid.header):
             return None
-        if not compression(path) and grid.may_be_total(_last_line(path).split(separator)):
+        last = [] if compression(path) else [cell.strip('"') for cell in _last_line(path).split(separator)]
+        if grid.may_be_total(last) or has_total_label(last):
             return None
         source = _read_csv(path, separator, len(grid.header), grid.names, header=True)
         cells = [f"nullif({identifier(name)}, '')" for name in grid.names.values()]
@@ -344,7 +349,7 @@ class _Reader:
         source = _read_csv(copy, ",", width, names, header=False, is_ragged=not grid.header)
         table = self._typed(source, names.values(), copy, decimal_comma)
         left_out = (*(" ".join(row).strip() for row in grid.left_out), *table.left_out)
-        above = [*range(skipped), *(at + skipped for at in grid.above)]
+        above = [*range(skipped), *(at + skipped for at in (*grid.above, *grid.among))]
         rows = {"skiprows": above if above != [*range(len(above))] else len(above), "skipfooter": grid.below}
         options: dict[str, object] = {name: value for name, value in rows.items() if value}
         options |= {} if grid.header else {"header": None}

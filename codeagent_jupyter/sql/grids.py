@@ -10,14 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, dropwhile, islice, pairwise
 
 from .cells import is_missing, is_number, is_value
+from .totals import TOTAL, Totals
 
 Row = Sequence[str]
 
-# Suits both Python and RE2.
-TOTAL = (
-    r"(?i)\s*(?:(?:grand |sub-?)?totals?|sum|summe|gesamt(?:summe)?|insgesamt|totaal|totale|totalt|totaux"
-    r"|total g[eé]n[eé]ral|suma|razem|итого|всего|合计|总计|合計|總計|합계)\s*[:：]?\s*"  # noqa: RUF001
-)
 HEAD_ROWS = 200
 _TITLE_ROWS = 30
 _FOOT_ROWS = 10
@@ -32,6 +28,7 @@ class Grid:
 
     `left_out` holds the rows that are not part of the table, and `notes` say so without quoting them.
     `above` has the places of the rows before the data, but for the heading. `below` counts those after it.
+    `among` has the places of the subtotals between them.
     """
 
     def __init__(self, rows: Iterable[Row]) -> None:
@@ -41,6 +38,7 @@ class Grid:
         self.left_out: list[Row] = []
         self.count = 0
         self._sum = 0.0
+        self._has_total_label = False
         filled = [row for row in head if _filled(row)]
         self._usual = statistics.median_high(map(_filled, filled)) if filled else 0
         self._numeric = _numeric_columns([row for row in filled if 2 * _filled(row) >= self._usual])
@@ -48,6 +46,7 @@ class Grid:
         self.header = [] if heading is None else head[heading]
         self.above = [at for at in range(self.start) if at != heading]
         self.below = 0
+        self.among: list[int] = []
         self._summed = max(self._numeric, default=0)
         self._is_labelled = all(row[0].strip() for row in head[self.start : -1] if _filled(row) > 1)
         self._body = chain(head[self.start :], rows)
@@ -71,31 +70,40 @@ class Grid:
     def rows(self) -> Iterator[Row]:
         foot: deque[tuple[Row, bool]] = deque()
         places = deque([0], _FOOT_ROWS + 1)
-        after_gap, subtotals, place = False, 0, 0
+        totals, found = Totals(self._numeric), dict[int, Row]()
+        after_gap, place = False, 0
         for place, row in enumerate(self._body, 1):
             if not "".join(row).strip():
+                if found:  # pandas would keep a sheet's blank row after each subtotal.
+                    found[place] = row
                 after_gap = True
                 continue
             if row == self.header and self._numeric:  # Where exports were joined end to end.
+                continue
+            if totals.is_total(row):
+                found[place], after_gap = row, True
                 continue
             foot.append((row, after_gap))
             places.append(place)
             after_gap = False
             if len(foot) > _FOOT_ROWS:
-                row = foot.popleft()[0]
-                subtotals += _says_total(row)
-                yield self._taken(row)
-        kept = self._above_foot(list(foot), subtotals)
-        if dropped := len(foot) - len(kept):
-            self.below = place - places[-dropped - 1]
+                yield self._taken(foot.popleft()[0], totals)
+        self._leave(list(found.values()), "of totals")
+        kept = self._above_foot(list(foot))
+        last = places[len(kept) - len(foot) - 1]
+        self.among = [self.start + at - 1 for at in found if at < last]
+        if len(kept) < len(foot) or any(at > last and _filled(row) for at, row in found.items()):
+            self.below = place - last
         for row in kept:
-            subtotals += _says_total(row)
-            yield self._taken(row)
-        if subtotals:
-            self.notes.append("Some rows are labelled as totals. Filter them out, or sums count twice.")
+            yield self._taken(row, totals)
+        totals.check(any(at < last and _filled(row) for at, row in found.items()))
+        if self._has_total_label:
+            self.notes.append("Rows labelled Total were kept, since they are not sums of the rows above.")
 
-    def _taken(self, row: Row) -> Row:
+    def _taken(self, row: Row, totals: Totals) -> Row:
         self.count += 1
+        totals.keep(row, self.count)
+        self._has_total_label |= _says_total(row)
         self._sum += self._summand(row)
         if len(row) > len(self._used) or len(self._used) < len(self.header):
             self._used.update(at for at, cell in enumerate(row) if at not in self._used and cell.strip())
@@ -170,14 +178,14 @@ class Grid:
         others = [cell for at, cell in cells.items() if at not in self._numeric]
         return len(over_numbers) > 2 or all(map(_BRACKETED.fullmatch, others))
 
-    def _above_foot(self, foot: list[tuple[Row, bool]], subtotals: int) -> list[Row]:
+    def _above_foot(self, foot: list[tuple[Row, bool]]) -> list[Row]:
         rows = [row for row, _ in foot]
         end = len(rows)
         while end and self._is_remark(rows[end - 1]):
             end -= 1
         totals = [at for at, row in enumerate(rows[:end]) if _says_total(row)]
         # Where earlier rows say Total too, that is one of a column's labels.
-        is_total = totals == [end - 1] and not subtotals and self._is_total(rows[end - 1])
+        is_total = totals == [end - 1] and not self._has_total_label and self._is_total(rows[end - 1])
         if end and not totals and self.count + end > 2 and self.may_be_total(rows[end - 1]):
             *above, last = map(self._summand, rows[:end])
             is_total = last != 0 and math.isclose(self._sum + sum(above), last, rel_tol=1e-6)

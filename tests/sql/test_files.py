@@ -250,7 +250,8 @@ def test_other_columns_settle_what_one_leaves_open(read):
         ("name,a,b\nAnn,unknown,absent\nBob,3,4\nCy,5,6\n", ["name", "a", "b"], 3),
         ("test,value\nAlbumin,4\nUrea,5\nTotal protein,7\n", ["test", "value"], 3),
         ("firm,country,sales\nShell,UK,3\nTotal,France,3\n", ["firm", "country", "sales"], 2),
-        ("sex,n\nF,1\nTotal,1\nF,2\nTotal,2\n", ["sex", "n"], 4),
+        ("test,value\nUrea,5\nTotal protein,7\nUrea,4\nTotal,16\n", ["test", "value"], 3),
+        ("land,sex,rate\nUK,F,1\nUK,M,3\nUK,Total,2\n", ["land", "sex", "rate"], 3),
         ('a\tb\n"Big" top\t1\n"5 inch\t2\n', ["a", "b"], 2),
         ("a,b\n", ["a", "b"], 0),
     ],
@@ -258,6 +259,51 @@ def test_other_columns_settle_what_one_leaves_open(read):
 def test_no_row_of_data_is_taken_for_a_heading_or_a_total(read, text, names, count):
     table = read(text)
     assert (table.names, len(table.rows)) == (names, count)
+
+
+SUBTOTALS = {
+    "plain": "a,x,1\nb,x,2\nSubtotal,,3\nc,y,4\nd,y,5\nSubtotal,,9\nTotal,,12\n",
+    "Excel's": "a,x,1\na Total,,1\nb,x,2\nc,y,4\nd,y,5\nd Total,,11\nGrand Total,,12\n",
+    "second column": "a,x,1\nb,x,2\nb,Total,3\n\nc,y,4\nd,y,5\nd,Total,9\n\nSource: us\n",
+    "nested": "a,x,1\nSum,,1\nb,x,2\nSum,,2\nTotal x,,3\nc,y,4\nd,y,5\nSum,,9\nTotal y,,9\n,,12\n",
+}
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+@pytest.mark.parametrize("name", SUBTOTALS)
+def test_subtotals_that_add_up_are_left_out_here_and_in_pandas(read, tmp_path, name, kind):
+    text = f"Sales\n\nshop,area,n\n{SUBTOTALS[name]}"
+    rows = [[int(c) if c.isdigit() else c or None for c in line.split(",")] for line in text.splitlines()]
+    workbook(tmp_path / "t.xlsx", Sales=rows)
+    table = read(text if kind == "csv" else None, f"t.{kind}")
+    clean = [("a", "x", 1), ("b", "x", 2), ("c", "y", 4), ("d", "y", 5)]
+    assert table.rows == clean == list(table.in_pandas().itertuples(index=False))
+    assert "of totals" in table.notes
+
+
+def test_subtotals_add_up_in_any_spelling_and_beside_a_mean(read):
+    text = "k;x;mean\na;1.000,25;2\nb;-0,5;4\nZwischensumme;999,76;3\nc;7;1\nSumme;1.006,75;2,3\n"
+    assert read(text).column("x") == [1000.25, -0.5, 7]
+
+
+def test_subtotals_far_down_a_large_file(read):
+    table = read("shop,n\n" + ("the north,2\n" * 10_000 + "the north Total,20000\n") * 2)
+    assert sum(table.column("n")) == table.in_pandas().n.sum() == 40_000
+    many = read("shop,n\n" + "a,1\nb,2\nSubtotal,3\n" * 300)
+    assert sum(many.column("n")) == 900 and "pd." not in many.loading and "totals" in many.loading
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a,1\nb,2\nSubtotal,4\nc,4\nTotal,8\n",
+        "a,1\nb,2\nTotal,7\nc,4\n",
+        "a,1\na Total,1\nb,2\nb Total,5\nc,4\n",
+    ],
+)
+def test_a_subtotal_that_does_not_add_up_is_refused(read, body):
+    with pytest.raises(UnreadableFile, match="row 3 is labelled as a total but is not the sum"):
+        read(f"shop,n\n{body}")
 
 
 def test_each_mark_of_a_missing_value_is_null(read):
