@@ -59,9 +59,9 @@ def test_a_saved_turn_reads_the_same_with_no_kernel(lab):
     notebook = lab.open("%%agent\nGo")
     notebook.run(0)
     notebook.button("Allow").click()
-    expect(notebook.finished()).to_contain_text("It is 42.")
+    expect(notebook.finished().last).to_contain_text("It is 42.")
     notebook.wait_until_idle()
-    transcript, drawn = notebook.save().cells[0].outputs
+    transcript, drawn, _answer = notebook.save().cells[0].outputs
     assert WIDGET_VIEW not in transcript.data
     assert drawn.data["text/html"] == "<i>drawn</i>"
     reopened = notebook.reopen()
@@ -81,14 +81,14 @@ def test_a_reload_brings_a_pending_approval_back_and_the_turn_is_saved(lab, endi
     notebook = lab.open_file(notebook.name)
     notebook.button("Allow").click()
     assert notebook.value("x") == "42"
-    expect(notebook.finished()).to_be_visible()
+    expect(notebook.finished()).to_have_count(2)
     cell, other = notebook.save().cells
-    transcript, drawn, *errors = cell.outputs
+    transcript, drawn, rest, *errors = cell.outputs
     assert WIDGET_VIEW not in transcript.data
     assert (drawn.data["text/html"], other.outputs) == ("<i>drawn</i>", [])
     failed = isinstance(ending, Fails)
     assert ["Wrong key" in error.evalue for error in errors] == [True] * failed
-    assert ("It is set." in transcript.data["text/plain"]) != failed
+    assert ("It is set." in rest.data["text/plain"]) != failed
 
 
 def test_a_replys_headings_stay_out_of_the_table_of_contents(lab):
