@@ -45,9 +45,6 @@ SELECT avg(price) FILTER (WHERE kind = 'a') - avg(price) FILTER (WHERE kind = 'b
 SELECT regr_slope(price, weight) AS slope, corr(price, weight), stddev(price) FROM orders
 SELECT quantile_cont(price, 0.75) - quantile_cont(price, 0.25) AS iqr FROM orders"""
 
-# Otherwise it divides one count by another of the same rows.
-_LEAN_SHARES = "In SQL, a percentage of rows is 100 * avg(CASE WHEN condition THEN 1 ELSE 0 END)."
-
 _LEAN_SHIELD = {
     "off": "",
     "on": """\
@@ -202,8 +199,7 @@ def reminder(tool_names: Collection[str], shield: str) -> str:
         return ""
     if shield == "off" and set(tool_names) == {"RunPython", "Query"}:
         return "If this needs a dataframe, begin with a RunPython call."
-    told = f"If this needs the data, begin with a {'RunPython' if len(tool_names) == 1 else 'tool'} call."
-    return told if shield == "off" or "Query" not in tool_names else f"{told} {_LEAN_SHARES}"
+    return f"If this needs the data, begin with a {'RunPython' if len(tool_names) == 1 else 'tool'} call."
 
 
 def nudge(messages: Sequence[Message]) -> UserMessage | None:

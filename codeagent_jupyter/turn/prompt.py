@@ -17,6 +17,7 @@ from ..core.messages import ToolCall, ToolMessage, UserMessage
 from ..sessions.session import Node, in_place
 from ..sql.kinds import is_database
 from ..workspace.inspection import install_command, libraries
+from ..workspace.inspection import column_labels
 from ..workspace.variables import Workspace, user_variables
 from .calls import run_calls
 from .context import TurnContext
@@ -30,6 +31,7 @@ RESTARTED = "The kernel has restarted, so the variables from earlier turns are g
 _MENTION = re.compile(r"""(?<![A-Za-z0-9_.@])@(?:"([^"\n]+)"|“([^“”\n]+)”|([^\s@]+))""")
 _LONGEST_NAME = 260
 _TAGS_TOKENS = 30
+_NARROW_COLUMNS = 30
 _END = "\n</context>\n\n"
 _BLOCKS = re.compile(f"(?:<context>\n.*?{_END}){{1,2}}", re.DOTALL)
 
@@ -71,6 +73,8 @@ async def admit_prompt(turn: TurnContext, prompt: str, taken: list[tuple[str, st
         text = f"{loaded.text}\n\nFollow the skill above for this request:\n{prompt}"
     variables = turn.workspace.namespace if turn.workspace else ()
     named = mentioned(prompt, variables, "DescribeData" in turn.tools, turn.guard.level != "off")
+    if turn.lean and turn.guard.level == "on" and "DescribeData" not in turn.offered:
+        named += [(name, _call("DescribeData", name=name)) for name in _undescribed(turn, prompt)[:1]]
     wanted = {name: call for name, call in named if call.name in turn.tools}
     if "@" in prompt and (warning := _unattached(prompt, variables)):
         turn.reporter.emit(Notice(warning, "warning"))
@@ -82,6 +86,18 @@ async def admit_prompt(turn: TurnContext, prompt: str, taken: list[tuple[str, st
         context.append(await turn.guard.attachment(f"Attached, {name}:\n{given}"))
         taken.append((name, given))
     return UserMessage(_with_context(context, text), tuple(image for r in results for image in r.images))
+
+
+def _undescribed(turn: TurnContext, prompt: str) -> list[str]:
+    """Narrow frames that the prompt names. A small model that cannot print one would guess its labels."""
+    variables = turn.workspace.namespace if turn.workspace else {}
+    return [
+        name
+        for name in re.findall(r"\w+", prompt, re.ASCII)
+        if name in variables
+        and 0 < len(column_labels(variables[name]) or ()) <= _NARROW_COLUMNS
+        and not any(f"@{name}:\n" in message.text for message in turn.conversation.messages)
+    ]
 
 
 async def with_kernel_context(turn: TurnContext, message: UserMessage, earlier: list[Node]) -> UserMessage:
