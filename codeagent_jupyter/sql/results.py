@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from typing import Any, TypeAlias
 
 from ..core.artifacts import Artifact, artifact
 from ..core.text import counted
@@ -18,8 +19,11 @@ MAX_COLUMNS = 100
 TEXT_CHARACTERS = 12_000
 ARTIFACT_CHARACTERS = 200_000
 
+# Takes the rows, what makes a cell of a value, and how many are shown. Gives their key, or nothing.
+Hold: TypeAlias = Callable[[list[tuple[Any, ...]], Callable[[object], Cell], int], str]
 
-def query_result(result: Result, redact: Callable[[str], str] = str, *, hold: bool = False) -> ToolResult:
+
+def query_result(result: Result, redact: Callable[[str], str] = str, hold: Hold | None = None) -> ToolResult:
     """A long value is redacted before it is cut, while any secret in it is still whole.
 
     With `hold`, a page can ask for the rows that are not shown.
@@ -45,9 +49,8 @@ def query_result(result: Result, redact: Callable[[str], str] = str, *, hold: bo
     rows = rows[: _fitting(lines, ARTIFACT_CHARACTERS)]
     table = _table(result, rows)
     if hold and len(rows) < total and not result.truncated and hasattr(running_shell(), "kernel"):
-        from ..tools.results.paging import HELD_FRAMES, Rows
-
-        if key := HELD_FRAMES.hold(Rows([row[:MAX_COLUMNS] for row in result.rows], shown), len(rows)):
+        key = hold([row[:MAX_COLUMNS] for row in result.rows], shown, len(rows))
+        if key:
             table["frame_id"] = key
     return ToolResult(text, artifacts=(table,))
 

@@ -83,6 +83,7 @@ def query_tools(workspace: Workspace) -> list[Tool]:
         from ..sql.engine import ResultTooLarge
         from ..sql.labels import with_labels
         from ..sql.results import MAX_ROWS, PAGED_ROWS, query_result
+        from .results.paging import HELD_FRAMES, Rows
 
         def run(checked: CheckedQuery) -> Result:
             try:
@@ -92,7 +93,11 @@ def query_tools(workspace: Workspace) -> list[Tool]:
             # A database's table may be too large to scan for a hint.
             return result if source else with_labels(result, checked.tree, checked.engine.run)
 
-        return query_result(await planner.judged(sql, source).checked(run), context.redact, hold=True)
+        return query_result(
+            await planner.judged(sql, source).checked(run),
+            context.redact,
+            lambda rows, shown, count: HELD_FRAMES.hold(Rows(rows, shown), count),
+        )
 
     tools = [replace(query, reads=planner.reads), *stats_tools(planner.reads, planner.judged)]
     return [planner.completing(each) for each in tools]

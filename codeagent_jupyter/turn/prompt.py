@@ -16,8 +16,7 @@ from ..core.events import Notice
 from ..core.messages import ToolCall, ToolMessage, UserMessage
 from ..sessions.session import Node, in_place
 from ..sql.kinds import is_database
-from ..workspace.inspection import install_command, libraries
-from ..workspace.inspection import column_labels
+from ..workspace.inspection import column_labels, install_command, libraries
 from ..workspace.variables import Workspace, user_variables
 from .calls import run_calls
 from .context import TurnContext

@@ -291,3 +291,12 @@ def test_the_lean_set_has_aggregate_where_python_gives_no_figures(bench, strict,
     bench.make(lean=True, deny=deny, shield={"protect": ["patients"], "strict": strict}).turn(says("Hi."))
     request = bench.server.requests[0]
     assert {each["function"]["name"] for each in request["tools"]} == set(expected)
+
+
+@pytest.mark.parametrize("lean", [True, False])
+def test_a_small_model_is_told_once_of_the_frame_that_a_prompt_names(bench, lean):
+    bench.make(lean=lean, shield={"protect": ["patients"]})
+    for prompt in ("Hello", "How old are patients?", "And patients' sbp?"):
+        bench.turn(says("Hi."), prompt=prompt)
+    counts = [str(request).count("@patients:") for request in bench.server.requests]
+    assert counts == [0, lean, lean] and bench.leaks() == []
