@@ -126,6 +126,15 @@ def test_no_secret_reaches_a_cell_in_any_form(kernel, model):
     assert outputs(page, 2)[0]["ename"] == "ValueError"
 
 
+def test_a_command_in_a_cell_does_not_get_the_providers_key(kernel, model):
+    page = Page(kernel)
+    spaced = "printenv CODEAGENT_MODEL CODEAGENT_API_KEY | tr - ' '"
+    told = allowed(page, model, adds(f"!{spaced}", f"lines = !{spaced}\nlines", "n = 7\n!echo is {n}"))
+    assert told.count("scripted") == 2 and "is 7" in told
+    assert "0123456789" not in json.dumps([page.client.comm_messages, model.tool_results()])
+    assert "scripted key" in page.client.run(f"!{spaced}").printed
+
+
 def test_stop_keeps_what_was_printed_and_adds_no_more_cells(kernel, model):
     page = Page(kernel)
     model.script(adds("print('begun')\nwhile True: pass", "after = 1"))

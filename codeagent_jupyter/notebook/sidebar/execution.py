@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
 from ...tools.python.awaiting import PrivateLoop
+from ...tools.python.commands import Commands
 from ...tools.python.interpreter import without_keyboard
 from ...tools.python.interrupts import Interrupts
 from ...tools.python.patches import patched
@@ -24,7 +25,9 @@ _DESCRIPTOR_SECONDS = 0.01
 _loop = PrivateLoop()
 
 
-def execute(shell: Any, code: str, take: Take, redact: Callable[[str], str]) -> BaseException | None:
+def execute(
+    shell: Any, code: str, take: Take, redact: Callable[[str], str], environ: Mapping[str, str]
+) -> BaseException | None:
     """Returns the cell's error. `take` is called on any thread, with a message's type and content.
 
     Two types are ours: `count`, and `capture`, for an Output widget that starts or stops capturing.
@@ -34,6 +37,9 @@ def execute(shell: Any, code: str, take: Take, redact: Callable[[str], str]) -> 
         stack.enter_context(_inside_another_cell(shell))
         stack.enter_context(without_keyboard(shell))
         stack.enter_context(redacting_workers(redact))
+        commands = Commands(shell, environ)
+        stack.enter_context(patched(shell, "system", commands.system))
+        stack.enter_context(patched(shell, "getoutput", commands.getoutput))
         take("count", {"count": shell.execution_count})
         try:
             interrupts.immediate = True

@@ -46,7 +46,7 @@ class CellRunner:
             reads_values = any(observer.reads_values for observer in context.turn.observers)
             try:
                 with run.reading_values() if reads_values else nullcontext():
-                    error = execute(shell, cell.source, run.take, guard.redact)
+                    error = execute(shell, cell.source, run.take, guard.redact, context.environ)
             finally:
                 if workspace:
                     workspace.note_own_cell()
