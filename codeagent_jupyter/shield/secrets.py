@@ -10,7 +10,7 @@ import json
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -19,9 +19,19 @@ from urllib.parse import quote, quote_plus, unquote
 from ..core.artifacts import Artifact
 from ..core.tools import ToolResult
 from ..system.keyboard import TYPED, note_typed_passwords
-from ..workspace.texts import NamespaceTexts, setting_rows, value_column
-from .credentials import MARK as MARK
-from .credentials import Span, find_credentials, is_credential, is_placeholder, kind_of, unfinished_credential
+from ..workspace.credentials import MARK as MARK
+from ..workspace.credentials import (
+    Span,
+    column_secrets,
+    find_credentials,
+    is_credential,
+    is_distinctive,
+    is_placeholder,
+    names_a_secret,
+    secret_cells,
+    unfinished_credential,
+)
+from ..workspace.texts import NamespaceTexts, value_column
 
 # The environment holds settings and no data, so more of its names count than a variable's do.
 _SECRET_NAME = re.compile(
@@ -42,7 +52,6 @@ _SHORTEST = 8
 # A secret that was cut short, as pandas does in a cell, is known by this many leading characters.
 _HEAD = 20
 _ELLIPSIS = re.compile(r"…|\.\.\.")
-_NUMBER_OR_DATE = re.compile(r"[\d\s.,:/+%TZ-]+")
 # Read numbers its lines.
 _HEADINGS = re.compile(
     r'(1\t)?\ufeff?([\w" ()/-]{0,64}+([,;\t])(?:[\w" ()/-]{0,64}+\3){0,200}+[\w" ()/-]{0,64}+)\r?\n'
@@ -123,7 +132,7 @@ class Secrets:
                 if ordinary.get(key) == version:
                     clean[key] = item if type(item) in _PLAIN else self.scrub_json(item)
                     continue
-                name, is_telling = self.scrub_json(key), _names_a_secret(key)
+                name, is_telling = self.scrub_json(key), names_a_secret(key)
                 is_secret = is_telling and isinstance(item, str) and is_credential(key, item)
                 clean[name] = MARK if is_secret else self.scrub_json(item)
                 if name == key and not is_telling and len(ordinary) < _MOST_PASSED:
@@ -156,7 +165,7 @@ class Secrets:
         inside = {name: _credentials_in(value) for name, value in environ.items()}
         values = {*keys, *named.values(), *(each for found in inside.values() for each in found)}
         self._learn(given=(value for value in values if len(value) >= _SHORTEST or value in TYPED))
-        self._learn(found=filter(_is_distinctive, values))
+        self._learn(found=filter(is_distinctive, values))
         for name, value in named.items():
             if value and value not in self._given and (name, value) not in self._beside_name:
                 pattern = rf"""{re.escape(name)}['"]?\s?[=:,]\s?['"]?({re.escape(value)})(?!\w)"""
@@ -177,20 +186,20 @@ class Secrets:
     def _read_namespace(self) -> None:
         # Cells and errors are read whole here, since the model is told only their ends.
         cells = self._texts.new_cells()
-        found = [value for text in cells for value in _credentials_in(text) if _is_distinctive(value)]
+        found = [value for text in cells for value in _credentials_in(text) if is_distinctive(value)]
         # What was typed before this package was loaded is known only by where it was put.
         names = _typed_into(cells)
         typed = [os.environ[name] for name in names if name in os.environ]
         for name, text in self._texts.new_values(names):
             if name in names:
                 typed.append(text)
-            elif is_credential(name, text) and (len(text) >= _SHORTEST or _is_distinctive(text)):
+            elif is_credential(name, text) and (len(text) >= _SHORTEST or is_distinctive(text)):
                 found += [] if os.path.isabs(text) and os.path.isdir(text) else [text.strip()]
             elif len(text) >= 12:
-                found += filter(_is_distinctive, _credentials_in(text))
-        columns = self._texts.new_columns(_names_a_secret)
-        in_frames = [value for column in columns for value in _column_secrets(*column)]
-        self._learn(given=typed, found=found, in_frames=filter(_is_distinctive, in_frames))
+                found += filter(is_distinctive, _credentials_in(text))
+        columns = self._texts.new_columns(names_a_secret)
+        in_frames = [value for column in columns for value in column_secrets(*column)]
+        self._learn(given=typed, found=found, in_frames=filter(is_distinctive, in_frames))
 
     def _learn(
         self, *, given: Iterable[str] = (), found: Iterable[str] = (), in_frames: Iterable[str] = ()
@@ -214,7 +223,7 @@ class Secrets:
         spans = list(find_credentials(text))
         if spans:
             values = (text[start:end] for start, end in spans if end <= whole_until)
-            self._learn(found=filter(_is_distinctive, values))
+            self._learn(found=filter(is_distinctive, values))
         is_cut = "…" in text or "..." in text
         for form in self._forms:
             if form[:_HEAD] in text:
@@ -274,7 +283,7 @@ def without_secret_columns(result: ToolResult) -> ToolResult:
         if shown["kind"] != "table":
             return shown
         rows = list(shown["payload"]["rows"])
-        for row, at in list(_secret_cells([column["name"] for column in shown["payload"]["columns"]], rows)):
+        for row, at in list(secret_cells([column["name"] for column in shown["payload"]["columns"]], rows)):
             cells.update({rows[row][at]} - {MARK})
             rows[row] = [*rows[row][:at], MARK, *rows[row][at + 1 :]]
         return {**shown, "payload": {**shown["payload"], "rows": rows}}
@@ -285,7 +294,7 @@ def without_secret_columns(result: ToolResult) -> ToolResult:
         lines = [line.split(" | ") for line in table.split("\n", 70)[:70]]
         for top, names in enumerate(lines[:6], 1):
             below = [line for line in lines[top:] if len(line) == len(names)]
-            cells.update({below[row][at] for row, at in _secret_cells(names, below)} - {MARK})
+            cells.update({below[row][at] for row, at in secret_cells(names, below)} - {MARK})
     if not cells:
         return result
     text = result.value
@@ -298,37 +307,15 @@ def _in_csv(text: str) -> Iterator[Span]:
     if not (first := _HEADINGS.match(text)):
         return
     names = [name.strip('" ') for name in first[2].split(first[3])]
-    may_hold = any(map(_names_a_secret, names)) or value_column(names) is not None
+    may_hold = any(map(names_a_secret, names)) or value_column(names) is not None
     mark, rows = first[3], []
     cell = re.compile(rf'{mark}("(?:[^"]|"")*+"|[^{mark}\r]*)')
     for line in _LINE[bool(first[1])].finditer(text, first.end()) if may_hold else ():
         if len(cells := list(cell.finditer(mark + line[1]))) == len(names):
             rows.append((line.start(1) - 1, cells))
-    for row, at in _secret_cells(names, [[each[1].strip('"') for each in cells] for _, cells in rows]):
+    for row, at in secret_cells(names, [[each[1].strip('"') for each in cells] for _, cells in rows]):
         start, cells = rows[row]
         yield start + cells[at].start(1), start + cells[at].end(1)
-
-
-def _secret_cells(names: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[tuple[int, int]]:
-    """By row and column: those under a telling heading, and in a table of settings, beside a telling key."""
-    for at, name in enumerate(names):
-        if _names_a_secret(name):
-            found = set(_column_secrets(name, [row[at] for row in rows]))
-            yield from (
-                (n, at) for n, row in enumerate(rows) if isinstance(row[at], str) and row[at] in found
-            )
-    if (place := value_column(names)) is not None:
-        for n in setting_rows(names[place], [row[place - 1] for row in rows], _names_a_secret):
-            if _column_secrets(str(rows[n][place - 1]), [rows[n][place]]):
-                yield n, place
-
-
-def _column_secrets(name: str, cells: Iterable[object]) -> list[str]:
-    """None in a column of words, numbers or dates alone, such as a survey's answers to `reuse_password`."""
-    texts = [cell for cell in cells if isinstance(cell, str) and is_credential(name, cell)]
-    return (
-        texts if any(_is_distinctive(text) and not _NUMBER_OR_DATE.fullmatch(text) for text in texts) else []
-    )
 
 
 def _latest(known: dict[str, tuple[str, ...]], new: list[str]) -> dict[str, tuple[str, ...]]:
@@ -400,18 +387,6 @@ def _is_json(text: str) -> bool:
 
 def _is_stock(value: str) -> bool:
     return re.fullmatch(r"[A-Za-z_-]+|\W+", value) is not None and is_placeholder(value)
-
-
-def _is_distinctive(value: str) -> bool:
-    """Whether it can be removed everywhere with no harm to ordinary words, names and numbers."""
-    if len(value) < 6 or is_placeholder(value):
-        return False
-    return len(value) >= 20 or not re.fullmatch(r"[A-Z]?[a-z_. ]+|[A-Z_]+|[\d.]{,7}", value)
-
-
-def _names_a_secret(name: object) -> bool:
-    # Not `key` or `token`, which our own events and a provider's use for what is no credential.
-    return isinstance(name, str) and kind_of(name) in ("password", "api key")
 
 
 def _is_secret_setting(name: str, value: str) -> bool:

@@ -13,6 +13,7 @@ from sqlglot import exp
 from ..core.errors import ToolError
 from .engine import Engine, EngineError, Result, Table
 from .parsing import generate, parse, references
+from .secret_columns import SecretColumns, secret_columns
 
 MOST_NAMED = 30
 
@@ -26,6 +27,7 @@ class CheckedQuery:
     """Every table has its full name and an alias, and every CTE has a name of ours that is unique."""
     tables: Mapping[tuple[str, ...], Table]
     """By `Table.parts`."""
+    secrets: SecretColumns
 
     def table_of(self, node: exp.Table) -> Table | None:
         """None for a CTE, or a function that makes rows."""
@@ -40,7 +42,7 @@ class CheckedQuery:
             message = message.partition("\nCandidate bindings")[0] + advice if advice else message
             # How a file was read is often the cause, as when one remark has made a column text.
             raise EngineError("\n".join([message, *self.engine.notes])) from None
-        return replace(result, notes=self.engine.notes)
+        return replace(self.secrets.masked(result), notes=self.engine.notes)
 
     def _column_advice(self, message: str) -> str:
         known = list(dict.fromkeys(column.name for table in self.tables.values() for column in table.columns))
@@ -61,7 +63,7 @@ class CheckedQuery:
 
 
 def check(tree: exp.Expr, engine: Engine) -> CheckedQuery:
-    """Takes over a tree from `parse`. Raises ToolError for an unknown table or a refused function."""
+    """Takes over a tree from `parse`. Raises ToolError for an unknown table, or what is refused."""
     found = list(references(tree))
     # With names of ours, the engine cannot take for a table or a file what we took for a CTE.
     ctes = {id(cte): f"codeagent_cte_{number}" for number, cte in enumerate(tree.find_all(exp.CTE))}
@@ -90,7 +92,7 @@ def check(tree: exp.Expr, engine: Engine) -> CheckedQuery:
             "and of those only the ones that do nothing but compute a value."
         )
     _check_written(tree, engine.dialect, {*tables, *((name,) for name in ctes.values())})
-    return CheckedQuery(engine, tree, tables)
+    return CheckedQuery(engine, tree, tables, secret_columns(tree, tables, engine))
 
 
 def no_table(name: str, engine: Engine) -> str:

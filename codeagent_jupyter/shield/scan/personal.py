@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
-from ..credentials import find_credentials
+from ...workspace.credentials import find_credentials
 from .text import Span
 
 KINDS = ("email", "phone", "card", "iban", "national id", "secret")

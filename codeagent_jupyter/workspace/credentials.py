@@ -6,9 +6,11 @@ Each pattern starts at a fixed word, and its repeats are bounded or cannot overl
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Literal, TypeAlias
+
+from .texts import setting_rows, value_column
 
 Span: TypeAlias = tuple[int, int]
 # From first to last, such a name asks more of its value: `pw` is also a petal's width, `token` a
@@ -48,6 +50,7 @@ _KEY_EDGE = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-
 _KEY_LINE = re.compile(r"\\[nr]|([A-Za-z0-9+/=]{40,})")
 _LAST_KEY_LINE = re.compile(r"(?<!\\)([A-Za-z0-9+/=]{4,39})(?:\s|\\+[nr]|\d+\t){0,9}\Z")
 _KEY_CHARACTERS = 13_000
+_NUMBER_OR_DATE = re.compile(r"[\d\s.,:/+%TZ-]+")
 
 # These are matched against lower case. The last group that matches is the credential.
 _IN_URL = re.compile(
@@ -191,6 +194,40 @@ def is_placeholder(value: str) -> bool:
     if MARK in value or _TEMPLATE.fullmatch(value):
         return True
     return _STOCK.issuperset(re.split(r"[-_. :]+", value.lower().strip("-_. :")))
+
+
+def secret_cells(names: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[tuple[int, int]]:
+    """By row and column: those under a telling heading, and in a table of settings, beside a telling key."""
+    for at, name in enumerate(names):
+        if names_a_secret(name):
+            found = set(column_secrets(name, [row[at] for row in rows]))
+            yield from (
+                (n, at) for n, row in enumerate(rows) if isinstance(row[at], str) and row[at] in found
+            )
+    if (place := value_column(names)) is not None:
+        for n in setting_rows(names[place], [row[place - 1] for row in rows], names_a_secret):
+            if column_secrets(str(rows[n][place - 1]), [rows[n][place]]):
+                yield n, place
+
+
+def column_secrets(name: str, cells: Iterable[object]) -> list[str]:
+    """None in a column of words, numbers or dates alone, such as a survey's answers to `reuse_password`."""
+    texts = [cell for cell in cells if isinstance(cell, str) and is_credential(name, cell)]
+    return (
+        texts if any(is_distinctive(text) and not _NUMBER_OR_DATE.fullmatch(text) for text in texts) else []
+    )
+
+
+def is_distinctive(value: str) -> bool:
+    """Whether it can be removed everywhere with no harm to ordinary words, names and numbers."""
+    if len(value) < 6 or is_placeholder(value):
+        return False
+    return len(value) >= 20 or not re.fullmatch(r"[A-Z]?[a-z_. ]+|[A-Z_]+|[\d.]{,7}", value)
+
+
+def names_a_secret(name: object) -> bool:
+    # Not `key` or `token`, which our own events and a provider's use for what is no credential.
+    return isinstance(name, str) and kind_of(name) in ("password", "api key")
 
 
 def unfinished_credential(text: str) -> int:

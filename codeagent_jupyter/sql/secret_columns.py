@@ -1,0 +1,159 @@
+"""Secrets are known by their column, so a query may count such a column or select it, and nothing else."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from ..core.errors import ToolError
+from ..workspace.credentials import MARK, names_a_secret, secret_cells
+from ..workspace.texts import value_column
+from .engine import Engine, Result, Table
+
+_SAMPLE_ROWS = 1_000
+_NO_TEXT = re.compile(r"(?i)(?:u?(?:tiny|small|big|huge)?int|double|float|decimal|real|bool|date|time)[^\[]*")
+# What engines add to the second column of one name.
+_COPY = re.compile(r"(?:[_:]\d+)+$")
+
+
+@dataclass(frozen=True)
+class SecretColumns:
+    """`names` are secret throughout. `values` are the secret cells of tables that list settings."""
+
+    names: frozenset[str] = frozenset()
+    values: frozenset[str] = frozenset()
+
+    def masked(self, result: Result) -> Result:
+        if not (self.names or self.values):
+            return result
+        whole = [_is_among(column.name, self.names) for column in result.columns]
+
+        def shown(cell: object, is_secret: bool) -> object:
+            return MARK if cell and isinstance(cell, str) and (is_secret or cell in self.values) else cell
+
+        return replace(result, rows=[tuple(map(shown, row, whole)) for row in result.rows])
+
+
+def secret_columns(tree: exp.Expr, tables: Mapping[tuple[str, ...], Table], engine: Engine) -> SecretColumns:
+    """Of a checked tree. Raises ToolError if a secret could come out under another name, or changed."""
+    names: set[str] = set()
+    values: set[str] = set()
+    for table in tables.values():
+        for *key, name in _suspects(table):
+            uses = set(_uses(tree, table, name.lower()))
+            if not uses or not (found := _secrets(table, [*key, name], engine)):
+                continue
+            if "other" in uses:
+                raise ToolError(
+                    f"The column {name:.80} of {table.label:.200} holds secrets. Query can count it, take "
+                    "its length, test it for NULL, or select it under its own name. For anything else, "
+                    "name the other columns in place of * or a whole row."
+                )
+            values.update(found if key else ())
+            names.update(() if key else [name.lower()])
+    return SecretColumns(frozenset(names), frozenset(values))
+
+
+def _suspects(table: Table) -> Iterator[list[str]]:
+    """Each column with a telling name, and a key column with the `value` that follows it."""
+    names = [column.name for column in table.columns]
+    is_text = [not _NO_TEXT.fullmatch(column.type) for column in table.columns]
+    yield from ([name] for at, name in enumerate(names) if is_text[at] and names_a_secret(name))
+    # By its name alone: looking into every table of two columns would cost too many queries a second scan.
+    if (at := value_column([*names, ""])) and at < len(names) and is_text[at] and is_text[at - 1]:
+        yield names[at - 1 : at + 1]
+
+
+def _secrets(table: Table, names: list[str], engine: Engine) -> set[str]:
+    """As the filter judges them. The first rows mostly tell, and spare a scan."""
+    columns = [exp.column(name, quoted=True) for name in names]
+    source = exp.to_table(engine.quoted(*table.parts), engine.dialect)
+    query = exp.select(*columns).from_(source)
+    sample = engine.run(query, _SAMPLE_ROWS)
+    # One secret settles a whole column, but each of a table's secret settings has to be known.
+    is_settings = len(names) > 1
+    if sample.truncated and is_settings == any(secret_cells(names, sample.rows)):
+        sample = engine.run(query.distinct(), 100 * _SAMPLE_ROWS)
+    return {sample.rows[row][at] for row, at in secret_cells(names, sample.rows)}
+
+
+def _uses(tree: exp.Expr, table: Table, name: str) -> Iterator[str]:
+    """For each place that may take the column's values: `selected` under its own name, or `other`."""
+    is_passed_on = False
+    for node in tree.find_all(exp.Column, exp.Dot, exp.Star, exp.Columns, exp.PositionalColumn):
+        if isinstance(node, exp.Star):
+            place: exp.Expr = node.parent if isinstance(node.parent, exp.Column | exp.Columns) else node
+            excluded = {each.sql().strip('"').lower() for each in node.args.get("except_") or ()}
+            if name in excluded or _is_counted(place):
+                continue
+        elif isinstance(node, exp.Column | exp.Dot):
+            parts = [part.name for part in node.iter_expressions() if not isinstance(part, exp.Func)]
+            if not any(_is_among(part, [name]) for part in parts) or _is_counted(node):
+                continue
+            place = node
+        elif _is_counted(place := node):
+            continue
+        select = place.parent
+        is_plain = isinstance(node, exp.Star) or (type(node) is exp.Column and _is_among(node.name, [name]))
+        if (
+            is_plain
+            and not isinstance(place, exp.Columns)
+            and isinstance(select, exp.Select)
+            and place.arg_key == "expressions"
+        ):
+            is_passed_on |= select is not tree
+            yield "selected" if _keeps_names(select) else "other"
+        else:
+            yield "other"
+    # Once a subquery has passed the column on, any relation may hold it.
+    relations = [
+        node
+        for node in tree.find_all(exp.Table, exp.Subquery, exp.CTE, exp.Lateral)
+        if is_passed_on or (isinstance(node, exp.Table) and tuple(p.name for p in node.parts) == table.parts)
+    ]
+    if not all(map(_is_plainly_read, relations)):
+        yield "other"
+    rows = {node.alias.lower() for node in relations} | {"unnamed_subquery"}
+    rows -= set() if is_passed_on else {column.name.lower() for column in table.columns}
+    if any(not c.table and c.name.lower() in rows and not _is_counted(c) for c in tree.find_all(exp.Column)):
+        yield "other"
+
+
+def _is_counted(node: exp.Expr) -> bool:
+    """Whether what stands around it gives none of its text."""
+    parent = node.parent
+    if isinstance(parent, exp.Distinct):
+        return isinstance(parent.parent, exp.Count)
+    if isinstance(parent, exp.Is):
+        return isinstance(parent.expression, exp.Null)
+    if isinstance(parent, exp.Star):
+        return node.arg_key == "except_"
+    if isinstance(parent, exp.Ordered):  # WITHIN GROUP gives one of the values that it sorts.
+        return parent.parent is not None and isinstance(parent.parent.parent, exp.Select | exp.Window)
+    return isinstance(parent, exp.Count | exp.Length | exp.Group)
+
+
+def _keeps_names(select: exp.Expr) -> bool:
+    """Not in a union, or as a value. A relation that renames its columns is found by `_is_plainly_read`."""
+    while isinstance(select.parent, exp.Subquery):
+        select = select.parent
+    around = (exp.From, exp.Join, exp.CTE, exp.Exists, exp.Describe)
+    return select.parent is None or (isinstance(select.parent, around) and select.arg_key == "this")
+
+
+def _is_plainly_read(relation: exp.Expr) -> bool:
+    node: exp.Expr | None = relation
+    # Parentheses around a table or a join can have an alias of their own.
+    while isinstance(node, exp.Table | exp.Subquery | exp.CTE | exp.Lateral | exp.Join):
+        is_renamed = node is not relation and isinstance(node, exp.Subquery) and node.alias
+        if node.alias_column_names or node.args.get("pivots") or is_renamed:
+            return False
+        node = node.parent
+    return not isinstance(node, exp.Pivot | exp.Summarize)
+
+
+def _is_among(name: str, names: Collection[str]) -> bool:
+    return name.lower() in names or _COPY.sub("", name.lower()) in names

@@ -1,0 +1,90 @@
+"""A secret is known by the column that a query reads, whatever the result calls it."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pandas as pd
+import pytest
+
+from codeagent_jupyter.shield.secrets import MARK
+
+USERS = pd.DataFrame({"id": range(99), "name": "ana", "password": [f"Tr0ub-{n}-x" for n in range(99)]})
+USERS.loc[50, "password"] = "dragon"
+
+ANYWHERE = [
+    "SELECT password AS p FROM {t}",
+    'SELECT upper(u."PASSWORD") FROM {t} u',
+    "SELECT max(password) AS password FROM {t}",
+    "SELECT id FROM {t} WHERE password = 'x'",
+    "SELECT (SELECT password FROM {t} LIMIT 1) AS p",
+    "SELECT 'a' AS p UNION ALL SELECT password FROM {t}",
+    "SELECT 1, 'a', 'b' UNION ALL SELECT * FROM {t}",
+    "WITH c AS (SELECT * FROM {t}) SELECT password || '' FROM c",
+    "WITH c(a, b, p) AS (SELECT * FROM {t}) SELECT p FROM c",
+]
+IN_DUCKDB = [
+    "SELECT u FROM {t} u",
+    "SELECT to_json(s) FROM (FROM {t}) s",
+    "WITH c AS (FROM {t}) SELECT list(c) FROM c",
+    "SELECT p FROM {t} u(a, b, p)",
+    "SELECT j FROM ({t} a JOIN range(2) b ON true) j",
+    "SELECT #3 || '' FROM {t}",
+    "SELECT password.upper() FROM {t}",
+    "SELECT u.password.upper() FROM {t} u",
+    "SELECT max(COLUMNS('pass.*')) AS p FROM {t}",
+    "SELECT * RENAME (password AS p) FROM {t}",
+    "SELECT * REPLACE (password AS name) FROM {t}",
+    "SELECT * EXCLUDE (a.password) FROM {t} a, {t} b UNION ALL SELECT 1, 'a', 1, 'a', 'a'",
+    "SELECT p FROM {t} u, LATERAL (SELECT u.password) x(p)",
+    "SELECT mode() WITHIN GROUP (ORDER BY password) FROM {t}",
+    "SUMMARIZE {t}",
+    "SUMMARIZE SELECT * FROM {t}",
+    "UNPIVOT {t} ON COLUMNS(* EXCLUDE (id))",
+    "PIVOT {t} ON password USING count(*)",
+]
+ANSWERED = {
+    "SELECT count(*), count(password), count(DISTINCT password) FROM {t}": [[99, 99, 99]],
+    "SELECT min(length(password)) FROM {t} WHERE password IS NOT NULL": [[6]],
+    "SELECT upper(name) AS n FROM {t} UNION SELECT name FROM {t} ORDER BY 1": [["ANA"], ["ana"]],
+    "WITH c AS (SELECT * FROM {t}) SELECT max(id) FROM c": [[98]],
+    "SELECT id FROM {t} ORDER BY password LIMIT 1": [[0]],
+    "SELECT password FROM {t} WHERE id = 50": [[MARK]],
+    "SELECT * FROM (SELECT * FROM {t} a JOIN {t} b ON a.id = b.id AND a.id = 50)": [[50, "ana", MARK] * 2],
+}
+
+
+@pytest.mark.parametrize("kind", ["frame", "file", "database"])
+def test_a_password_comes_out_under_no_other_name(analyst, server, kind):
+    USERS.to_csv("users.csv", index=False)
+    with closing(sqlite3.connect("app.db")) as connection:
+        USERS.to_sql("users", connection, index=False)
+    a = analyst({"users": USERS} if kind == "frame" else {})
+    table, source = "'users.csv'" if kind == "file" else "users", "app.db" if kind == "database" else None
+    refused = [sql.format(t=table) for sql in ANYWHERE + IN_DUCKDB * (kind == "frame")]
+    told = dict(zip(refused, a.queries(refused, source), strict=True))
+    assert {sql: each.text[:200] for sql, each in told.items() if "holds secrets" not in each.text} == {}
+    answers = a.queries([sql.format(t=table) for sql in ANSWERED], source)
+    assert [each.rows for each in answers] == list(ANSWERED.values())
+    assert not any(part in json.dumps(server.requests).lower() for part in ("tr0ub", "dragon"))
+    assert not a.questions
+
+
+def test_nor_as_a_groups_label_in_stats(analyst):
+    arguments = {"sql": "SELECT id, password AS g FROM users", "method": "ols", "formula": "id ~ g"}
+    assert "holds secrets" in analyst({"users": USERS}).calls([("Stats", arguments)])[0].text
+
+
+def test_what_holds_no_secret_is_read_freely(analyst):
+    a = analyst({"users": USERS, "survey": pd.DataFrame({"reuse_password": ["Never"] * 2_000})})
+    assert a.query("SELECT DISTINCT upper(reuse_password) AS r FROM survey").rows == [["NEVER"]]
+    assert len(a.query("SUMMARIZE SELECT * EXCLUDE (password) FROM users").rows) == 2
+    assert a.query("SELECT count(COLUMNS(*)) FROM users").rows == [[99] * 3]
+    assert [row[0] for row in a.query("DESCRIBE users").rows] == list(USERS)
+
+
+def test_a_setting_is_secret_without_its_key(analyst, project):
+    (project / "settings.csv").write_text("key,value\nhost,db-7.invalid\ndb_password,Made-up-4242\n")
+    a = analyst()
+    assert a.query("SELECT value FROM 'settings.csv'").rows == [["db-7.invalid"], [MARK]]
+    assert "holds secrets" in a.query("SELECT upper(value) FROM 'settings.csv'").text
