@@ -16,12 +16,12 @@ from typing import Any
 
 import psutil
 
+from benchmarks.speed.bench import check
 from tests.support.home import stand_in_home
 from tests.support.kernel import kernel_environ
 from tests.support.model_server import ModelServer, calls, says
 from tests.support.outside_agent import text_of
 
-from ..speed.bench import check
 from . import __doc__ as summary
 from .cases import CASES, Case, Command, Sort, Step, Turn, UserCell
 from .interfaces import INTERFACES, Interface

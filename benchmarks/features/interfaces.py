@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -79,7 +79,7 @@ def _python(folder: Path, environ: dict[str, str]) -> Iterator[Interface]:
         yield Interface([process.pid], send)
 
 
-INTERFACES = {
+INTERFACES: dict[str, tuple[Callable[..., AbstractContextManager[Interface]], set[str]]] = {
     "Magic": (partial(_in_lab, "cell"), {"model", "page"}),
     "Panel": (partial(_in_lab, "panel"), {"model", "page"}),
     "Terminal": (_terminal, {"model"}),

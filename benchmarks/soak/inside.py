@@ -23,7 +23,7 @@ orders = pd.DataFrame({"shop": ["north", "south"] * 50, "amount": range(100)})
 
 
 def draw() -> None:
-    display(PIL.Image.new("RGB", (90, 60)))  # type: ignore[no-untyped-call]
+    display(PIL.Image.new("RGB", (90, 60)))
 
 
 @tool

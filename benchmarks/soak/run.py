@@ -161,7 +161,11 @@ class Soak:
             kept.clear()
         self._lab.forget()
         error = turn.fault.page_says
-        self._lab.override = lambda request: error and request["action"] == "insert" and {"error": error}
+
+        def refusal(request: dict[str, Any]) -> Any:
+            return {"error": error} if error and request["action"] == "insert" else None
+
+        self._lab.override = refusal
         server.script(*[turn.reply] * 100)
         if turn.fault.cell_before:
             self._cell(turn.fault.cell_before)
