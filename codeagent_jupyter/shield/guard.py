@@ -172,6 +172,10 @@ class Guard:
             async def guarded(layer: Layer) -> Model:
                 return guard.model(await connect(layer))
 
+            if settings.session_storage == "none":
+                shield.storing_nothing.add(self._workspace)
+            else:
+                shield.storing_nothing.discard(self._workspace)
             reviewer = Reviewer(guarded, host.emit, spent)
             guard._shield = Boundaries(shield, host, self._project.home, reviewer, self._workspace.namespace)
             await guard._shield.begin()

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from ..core.errors import AgentError, UsageError
 from ..core.host import as_command
@@ -50,6 +51,7 @@ class Shield:
     may carry data in its name or its content, so the Shield takes in nothing new unless the user says so.
     `unsaved` says why the project's `store` could not be written. While an administrator's policy
     turns the Shield on, `pinned_by` names it, and every other block can only tighten.
+    `storing_nothing` has the workspaces of the agents whose figures stay out of the stored ledger.
     """
 
     def __init__(self, namespaces: Callable[[], Sequence[Namespace]], audit: Audit) -> None:
@@ -65,6 +67,7 @@ class Shield:
         self.namespaces = namespaces
         self.store: Store | None = None
         self.unsaved = ""
+        self.storing_nothing: WeakSet[object] = WeakSet()
         self._remembered = Protection()
         self._kept: list[tuple[Block, str]] = []
         self._settings: list[tuple[Block, str]] = []

@@ -148,6 +148,15 @@ class Store:
         """Where `WrittenFiles` notes what code has written in this project."""
         return self._path(self._project.folder).with_suffix(".written")
 
+    @property
+    def ledger(self) -> Path:
+        """The folder of what figures have been released. It outlasts `clear`, as conversations do."""
+        return self._path(self._project.folder).with_suffix(".ledger")
+
+    def ledgers(self) -> set[Path]:
+        """With those of the projects around and inside this one."""
+        return {path.with_suffix(".ledger") for path in (*self._records(), *self._expected())} | {self.ledger}
+
     def read(self) -> Protection:
         """Raises AgentError if a record is damaged, since nobody can then tell what it protected."""
         self._follow_moves()
@@ -235,6 +244,11 @@ class Store:
                         if (log := marked.with_suffix(".written")).exists():
                             with path.with_suffix(".written").open("ab") as file:
                                 file.write(log.read_bytes())
+                        if (ledger := marked.with_suffix(".ledger")).exists():
+                            copy = path.with_suffix(".ledger")
+                            for part in ledger.glob("*.gz"):
+                                if not (copy / part.name).exists():
+                                    write_atomically(copy / part.name, part.read_bytes(), private=True)
                         self._write(_Record(folder, True, moved | own.protection if own else moved))
                 except OSError as error:
                     raise AgentError(

@@ -28,6 +28,7 @@ from .relations import Grouping, Relation, Trace
 from .release import Release, compared, notes_on, reasons_for
 from .rewriting import ROWS, Released, Rewriter
 from .rules import Rules, Verdicts
+from .stored_ledger import Loaded, StoredLedger
 from .tables import file_notes, hidden, protection, resolved
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_LEDGERS: WeakKeyDictionary[Shield, Ledger] = WeakKeyDictionary()
+_LEDGERS: WeakKeyDictionary[Shield, Loaded] = WeakKeyDictionary()
 _LISTED_VALUES = re.compile(r"\b(ENUM|STRUCT|UNION)\(.*\)", re.IGNORECASE | re.DOTALL)
 _FAILED = (
     "The query failed on a value in the data, and the Shield withholds the engine's message. Check its casts "
@@ -62,10 +63,16 @@ class PersonRows:
 class Checker:
     """One query, with its engine open. `protected` has those of its tables that are, by `Table.parts`."""
 
-    def __init__(self, shield: Shield, query: CheckedQuery, protected: dict[tuple[str, ...], ProtectedTable]):
+    def __init__(
+        self,
+        shield: Shield,
+        query: CheckedQuery,
+        protected: dict[tuple[str, ...], ProtectedTable],
+        ledger: Ledger,
+    ):
         self.engine, self.tree, self.protected = query.engine, query.tree, protected
         self._shield, self._query, self._k = shield, query, shield.policy.k
-        self._ledger = _LEDGERS.setdefault(shield, Ledger())
+        self._ledger = ledger
         self._sizes: list[int] | None = None
         self._notes: list[str] = []
         self._verdicts: list[tuple[Grouping, Verdicts, list[str]]] = []
@@ -130,7 +137,7 @@ class Checker:
     def drafting(self, *, blank: bool = False) -> Iterator[Draft]:
         """What is released meanwhile is forgotten, unless committed. A `blank` draft knows nothing else."""
         kept = self._ledger
-        with kept.lock:
+        with kept.held():
             self._ledger = draft = Draft(Ledger() if blank else kept)
             try:
                 yield draft
@@ -279,7 +286,9 @@ async def with_checker(
                 "PostgreSQL. Load the rows into a dataframe, and query that."
             )
         opened.append(protected)
-        return use(Checker(shield, replace(query, tree=with_quartiles(query.tree)), protected))
+        loaded, saves = _LEDGERS.setdefault(shield, Loaded()), workspace not in shield.storing_nothing
+        ledger = StoredLedger(loaded, shield.store, saves=saves) if shield.store else loaded.ledger
+        return use(Checker(shield, replace(query, tree=with_quartiles(query.tree)), protected, ledger))
 
     opened: list[object] = []
     try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Literal, TypeAlias
 
 from sqlglot import exp
@@ -128,6 +129,18 @@ def hashed(columns: Sequence[tuple[str, str]], dialect: str) -> str:
         if len(terms) == 1
         else f"(({' + '.join(f'({each}) * ({each}) % {PRIME}' for each in terms)}) % {PRIME})"
     )
+
+
+@cache
+def hash_name(dialect: str) -> str:
+    """Equal wherever `hashed` gives equal numbers. DuckDB's function has changed between releases."""
+    if dialect != "duckdb":
+        return dialect
+    import duckdb
+
+    with duckdb.connect(config={"threads": 1}) as connection:
+        [(sample,)] = connection.sql("SELECT hash(1.5::DOUBLE, 'a', 'a much longer text', 7)").fetchall()
+    return f"{dialect} {sample}"
 
 
 def joined(sql: str, dialect: str) -> str:

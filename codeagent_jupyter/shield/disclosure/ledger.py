@@ -9,6 +9,7 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
@@ -128,6 +129,8 @@ class _Shelf:
         ours, theirs, count = new.population, self.sets[0].population, len(self.sets)
         # Two tables with person keys may be of the same people, as a frame and its database are.
         is_related = bool(ours.origins & theirs.origins) or (ours.has_key and theirs.has_key)
+        # So may two with the same columns, since a later kernel can load a table under another name.
+        is_related |= ours.hashing == theirs.hashing
         gaps = abs(self._sizes[:count] - new.people[0].sum())
         if ours.hashing != theirs.hashing:
             close = np.flatnonzero((gaps > 0) & (gaps < k)) if is_related else ()
@@ -144,12 +147,14 @@ class _Shelf:
 
 
 class Ledger:
-    """Hold `lock` from the first question about a result until its sets are added."""
-
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self._lock = threading.RLock()
         self._shelves: dict[Topic, dict[Population, _Shelf]] = defaultdict(dict)
         self._valued: dict[Hashable, dict[tuple[str, bytes], PersonSet]] = defaultdict(dict)
+
+    def held(self) -> AbstractContextManager[object]:
+        """Enter this from the first question about a result until its sets are added."""
+        return self._lock
 
     def add(self, topic: Topic, new: PersonSet, *, is_released: bool = True) -> None:
         """A set that is not released is one whose figure may follow from those that are."""

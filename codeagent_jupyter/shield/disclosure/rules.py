@@ -87,7 +87,7 @@ class Rules:
             hidden |= {id(group): "made" for group in self._repeating(named, series, term.column, "label")}
         verdicts = Verdicts(hidden=set(hidden.values()) if groups else {"few"})
         columns = [self._cells(at, groups, hidden) for at in range(len(self._figures))]
-        with self._ledger.lock:
+        with self._ledger.held():
             # Plain counts first, since a query's other counts are more easily spared.
             for at in sorted(range(len(columns)), key=lambda at: self._evidence.own[at] != [0]):
                 self._subtract(at, columns[at])

@@ -18,7 +18,7 @@ from ...sql.engines.local import DataFiles
 from ...sql.sources import frame_named
 from ..scan import ColumnClass
 from ..tables import ProtectedTable
-from .dialects import aliased, hashed, raw, type_kind
+from .dialects import aliased, hash_name, hashed, raw, type_kind
 from .ledger import ANY_COLUMN, Population
 from .relations import Person, Relation, Term, Trace
 
@@ -151,7 +151,7 @@ def _person(
 ) -> Person:
     names, tables = frozenset(origin.name for origin in origins), frozenset({protected.name})
     content = _content(table, protected, origins)
-    row, row_hashing = _hash(content, dialect), f"{dialect} {[column.name for column in content]}"
+    row, row_hashing = _hash(content, dialect), f"{hash_name(dialect)} {[column.name for column in content]}"
     if not protected.person:
         number = exp.Window(this=exp.RowNumber(), over="OVER")
         population = Population(names, row_hashing, has_key=False, table=protected.name)
@@ -161,7 +161,8 @@ def _person(
         raise ToolError(
             f"Query cannot see {protected.person}, by which the people of {table.label} are counted."
         )
-    key, population = exp.column(keys[0].name, quoted=True), Population(names, dialect, has_key=True)
+    key = exp.column(keys[0].name, quoted=True)
+    population = Population(names, hash_name(dialect), has_key=True)
     person = _hash(keys[:1], dialect)
     if protected.counting == "rows":
         return Person(key, person, population, tables, is_unique=True)

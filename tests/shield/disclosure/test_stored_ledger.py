@@ -1,0 +1,150 @@
+"""What was released is known to every later kernel of the project."""
+
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from codeagent_jupyter.shield.disclosure import stored_ledger, tables
+from codeagent_jupyter.shield.kernel import KERNEL
+from tests.support.clinic import clinic, planted
+
+ALL = "SELECT sum(sbp) FROM patients"
+BUT_ONE = f"{ALL} WHERE diagnosis NOT LIKE 'Erd%'"
+SBP = clinic().sbp
+TOTAL, REST = str(SBP.sum()), str(SBP[1:].sum())
+
+OTHER_KERNEL = """
+import json, os, sys
+from tests.shield.conftest import Bench
+from tests.support.model_server import ModelServer
+
+with ModelServer() as server:
+    os.environ.update(server.environ)
+    bench = Bench(server)
+    print(json.dumps([bench.call("Query", sql=sql) for sql in sys.argv[1:]]))
+"""
+
+
+def in_another_process(*queries):
+    environ = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3]), "PYTHONHASHSEED": "random"}
+    command = [sys.executable, "-c", OTHER_KERNEL, *queries]
+    return json.loads(subprocess.run(command, env=environ, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def ask(bench, sql):
+    return bench.call("Query", sql=sql)
+
+
+def restart(bench, variables=None, **options):
+    KERNEL.__init__()
+    bench.variables = variables or {"patients": clinic()}
+    return bench.make(**options)
+
+
+def files(home):
+    return sorted(home.glob("shield/*.ledger/*"))
+
+
+def test_two_processes_know_each_others_figures_and_repeat_them(shielded):
+    first = ask(shielded, ALL)
+    ages = "SELECT sum(age) FROM patients"
+    less_one, again, their_ages = in_another_process(BUT_ONE, ALL, ages)
+    assert TOTAL in first
+    assert again == first
+    assert REST not in less_one
+    assert "held back" in less_one.lower()
+    assert str(clinic().age.sum()) in their_ages
+    assert str(clinic().age[1:].sum()) not in ask(shielded, f"{ages} WHERE diagnosis NOT LIKE 'Erd%'")
+    assert ask(shielded, ages) == their_ages
+
+
+def test_a_value_edited_after_a_restart_is_noticed(shielded):
+    ask(shielded, ALL)
+    edited = clinic()
+    edited.loc[0, "sbp"] = 0
+    assert REST not in ask(restart(shielded, {"patients": edited}), ALL)
+
+
+def test_a_table_with_no_key_is_known_under_another_name(bench):
+    frame = clinic()[["diagnosis", "age", "sbp", "ldl"]]
+    restart(bench, {"patients": frame}).command("protect patients")
+    assert TOTAL in ask(bench, ALL)
+    restart(bench, {"df": frame.copy()})
+    assert REST not in ask(bench, BUT_ONE.replace("patients", "df"))
+    assert TOTAL in ask(bench, ALL.replace("patients", "df"))
+
+
+def test_it_lasts_through_another_hash_function(shielded, monkeypatch):
+    ask(shielded, ALL)
+    hashed = tables.hashed
+    monkeypatch.setattr(tables, "hashed", lambda *given: f"xor({hashed(*given)}, 987654321)")
+    monkeypatch.setattr(tables, "hash_name", lambda dialect: "a later release")
+    assert REST not in ask(restart(shielded), BUT_ONE)
+    assert TOTAL in ask(shielded, ALL)
+
+
+def test_it_outlasts_turning_the_shield_off_and_moving_the_project(shielded, project, monkeypatch):
+    ask(shielded, ALL)
+    KERNEL.turn_off()
+    shielded.command("protect patients")
+    assert REST not in ask(shielded, BUT_ONE)
+    monkeypatch.chdir(shutil.copytree(project, project.with_name("moved")))
+    assert REST not in ask(restart(shielded), BUT_ONE)
+    assert TOTAL in ask(shielded, ALL)
+
+
+def test_it_is_private_closed_to_the_model_and_does_not_grow_by_repeats(shielded, home):
+    sql = "SELECT site, avg(sbp), count(*) FROM patients GROUP BY site ORDER BY site"
+    first = ask(shielded, sql)
+    [path] = files(home)
+    assert ask(restart(shielded), sql) == first
+    assert files(home) == [path]
+    assert os.name == "nt" or not (path.stat().st_mode | path.parent.stat().st_mode) & 0o077
+    text = gzip.decompress(path.read_bytes()).decode()
+    assert not [value for value in (*planted(clinic()), "Boston") if value in text]
+    assert "released" not in shielded.call("Read", file_path=str(path))
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda _: b"", lambda _: gzip.compress(b"[2]")])
+def test_a_damaged_record_stops_figures_until_it_is_restored(shielded, home, damage):
+    ask(shielded, ALL)
+    [path] = files(home)
+    path.write_bytes(damage(whole := path.read_bytes()))
+    told = ask(restart(shielded), BUT_ONE)
+    assert path.name in told
+    assert "restore" in told
+    path.write_bytes(whole)
+    assert REST not in ask(shielded, BUT_ONE)
+    assert TOTAL in ask(shielded, ALL)
+
+
+def test_a_figure_that_cannot_be_recorded_is_not_given(shielded, home, monkeypatch):
+    def full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(stored_ledger, "write_atomically", full)
+        assert "No space left" in ask(shielded, ALL)
+    monkeypatch.setattr(stored_ledger, "_LOCK_SECONDS", 0)
+    with FileLock(f"{KERNEL.shield.store.ledger}.lock"):
+        assert "Another kernel" in ask(shielded, ALL)
+    assert TOTAL in ask(shielded, ALL)
+    assert REST not in ask(restart(shielded), BUT_ONE)
+
+
+def test_with_no_storage_it_is_read_and_kept_in_memory_but_not_written(shielded, home):
+    ages = "SELECT sum(age) FROM patients"
+    ask(shielded, ALL)
+    before = files(home)
+    restart(shielded, session_storage="none")
+    assert REST not in ask(shielded, BUT_ONE)
+    assert str(clinic().age.sum()) in ask(shielded, ages)
+    assert str(clinic().age[1:].sum()) not in ask(shielded, f"{ages} WHERE diagnosis NOT LIKE 'Erd%'")
+    assert files(home) == before
