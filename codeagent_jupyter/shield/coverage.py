@@ -184,6 +184,10 @@ class Coverage:
         """Whether the model may not read this real path."""
         if self.registers(path) or self.written.holds(path):
             return True
+        project = self.written.project
+        # The stored ledger has sums over very few people.
+        if project and path.suffix == ".gz" and _same(path.parent.parent, project.home / "shield"):
+            return True
         if self.written.made_folder(path):
             return not self._is_spelt_out(path.name)
         if self.written.is_cleared(path) or not os.path.isfile(path):

@@ -6,7 +6,6 @@ A file is gzipped JSON, with a line for each call of `add` or `combine`. It is w
 from __future__ import annotations
 
 import gzip
-import hashlib
 import json
 import os
 import secrets
@@ -40,7 +39,7 @@ class Loaded:
 
     ledger: Ledger = field(default_factory=Ledger)
     files: set[Path] = field(default_factory=set)
-    lines: set[bytes] = field(default_factory=set)
+    lines: set[int] = field(default_factory=set)
 
 
 class StoredLedger(Ledger):
@@ -49,7 +48,7 @@ class StoredLedger(Ledger):
     def __init__(self, loaded: Loaded, store: Store, *, saves: bool) -> None:
         vars(self).update(vars(loaded.ledger))
         self._loaded, self._store, self._saves = loaded, store, saves
-        self._new: dict[bytes, bytes] = {}
+        self._new: dict[int, bytes] = {}
         self._is_held = False
 
     def add(self, topic: Topic, new: PersonSet, *, is_released: bool = True) -> None:
@@ -88,10 +87,12 @@ class StoredLedger(Ledger):
                 self._new.clear()
 
     def _note(self, action: str, topic: Topic, new: PersonSet) -> None:
-        if self._saves and (new.row_count or new.values):
-            line = _line(action, topic, new)
-            if (digest := hashlib.sha256(line).digest()) not in self._loaded.lines:
-                self._new[digest] = line
+        if (
+            self._saves
+            and new.row_count
+            and (digest := _digest(action, topic, new)) not in self._loaded.lines
+        ):
+            self._new[digest] = _line(action, topic, new)
 
     def _read(self) -> None:
         loaded, paths = self._loaded, set[Path]()
@@ -111,8 +112,16 @@ class StoredLedger(Ledger):
                         loaded.ledger.combine(topic, new)
                     else:
                         loaded.ledger.add(topic, new, is_released=action == "released")
-                    loaded.lines.add(hashlib.sha256(line).digest())
+                    loaded.lines.add(_digest(action, topic, new))
             loaded.files.add(path)
+
+
+def _digest(action: str, topic: Topic, new: PersonSet) -> int:
+    """An engine adds up in any order, so the last 20 bits of a sum do not count."""
+    values = ((new.values.sums.view(np.int64) + 2**19) >> 20, new.values.histogram) if new.values else ()
+    return hash(
+        (action, topic, new.population, *(each.tobytes() for each in (new.people, new.rows, *values)))
+    )
 
 
 def _line(action: str, topic: Topic, new: PersonSet) -> bytes:

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from filelock import FileLock
 
@@ -109,7 +111,16 @@ def test_it_is_private_closed_to_the_model_and_does_not_grow_by_repeats(shielded
     assert os.name == "nt" or not (path.stat().st_mode | path.parent.stat().st_mode) & 0o077
     text = gzip.decompress(path.read_bytes()).decode()
     assert not [value for value in (*planted(clinic()), "Boston") if value in text]
-    assert "released" not in shielded.call("Read", file_path=str(path))
+    told = shielded.run(f"import gzip; print(gzip.open({str(path)!r}).read(80))")
+    assert "withheld" in told
+    assert "released" not in told
+
+
+def test_repeats_of_a_mean_of_fractions_add_no_file(bench, home):
+    frame = pd.DataFrame({"patient_id": range(40_000), "ldl": np.random.default_rng(0).normal(3, 1, 40_000)})
+    restart(bench, {"patients": frame}).command("protect patients")
+    assert len({ask(bench, "SELECT avg(ldl) FROM patients") for _ in range(3)}) == 1
+    assert len(files(home)) == 1
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda _: b"", lambda _: gzip.compress(b"[2]")])
