@@ -114,6 +114,8 @@ def test_it_is_private_closed_to_the_model_and_does_not_grow_by_repeats(shielded
     told = shielded.run(f"import gzip; print(gzip.open({str(path)!r}).read(80))")
     assert "withheld" in told
     assert "released" not in told
+    assert KERNEL.shield.coverage.closes(path)
+    assert "binary file" not in shielded.call("Read", file_path=str(path))
 
 
 def test_repeats_of_a_mean_of_fractions_add_no_file(bench, home):
