@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -23,6 +24,7 @@ _HINT = re.compile("tota|sum|gesamt|razem|итого|всего|计|計|계")
 _NOT_DIGITS = re.compile(r"[^\d.,]")
 _MOST_COLUMNS = 3
 _MOST_STARTS = 1_000
+_BATCH_ROWS = 500
 
 
 class Totals:
@@ -30,7 +32,8 @@ class Totals:
 
     def __init__(self, numeric: Iterable[int]) -> None:
         self._columns = sorted(numeric)[-_MOST_COLUMNS:]
-        self._count = 0
+        self._count, self._has_label = 0, False
+        self._batch: list[Sequence[str]] = []
         self._last: Sequence[str] = ()
         # Each column is added up twice: with a decimal point, and with a decimal comma.
         self._sums = [(0.0, 0.0)] * len(self._columns)
@@ -40,21 +43,30 @@ class Totals:
 
     def is_total(self, row: Sequence[str]) -> bool:
         """Whether it is labelled as a total, and is the sum of rows just above it."""
-        cells = [row[at] if at < len(row) else "" for at in self._columns]
-        if has_total_label(row):
+        is_labelled = has_total_label(row)
+        if is_labelled or len(self._batch) == _BATCH_ROWS:
+            added = (_sums([each[at] for each in self._batch if at < len(each)]) for at in self._columns)
+            self._sums = [(a + c, b + d) for (a, b), (c, d) in zip(self._sums, added, strict=True)]
+            self._batch = []
+        if is_labelled:
+            self._has_label = True
+            cells = [row[at] if at < len(row) else "" for at in self._columns]
             for at in reversed(range(len(self._starts))):
                 if self._adds_up(row, cells, *self._starts[at]):
                     self._starts[at + 1 :] = [(self._count, self._sums)]
                     del self._starts[1:-_MOST_STARTS]
                     return True
         self._count, self._last = self._count + 1, row
-        values = zip(self._sums, map(_readings, cells), strict=True)
-        self._sums = [(a + point, b + comma) for (a, b), (point, comma) in values]
+        self._batch.append(row)
         return False
 
     def keep(self, row: Sequence[str], number: int) -> None:
         """Note a row that stays in the table."""
-        if has_total_label(row) and any(is_number(row[at]) for at in self._columns if at < len(row)):
+        if (
+            self._has_label
+            and has_total_label(row)
+            and any(is_number(row[at]) for at in self._columns if at < len(row))
+        ):
             # Total is also a company, or a category, whose row has other words too.
             words = [cell for cell in row if not is_missing(cell) and not is_number(cell)]
             is_alone = len(words) == 1 and re.fullmatch(TOTAL, words[0])
@@ -102,10 +114,19 @@ def _is_close(total: float, now: float, then: float, rows: int) -> bool:
     return abs(now - then - total) <= rounding + 1e-12 * (abs(now) + abs(then))
 
 
+def _sums(cells: Sequence[str]) -> tuple[float, float]:
+    """Of their `_readings`, which plain numbers do not need."""
+    with suppress(ValueError):
+        point = sum(map(float, filter(None, cells)))
+        comma = sum(map(float, " ".join(cells).replace(".", "").split()))
+        if math.isfinite(point + comma):
+            return point, comma
+    readings = list(map(_readings, cells))
+    return sum(each[0] for each in readings), sum(each[1] for each in readings)
+
+
 def _readings(cell: str) -> tuple[float, float]:
     """Its value with a decimal point, and with a decimal comma. What is no number adds nothing."""
-    if cell.isdecimal():
-        return (value := float(cell)), value
     if not is_number(cell):
         return 0.0, 0.0
     sign = -1 if "-" in cell or "(" in cell or "\u2212" in cell else 1
