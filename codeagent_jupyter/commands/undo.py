@@ -25,8 +25,11 @@ _MOST_LISTED = 30
 async def undo(_: str, agent: Agent, reporter: Reporter) -> str:
     conversation, history = agent.conversation, agent.conversation.history
     # An outside agent's calls that changed nothing go back with the turn before them.
-    turns = [each for each in conversation.session.tree.order.turns if "only_looked" not in each.state]
-    node = max(turns, key=lambda turn: turn.id, default=None)
+    order = conversation.session.tree.order
+    node = order.head
+    if node and "only_looked" in node.state:
+        acted = (each for each in order.turns if "only_looked" not in each.state)
+        node = max(acted, key=lambda turn: turn.id, default=None)
     if node is None:
         return "There is no turn to take back."
     took_back = f"Took back the turn “{plain(brief(node.prompt, agent))}”."
