@@ -329,7 +329,7 @@ class LiveHost:
             self._record.blank()
             outputs.replace_with_finished(events)
             open_box.line("If the input box is still open, press Enter in it. Nothing will run.")
-        elif (self._plain or self._record.has_own_output) and self._owns_cell:
+        elif self._plain and self._owns_cell:
             outputs.publisher.clear_output(wait=True)
             outputs.show_finished(events)
         else:
@@ -358,10 +358,6 @@ class SavedSoFar:
         self._is_full = False
         self._drawn: dict[int, Any] = {}
 
-    @property
-    def has_own_output(self) -> bool:
-        return self._part > 0
-
     def update(self, transcript: Transcript, *, in_slot: bool) -> None:
         items = transcript.items[self._first_item :]
         has_calls = self._saved or any(isinstance(item, CallCard) for item in items)
@@ -386,7 +382,7 @@ class SavedSoFar:
         sys.stdout.flush()
 
     def blank(self) -> None:
-        """An output cannot be taken back singly."""
+        """No output can be taken back singly, and clearing the cell would lose other threads' prints."""
         for part in range(1, self._part + 1):
             self._outputs.put(f"{self._work.key}-{part}", NOTHING, {}, update=True)
 

@@ -168,7 +168,8 @@ def test_a_long_turn_shows_each_call_once_across_reloads_and_when_it_ends_or_is_
     lab.model.script(says("Set."))
     notebook.button("Allow").click()
     expect(notebook.finished()).to_contain_text("Set.")
-    assert len(notebook.save().cells[0].outputs) == 1
+    finished, *rest = notebook.save().cells[0].outputs
+    assert "text/html" in finished.data and all(each.data == {"text/plain": ""} for each in rest)
 
     start()
     notebook.save()

@@ -171,6 +171,8 @@ class Cell:
             for output in self.outputs:
                 if output.get("transient") == content["transient"]:
                     output.update(content)
+            if content["data"] == {"text/plain": ""}:  # A blanked part of a running turn draws nothing.
+                self.outputs[1:] = [each for each in self.outputs[1:] if each.get("data") != content["data"]]
         elif kind == "clear_output":
             self.outputs.clear()
         elif kind == "comm_msg" and content["comm_id"] == self.widget and "content" in content["data"]:
