@@ -95,6 +95,15 @@ def repl(folder, environ):
     return [(name, "denied" if "> Denied" in card else "ok", "> [Withheld" in card) for name, card in cards]
 
 
+def less_the_host(request):
+    """Each says where the reply appears, and only a notebook has plots to look at."""
+    system, *messages = request["messages"]
+    text, count = re.subn(r"(?m)^Your reply (appears|goes) .*", "", system["content"])
+    assert count == 1
+    tools = [each for each in request["tools"] if each["function"]["name"] != "ReadPlot"]
+    return request | {"messages": [system | {"content": text}, *messages], "tools": tools}
+
+
 @pytest.fixture(scope="module")
 def converse(tmp_path_factory):
     folder, home = tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("home")
@@ -107,7 +116,7 @@ def converse(tmp_path_factory):
             model.script(*SCRIPT)
             found = host(folder, kernel_environ(home, model))
         assert os.listdir(folder) == ["visits.csv"]
-        return found, model.requests
+        return found, list(map(less_the_host, model.requests))
 
     return through
 

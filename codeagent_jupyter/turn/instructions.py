@@ -87,7 +87,7 @@ _ANALYSIS = """\
 - Look before you assume: types, units, missing values, duplicates, what one row stands for. Compute every \
 figure, and run code yourself unless asked only to write it.
 - Check row counts and unmatched keys at each join or filter. Check a surprising result another way.
-- Ask before you change the method or library that the user chose. If a package is missing, offer to \
+- Change the method or library that the user chose only after asking. If a package is missing, offer to \
 install it. Settle small choices yourself.
 - Do not overwrite the user's variables or files unless asked.
 - Lead with the answer, then what you assumed or left out, and how sure it is."""

@@ -121,13 +121,11 @@ def test_a_key_typed_into_the_set_up_card_never_comes_back(lab):
     notebook.execute(f"import os\nfor name in {list(lab.model.environ)}: del os.environ[name]")
     messages = notebook.watch_messages()
     notebook.run(0)
-    for button, text in {
-        "Your own server": lab.model.url,
-        "Name the model": "m",
-        "Enter the key": key,
-    }.items():
-        notebook.button(button).click()
-        lab.page.keyboard.type(f"{text}\n")
+    notebook.button("Your own server").click()
+    answers = {"http://localhost:8000/v1": lab.model.url, "Name the model": "m", "Enter the key": key}
+    for label, text in answers.items():
+        notebook.panel.get_by_label(label, exact=True).fill(text)
+        lab.page.keyboard.press("Enter")
     expect(notebook.finished()).to_contain_text("Hello.")
     notebook.wait_until_idle()
     assert lab.model.headers[-1]["Authorization"] == f"Bearer {key}"

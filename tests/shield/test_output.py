@@ -98,6 +98,7 @@ def test_the_model_is_told_what_was_made_and_shown(on):
 )
 def test_a_row_count_shows_no_small_group(on, rows, size):
     assert on.run(f"some = patients.query('{rows}'); some").count(size) == 2
+    on.command("new")
     on.turn(says("Done."))
     assert f"some: pandas DataFrame, {size}:" in on.server.requests[-1]["messages"][-1]["content"]
 
@@ -230,6 +231,7 @@ def test_a_protected_name_that_is_assigned_afresh_is_read_as_open_in_that_call(o
 def test_a_frame_that_no_statement_assigns_is_still_the_models(ward, line):
     ward.command(line)
     ward.run("exec(\"made = pd.get_dummies(patients.los.astype(str) + ' days')\")")
+    ward.command("new")
     ward.turn(says("Done."))
     assert "made: pandas DataFrame" in sent(ward)
     assert "412" not in sent(ward)

@@ -213,6 +213,7 @@ NAMES = {
     "keys": case("parts = dict(list(patients.groupby('diagnosis')))", "list(parts)", exposes=RARE),
     "a variable for each group": case(
         "for label, part in patients.groupby('diagnosis'):\n    globals()['df_' + label[:7].lower()] = part",
+        "print(sorted(globals()))",
         exposes="erdheim",
     ),
     "a file for each group": case(
