@@ -34,12 +34,20 @@ def data_file() -> dict[str, Any]:
 
 
 CASES: list[tuple[str, Callable[[], dict[str, Any]], list[str]]] = [
-    ("1 GB pandas frame", lambda: {"df": pd.DataFrame(columns(1000))}, ["len(df)", "df.c0 /= 2.2"]),
-    ("1 GB polars frame", lambda: {"df": pl.DataFrame(columns(1000))}, ["len(df)", "df[0, 'c0'] = 1"]),
-    ("500 MB pandas frame", lambda: {"df": pd.DataFrame(columns(500))}, ["len(df)"]),
-    ("50 MB pandas frame", lambda: {"df": pd.DataFrame(columns(50))}, ["len(df)"]),
+    ("1 GB pandas frame", lambda: {"df": pd.DataFrame(columns(1000))}, ["df.memory_usage()", "df.c0 /= 2.2"]),
+    (
+        "1 GB polars frame",
+        lambda: {"df": pl.DataFrame(columns(1000))},
+        ["df.memory_usage()", "df[0, 'c0'] = 1"],
+    ),
+    ("500 MB pandas frame", lambda: {"df": pd.DataFrame(columns(500))}, ["df.memory_usage()"]),
+    ("50 MB pandas frame", lambda: {"df": pd.DataFrame(columns(50))}, ["df.memory_usage()"]),
     ("100 MB array", lambda: {"x": np.ones(12_500_000)}, ["x *= 2"]),
-    ("1,000 small frames", lambda: {f"df{n}": pd.DataFrame(columns(0.001)) for n in range(1000)}, ["x = 1"]),
+    (
+        "1,000 small frames",
+        lambda: {f"df{n}": pd.DataFrame(columns(0.001)) for n in range(1000)},
+        ["import os"],
+    ),
     ("100,000 dicts", lambda: {"rows": [{"n": n} for n in range(100_000)]}, ["rows[0]['n'] = -1"]),
     ("130,000 objects", lambda: {"all": [SimpleNamespace(n=n) for n in range(130_000)]}, ["all[0].n = -1"]),
     ("100 MB file", data_file, ["open('data.csv', 'w').close()"]),
