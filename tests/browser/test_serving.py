@@ -32,11 +32,11 @@ def test_a_call_is_approved_in_the_panel_after_a_reload_and_its_cell_runs(lab):
         calls = ["Claude Code connects", "Claude Code calls AddCells", "Claude Code calls RunPython"]
         expect(sidebar.prompts).to_have_text(calls)
 
-        lab.evaluate("() => jupyterapp.shell.currentWidget.context.rename('renamed.ipynb')")
+        lab.evaluate("() => jupyterapp.shell.currentWidget.context.rename('served-renamed.ipynb')")
         for _ in range(100):  # The page tells the kernel a moment later.
-            if "renamed.ipynb" in (told := outside.says("UseNotebook")):
+            if "served-renamed.ipynb" in (told := outside.says("UseNotebook")):
                 break
             lab.page.wait_for_timeout(100)
-        assert "renamed.ipynb" in told
+        assert "served-renamed.ipynb" in told
     assert notebook.value("x") == "20"
     notebook.execute("%agent serve off")
