@@ -193,12 +193,13 @@ def _full(tool_names: Collection[str], shield: str, host: str) -> list[str]:
     ]
 
 
-def reminder(tool_names: Collection[str], shield: str) -> str:
+def reminder(tool_names: Collection[str], shield: str, *, about_a_frame: bool) -> str:
     """Goes just before the prompt, since the system prompt fades after a turn or two."""
     if "RunPython" not in tool_names:
         return ""
     if shield == "off" and set(tool_names) == {"RunPython", "Query"}:
-        return "If this needs a dataframe, begin with a RunPython call."
+        frames = "If this needs a dataframe, begin with a RunPython call."
+        return frames if about_a_frame else f"If this needs a database, begin with a Query call. {frames}"
     return f"If this needs the data, begin with a {'RunPython' if len(tool_names) == 1 else 'tool'} call."
 
 

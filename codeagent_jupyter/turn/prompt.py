@@ -89,19 +89,27 @@ async def admit_prompt(turn: TurnContext, prompt: str, taken: list[tuple[str, st
 
 def _undescribed(turn: TurnContext, prompt: str) -> list[str]:
     """Narrow frames that the prompt names. A small model that cannot print one would guess its labels."""
-    variables = turn.workspace.namespace if turn.workspace else {}
     return [
         name
-        for name in re.findall(r"\w+", prompt, re.ASCII)
-        if name in variables
-        and 0 < len(column_labels(variables[name]) or ()) <= _NARROW_COLUMNS
+        for name, columns in _frames_in(prompt, turn).items()
+        if columns <= _NARROW_COLUMNS
         and not any(f"@{name}:\n" in message.text for message in turn.conversation.messages)
     ]
 
 
+def _frames_in(prompt: str, turn: TurnContext) -> dict[str, int]:
+    """The frames that a prompt names, with how many columns each has."""
+    variables = turn.workspace.namespace if turn.workspace else {}
+    names = dict.fromkeys(name for name in re.findall(r"\w+", prompt, re.ASCII) if name in variables)
+    return {name: len(labels) for name in names if (labels := column_labels(variables[name]))}
+
+
 async def with_kernel_context(turn: TurnContext, message: UserMessage, earlier: list[Node]) -> UserMessage:
     """Adds what has changed since `earlier`. It goes at the end, so that the start stays cacheable."""
-    fitter, advice = turn.fitter, reminder(turn.offered, turn.guard.level) if turn.lean else ""
+    fitter, advice = turn.fitter, ""
+    if turn.lean:
+        named = _frames_in(turn.conversation.prompt, turn)
+        advice = reminder(turn.offered, turn.guard.level, about_a_frame=bool(named))
     room = _room(turn, message) - _TAGS_TOKENS - fitter.count(advice)
     context = []
     for part in await _news(turn, earlier):

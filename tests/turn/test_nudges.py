@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from codeagent_jupyter import Agent
@@ -14,7 +15,7 @@ def test_the_reminder_comes_once_and_just_before_the_prompt(server, prompt):
         agent.run(prompt)
         told = server.requests[-1]["messages"][-1]["content"]
         assert told.endswith(f"begin with a RunPython call.\n</context>\n\n{prompt}")
-        assert told.count("begin with") == 1
+        assert told.count("a RunPython call") == 1
 
 
 def test_a_call_that_is_only_written_out_does_not_run_and_is_asked_for_once(server):
@@ -29,3 +30,10 @@ def test_a_reply_that_quotes_a_call_is_an_answer(server):
     server.script(says(f"A call looks like this:\n```json\n{WRITTEN}\n```"))
     Agent().run("What does a call look like?")
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(("prompt", "query"), [("Sum sales", False), ("Sum the orders in shop.db", True)])
+def test_a_small_model_is_sent_to_query_unless_a_frame_is_named(server, prompt, query):
+    server.script(says("."))
+    Agent(lean=True, namespace={"sales": pd.DataFrame({"units": [1]})}).run(prompt)
+    assert ("a Query call" in server.requests[0]["messages"][-1]["content"]) is query

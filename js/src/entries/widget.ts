@@ -41,7 +41,7 @@ export function render({ model, el }: View): () => void {
   const crashed = (_: unknown, now: string) => /restarting|dead/.test(now) && kernelGone();
 
   el.replaceChildren(hiding, turn.element);
-  serveRows(el, (request) => model.send(request));
+  serveRows(turn.element, (request) => model.send(request));
   model.on("msg:custom", receive);
   model.on("comm_live_update", kernelGone);
   status?.connect(crashed);
