@@ -198,8 +198,9 @@ def reminder(tool_names: Collection[str], shield: str, *, about_a_frame: bool) -
     if "RunPython" not in tool_names:
         return ""
     if shield == "off" and set(tool_names) == {"RunPython", "Query"}:
-        frames = "If this needs a dataframe, begin with a RunPython call."
-        return frames if about_a_frame else f"If this needs a database, begin with a Query call. {frames}"
+        if about_a_frame:
+            return "If this needs a dataframe, begin with a RunPython call."
+        return "Query reads databases and data files. If this needs one, begin with a Query call, with SQL."
     return f"If this needs the data, begin with a {'RunPython' if len(tool_names) == 1 else 'tool'} call."
 
 

@@ -14,8 +14,8 @@ def test_the_reminder_comes_once_and_just_before_the_prompt(server, prompt):
     for _ in ("with news of variables", "with none"):
         agent.run(prompt)
         told = server.requests[-1]["messages"][-1]["content"]
-        assert told.endswith(f"begin with a RunPython call.\n</context>\n\n{prompt}")
-        assert told.count("a RunPython call") == 1
+        assert told.endswith(f"begin with a Query call, with SQL.\n</context>\n\n{prompt}")
+        assert told.count("begin with") == 1
 
 
 def test_a_call_that_is_only_written_out_does_not_run_and_is_asked_for_once(server):
