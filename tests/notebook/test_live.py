@@ -25,7 +25,8 @@ def test_the_reply_streams_in_numbered_batches_and_ends_as_static_output(page, m
     cell.finish()
     numbers = [message["seq"] for message in cell.received if message["type"] == "events"]
     assert numbers == list(range(1, len(numbers) + 1))
-    assert len(numbers) <= cell.events("end")[0]["seconds"] / 0.05 + 2
+    # Some batches do not wait for the clock: the first, one before the state, and the last.
+    assert len(numbers) <= cell.events("end")[0]["seconds"] / 0.05 + 4
     [saved] = cell.displays
     assert (sorted(saved), cell.printed) == ([MIME_TYPE, "text/html", "text/plain"], "")
     assert "a a end" in saved["text/html"]
