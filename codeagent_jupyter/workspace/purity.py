@@ -15,6 +15,7 @@ from typing import Any
 from .data import PandasFrame, holds_objects
 from .inspection import ancestors, class_module, class_name, members
 from .kinds import kind_of
+from .snapshot import PLAIN_TYPES
 from .source import bound, parsed
 
 
@@ -44,7 +45,6 @@ _METHODS = _words("""
 _KEYWORDS = _words("""
     ascending axis by columns ddof dropna end method n normalize numeric_only q reverse sep subset
 """)
-_SCALARS = frozenset({str, bytes, int, float, complex, bool, type(None)})
 _COLLECTIONS = (list, tuple, set, frozenset, dict)
 _MOST_DEPTH = 6
 
@@ -97,7 +97,7 @@ def _is_data(values: list[Any]) -> bool:
     holders: list[Iterable[Any]] = [values]
     for _ in range(_MOST_DEPTH):
         inner: list[Iterable[Any]] = []
-        for cls in set(map(type, chain.from_iterable(holders))) - _SCALARS:
+        for cls in set(map(type, chain.from_iterable(holders))) - PLAIN_TYPES:
             library, name = _class(cls)
             if library in ("datetime", "numpy", "pandas") and kind_of(cls) == "fixed":
                 if any("__call__" in members(each) for each in ancestors(cls)):

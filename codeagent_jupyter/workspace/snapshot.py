@@ -27,7 +27,7 @@ MOST_ITEMS = 4_000_000
 _OBJECT_ITEMS = 6
 _GROUP_ITEMS = 100
 _CHUNK_ITEMS = 1_000
-_PLAIN = frozenset({str, bytes, int, float, complex, bool, type(None)})
+PLAIN_TYPES = frozenset({str, bytes, int, float, complex, bool, type(None)})
 _BY_REPR = ("datetime", "decimal", "fractions", "numpy", "pandas", "pathlib", "uuid")
 _order = count()
 
@@ -171,14 +171,14 @@ class ValueReader:
             return False
 
     def changeable(self, items: list[Any]) -> list[Any]:
-        classes = {cls for cls in set(map(type, items)) - _PLAIN if self.kind(cls) != "fixed"}
+        classes = {cls for cls in set(map(type, items)) - PLAIN_TYPES if self.kind(cls) != "fixed"}
         return [item for item in items if type(item) in classes] if classes else []
 
     def encode(self, items: list[Any], digest: Any) -> None:
         """What cannot change goes by value. Anything else only has its place marked."""
         for start in range(0, len(items), _CHUNK_ITEMS):
             chunk = items[start : start + _CHUNK_ITEMS]
-            if others := set(map(type, chunk)) - _PLAIN:
+            if others := set(map(type, chunk)) - PLAIN_TYPES:
                 fixed = {cls for cls in others if self.kind(cls) == "fixed"}
                 chunk = [
                     item if (cls := type(item)) not in others else self._token(item) if cls in fixed else ()
