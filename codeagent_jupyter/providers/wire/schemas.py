@@ -8,8 +8,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ...core.model import map_schemas
+
 _CHOICES = ("anyOf", "oneOf", "allOf")
-_BY_NAME = ("properties", "$defs", "definitions")
 _PLAIN_WORDS = ("description", "default", "minimum", "maximum", "minItems", "maxItems", "pattern")
 # References are written out, which multiplies where types refer to each other.
 _DEEPEST_REFERENCE = 4
@@ -27,7 +28,7 @@ def portable(schema: Mapping[str, Any]) -> dict[str, Any]:
     rest = {word: value for word, value in schema.items() if word not in (*_CHOICES, "enum", "not")}
     if names and "required" in rest:
         rest["required"] = [names.get(name, name) for name in rest["required"]]
-    mended: dict[str, Any] = _with_items(rest | {"type": "object", "properties": properties})
+    mended: dict[str, Any] = map_schemas(rest | {"type": "object", "properties": properties}, _with_items)
     return mended
 
 
@@ -54,17 +55,7 @@ def plain(schema: Mapping[str, Any]) -> dict[str, Any]:
     return _plain(schema, schema, ())
 
 
-def _with_items(node: Any) -> Any:
-    if isinstance(node, list):
-        return [_with_items(part) for part in node]
-    if not isinstance(node, dict):
-        return node
-    node = dict(node)
-    for word, value in node.items():
-        if word in _BY_NAME and isinstance(value, dict):
-            node[word] = {name: _with_items(part) for name, part in value.items()}
-        elif word in (*_CHOICES, "items", "prefixItems", "additionalProperties"):
-            node[word] = _with_items(value)
+def _with_items(node: dict[str, Any]) -> dict[str, Any]:
     if "array" in _types(node) and not isinstance(node.get("items"), dict):
         if isinstance(node.get("items"), list):
             node["prefixItems"] = node["items"]  # How a tuple was written before 2020.

@@ -17,6 +17,7 @@ from referencing.exceptions import Unresolvable
 
 from ...core.artifacts import artifact
 from ...core.errors import ToolError
+from ...core.model import map_schemas
 from ...core.tools import Arguments, Tool, ToolContext, ToolResult
 from ..decorator import bad_arguments
 from .connection import Connection
@@ -24,8 +25,6 @@ from .connection import Connection
 MAX_NAME_CHARS = 64
 MAX_DESCRIPTION_CHARS = 2000
 
-_VALUES = {"const", "default", "enum", "examples"}
-_BY_NAME = {"properties", "$defs", "definitions"}
 _OPEN_ENDED = {"additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"}
 
 
@@ -59,7 +58,7 @@ def adapt(connection: Connection) -> tuple[list[Tool], list[str]]:
 
 def _tool(connection: Connection, remote: types.Tool, name: str) -> Tool:
     given: dict[str, Any] = {"type": "object", "properties": {}, **remote.input_schema}
-    schema, kind = _portable(given), validator_for(given, default=Draft202012Validator)
+    schema, kind = map_schemas(given, _portable), validator_for(given, default=Draft202012Validator)
     kind.check_schema(schema)
     # An empty registry, or a `$ref` to a URL would be fetched.
     validator = kind(schema, registry=Registry())
@@ -83,21 +82,11 @@ def _tool(connection: Connection, remote: types.Tool, name: str) -> Tool:
     return Tool(name, description, schema, run, validate, capability="exec", group="mcp")
 
 
-def _portable(schema: Any) -> Any:
+def _portable(kept: dict[str, Any]) -> dict[str, Any]:
     """JSON Schema's patterns are ECMAScript's, and may have a `\\p{L}` that Python cannot compile.
 
     Such a pattern goes into the description, for the model to follow and the server to enforce.
     """
-    if isinstance(schema, list):
-        return list(map(_portable, schema))
-    if not isinstance(schema, dict):
-        return schema
-    kept = dict(schema)
-    for key, each in schema.items():
-        if key in _BY_NAME and isinstance(each, dict):
-            kept[key] = {name: _portable(inner) for name, inner in each.items()}
-        elif key not in _VALUES:
-            kept[key] = _portable(each)
     notes = []
     if isinstance(kept.get("pattern"), str) and not _compiles(kept["pattern"]):
         notes.append(f"It must match {kept.pop('pattern')}")
