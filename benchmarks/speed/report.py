@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
-from .clients.ours import VOCABULARY, has_vocabulary
 from .peers import Peer
 
 
@@ -40,10 +39,9 @@ def table(figures: Iterable[Figure]) -> str:
 def conditions(peers: Sequence[Peer], repeats: int) -> str:
     versions = [f"{name} {version(name)}" for name in ("codeagent-jupyter", "openai", "ipykernel")]
     versions += [f"{peer.name} {peer.version()}" for peer in peers]
-    counting = f"tiktoken's {VOCABULARY}" if has_vocabulary() else "the estimate"
     return (
         f"Medians of {repeats}, on {os.cpu_count()} cores of {_processor()}, {platform.system()}, "
-        f"Python {platform.python_version()}.\n{', '.join(versions)}.\nTool rounds count with {counting}."
+        f"Python {platform.python_version()}.\n{', '.join(versions)}."
     )
 
 

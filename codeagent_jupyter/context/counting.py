@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from ..core.messages import AssistantMessage, Message, ToolMessage
-from ..core.model import ModelInfo, Request
-from .estimate import estimate, image_tokens
-from .vocabulary import exact_counter, vocabulary_name
+from ..core.model import Request
+from .estimate import image_tokens
 
 # What chat templates put around the text.
 _PER_MESSAGE = 8
@@ -54,14 +53,6 @@ class Counter:
             return tokens + sum(calls) + (self.text(message.reasoning) if message.opaque else 0)
         label = self.text(message.call_id) if isinstance(message, ToolMessage) else 0
         return tokens + label + sum(map(image_tokens, message.images))
-
-
-def tokenizer(model: ModelInfo, *, may_download: bool) -> tuple[str, Callable[[str], int]]:
-    """The best way to count for this model right now, and its name."""
-    vocabulary = vocabulary_name(model) if may_download else None
-    if vocabulary and (exact := exact_counter(vocabulary)):
-        return f"{model.name}/{vocabulary}", exact
-    return f"{model.name}/estimate", estimate
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Token counts for a model whose tokenizer is not at hand. They err on the high side."""
+"""Token counts, with no tokenizer to install or download. They err on the high side."""
 
 from __future__ import annotations
 

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from ..core.errors import PromptTooLong
 from ..core.model import ModelInfo
-from .counting import Counter, tokenizer
+from .counting import Counter
+from .estimate import estimate
 
 _SMALLEST_WINDOW = 1_024
 _SMALLEST_GUESS = 4_096
 
 
 class KnownModels:
-    """`may_download` allows tiktoken to fetch a vocabulary."""
-
     def __init__(self) -> None:
-        self.may_download = False
         self._counters: dict[str, Counter] = {}
         self._shown: dict[ModelInfo, int] = {}
 
     def counter(self, model: ModelInfo) -> Counter:
-        name, count = tokenizer(model, may_download=self.may_download)
-        return self._counters.setdefault(name, Counter(name, count))
+        name = f"{model.name}/estimate"
+        return self._counters.setdefault(name, Counter(name, estimate))
 
     def window(self, model: ModelInfo) -> int | None:
         """The least of what the model is said to take and what its refusals have shown."""

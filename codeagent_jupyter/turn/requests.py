@@ -123,7 +123,6 @@ class Compactor:
     def fitter(self, reader: ToolSchema | None = None) -> Fitter:
         """`reader` is ReadResult, if the model may use it."""
         frame, experience = self.conversation.frame, self.conversation.experience
-        experience.models.may_download = not self.settings.each("allowed_endpoints")
         return Fitter(
             self.conversation,
             replace(frame, tools=(*frame.tools, reader)) if reader and reader not in frame.tools else frame,
