@@ -22,7 +22,7 @@ _one_sort_at_a_time = threading.Lock()
 class _Request(BaseModel):
     key: str
     start: NonNegativeInt
-    count: int = Field(gt=0, le=2 * MAX_ROWS)  # A query's page is the longest.
+    count: int = Field(gt=0, le=3 * MAX_ROWS)  # A database's columns make the longest page.
     column: NonNegativeInt | None
     descending: bool
     names: list[str] = Field(max_length=2 * MAX_COLUMNS)
@@ -44,13 +44,13 @@ def answer(message: Mapping[str, Any], send: Callable[[dict[str, Any]], None]) -
 def _reply(message: Mapping[str, Any]) -> dict[str, Any]:
     try:
         asked = _Request.model_validate(message)
-        rows, is_copy = HELD_FRAMES.page(
+        page = HELD_FRAMES.page(
             asked.key, asked.start, asked.count, asked.column, descending=asked.descending
         )
         # Later rows lose their secrets as the first did.
-        table = artifact("table", {"columns": [{"name": name} for name in asked.names], "rows": rows})
+        table = artifact("table", {"columns": [{"name": name} for name in asked.names], "rows": page.rows})
         [masked] = without_secret_columns(ToolResult("", artifacts=(table,))).artifacts
-        return {"rows": current_agent().guard.redact_json(masked["payload"]["rows"]), "is_copy": is_copy}
+        return page._asdict() | {"rows": current_agent().guard.redact_json(masked["payload"]["rows"])}
     except RowsUnavailable as why:
         return {"problem": str(why), "gone": True}
     except Exception as error:

@@ -92,6 +92,7 @@ async def _described(shield: Shield, workspace: Workspace, name: str, search: st
     from ..sql.engine import Engine
     from ..sql.files import is_data_file
     from ..sql.querying import with_engine
+    from ..tools.results.paging import hold_rows
     from .disclosure import profiles
     from .disclosure.tables import protection
 
@@ -103,7 +104,7 @@ async def _described(shield: Shield, workspace: Workspace, name: str, search: st
 
         note_database(workspace, name)
         source = sources.named_source(name, variables)
-        return await describing.describe_source(name, source, search, catalogued)
+        return await describing.describe_source(name, source, search, hold_rows, catalogued)
     table: ProtectedTable | None = None
     if name in variables or not is_data_file(name):
         is_table = is_frame(variables.get(name)) or is_lazy(variables.get(name))

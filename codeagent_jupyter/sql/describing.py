@@ -17,7 +17,7 @@ from ..core.artifacts import Artifact, artifact
 from ..core.errors import ToolError
 from ..core.text import counted
 from ..core.tools import ToolResult
-from ..workspace.inspection import shape, shorten, size_text
+from ..workspace.inspection import cell, shape, shorten, size_text
 from .checking import listed, no_table
 from .engine import Column, Engine, Table, engine_errors
 from .files import format_of
@@ -25,7 +25,7 @@ from .frames import sql_names
 from .kinds import kind_of
 from .names import chosen_columns, matches
 from .querying import with_engine
-from .results import query_result
+from .results import MAX_COLUMNS, PAGED_ROWS, Hold, query_result
 from .sources import Source, through
 
 FIRST_ROWS = 5
@@ -40,16 +40,16 @@ View = Callable[[Table], Table | None]
 
 
 async def describe_source(
-    name: str, source: Source, search: str, view: View = lambda same: same
+    name: str, source: Source, search: str, hold: Hold, view: View = lambda same: same
 ) -> ToolResult:
-    return await with_engine(source, lambda engine: _database(name, source, engine, search, view))
+    return await with_engine(source, lambda engine: _database(name, source, engine, search, hold, view))
 
 
-async def describe_files(name: str, source: Source, search: str, *, lean: bool) -> ToolResult:
-    return await with_engine(source, lambda engine: _files(name, source, engine, search, lean))
+async def describe_files(name: str, source: Source, search: str, hold: Hold, *, lean: bool) -> ToolResult:
+    return await with_engine(source, lambda engine: _files(name, source, engine, search, hold, lean))
 
 
-def _files(name: str, source: Source, engine: Engine, search: str, lean: bool) -> ToolResult:
+def _files(name: str, source: Source, engine: Engine, search: str, hold: Hold, lean: bool) -> ToolResult:
     [table] = engine.catalog()
     paths = [Path(read.name) for read in source.reads]
     size = decimal(sum(path.stat().st_size for path in paths))
@@ -71,13 +71,19 @@ def _files(name: str, source: Source, engine: Engine, search: str, lean: bool) -
         return ToolResult("\n".join(lines))
     lines += ["Columns:", *(f"- {engine.written(c.name):.200} ({shorten(c.type, 200)})" for c in columns)]
     first = exp.select(*(exp.column(column.name, quoted=True) for column in columns)).from_(rows)
-    page = query_result(replace(engine.run(first, FIRST_ROWS), truncated=False))
+    try:
+        read = engine.run(first, PAGED_ROWS)
+    except ToolError:  # Too large, or a later value cannot be read.
+        read = engine.run(first, FIRST_ROWS)
+    page = query_result(replace(read, rows=read.rows[:FIRST_ROWS], truncated=False))
     lines += ["First rows:", page.value.partition("\n")[2]]
     payload = {**page.artifacts[0]["payload"], "total_rows": count, "total_columns": len(table.columns)}
-    return ToolResult("\n".join(lines), artifacts=(artifact("table", payload, title=name),))
+    shown = artifact("table", payload, title=name)
+    hold(shown, [row[:MAX_COLUMNS] for row in read.rows], cell)
+    return ToolResult("\n".join(lines), artifacts=(shown,))
 
 
-def describe_lazy(name: str, value: Any, search: str) -> ToolResult:
+def describe_lazy(name: str, value: Any, search: str, hold: Hold) -> ToolResult:
     with engine_errors():
         columns = lazy_columns(value)
     heading = f"{name}: {shape(value)}, not computed"
@@ -90,10 +96,10 @@ def describe_lazy(name: str, value: Any, search: str) -> ToolResult:
     lines += [f"- {shorten(column.name, 80)} ({shorten(column.type, 80)})" for column in found[:100]]
     if len(found) > 100:
         lines.append(f"And {len(found) - 100:,} more. Give `search` a part of a name to find them.")
-    return ToolResult("\n".join(lines), artifacts=(_artifact(name, [Table(name, (), tuple(found))]),))
+    return ToolResult("\n".join(lines), artifacts=(_artifact(name, [Table(name, (), tuple(found))], hold),))
 
 
-def _database(name: str, source: Source, engine: Engine, search: str, view: View) -> ToolResult:
+def _database(name: str, source: Source, engine: Engine, search: str, hold: Hold, view: View) -> ToolResult:
     tables = [
         seen for table in engine.catalog() if (seen := view(table) if table.columns else table) is not None
     ]
@@ -118,7 +124,7 @@ def _database(name: str, source: Source, engine: Engine, search: str, view: View
             lines.append(f"Schemas: {listed(counts)}.")
         lines.append(f"Tables: {listed([table.label for table in found], MOST_NAMES)}.")
         lines.append("For columns and keys, give `search` all or part of a table's or a column's name.")
-    overview = _artifact(name, shown) if shown else _overview(name, found)
+    overview = _artifact(name, shown, hold) if shown else _overview(name, found, hold)
     return ToolResult("\n".join(lines), artifacts=(overview,))
 
 
@@ -147,23 +153,26 @@ def _entry(table: Table, engine: Engine, search: str, room: int) -> str:
     return "; ".join([f"- {label}{' (view)' if table.is_view else size}: {listed(texts, room)}", *keys[:20]])
 
 
-def _artifact(title: str, tables: Sequence[Table]) -> Artifact:
-    rows = [[table.label, column.name, column.type] for table in tables for column in table.columns]
-    return _table(title, ("table", "column", "type"), rows)
+def _artifact(title: str, tables: Sequence[Table], hold: Hold) -> Artifact:
+    rows = [(table.label, column.name, column.type) for table in tables for column in table.columns]
+    return _table(title, ("table", "column", "type"), rows, hold)
 
 
-def _overview(title: str, tables: Sequence[Table]) -> Artifact:
-    return _table(title, ("table", "kind"), [[t.label, "view" if t.is_view else "table"] for t in tables])
+def _overview(title: str, tables: Sequence[Table], hold: Hold) -> Artifact:
+    rows = [(table.label, "view" if table.is_view else "table") for table in tables]
+    return _table(title, ("table", "kind"), rows, hold)
 
 
-def _table(title: str, names: Sequence[str], rows: list[list[str]]) -> Artifact:
+def _table(title: str, names: Sequence[str], rows: Sequence[tuple[str, ...]], hold: Hold) -> Artifact:
     payload = {
         "columns": [{"name": name, "type": "", "numeric": False, "index": False} for name in names],
         "rows": [[shorten(text) for text in row] for row in rows[:MOST_COLUMNS]],
         "total_rows": len(rows),
         "total_columns": len(names),
     }
-    return artifact("table", payload, title=title)
+    table = artifact("table", payload, title=title)
+    hold(table, list(rows), cell)
+    return table
 
 
 def lazy_columns(value: Any) -> list[Column] | None:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from ..core.artifacts import Artifact, artifact
 from ..core.text import counted
 from ..core.tools import ToolResult
 from ..workspace.inspection import MAX_CELL, Cell, cell, shorten, spell
-from ..workspace.variables import running_shell
-from .engine import Result
+from .engine import Result, ResultTooLarge
 
 MAX_ROWS = 200
 PAGED_ROWS = 10_000
@@ -19,8 +18,17 @@ MAX_COLUMNS = 100
 TEXT_CHARACTERS = 12_000
 ARTIFACT_CHARACTERS = 200_000
 
-# Takes the rows, what makes a cell of a value, and how many are shown. Gives their key, or nothing.
-Hold: TypeAlias = Callable[[list[tuple[Any, ...]], Callable[[object], Cell], int], str]
+T = TypeVar("T")
+# Takes a table, all the rows that were read for it, and what makes a cell of a value.
+Hold: TypeAlias = Callable[[Artifact, list[tuple[Any, ...]], Callable[[object], Cell]], None]
+
+
+def for_paging(run: Callable[[int], T]) -> T:
+    """Run a query for as many rows as a table can hold."""
+    try:
+        return run(PAGED_ROWS)
+    except ResultTooLarge:
+        return run(MAX_ROWS)
 
 
 def query_result(result: Result, redact: Callable[[str], str] = str, hold: Hold | None = None) -> ToolResult:
@@ -48,10 +56,8 @@ def query_result(result: Result, redact: Callable[[str], str] = str, hold: Hold 
     text = "\n".join([*result.notes, f"{size}:", heading, *lines[:told], *ending])
     rows = rows[: _fitting(lines, ARTIFACT_CHARACTERS)]
     table = _table(result, rows)
-    if hold and len(rows) < total and not result.truncated and hasattr(running_shell(), "kernel"):
-        key = hold([row[:MAX_COLUMNS] for row in result.rows], shown, len(rows))
-        if key:
-            table["frame_id"] = key
+    if hold:
+        hold(table, [row[:MAX_COLUMNS] for row in result.rows], shown)
     return ToolResult(text, artifacts=(table,))
 
 

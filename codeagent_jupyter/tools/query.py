@@ -80,24 +80,16 @@ def query_tools(workspace: Workspace) -> list[Tool]:
         Args:
             source: Only for a database: its connection variable, or the path of a SQLite or DuckDB file
         """
-        from ..sql.engine import ResultTooLarge
         from ..sql.labels import with_labels
-        from ..sql.results import MAX_ROWS, PAGED_ROWS, query_result
-        from .results.paging import HELD_FRAMES, Rows
+        from ..sql.results import for_paging, query_result
+        from .results.paging import hold_rows
 
         def run(checked: CheckedQuery) -> Result:
-            try:
-                result = checked.run(PAGED_ROWS)
-            except ResultTooLarge:
-                result = checked.run(MAX_ROWS)
+            result = for_paging(checked.run)
             # A database's table may be too large to scan for a hint.
             return result if source else with_labels(result, checked.tree, checked.engine.run)
 
-        return query_result(
-            await planner.judged(sql, source).checked(run),
-            context.redact,
-            lambda rows, shown, count: HELD_FRAMES.hold(Rows(rows, shown), count),
-        )
+        return query_result(await planner.judged(sql, source).checked(run), context.redact, hold_rows)
 
     tools = [replace(query, reads=planner.reads), *stats_tools(planner.reads, planner.judged)]
     return [planner.completing(each) for each in tools]

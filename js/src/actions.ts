@@ -11,6 +11,15 @@ function compareNumbers(collate: Intl.Collator, a: string, b: string): number {
 /** Up, then down, then back as it was. */
 export const nextDirection = ({ ariaSort }: Element) => (ariaSort === "descending" ? 0 : ariaSort ? -1 : 1);
 
+/** Above the rows, so that nobody takes the top one for the table's largest or smallest. */
+export function notePartialSort(table: Element, sorted: number): void {
+  const note = document.createElement("div");
+  note.className = "ca-caption ca-partial";
+  note.role = "status";
+  note.textContent = `Only the first ${sorted.toLocaleString("en")} rows are sorted, and the table has more.`;
+  table.prepend(note);
+}
+
 /** Sorts the rows that are on the page, and says so if there are more. */
 export function sort(heading: HTMLTableCellElement): void {
   const body = heading.closest("table")?.tBodies[0];
@@ -19,12 +28,7 @@ export function sort(heading: HTMLTableCellElement): void {
   const direction = nextDirection(heading);
   const partial = heading.closest(".ca-table[data-partial]");
   partial?.querySelector(".ca-partial")?.remove();
-  if (partial && direction) {
-    const note = partial.appendChild(document.createElement("div"));
-    note.className = "ca-caption ca-partial";
-    note.role = "status";
-    note.textContent = `Only these ${body.rows.length} rows are sorted, and the table has more.`;
-  }
+  if (partial && direction) notePartialSort(partial, body.rows.length);
   for (const other of heading.parentElement?.children ?? []) other.ariaSort = null;
   if (direction) heading.ariaSort = direction > 0 ? "ascending" : "descending";
   const collate = new Intl.Collator(undefined, { numeric: true });

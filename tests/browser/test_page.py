@@ -140,7 +140,7 @@ def test_a_table_sorts_and_pages_over_all_rows_until_its_kernel_goes(lab):
     expect(place).to_contain_text("The kernel no longer holds this table")
     sorter.click()
     expect(first).to_have_text("99")
-    expect(place).to_contain_text("Only these 100 rows are sorted")
+    expect(place).to_contain_text("Only the first 100 rows are sorted")
     expect(notebook.button("Next page")).to_have_count(0)
 
 

@@ -2,12 +2,18 @@
 
 from playwright.sync_api import expect
 
-from tests.support.model_server import calls, says
+from tests.support.model_server import call, calls, says
 
 SETUP = """\
 import sqlite3
 shop = sqlite3.connect(":memory:")
 shop.executescript("create table orders as select 'north' region, 4.5 cost union select 'south', 2")"""
+LONG = """\
+import pandas as pd
+long = pd.DataFrame({"n": range(12_000), "half": 0.5})
+long.to_csv("long.csv", index=False)
+wide = sqlite3.connect(":memory:")
+wide.execute(f"create table t ({', '.join(f'c{n:03}' for n in range(400))})")"""
 ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n"
 
 
@@ -43,3 +49,26 @@ def test_a_query_is_drawn_as_sql_and_a_table_and_jupyters_stop_cancels_one(lab):
     expect(place.locator("tbody tr").last).to_contain_text("0null")
     assert "1423.5" not in str(notebook.save()) + str(lab.model.requests)
     assert notebook.value("shop.execute('pragma query_only').fetchone()[0]") == "0"
+
+    # So do DescribeData's tables. A sort of a result that was cut says what it covers.
+    notebook.execute(LONG)
+    looks = [call("DescribeData", at, name=name) for at, name in enumerate(("long", "long.csv", "wide"))]
+    cut = call("Query", 3, sql="select n from long")
+    lab.model.script(says(*looks, cut, finish="tool_calls"), says("Described."))
+    notebook.run(2)
+    expect(place).to_contain_text("Described.")
+    for at, (column, top, rows, is_cut) in enumerate(
+        [
+            (0, "11999", "of 12,000 rows", False),
+            (0, "9999", "of the first 10,000 of 12,000 rows", True),
+            (1, "c399", "of 400 rows", False),
+            (0, "9999", "of over 10,000 rows", True),
+        ]
+    ):
+        table = place.locator(".ca-table").nth(at)
+        for direction in ("ascending", "descending"):
+            table.locator(".ca-sort").nth(column).click()
+            expect(table.locator("thead th").nth(column)).to_have_attribute("aria-sort", direction)
+        expect(table.locator("tbody td").nth(column)).to_have_text(top)
+        expect(table.locator(".ca-pager")).to_contain_text(rows)
+        expect(table.get_by_text("Only the first 10,000 rows are sorted")).to_have_count(int(is_cut))

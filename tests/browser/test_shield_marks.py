@@ -1,6 +1,7 @@
 """What only the user sees under the Shield: filled values and held-back cells, and releasing a result."""
 
 import json
+import re
 
 from playwright.sync_api import expect
 
@@ -15,6 +16,9 @@ stays = pd.DataFrame({
     'age': [103] + [20 + n * 7 % 61 for n in range(62)],
 })
 %agent protect stays"""
+MANY = """clinics = [f'Clinic {n // 10:03}' for n in range(2500)] + ['zenith'.title()] * 2
+visits = pd.DataFrame({'clinic': clinics, 'paid': True})
+%agent protect visits"""
 FIND = "oldest = stays.name[stays.age.idxmax()]\ntop = stays.nlargest(2, 'age')"
 REPLY = "The oldest is **{{oldest}}**, of {{top}}. A template has `{{oldest}}`."
 
@@ -76,3 +80,16 @@ def test_held_back_cells_are_marked_and_the_result_can_be_released(lab):
     for place in (card, panel):
         expect(place).to_contain_text("You released its text to the model.")
     assert "ICU | 1 | 103" in lab.model.requests[-1]["messages"][-1]["content"]
+
+    # A long result sorts over all of its groups, and a mark goes with its row.
+    notebook.execute(MANY)
+    sql = "SELECT clinic, count(*) AS n FROM visits GROUP BY 1 ORDER BY 1"
+    lab.model.script(calls("Query", sql=sql), says("Counted."))
+    notebook.run(3)
+    card = notebook.finished(3)
+    expect(card.locator(".ca-pager")).to_contain_text("of 251 rows")
+    expect(card).not_to_contain_text("Zenith")
+    card.get_by_role("button", name=re.compile("^n ")).click()
+    expect(card.locator("tbody tr").first.locator(".ca-held")).to_contain_text(["Zenith", "2"])
+    expect(card.locator(".ca-caption", has_text="fewer than 5 people")).to_be_visible()
+    assert "Zenith" not in json.dumps([notebook.save(), lab.model.requests])

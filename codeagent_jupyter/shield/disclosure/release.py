@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal, TypeAlias, cast
 
 from ...core.tools import ToolResult
 from ...sql.checking import listed
 from ...sql.engine import Result
 from ...sql.results import query_result
+from ...tools.results.paging import hold_rows
 from ..cleaning import CHECKED
 from .evidence import Value
 from .relations import Trace
@@ -120,18 +122,23 @@ def reasons_for(
     k: int,
 ) -> dict[tuple[int, int], str]:
     """Each cell's own, as far as the labels in its row tell which group it is of."""
-    groups: dict[tuple[int, int], list[list[Value]]] = {}
+    # By a grouping and the labels so far, its groups by their next label.
+    splits: dict[tuple[object, ...], dict[object, list[list[Value]]]] = {}
     labels = {
         at: min(each.released) for at, each in enumerate(traces) if each.released and not each.is_figure
     }
 
     def groups_of(row: int, number: int) -> list[list[Value]]:
-        if (row, number) not in groups:
-            found = groupings[number].true
-            for column, (_, at) in (each for each in labels.items() if each[1][0] == number):
-                found = [group for group in found if group[at].plain == true.rows[row][column]] or found
-            groups[row, number] = found
-        return groups[row, number]
+        found = groupings[number].true
+        path: tuple[object, ...] = (number,)
+        for column, (_, at) in (each for each in labels.items() if each[1][0] == number):
+            if path not in splits:
+                splits[path] = {}
+                for group in found:
+                    splits[path].setdefault(_key(group[at].plain), []).append(group)
+            label = _key(true.rows[row][column])
+            found, path = splits[path].get(label, found), (*path, label)
+        return found
 
     why = {}
     for (row, column), mark in marks.items():
@@ -166,7 +173,7 @@ def compared(told: Result, true: Result, traces: Sequence[Trace]) -> dict[tuple[
 
 
 def tool_result(release: Release, redact: Callable[[str], str] = str) -> ReleasedResult:
-    told = query_result(release.told, redact)
+    told = query_result(release.told, redact, hold_rows if release.is_whole else None)
     if release.is_whole:
         text = told.value if release.is_open else f"{told.value}\n{CHECKED}"
         return ReleasedResult(text, artifacts=told.artifacts)
@@ -175,7 +182,10 @@ def tool_result(release: Release, redact: Callable[[str], str] = str) -> Release
         for row in release.told.rows
     ]
     text = query_result(replace(release.told, rows=rows), redact).value.replace(repr(HELD), HELD)
-    full = query_result(release.true, redact)
+    marks: dict[int, list[tuple[int, str, str]]] = {}
+    for (row, column), mark in release.marks.items():
+        marks.setdefault(row, []).append((column, mark, release.why[row, column]))
+    full = query_result(release.true, redact, partial(hold_rows, marks=marks))
     payload = cast(dict[str, Any], full.artifacts[0]["payload"])
     payload["marks"] = [
         [row, column, mark, release.why[row, column]]
@@ -183,6 +193,10 @@ def tool_result(release: Release, redact: Callable[[str], str] = str) -> Release
         if row < len(payload["rows"]) and column < len(payload["columns"])
     ]
     return ReleasedResult("\n".join([text, *release.notes, CHECKED]), artifacts=told.artifacts, full=full)
+
+
+def _key(label: object) -> object:
+    return label if isinstance(label, Hashable) else repr(label)
 
 
 def _ordinal(number: int) -> str:

@@ -29,12 +29,12 @@ def checked_query(shield: Shield, workspace: Workspace) -> Tool:
             source: Only for a database: its connection variable, or the path of a SQLite or DuckDB file
         """
         from ...sql.labels import with_labels
-        from ...sql.results import MAX_ROWS
+        from ...sql.results import for_paging
         from .checker import with_checker
         from .release import tool_result
 
         def run(checker: Checker) -> Release:
-            release = checker.release(MAX_ROWS)
+            release = for_paging(checker.release)
             if source:  # A database's table may be too large to scan for a hint.
                 return release
             told = with_labels(

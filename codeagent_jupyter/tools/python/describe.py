@@ -23,6 +23,7 @@ from ...workspace.inspection import (
 )
 from ...workspace.variables import user_variables
 from ..results.frames import read_page
+from ..results.paging import hold_frame
 from ..results.tables import row_lines, table_artifact
 from ..results.values import text_result
 from .hints import closest
@@ -42,8 +43,8 @@ def describe(
         return ToolResult(_unknown(name, variables), is_error=True)
     value = variables[name]
     heading = f"{name}: {shape(value)}"
-    if (data := plain_data(value)) is not None:
-        return _data(name, heading, data, search, redact)
+    if plain_data(value) is not None:
+        return _data(name, heading, value, search, redact)
     return text_result("\n".join([heading, *_contents(name, value, redact)]))
 
 
@@ -56,12 +57,10 @@ def _unknown(name: str, variables: Mapping[str, Any]) -> str:
     return problem + (f"Defined variables: {listing(known, 30)}." if known else "None is defined yet.")
 
 
-def _data(name: str, heading: str, data: Any, search: str, redact: Callable[[str], str]) -> ToolResult:
-    others: list[str] = []
-    if is_frame(data) and (search or data.shape[1] > MOST_DESCRIBED):
-        data, others = _narrowed(data, search)
-        if not data.shape[1]:
-            return text_result("\n".join([heading, *others]))
+def _data(name: str, heading: str, value: Any, search: str, redact: Callable[[str], str]) -> ToolResult:
+    data, others = _narrowed(value, search)
+    if others and not data.shape[1]:
+        return text_result("\n".join([heading, *others]))
     page = read_page(data, FIRST_ROWS, by_type)
     assert page is not None
     columns = [column for column in page.columns if not column.index]
@@ -72,10 +71,15 @@ def _data(name: str, heading: str, data: Any, search: str, redact: Callable[[str
         lines.append(f"- {label_text(column.label, by_type)} ({column.type}){summary and ': '}{summary}")
     if page.total_rows and columns:
         lines += ["First rows:", *row_lines(page, by_type)]
-    return ToolResult("\n".join(lines), artifacts=(table_artifact(page, name, by_type),))
+    table = table_artifact(page, name, by_type)
+    hold_frame(table, value, lambda same: _narrowed(same, search)[0])
+    return ToolResult("\n".join(lines), artifacts=(table,))
 
 
-def _narrowed(frame: Any, search: str) -> tuple[Any, list[str]]:
+def _narrowed(value: Any, search: str) -> tuple[Any, list[str]]:
+    frame = plain_data(value)
+    if not is_frame(frame) or not (search or frame.shape[1] > MOST_DESCRIBED):
+        return frame, []
     is_arrow = library(frame) == "pyarrow"
     labels, types = (frame.schema.names, frame.schema.types) if is_arrow else (frame.columns, frame.dtypes)
     names = [label if type(label) is str else label_text(label, by_type) for label in labels]

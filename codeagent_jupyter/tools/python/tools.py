@@ -60,6 +60,7 @@ def python_tools(workspace: Workspace) -> list[Tool]:
             search: Only the tables and columns with this in their names
         """
         from ...sql.kinds import kind_of
+        from ..results.paging import hold_rows
         from .describe import describe
 
         variables = user_variables(workspace.namespace)
@@ -67,15 +68,15 @@ def python_tools(workspace: Workspace) -> list[Tool]:
             from ...sql.describing import describe_source
 
             note_database(workspace, name)
-            return await describe_source(name, source, search or "")
+            return await describe_source(name, source, search or "", hold_rows)
         if source := _data_files(name, variables):
             from ...sql.describing import describe_files
 
-            return await describe_files(name, source, search or "", lean=context.lean)
+            return await describe_files(name, source, search or "", hold_rows, lean=context.lean)
         if (kind := kind_of(variables.get(name))) and kind.role != "frame":
             from ...sql.describing import describe_lazy
 
-            return await on_caller(partial(describe_lazy, name, variables[name], search or ""))
+            return await on_caller(partial(describe_lazy, name, variables[name], search or "", hold_rows))
         return await on_caller(partial(describe, name, workspace.namespace, context.redact, search or ""))
 
     def reads(arguments: Arguments) -> tuple[DataRead, ...]:

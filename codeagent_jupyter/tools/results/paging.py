@@ -7,23 +7,39 @@ import secrets
 import sys
 import threading
 import weakref
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
-from ...workspace.inspection import Cell, is_a
+from ...core.artifacts import Artifact
+from ...workspace.inspection import Cell, Stranger, by_str, by_type, is_a
+from ...workspace.variables import running_shell
 from .frames import MAX_COLUMNS, only_counts, read_page
 from .tables import rows_of
 
 MOST_BYTES = 256_000_000
+MOST_BYTES_OF_A_LOOK = 8_000_000
 MOST_TABLES = 200
 
 GONE = "The kernel no longer holds this table."
 _SAMPLE = 1_000
 
+# By row, the column, kind and reason of each cell that the Shield held back or replaced.
+Marks: TypeAlias = Mapping[int, list[tuple[int, str, str]]]
+# The part of a variable that a table shows, as a frame whose methods are safe to call.
+Look: TypeAlias = Callable[[Any], Any]
+
 
 class RowsUnavailable(Exception):
     """Its message is for the user."""
+
+
+class RowsPage(NamedTuple):
+    """Unless `is_copy`, the rows are from the variable as it is now. `marks` are as in a table's payload."""
+
+    rows: list[list[Cell]]
+    is_copy: bool
+    marks: list[tuple[int, int, str, str]]
 
 
 @dataclass(frozen=True)
@@ -32,6 +48,7 @@ class Rows:
 
     rows: list[tuple[Any, ...]]
     shown: Callable[[object], Cell]
+    marks: Marks = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -49,9 +66,10 @@ class Rows:
             order = sorted(present, key=lambda at: str(values[at]), reverse=descending)
         return order + sorted(set(range(len(values))).difference(present))
 
-    def page(self, which: slice | list[int]) -> list[list[Cell]]:
-        rows = self.rows[which] if isinstance(which, slice) else [self.rows[at] for at in which]
-        return [list(map(self.shown, row)) for row in rows]
+    def page(self, which: slice | list[int]) -> RowsPage:
+        places = range(len(self))[which] if isinstance(which, slice) else which
+        marks = [(row, *mark) for row, at in enumerate(places) for mark in self.marks.get(at, ())]
+        return RowsPage([list(map(self.shown, self.rows[at])) for at in places], True, marks)
 
 
 @dataclass
@@ -62,6 +80,7 @@ class _Held:
     size: int
     total: int
     first: list[list[Cell]]
+    stranger: Stranger
 
 
 class HeldFrames:
@@ -72,49 +91,74 @@ class HeldFrames:
         self._lock = threading.Lock()
         self._order: tuple[object, Any] = (None, None)
 
-    def hold(self, frame: Any, shown: int) -> str:
-        """The key of a frame whose first rows are `shown`. Empty if it cannot be held."""
+    def hold(self, frame: Any, shown: int, look: Look | None = None) -> str:
+        """The key of a frame whose first rows are `shown`. Empty if it cannot be held.
+
+        A `look` runs unasked, so it calls none of the user's code and copies only a small frame.
+        """
+        stranger = by_type if look else by_str
         try:
-            table = _as_table(frame)
-            size = _size(table) + 8 * len(table)  # With the order of its last sort.
-            copy = _copy(table) if size <= MOST_BYTES else None
-            first = _rows(table, slice(shown), shown) if copy is None else []
-            source = weakref.ref(frame) if copy is None else lambda: copy
+            table = _as_table(look(frame) if look else frame)
+            size = _size(table, deep=not look) + 8 * len(table)  # With the order of its last sort.
+            copy = _copy(table) if size <= (MOST_BYTES_OF_A_LOOK if look else MOST_BYTES) else None
+            first = _rows(table, slice(shown), shown, stranger) if copy is None else []
+            source = _weakly(frame, look) if copy is None else lambda: copy
         except Exception:  # Its first rows are shown all the same.
             return ""
         key = secrets.token_hex(16)
         with self._lock:
-            self._held[key] = _Held(source, 0 if copy is None else max(size, 1), len(table), first)
+            self._held[key] = _Held(source, 0 if copy is None else max(size, 1), len(table), first, stranger)
             while len(self._held) > MOST_TABLES or sum(h.size for h in self._held.values()) > MOST_BYTES:
                 del self._held[next(iter(self._held))]
         return key
 
-    def page(
-        self, key: str, start: int, count: int, column: int | None, *, descending: bool
-    ) -> tuple[list[list[Cell]], bool]:
-        """Some rows, in the order of a column if one is given, and whether they are from a copy."""
+    def page(self, key: str, start: int, count: int, column: int | None, *, descending: bool) -> RowsPage:
+        """Some rows, in the order of a column if one is given."""
         with self._lock:
             if held := self._held.pop(key, None):
                 self._held[key] = held
         if held is None or (frame := held.frame()) is None:
             raise RowsUnavailable(GONE)
-        table, asked = _as_table(frame), (key, column, descending)
-        if not held.size and (len(table), _rows(table, slice(len(held.first)), len(held.first))) != (
-            held.total,
-            held.first,
+        table, asked, shown = _as_table(frame), (key, column, descending), len(held.first)
+        if not held.size and (
+            len(table) != held.total or _rows(table, slice(shown), shown, held.stranger) != held.first
         ):
             raise RowsUnavailable("This table was too large to copy, and its variable has changed since.")
-        if column is None:
-            return _rows(table, slice(start, start + count), count), bool(held.size)
-        last, order = self._order
-        if last != asked:
-            order = _order(table, column, descending)
-            # Only a copy is sure to keep its order.
-            self._order = (asked, order) if held.size else (None, None)
-        return _rows(table, order[start : start + count], count), bool(held.size)
+        which = slice(start, start + count)
+        if column is not None:
+            last, order = self._order
+            if last != asked:
+                order = _order(table, column, descending)
+                # Only a copy is sure to keep its order.
+                self._order = (asked, order) if held.size else (None, None)
+            which = order[which]
+        if isinstance(table, Rows):
+            return table.page(which)
+        return RowsPage(_rows(table, which, count, held.stranger), bool(held.size), [])
 
 
 HELD_FRAMES = HeldFrames()
+
+
+def hold_frame(table: Artifact, frame: Any, look: Look | None = None) -> None:
+    """Let a page ask for the rows that the artifact lacks, if there is a kernel to ask."""
+    shown, total = len(table["payload"]["rows"]), table["payload"]["total_rows"]
+    held = len(frame) if isinstance(frame, Rows) else total or 0
+    if shown < held and hasattr(running_shell(), "kernel") and (key := HELD_FRAMES.hold(frame, shown, look)):
+        table["frame_id"] = key
+        if held != total:
+            table["frame_rows"] = held
+
+
+def hold_rows(
+    table: Artifact, rows: list[tuple[Any, ...]], shown: Callable[[object], Cell], marks: Marks | None = None
+) -> None:
+    hold_frame(table, Rows(rows, shown, marks or {}))
+
+
+def _weakly(frame: Any, look: Look | None) -> Callable[[], Any]:
+    alive = weakref.ref(frame)
+    return lambda: look(found) if (found := alive()) is not None and look else found
 
 
 def _as_table(frame: Any) -> Any:
@@ -136,12 +180,12 @@ def _as_table(frame: Any) -> Any:
     raise TypeError("It may not be in memory.")
 
 
-def _size(table: Any) -> int:
+def _size(table: Any, *, deep: bool) -> int:
     if isinstance(table, Rows):
         return table.size()
     if is_a(table, "pandas", "DataFrame"):
         step = max(1, len(table) // _SAMPLE)
-        return int(table.iloc[::step].memory_usage(deep=True).sum()) * step
+        return int(table.iloc[::step].memory_usage(deep=deep).sum()) * step
     return int(table.estimated_size() if is_a(table, "polars", "DataFrame") else table.nbytes)
 
 
@@ -189,9 +233,7 @@ def _order(table: Any, column: int, descending: bool) -> Any:
         return texts.sort_values(ascending=not descending, kind="stable").index
 
 
-def _rows(table: Any, which: Any, count: int) -> list[list[Cell]]:
-    if isinstance(table, Rows):
-        return table.page(which)
+def _rows(table: Any, which: Any, count: int, stranger: Stranger) -> list[list[Cell]]:
     if is_a(table, "pandas", "DataFrame"):
         part = table.iloc[which]
         # Every page has the columns of the first.
@@ -202,5 +244,5 @@ def _rows(table: Any, which: Any, count: int) -> list[list[Cell]]:
     else:
         is_arrow = not is_a(table, "polars", "DataFrame")
         part = table.take(which) if is_arrow and not isinstance(which, slice) else table[which]
-    page = read_page(part, count)
+    page = read_page(part, count, stranger)
     return rows_of(page) if page else []

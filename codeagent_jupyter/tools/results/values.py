@@ -11,7 +11,6 @@ from ...core.artifacts import Artifact, artifact
 from ...core.text import cut_middle, encodable
 from ...core.tools import ToolResult
 from ...workspace.inspection import by_str, is_a
-from ...workspace.variables import running_shell
 from .accessors import checked
 from .frames import read_page
 from .images import figure_of, figure_result, picture_result
@@ -43,12 +42,10 @@ def drawn_result(value: Any, *, narrow: bool = False, hold: bool = False) -> Too
     if page := read_page(value):
         result = table_result(page, narrow=narrow)
         [table] = result.artifacts
-        shown = len(table["payload"]["rows"])
-        if hold and shown < (page.total_rows or 0) and hasattr(running_shell(), "kernel"):
-            from .paging import HELD_FRAMES
+        if hold:
+            from .paging import hold_frame
 
-            if key := HELD_FRAMES.hold(value, shown):
-                table["frame_id"] = key
+            hold_frame(table, value)
         return result
     if (figure := figure_of(value)) is not None:
         return figure_result(figure)

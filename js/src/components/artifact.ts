@@ -2,7 +2,7 @@ import { h, OWN_KEYS } from "../dom";
 import { ARTIFACT_SCHEMA, ARTIFACT_VERSION, type Artifact, type ArtifactKind } from "../events";
 import { visible } from "../text";
 import { codeBlock, diffBlock } from "./code";
-import { table } from "./table";
+import { type Held, table } from "./table";
 
 export function output(text: string): HTMLElement {
   return h("pre", { class: "ca-output", tabindex: "0" }, text);
@@ -24,7 +24,7 @@ function image(payload: { media_type: string; data: string; alt: string; width?:
   return h("div", "ca-image", h("img", { src, width, alt: payload.alt || "Image" }));
 }
 
-const KINDS = new Map<string, (payload: never, key?: unknown) => Node>(
+const KINDS = new Map<string, (payload: never, held: Held) => Node>(
   Object.entries({
     text: ({ text }: { text: string }) => output(text.replace(/\n$/, "")),
     code: codeBlock,
@@ -45,13 +45,13 @@ function symbol(icon: string, kind: string): Node {
   return h("span", { "aria-hidden": "true" }, drawn);
 }
 
-function draw(artifact: Artifact & { frame_id?: unknown }): Node {
-  const { schema, version, kind, icon, title, payload, frame_id } = artifact;
+function draw(artifact: Artifact & Held): Node {
+  const { schema, version, kind, icon, title, payload } = artifact;
   const drawer = KINDS.get(kind);
   if (schema !== ARTIFACT_SCHEMA || version !== ARTIFACT_VERSION || !drawer) throw new TypeError("Unknown.");
   const heading =
     title && kind !== "diff" && h("div", "ca-caption", symbol(icon, kind), " ", h("b", "", visible(title)));
-  return h("div", "ca-artifact", heading, drawer(payload as never, frame_id));
+  return h("div", "ca-artifact", heading, drawer(payload as never, artifact as Held));
 }
 
 /** Undefined if there are none, or any is unknown or malformed. The caller then shows plain text. */

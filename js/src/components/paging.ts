@@ -1,5 +1,7 @@
 /** Asks the kernel for a table's other rows. The other end is notebook/tables.py. */
 
+export type Marks = [row: number, column: number, kind: "held" | "replaced", reason: string][];
+
 export interface RowsRequest {
   type: "rows";
   id: string;
@@ -17,6 +19,7 @@ export interface RowsReply {
   id: string;
   rows?: (null | boolean | number | string)[][];
   is_copy?: boolean;
+  marks?: Marks;
   problem?: string;
   gone?: boolean;
 }

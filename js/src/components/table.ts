@@ -1,7 +1,7 @@
-import { nextDirection, sort } from "../actions";
+import { nextDirection, notePartialSort, sort } from "../actions";
 import { button, h, OWN_KEYS } from "../dom";
 import { count, counted } from "../text";
-import { askForRows } from "./paging";
+import { askForRows, type Marks } from "./paging";
 
 type Cell = null | boolean | number | string;
 
@@ -10,7 +10,13 @@ interface Table {
   rows: Cell[][];
   total_rows: number | null;
   total_columns: number;
-  marks?: [row: number, column: number, kind: keyof typeof MEANINGS, reason: string][];
+  marks?: Marks;
+}
+
+/** Names the rows that the kernel holds, and counts them if they are only the first of the table's. */
+export interface Held {
+  frame_id?: unknown;
+  frame_rows?: unknown;
 }
 
 interface Mark {
@@ -22,8 +28,7 @@ interface Mark {
 const MEANINGS = { held: "Held back from the model", replaced: "Replaced for the model" };
 
 /** The cells that the Shield held back or replaced, by `row,column`. render/marks.py has the same. */
-function marksOf({ marks = [] }: Table): Map<string, Mark> {
-  const reasons = new Map<string, Mark>();
+function marksOf({ marks = [] }: Table, reasons: Map<string, Mark>): Map<string, Mark> {
   const cells = new Map<string, Mark>();
   for (const [row, column, kind, reason] of marks) {
     if (!Object.hasOwn(MEANINGS, kind)) throw new TypeError("Unknown.");
@@ -36,8 +41,10 @@ function marksOf({ marks = [] }: Table): Map<string, Mark> {
   return cells;
 }
 
-function legend({ kind, sign, meaning }: Mark): HTMLElement {
-  return h("div", "ca-caption", h("b", `ca-sign ca-${kind}`, sign), " ", meaning);
+function legend(marks: Map<string, Mark>): HTMLElement[] {
+  return [...new Set(marks.values())].map(({ kind, sign, meaning }) =>
+    h("div", "ca-caption", h("b", `ca-sign ca-${kind}`, sign), " ", meaning),
+  );
 }
 
 const scientific = (value: number) => value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e16);
@@ -55,16 +62,19 @@ function spell(cell: Cell, places: number): string {
   return cell ?? "null";
 }
 
-function size({ columns, rows, total_rows, total_columns }: Table, start?: number): string {
+function size({ columns, rows, total_rows, total_columns }: Table, start?: number, held = 0): string {
   const part = (shown: number, total: number, noun: string) =>
     `${shown < total ? `first ${count(shown)} of ` : ""}${counted(total, noun)}`;
   let height = total_rows === null ? "rows not counted" : part(rows.length, total_rows, "row");
-  if (start !== undefined)
-    height = `${count(start + 1)}–${count(start + rows.length)} of ${counted(total_rows ?? 0, "row")}`;
+  if (start !== undefined) {
+    const whole = total_rows === null ? `over ${counted(held, "row")}` : counted(total_rows, "row");
+    const cut = total_rows !== null && held < total_rows ? `the first ${count(held)} of ` : "";
+    height = `${count(start + 1)}–${count(start + rows.length)} of ${cut}${whole}`;
+  }
   return `${height} × ${part(columns.filter((column) => !column.index).length, total_columns, "column")}`;
 }
 
-function bodyOf({ columns, rows }: Table, marks = new Map<string, Mark>()): HTMLElement {
+function bodyOf({ columns, rows }: Table, marks: Map<string, Mark>): HTMLElement {
   const places = columns.map((_, i) => decimals(rows.map((row) => row[i])));
   const body = rows.map((row, r) => {
     const cells = row.map((cell, i) => {
@@ -83,32 +93,35 @@ function bodyOf({ columns, rows }: Table, marks = new Map<string, Mark>()): HTML
   return h("tbody", "", ...body);
 }
 
-/** With a `key`, the kernel may hold the rows that the payload lacks. */
-export function table(payload: Table, key?: unknown): Node {
+export function table(payload: Table, { frame_id: key, frame_rows }: Held = {}): Node {
   const { columns, rows, total_rows } = payload;
   const sorter = { class: "ca-sort", role: "button", tabindex: "0", title: "Sort", ...OWN_KEYS };
   const headings = columns.map(({ name, type, numeric }) =>
     h("th", numeric ? "" : "ca-left", h("span", sorter, name, h("br"), h("small", "", type))),
   );
-  const marks = marksOf(payload);
+  const marks = marksOf(payload, new Map());
   const grid = h("table", "", h("thead", "", h("tr", "", ...headings)), bodyOf(payload, marks));
-  const captions = [...[...new Set(marks.values())].map(legend), h("div", "ca-caption", size(payload))];
+  const captions = [...legend(marks), h("div", "ca-caption", size(payload))];
   const element = h("div", "ca-table", h("div", "ca-grid", grid), ...captions);
   if (total_rows === rows.length) return element;
   element.dataset.partial = "true";
-  if (typeof key === "string" && total_rows && rows.length && !marks.size) addPaging(element, payload, key);
+  const held = Number(frame_rows ?? total_rows);
+  if (typeof key === "string" && held && rows.length) addPaging(element, payload, key, held);
   return element;
 }
 
-function addPaging(element: HTMLElement, payload: Table, key: string): void {
+function addPaging(element: HTMLElement, payload: Table, key: string, held: number): void {
   const step = payload.rows.length;
-  const last = Math.floor(((payload.total_rows ?? 1) - 1) / step) * step;
+  const last = Math.floor((held - 1) / step) * step;
   const headings = [...element.querySelectorAll("thead th")] as HTMLTableCellElement[];
   const names = payload.columns.map(({ name }) => name);
-  const label = h("span", "", size(payload, 0));
+  const label = h("span", "", size(payload, 0, held));
   const note = h("span", { class: "ca-paging-note", role: "status" });
   let view = { start: 0, column: null as number | null, descending: false };
   let latest = view;
+  // A reason keeps its sign from page to page.
+  const reasons = new Map<string, Mark>();
+  marksOf(payload, reasons);
 
   const targets: Record<string, [string, () => number]> = {
     "First page": ["«", () => 0],
@@ -125,10 +138,15 @@ function addPaging(element: HTMLElement, payload: Table, key: string): void {
   });
   const pager = h("div", "ca-caption ca-pager", h("span", "ca-pages", ...moves), label, note);
 
-  function draw(rows: Cell[][]): void {
-    element.querySelector("tbody")?.replaceWith(bodyOf({ ...payload, rows }));
-    element.firstElementChild?.scrollTo({ top: 0 });
-    label.textContent = size({ ...payload, rows }, view.start);
+  function draw(page: Table): void {
+    const marks = marksOf(page, reasons);
+    const grid = element.querySelector(".ca-grid");
+    element.querySelector("tbody")?.replaceWith(bodyOf(page, marks));
+    for (const part of [...element.children]) if (part !== grid && part !== pager) part.remove();
+    pager.before(...legend(marks));
+    if (view.column !== null && held !== payload.total_rows) notePartialSort(element, held);
+    grid?.scrollTo({ top: 0 });
+    label.textContent = size(page, view.start, held);
     for (const [i, heading] of headings.entries())
       heading.ariaSort = i !== view.column ? null : view.descending ? "descending" : "ascending";
     for (const [i, move] of moves.entries()) move.ariaDisabled = String(view.start === (i < 2 ? 0 : last));
@@ -143,11 +161,11 @@ function addPaging(element: HTMLElement, payload: Table, key: string): void {
     note.textContent = reply.problem ?? (reply.is_copy ? "" : "From the variable as it is now.");
     if (reply.rows) {
       view = wanted;
-      draw(reply.rows);
+      draw({ ...payload, rows: reply.rows, marks: reply.marks ?? [] });
     } else if (reply.gone) {
       const heading = wanted.column !== view.column && headings[wanted.column ?? -1];
       view = { start: 0, column: null, descending: false };
-      draw(payload.rows);
+      draw(payload);
       label.textContent = size(payload);
       pager.firstElementChild?.remove();
       for (const each of headings) each.removeEventListener("ca-sort", sortAll);

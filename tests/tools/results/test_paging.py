@@ -77,11 +77,26 @@ def test_past_the_limit_the_least_recently_used_copy_goes(monkeypatch):
         page(held, second)
 
 
+def test_a_look_calls_none_of_the_users_code_and_copies_no_large_frame(monkeypatch):
+    called = []
+
+    class Nosy:
+        __str__ = __repr__ = __sizeof__ = lambda self: called.append(self)
+
+    held, frame = HeldFrames(), pd.DataFrame({"other": 0, "n": range(1000), "thing": Nosy()})
+    small = held.hold(frame, 5, lambda same: same.iloc[:, 1:])
+    monkeypatch.setattr(paging, "MOST_BYTES_OF_A_LOOK", 100)
+    large = held.hold(frame, 5, lambda same: same.iloc[:, 1:])
+    pages = [held.page(key, 0, 1, 0, descending=True) for key in (small, large)]
+    assert [(each.rows[0][0], each.is_copy) for each in pages] == [(999, True), (999, False)]
+    assert not called
+
+
 def test_a_frame_too_large_to_copy_is_read_in_place_until_it_changes_or_goes(monkeypatch):
     monkeypatch.setattr(paging, "MOST_BYTES", 100)
     held, frame = HeldFrames(), pd.DataFrame({"n": range(1000)})
     key = held.hold(frame, 100)
-    assert held.page(key, 0, 1, 0, descending=True) == ([[999]], False)
+    assert held.page(key, 0, 1, 0, descending=True) == ([[999]], False, [])
     frame["n"] += 1
     with pytest.raises(RowsUnavailable, match="changed"):
         page(held, key)
