@@ -53,9 +53,8 @@ _SHORTEST = 8
 _HEAD = 20
 _ELLIPSIS = re.compile(r"…|\.\.\.")
 # Read numbers its lines.
-_HEADINGS = re.compile(
-    r'(1\t)?\ufeff?([\w" ()/-]{0,64}+([,;\t])(?:[\w" ()/-]{0,64}+\3){0,200}+[\w" ()/-]{0,64}+)\r?\n'
-)
+_HEADING = r"""[\w"' ()\[\]/.#%$&+*:?-]{0,64}+"""
+_HEADINGS = re.compile(rf"(1\t)?\ufeff?({_HEADING}([,;\t])(?:{_HEADING}\3){{0,2000}}+{_HEADING})\r?\n")
 _LINE = {False: re.compile(r"(.+)"), True: re.compile(r"\d+\t(.+)")}
 _JSON_STRING = re.compile(r'("[\w-]{1,64}": ?)?("(?:[^"\\]++|\\.)*+")')
 # Each costs a pass over every text. One that is forgotten is still removed wherever it is recognised.

@@ -363,6 +363,38 @@ def test_a_password_column_is_removed_from_a_later_page_and_a_match(server, proj
     assert "2,Never" in survey.text
 
 
+def test_so_it_is_however_the_file_was_saved(server, project):
+    files = {
+        "signs.csv": ("#,user.id,Rate %,password", "1,a,2,PW"),
+        "pipes.psv": ("user|password|age", "a|PW|7"),
+        "excel.csv": ("sep=;\nuser;password;age", "a;PW;7,5"),
+        "titled.csv": ("Users, all\n\nuser,password,age", "a,PW,7"),
+        "wide.csv": ("a_long_heading," * 600 + "password", "1," * 600 + "PW"),
+        "ragged.csv": ("user,password,note", "a,PW"),
+        "alone.csv": ("password", "PW"),
+        "lines.csv": ("user,note,password", 'a,"one\ntwo, three",PW'),
+        "r.txt": ('"user"\t"age"\t"password"', '"1"\t"a"\t7\t"PW"'),
+    }
+    for name, (top, row) in files.items():
+        (project / name).write_text(
+            "\n".join([top, *(row.replace("PW", f"Made-up-{n}x") for n in range(70))])
+        )
+    (project / "prose.txt").write_text(
+        "Dear Ana,\nFirst, type your password\nThen, pick Plan-B7\nBye\nBo\nPS"
+    )
+    reads = [("Read", {"file_path": name, "offset": 65, "limit": 2}) for name in files]
+    *told, prose = Analyst(server, {}).calls(
+        [
+            *reads,
+            *(("Grep", {"pattern": "up-69x", "path": name}) for name in files),
+            ("Read", {"file_path": "prose.txt"}),
+        ]
+    )
+    assert [each.text for each in told if "Made-up" in each.text or MARK not in each.text] == []
+    assert "Plan-B7" in prose.text
+    assert "Made-up" not in Secrets().scrub("#,user.id,password\n1,a,Made-up-4242\n")
+
+
 SETTINGS = {"host": "db-7.invalid", "db_password": "Made-up-4242", "port": "5432"}
 ROWS = {"key": list(SETTINGS), "value": list(SETTINGS.values())}
 

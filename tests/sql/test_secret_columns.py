@@ -4,7 +4,9 @@ import json
 import sqlite3
 from contextlib import closing
 
+import duckdb
 import pandas as pd
+import psycopg
 import pytest
 
 from codeagent_jupyter.shield.secrets import MARK
@@ -88,3 +90,59 @@ def test_a_setting_is_secret_without_its_key(analyst, project):
     a = analyst()
     assert a.query("SELECT value FROM 'settings.csv'").rows == [["db-7.invalid"], [MARK]]
     assert "holds secrets" in a.query("SELECT upper(value) FROM 'settings.csv'").text
+
+
+def check(a, server, refused, answered, source=None):
+    told = dict(zip(refused, a.queries(refused, source), strict=True))
+    assert {sql: each.text[:200] for sql, each in told.items() if "holds secrets" not in each.text} == {}
+    answers = a.queries(list(answered), source)
+    assert {sql: each.rows for sql, each in zip(answered, answers, strict=True)} == answered
+    assert not any(part in json.dumps(server.requests).lower() for part in ("tr0ub", "dragon"))
+
+
+def test_nor_from_inside_a_struct_a_map_a_list_or_json(analyst, server):
+    connection = duckdb.connect()
+    connection.from_df(USERS).query(
+        "u",
+        """CREATE TABLE t AS SELECT id, {'host': 'h', 'db': {'port': 1, 'password': password}} AS s,
+        MAP {'host': 'h', 'password': password} AS m, [{'host': 'h', 'password': password}] AS l,
+        json_object('host', 'h', 'password', password)::VARCHAR AS j, MAP {'a': 'b'} AS tags FROM u""",
+    )
+    values = [
+        *("s.db.password", "t.s.db.password", "s['db']['password']", "s.db", "unnest(s)", "to_json(s)"),
+        *("m['password']", "map_values(m)", "l[1].password", "[x.password FOR x IN l]", "(s).db.password"),
+        *("j->>'password'", "json_extract_string(j, '$.*')", "j->>'/password'", "j::JSON->>'password'"),
+        "json_extract_string(j, ['host', 'password'])",
+    ]
+    answered = {
+        "SELECT DISTINCT s.host, t.s.db.port, m['host'], l[1].host, j->>'host' FROM t": [["h", 1, *"hhh"]],
+        "SELECT count(s.db.password), count(j->>'password'), max(map_values(tags)[1]) FROM t": [
+            [99, 99, "b"]
+        ],
+    }
+    a = analyst({"db": connection})
+    check(a, server, [f"SELECT {each} AS p FROM t" for each in values], answered, "db")
+    [whole] = a.queries(["SELECT * FROM t WHERE id = 50"], "db")
+    assert whole.text.count(MARK) == 4 and "dragon" not in whole.text
+
+
+@pytest.mark.parametrize("library", [sqlite3, duckdb, psycopg])
+def test_nor_under_the_name_that_a_view_gives_it(analyst, server, request, library):
+    views = [
+        "v0 AS SELECT id, name, password AS p FROM users",
+        "v1 AS SELECT id, name, upper(u.password) AS p FROM users u",
+        "v2(id, name, p) AS SELECT * FROM users",
+        "v3 AS WITH c(id, name, q) AS (SELECT id, name, p FROM v2) SELECT id, name, q AS p FROM c",
+        "v4 AS SELECT id, name, name AS p FROM users WHERE id < 0 UNION ALL SELECT * FROM users",
+    ]
+    place = request.getfixturevalue("postgres") if library is psycopg else ":memory:"
+    with closing(library.connect(place)) as connection:
+        connection.execute("CREATE TABLE users (id INTEGER, name TEXT, password TEXT)")
+        connection.execute(f"INSERT INTO users VALUES {str([*map(tuple, USERS[45:55].values)])[1:-1]}")
+        for view in [*views, "safe AS SELECT 'Ab-12-' || length(password) AS p FROM users"]:
+            connection.execute(f"CREATE VIEW {view}")
+        connection.commit()
+        answered = {f"SELECT upper(name), p FROM v{n} WHERE id = 50": [["ANA", MARK]] for n in range(5)}
+        answered["SELECT max(p) FROM safe"] = [["Ab-12-6"]]
+        refused = [f"SELECT max(p) FROM v{n}" for n in range(5)]
+        check(analyst({"db": connection}, allow=["Query(db)"]), server, refused, answered, "db")

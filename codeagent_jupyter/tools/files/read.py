@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -12,6 +12,7 @@ from pydantic import Field
 from ...core.errors import ToolError
 from ...core.tools import Shown, Subject, Tool, ToolContext, ToolResult
 from ..decorator import tool
+from .delimited import under_headings
 from .disk import (
     MAX_EDIT_BYTES,
     Deadline,
@@ -30,11 +31,10 @@ PAGE_CHARS = 14_000
 LINE_CHARS = 2000
 # Read past a cut, so that a secret that lies across it is seen whole.
 MARGIN_CHARS = 4500
+LONGEST_LINE = 1_000_000
 MAX_KEY_LINES = 200
 MAX_IMAGE_BYTES = 30_000_000
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
-TOP_LINES = 6
 
 
 def read_tool(seen: SeenFiles) -> Tool:
@@ -60,10 +60,8 @@ def read_tool(seen: SeenFiles) -> Tool:
                 return image_result(read_whole(path, MAX_IMAGE_BYTES), path.name)
             width = PAGE_CHARS if limit == 1 else LINE_CHARS
             file, content = _open_text(path, file_path, context.notebooks)
-            with file, closing(bounded_lines(file, width + MARGIN_CHARS, deadline)) as lines:
-                shown, as_row = under_headings(
-                    without_private_keys(lines, context.redact), path, context.redact
-                )
+            with file, closing(bounded_lines(file, LONGEST_LINE, deadline)) as lines:
+                shown, as_row = under_headings(without_private_keys(lines, context.redact), path)
                 page = _page(shown, file_path, offset or 1, limit, width, context.redact, as_row)
             if content is not None:
                 seen.note(path, content)
@@ -87,17 +85,6 @@ def without_private_keys(lines: Iterator[str], redact: Callable[[str], str]) -> 
                 break
         clean = redact("\n".join(block)).split("\n")
         yield from clean + [""] * (len(block) - len(clean))
-
-
-def under_headings(
-    lines: Iterator[str], path: Path, redact: Callable[[str], str]
-) -> tuple[Iterator[str], Callable[[str], str]]:
-    """The lines, and what redacts one as a row below the file's top: a password is known by its heading."""
-    if path.suffix.lower() not in TABLE_SUFFIXES:
-        return lines, str
-    head = list(islice(lines, TOP_LINES))
-    top = "".join(f"{line[:LINE_CHARS]}\n" for line in head)
-    return chain(head, lines), lambda row: row if row == head[0] else redact(top + row).rpartition("\n")[2]
 
 
 def _open_text(path: Path, name: str, shown: Shown) -> tuple[BinaryIO, bytes | None]:
@@ -132,7 +119,8 @@ def _page(
         if shown and (len(shown) == limit or size + min(len(line), width) > PAGE_CHARS):
             shown.append(f"[More follows. Continue with offset={number}.]")
             break
-        clean = as_row(redact(line) if len(line) > width else line)
+        line = as_row(line)[: width + MARGIN_CHARS + 1]
+        clean = redact(line) if len(line) > width else line
         text = decode(clean[:width].encode(errors="surrogateescape"), name, number)
         if len(clean) > width or len(line) > width + MARGIN_CHARS:
             text += " [line cut]" if limit == 1 else f" [line cut: offset={number}, limit=1 shows more]"

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 from ...core.errors import ToolError
 from ...core.tools import Shown, Subject, ToolContext, ToolResult
 from ..decorator import tool
+from .delimited import under_headings
 from .disk import Deadline, bounded_lines, is_binary, off_loop, open_regular, read_whole
 from .notebooks import MAX_NOTEBOOK_BYTES, as_cells, is_notebook
-from .read import MARGIN_CHARS, PAGE_CHARS, under_headings, without_private_keys
+from .read import LONGEST_LINE, MARGIN_CHARS, PAGE_CHARS, without_private_keys
 from .walk import UNREADABLE, Walk
 
 if TYPE_CHECKING:
@@ -22,13 +23,12 @@ if TYPE_CHECKING:
 
 MAX_RESULTS = 200
 SHOWN_CHARS = 300
-SEARCHED_CHARS = 1_000_000
 SECONDS_PER_LINE = 1.0
 MAX_REPEATS = 200_000
 
 BINARY = "as binary or UTF-16 files"
 NOT_UTF8 = "in part, as files that are not UTF-8 (search them in Python with the right encoding)"
-TOO_LONG = f"in part, as lines of over {SEARCHED_CHARS:,} characters"
+TOO_LONG = f"in part, as lines of over {LONGEST_LINE:,} characters"
 
 
 @tool(name="Glob", capability="read", group="files", subject=Subject("path", "path"))
@@ -130,12 +130,12 @@ def _search(
     # Only ASCII is spelled alike in GBK or Windows-1252, so any other pattern would miss in silence.
     watch_encoding = not pattern.pattern.isascii()
     lines = without_private_keys(_lines(file, walk, deadline, context.notebooks), context.redact)
-    lines, as_row = under_headings(lines, file, context.redact)
+    lines, as_row = under_headings(lines, file)
     for number, line in enumerate(lines, 1):
         if watch_encoding and re.search("[\udc80-\udcff]", line):
             walk.left_out[NOT_UTF8] += 1
             watch_encoding = False
-        if len(line) > SEARCHED_CHARS:
+        if len(line) > LONGEST_LINE:
             walk.left_out[TOO_LONG] += 1
         try:
             found = pattern.search(line, timeout=SECONDS_PER_LINE, concurrent=True)
@@ -144,7 +144,7 @@ def _search(
                 f"The pattern is too slow on {walk.name(file)}:{number}. Simplify its nested repeats."
             ) from None
         if found:
-            text = _around(line if len(line) > PAGE_CHARS else as_row(line), found.start(), context.redact)
+            text = _around(as_row(line), found.start(), context.redact)
             yield number, text.encode(errors="surrogateescape").decode(errors="replace")
 
 
@@ -172,7 +172,7 @@ def _lines(path: Path, walk: Walk, deadline: Deadline, shown: Shown) -> Iterator
             if is_binary(file):
                 walk.left_out[BINARY] += 1
             else:
-                yield from bounded_lines(file, SEARCHED_CHARS, deadline)
+                yield from bounded_lines(file, LONGEST_LINE, deadline)
     except TimeoutError:
         raise
     except (OSError, ToolError):

@@ -1,0 +1,95 @@
+"""A password in a CSV file is known only by its heading, which a later page or a match does not show."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from statistics import mode
+
+from ...workspace.credentials import MARK, names_a_secret, secret_cells
+from ...workspace.texts import value_column
+
+_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".dat", ".txt")
+_TOP_LINES = 50
+_MOST_LINES_IN_A_ROW = 100
+# The second group is for a quote that the line leaves open.
+_CELL = {mark: re.compile(rf'[{mark}]( *"(?:[^"]|"")*+(?:"|(\Z))[^{mark}]*|[^{mark}]*)') for mark in ",;\t|"}
+
+
+def under_headings(lines: Iterator[str], path: Path) -> tuple[Iterator[str], Callable[[str], str]]:
+    """The lines, and what takes the secret cells out of the latest of them."""
+    if path.suffix.lower() not in _SUFFIXES:
+        return lines, str
+    top = list(islice(lines, _TOP_LINES))
+    table = _Table(top, may_be_prose=path.suffix.lower() == ".txt")
+    return (table.follow(chain(top, lines)), table.masked) if table.headings else (chain(top, lines), str)
+
+
+class _Table:
+    """`headings` has each line that may name the columns, if it names one that may hold secrets."""
+
+    def __init__(self, top: list[str], *, may_be_prose: bool) -> None:
+        self.headings: dict[str, list[str]] = {}
+        self._earlier: list[str] = []
+        top = list(filter(None, top)) or [""]
+        usual = {mark: mode([line.count(mark) for line in top if mark in line] or [0]) for mark in _CELL}
+        self._mark = max(_CELL, key=lambda mark: (sum(mark in line for line in top), usual[mark]))
+        rows = [self._texts(self._cells(line)) for line in top]
+        width = mode([len(row) for row in rows if may_be_prose or len(row) > 1] or [1])
+        for line, row in zip(top, rows, strict=True) if width > may_be_prose else ():
+            # Titles come first. R writes no heading above the rows' names.
+            names = [""] * (width - len(row)) + row
+            if len(row) >= width - 1 and (any(map(names_a_secret, names)) or value_column(names)):
+                self.headings[line] = names
+            if len(row) >= width:
+                break
+        # One secret in a column shows that its plain words are secrets too.
+        rows = [row for line, row in zip(top, rows, strict=True) if line not in self.headings]
+        found = {
+            at: row
+            for names in self.headings.values()
+            for row in rows
+            for _, at in _secret_cells(names, [row])
+        }
+        self._evidence = list(found.values())
+
+    def follow(self, lines: Iterator[str]) -> Iterator[str]:
+        """A quoted cell can go on over several lines."""
+        for line in lines:
+            yield line
+            if '"' in line or self._earlier:
+                self._earlier.append(line)
+                is_open = self._cells(" ".join(self._earlier))[-1][2] is not None
+                if not is_open or len(self._earlier) > _MOST_LINES_IN_A_ROW:
+                    self._earlier.clear()
+
+    def masked(self, line: str) -> str:
+        if line in self.headings:
+            return line
+        # Also as a row by itself, since a stray quote would shift every cell.
+        for text in dict.fromkeys([" ".join([*self._earlier, line]), line]):
+            cells, start = self._cells(text), len(text) - len(line) + 1
+            own = self._texts(cells)
+            places = {
+                at
+                for names in self.headings.values()
+                for rows in ([own], [own, *self._evidence])
+                for row, at in _secret_cells(names, rows)
+                if row == 0 and cells[at].end(1) > start
+            }
+            for at in sorted(places, reverse=True):
+                line = line[: max(0, cells[at].start(1) - start)] + MARK + line[cells[at].end(1) - start :]
+            if places:
+                break
+        return line
+
+    def _cells(self, line: str) -> list[re.Match[str]]:
+        return list(_CELL[self._mark].finditer(self._mark + line))
+
+    @staticmethod
+    def _texts(cells: list[re.Match[str]]) -> list[str]:
+        return [cell[1].strip('" ') for cell in cells]
+
+
+def _secret_cells(names: list[str], rows: list[list[str]]) -> Iterator[tuple[int, int]]:
+    return secret_cells(names, [row + [""] * (len(names) - len(row)) for row in rows])
