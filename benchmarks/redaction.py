@@ -10,8 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from codeagent_jupyter.shield.secrets import Secrets
 from codeagent_jupyter.workspace.credentials import find_credentials
+from codeagent_jupyter.workspace.secrets import Secrets
 
 ROOT = Path(__file__).parents[1]
 LIBRARIES = ("numpy", "pandas", "polars", "scipy", "sklearn", "matplotlib", "statsmodels", "IPython")

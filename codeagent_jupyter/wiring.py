@@ -69,7 +69,7 @@ async def build_turn(
         fast = _FastModel(agent, settings, reporter)
         guard = await build_guard(agent, settings, reporter, fast)
         _make_ready(conversation, settings, guard)
-        gate = Gate(settings, agent.configuration.project, conversation.remembered, guard.is_armed)
+        gate = Gate(settings, agent.configuration.project, conversation.remembered, guard.has_shield)
         observers, connected = await _observers_and_model(agent, settings, reporter, guard, prompt, stand_in)
         observers += await guard.auditors(agent.origin.notebook)
         if is_traced():

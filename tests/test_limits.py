@@ -7,7 +7,7 @@ import pytest
 
 from codeagent_jupyter import Agent, AgentError
 from codeagent_jupyter.core.events import Notice, ToolFinished
-from codeagent_jupyter.shield.secrets import Secrets
+from codeagent_jupyter.workspace.secrets import Secrets
 from tests.support.hosts import RecordingHost
 from tests.support.kernel import Kernel, kernel_environ
 from tests.support.model_server import says

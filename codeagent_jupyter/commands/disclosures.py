@@ -46,7 +46,7 @@ async def report(shield: Shield, agent: Agent) -> str:
 
 def _findings(shield: Shield, agent: Agent) -> Iterator[str]:
     cleaner, session = Cleaner(shield), agent.conversation.session
-    if missing := shield.holdings.unindexed:
+    if missing := shield.registry.unindexed:
         yield f"Whether {_listed(map(code, missing))} has left cannot be told until it is loaded."
     sent, unsure, recorded, stored, unchecked = 0, 0, 0, [], 0
     being_recorded = {turn.id for turn in agent.recorder.turns} if agent.recorder else set()
@@ -222,7 +222,7 @@ async def clean(shield: Shield | None, agent: Agent, reporter: Reporter) -> str:
         except _UNREADABLE as error:
             why = str(error) if isinstance(error, AgentError | OSError) else "It is damaged"
             problems.append(f"{code(path)} was **not cleaned**. {plain(why.rstrip('.'))}.")
-    if missing := shield.holdings.unindexed:
+    if missing := shield.registry.unindexed:
         problems.append(
             f"The values of {_listed(map(code, missing))} stay, until it is loaded and you clean again."
         )

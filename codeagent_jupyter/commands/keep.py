@@ -107,7 +107,7 @@ async def export(argument: str, agent: Agent, reporter: Reporter) -> str:
         reporter.emit(Notice(f"`{path}` is written. Its run was stopped."))
         raise
     # Nothing has checked what the run showed, so it is saved only where no Shield was ever on.
-    is_open = not (agent.guard.is_armed() or any(map(stamp_of, branch)))
+    is_open = not (agent.guard.has_shield() or any(map(stamp_of, branch)))
     is_same = not (found.failure or found.different)
     if (
         is_open

@@ -18,8 +18,7 @@ _OPTIONS = (Option("keep", "Keep it from the model"), Option("send", "Send it wi
 
 async def release(wanted: str, agent: Agent, reporter: Reporter) -> str:
     """By default the latest. The result is shown first, as a withheld one: a question's text gets saved."""
-    from ..shield.releases import RELEASES, obstacle
-    from ..shield.withheld import WITHHELD_RESULTS
+    from ..shield.withheld import RELEASES, WITHHELD_RESULTS, obstacle
     from .withheld import show
 
     conversation = agent.conversation.id

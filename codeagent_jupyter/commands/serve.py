@@ -49,7 +49,7 @@ async def serve(argument: str, agent: Agent, reporter: Reporter) -> str:
     # This fails if the policy forbids serving, or nothing may leave.
     listing = await OutsideAgent(agent, "serve").list_tools(reporter)
     notebook = agent.origin.notebook or (server.kernel.notebook if server else "")
-    shielded = await asyncio.to_thread(_shield_advice, agent, notebook) if agent.guard.is_armed() else []
+    shielded = await asyncio.to_thread(_shield_advice, agent, notebook) if agent.guard.has_shield() else []
     asked_by = await on_caller(lambda: (shell.kernel._parent_ident["shell"], shell.get_parent()))
     try:
         if server and not os.path.exists(server.kernel.address):

@@ -23,7 +23,7 @@ from .markdown import bullets, code, plain
 
 if TYPE_CHECKING:
     from ..agent import Agent
-    from ..shield.holdings import Held
+    from ..shield.registry import Registered
     from ..shield.state import Shield
 
 USAGE = (
@@ -61,7 +61,7 @@ async def protect(line: str, agent: Agent, reporter: Reporter) -> str:
     try:
         was_on = KERNEL.adopt(agent.settings(), agent.configuration.project) is not None
         change = await on_caller(lambda: _change(line, was_on))
-        shield = KERNEL.arm()
+        shield = KERNEL.turn_on()
         await on_caller(lambda: shield.command(change))
     except BaseException as error:
         KERNEL.shield = KERNEL.shield if was_on else None
@@ -69,7 +69,7 @@ async def protect(line: str, agent: Agent, reporter: Reporter) -> str:
         raise
     KERNEL.failure = ""
     shield.audit.note("policy", "changed", "%agent protect", agent.guard.scrub(line))
-    if shield.holdings.uncovered.keys() & change["protect"]:
+    if shield.registry.uncovered.keys() & change["protect"]:
         shield.check()
     if agent.serving:
         beyond = "This kernel is serving an outside agent, whose own file tools the Shield cannot reach."
@@ -240,11 +240,13 @@ def _protected(word: str, protected: Sequence[str]) -> str:
 
 
 def _report(shield: Shield, targets: list[str]) -> str:
-    tables = [held for held in shield.holdings.latest.values() if held.target in (targets or [held.target])]
+    tables = [
+        entry for entry in shield.registry.entries.values() if entry.target in (targets or [entry.target])
+    ]
     sections = [bullets(status_lines()), *map(_classes, tables[:_MOST_TABLES])]
     if len(tables) > _MOST_TABLES:
         sections.append(f"And {len(tables) - _MOST_TABLES:,} more.")
-    if any(held.table.columns for held in tables):
+    if any(entry.table.columns for entry in tables):
         sections.append(
             f"To correct a class: `{as_command('protect NAME --identifier COLUMN')}`, "
             "or `--quasi-identifier`, `--measure`, `--open`. "
@@ -253,8 +255,8 @@ def _report(shield: Shield, targets: list[str]) -> str:
     return shield.scan("\n\n".join(sections)).text
 
 
-def _classes(held: Held) -> str:
-    table = held.table
+def _classes(entry: Registered) -> str:
+    table = entry.table
     if not table.columns:
         return f"The text in {code(table.name)} is indexed."
     lines = []
@@ -263,7 +265,7 @@ def _classes(held: Held) -> str:
         more = f" and {len(names) - _MOST_COLUMNS:,} more" if len(names) > _MOST_COLUMNS else ""
         lines += [f"{cls}: {', '.join(map(code, names[:_MOST_COLUMNS]))}{more}"] if names else []
     rows = "" if table.rows is None else f", {table.rows:,} rows"
-    if (people := held.index and held.index.people) and people.column == table.person:
+    if (people := entry.index and entry.index.people) and people.column == table.person:
         rows += f" of {people.count:,} people"
     whose = f"told apart by {code(table.person)}" if table.person else "each row counted as a person"
     if table.refusal:
@@ -280,7 +282,7 @@ def status_lines() -> Iterator[str]:
     if shield is None:
         yield from [] if KERNEL.failure else ["**Shield:** off"]
         return
-    from ..shield.report import caveats
+    from ..shield.status import caveats
 
     policy = shield.policy
     names = ["every dataframe" if target == EVERYTHING else code(target) for target in policy.protect]

@@ -110,7 +110,7 @@ async def scratch(argument: str, agent: Agent, reporter: Reporter) -> str:
         return "Stopped the scratch job. Your variables are as they were."
     # Its output is not in a cell that the Shield could keep from being saved.
     said, *printed = session.job.progress().splitlines()
-    shown = [] if agent.guard.is_armed() else agent.guard.redact("\n".join(printed)).splitlines()[-10:]
+    shown = [] if agent.guard.has_shield() else agent.guard.redact("\n".join(printed)).splitlines()[-10:]
     return (
         f"{said} `{as_command('scratch stop')}` ends "
         f"it.\n\n{bullets([code(line) for line in shown if line])}".strip()

@@ -53,4 +53,4 @@ def checked_events(events: list[Json], *, unchecked: bool) -> list[Json] | None:
     ]
     if not (unchecked and (shield := KERNEL.shield)):
         return fit
-    return None if shield.holdings.unindexed else list(map(Cleaner(shield).event, map(without_pictures, fit)))
+    return None if shield.registry.unindexed else list(map(Cleaner(shield).event, map(without_pictures, fit)))

@@ -12,9 +12,9 @@ from pydantic import BaseModel, Field, NonNegativeInt
 from ..agent import current_agent
 from ..core.artifacts import artifact
 from ..core.tools import ToolResult
-from ..shield.secrets import without_secret_columns
 from ..tools.results.frames import MAX_COLUMNS, MAX_ROWS
 from ..tools.results.paging import HELD_FRAMES, RowsUnavailable
+from ..workspace.secrets import without_secret_columns
 
 _one_sort_at_a_time = threading.Lock()
 

@@ -18,8 +18,7 @@ from ..core.errors import AgentError
 from ..core.events import Event, ToolFinished
 from ..render.displays import Bundle, as_output
 from ..render.saved import bundle, parts
-from ..shield.releases import RELEASES, obstacle, text_of
-from ..shield.withheld import WITHHELD_RESULTS, WithheldResult
+from ..shield.withheld import RELEASES, WITHHELD_RESULTS, WithheldResult, obstacle, text_of
 
 Output: TypeAlias = dict[str, Any]
 

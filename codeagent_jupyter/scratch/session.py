@@ -118,7 +118,7 @@ class ScratchSession:
             return gate.opens_unasked(path) and not guard.protects(path)
 
         # What the Shield closes depends on all that has run, so no judgement of it is kept.
-        return self._survey.reach(self._project.root, may_read, None if guard.is_armed() else gate.rules())
+        return self._survey.reach(self._project.root, may_read, None if guard.has_shield() else gate.rules())
 
     def _end_if_outdated(self, code: str, reach: Reach, gate: Gate) -> None:
         """A process's rights cannot be changed, and its names may hold what is now closed."""

@@ -91,8 +91,8 @@ def main() -> None:
     try:
         _confine(json.loads(requests.readline()))
         from codeagent_jupyter.scratch.copies import SCRATCH_NAMES
-        from codeagent_jupyter.shield.secrets import Secrets
         from codeagent_jupyter.tools.python.interpreter import Interpreter
+        from codeagent_jupyter.workspace.secrets import Secrets
 
         python, redact = Interpreter(SCRATCH_NAMES, None), Secrets().scrub
     except Exception as error:

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..core.shield_policy import CLASSES, EVERYTHING
 from ..core.text import counted
-from .audit_log import FILE_BYTES, LogContents, Record
+from .audit import FILE_BYTES, LogContents, LogRecord
 from .disclosure.rules import DOMINANT_SHARE
 
 _STYLE = """
@@ -138,7 +138,7 @@ def _gaps(log: LogContents) -> Iterator[str]:
         yield f"{counted(log.missing, 'record')} of the log could not be written or read."
 
 
-def _scopes(scopes: list[Record]) -> Iterator[_Html]:
+def _scopes(scopes: list[LogRecord]) -> Iterator[_Html]:
     """Each kernel notes the scope anew, so neighbours are often the same."""
     for _, same in itertools.groupby(scopes, lambda each: (each["policy"], each["tables"])):
         scope = next(same)
@@ -161,7 +161,7 @@ def _scopes(scopes: list[Record]) -> Iterator[_Html]:
         yield _tag("article", _tag("h3", "From ", _time(scope)), listed, _facts(facts))
 
 
-def _protected_table(table: Record) -> tuple[str, ...]:
+def _protected_table(table: LogRecord) -> tuple[str, ...]:
     by_class = {cls: [name for name, its in table["columns"].items() if its == cls] for cls in CLASSES}
     columns = [_join(_tag("b", cls), ": ", ", ".join(names)) for cls, names in by_class.items() if names]
     person = _lines(filter(None, [table["person"], _COUNTING[table["counting"]]]))
@@ -169,8 +169,8 @@ def _protected_table(table: Record) -> tuple[str, ...]:
     return table["name"], rows, person, _lines(reversed(columns))
 
 
-def _endpoints(requests: list[Record]) -> Iterator[_Html]:
-    groups: dict[tuple[str, str, str], list[Record]] = {}
+def _endpoints(requests: list[LogRecord]) -> Iterator[_Html]:
+    groups: dict[tuple[str, str, str], list[LogRecord]] = {}
     for each in requests:
         groups.setdefault((each["endpoint"], each["model"], each["shield"]), []).append(each)
     rows = [(*key, f"{len(each):,}", _time(each[0]), _time(each[-1])) for key, each in groups.items()]
@@ -178,7 +178,7 @@ def _endpoints(requests: list[Record]) -> Iterator[_Html]:
         yield _table(("Endpoint", "Model", "Shield", "Requests", "First", "Last"), rows)
 
 
-def _call(record: Record) -> _Html:
+def _call(record: LogRecord) -> _Html:
     given = {name: value for name, value in record["arguments"].items() if value not in (None, "", [])}
     asked = [
         _text(value) if name == "sql" else f"{name}: {_text(value)}"
@@ -195,7 +195,7 @@ def _call(record: Record) -> _Html:
     )
 
 
-def _release(record: Record) -> _Html:
+def _release(record: LogRecord) -> _Html:
     heading = _tag("h3", _time(record), f" The result of {record['tool']}")
     return _tag("article", heading, *_as_sent(record["text"]), kind="call")
 
@@ -210,20 +210,20 @@ def _as_sent(text: str) -> Iterator[_Html]:
             yield _tag("pre", "\n".join(lines))
 
 
-def _decisions(decisions: list[Record]) -> Iterator[_Html]:
+def _decisions(decisions: list[LogRecord]) -> Iterator[_Html]:
     rows = [(_time(r), r["action"].replace("you", "the user"), r["subject"], r["detail"]) for r in decisions]
     if rows:
         yield _table(("Time", "Decision", "What", "Detail"), rows)
 
 
-def _counts(decisions: list[Record]) -> Iterator[_Html]:
+def _counts(decisions: list[LogRecord]) -> Iterator[_Html]:
     counts = Counter((r["boundary"], r["action"].replace("you", "the user"), r["subject"]) for r in decisions)
     if counts:
         rows = [(*key, f"{count:,}") for key, count in sorted(counts.items())]
         yield _table(("Boundary", "Decision", "What", "Times"), rows)
 
 
-def _kind(record: Record) -> str:
+def _kind(record: LogRecord) -> str:
     return str(record["kind"])
 
 
@@ -231,7 +231,7 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _time(record: Record) -> _Html:
+def _time(record: LogRecord) -> _Html:
     return _tag("time", f"{record['time']:%Y-%m-%d %H:%M:%S}")
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from ..core.events import Emit, Notice, StopReason
 from ..core.shield_policy import BOUNDARIES
 from ..core.tools import ApprovedCall, Arguments, FinishedCall, TurnObserver
-from .audit_log import AuditLog, Record
-from .history import CHECKED
+from .audit import AuditLog, LogRecord
+from .history import CHECKED_TOOLS
 from .state import Shield
 from .tables import ProtectedTable
 
@@ -42,7 +42,7 @@ class Auditor(TurnObserver):
         if (more := len(text) - MOST_CHARACTERS) > 0:
             text = f"{text[:MOST_CHARACTERS]}\n[{more:,} more characters are not logged.]"
         arguments = self._arguments.pop(call.call.id, None)
-        if name in CHECKED and call.status in ("ok", "error"):
+        if name in CHECKED_TOOLS and call.status in ("ok", "error"):
             given = arguments or {"arguments": self._showable(call.call.arguments)}
             kind = "figures" if call.status == "ok" else "refusal"
             self._log.add(kind, tool=name, arguments=dict(given), text=text, notebook=self._notebook)
@@ -57,14 +57,14 @@ class Auditor(TurnObserver):
             self._emit(Notice(f"{text}only this kernel can report what was released.", "warning"))
 
 
-def scope_of(shield: Shield) -> Record:
+def scope_of(shield: Shield) -> LogRecord:
     """What is protected, and by which rules. It holds names and counts, and no values."""
     policy = shield.policy
 
     def named(text: str) -> str:
         return shield.scan(text).text  # A file can be named for a person.
 
-    def described(table: ProtectedTable) -> Record:
+    def described(table: ProtectedTable) -> LogRecord:
         return {
             "name": named(table.name),
             "rows": table.rows,
@@ -80,4 +80,4 @@ def scope_of(shield: Shield) -> Record:
         "tools": dict(policy.tools),
         "patterns": [label for label, _ in policy.patterns],
     }
-    return {"policy": rules, "tables": list(map(described, shield.holdings.tables))}
+    return {"policy": rules, "tables": list(map(described, shield.registry.tables))}

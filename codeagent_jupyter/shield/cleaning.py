@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 
 # Words of the format, which must come through whatever a table holds.
-_FIXED = (
+_FIXED = {
     "type",
     "role",
     "status",
@@ -25,7 +25,7 @@ _FIXED = (
     "parent",
     "name",
     "held",
-)
+}
 # Their results are words, or tables whose small groups are suppressed.
 _SUMMARIES = ("Aggregate", "DescribeData", "AskUser", "Skill", "Agent")
 CHECKED = "(Checked by the Shield.)"
@@ -82,7 +82,7 @@ class Cleaner:
             return event
         kind = _kind(event)
         value = self.text(event.get("value", ""), kind)
-        drawn = "\n\n".join(map(_as_text, event.get("artifacts", ())))
+        drawn = "\n\n".join(map(artifact_text, event.get("artifacts", ())))
         drawn = "\n\n".join([drawn, *strings([each.get("data") for each in event.get("displays", ())])])
         if value == event.get("value", "") and self.text(drawn, kind) == drawn:
             return event
@@ -133,14 +133,15 @@ def _kind(result: Json) -> TextKind:
     return "prose" if result.get("name") in _SUMMARIES else "result"
 
 
-def _as_text(artifact: Json) -> str:
+def artifact_text(artifact: Mapping[str, Any]) -> str:
+    """What an artifact says, for the scan to read."""
     match artifact:
         case {"kind": "image", "payload": {"alt": str(alt)}}:
             return alt
         case {"kind": "table", "payload": {"columns": list(columns), "rows": list(rows)}}:
             lines = [[column["name"] for column in columns], *rows]
             return "\n".join(" | ".join(map(str, line)) for line in lines)
-    return "\n".join(map(str, artifact.get("payload", {}).values()))
+    return "\n\n".join(strings(list(artifact.get("payload", {}).values())))
 
 
 def strings(value: Any) -> Iterator[str]:

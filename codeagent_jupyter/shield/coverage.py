@@ -17,10 +17,10 @@ from ..sql.kinds import is_database
 from ..workspace.variables import users_code
 from .flow import UNKNOWN, Flow, Origin, Run
 from .frames import frames_in, has_repeated_index, is_frame, is_lazy, is_same, kind_of_type, kinds
-from .holdings import Held, Holdings, Namespace, is_named, of_table, shape_of
 from .labels import hidden_columns
 from .pooling import STORED
 from .pools import ALL, UNCHECKED, Pools, joined
+from .registry import Namespace, Registered, Registry, is_named, of_table, shape_of
 from .scan import classify, is_person_id
 from .tables import ProtectedTable, corrected, derived_from, of_schema
 from .written import WrittenFiles
@@ -41,9 +41,9 @@ class Coverage:
     def __init__(
         self, policy: Callable[[], ShieldPolicy], namespaces: Callable[[], Sequence[Namespace]]
     ) -> None:
-        self.holdings = Holdings(lambda namespace, name: self.flow(namespace).origin(name))
+        self.registry = Registry(lambda namespace, name: self.flow(namespace).origin(name))
         self.written = WrittenFiles()
-        self.released: set[str] = set()
+        self.declared_open: set[str] = set()
         """The variables that the user has said are open, although they look protected."""
         self.current: Namespace = {}
         """That of the latest turn, which comes first where several agents have a variable of one name."""
@@ -67,19 +67,19 @@ class Coverage:
     def namespaces(self) -> list[Namespace]:
         return sorted(self._namespaces(), key=lambda each: each is not self.current)
 
-    def settle(self, asked: Collection[str]) -> None:
+    def update(self, asked: Collection[str]) -> None:
         """Once the registered tables are up to date."""
         alive = set(map(id, self._namespaces()))
         self._flows, self._tables = {key: flow for key, flow in self._flows.items() if key in alive}, {}
         for flow in self._flows.values():
             flow.settle()
         # A table is registered as it is. If it is only renewed, what is known of single columns still holds.
-        for name, held in self.holdings.latest.items():
-            if (known := self._registered.get(name)) is not held.table and (namespace := self.find(name)):
+        for name, entry in self.registry.entries.items():
+            if (known := self._registered.get(name)) is not entry.table and (namespace := self.find(name)):
                 pools = self.flow(namespace).pooling.variables
                 kept = pools.get(name, {}) if known and not {name, EVERYTHING} & {*asked} else {}
                 pools[name] = {column: kept[column] for column in kept.keys() - {ALL}}
-        self._registered = {name: held.table for name, held in self.holdings.latest.items()}
+        self._registered = {name: entry.table for name, entry in self.registry.entries.items()}
 
     # Following code.
 
@@ -137,20 +137,20 @@ class Coverage:
     @property
     def known_names(self) -> set[str]:
         """The columns that are known not to be named after values."""
-        return self.holdings.column_names | self._seen_columns
+        return self.registry.column_names | self._seen_columns
 
     def _is_key(self, column: str) -> bool:
-        return is_person_id(column) or any(column == table.person for table in self.holdings.tables)
+        return is_person_id(column) or any(column == table.person for table in self.registry.tables)
 
     def _is_closed(self, namespace: Namespace, name: str) -> bool:
         if os.path.isabs(name):
-            return self.closes(Path(name))
-        if name in self.released:
+            return self.protects_path(Path(name))
+        if name in self.declared_open:
             return False
-        policy, held = self.policy(), self.holdings.latest.values()
-        if self.holdings.unindexed or any(name == split_target(target)[0] for target in policy.protect):
+        policy, entry = self.policy(), self.registry.entries.values()
+        if self.registry.unindexed or any(name == split_target(target)[0] for target in policy.protect):
             return True
-        if any(name == each.table.name.partition("#")[0] or name in each.origin.sources for each in held):
+        if any(name == each.table.name.partition("#")[0] or name in each.origin.sources for each in entry):
             return True
         # In the settings, `patients` means a folder if there is one. The variable must not go without.
         everything = {os.path.basename(target) for target in policy.protect} & {EVERYTHING, name}
@@ -163,7 +163,7 @@ class Coverage:
     def _resembles(self, columns: Collection[str]) -> bool:
         """Whether a table may be about the same people, though no code is known to link them."""
         names = {name.lower() for name in columns}
-        for table in self.holdings.tables:
+        for table in self.registry.tables:
             common = [name for name in table.columns if name.lower() in names]
             if table.person in common or (len(common) > 1 and 2 * len(common) >= len(names)):
                 return True
@@ -176,11 +176,17 @@ class Coverage:
         sources = (split_target(target)[0] for target in self.policy().protect)
         return [Path(source) for source in sources if os.path.isabs(source)]
 
+    @property
+    def source_paths(self) -> set[Path]:
+        """With the files that a registered table came from."""
+        sources = (name for entry in self.registry.entries.values() for name in entry.origin.sources)
+        return {*self.paths, *(Path(name) for name in sources if os.path.isabs(name))}
+
     def registers(self, path: Path) -> bool:
         """By identity too, which sees through hard links and a file system that ignores case."""
         return any(_same(place, root) for root in self.paths for place in (path, *path.parents))
 
-    def closes(self, path: Path) -> bool:
+    def protects_path(self, path: Path) -> bool:
         """Whether the model may not read this real path."""
         if self.registers(path) or self.written.holds(path):
             return True
@@ -192,9 +198,9 @@ class Coverage:
             return not self._is_spelt_out(path.name)
         if self.written.is_cleared(path) or not os.path.isfile(path):
             return False
-        held = self.holdings.latest.values()
-        upstream = {name for each in held for name in each.origin.sources}
-        named = {each.table.name for each in held} | upstream - {UNKNOWN}
+        entry = self.registry.entries.values()
+        upstream = {name for each in entry for name in each.origin.sources}
+        named = {each.table.name for each in entry} | upstream - {UNKNOWN}
         if str(path) in upstream or any(
             flow.files.get(path.name, set()) & named for flow in self._flows.values()
         ):
@@ -202,7 +208,7 @@ class Coverage:
         if not _TABLE_FILE.search(path.name):
             return False
         # It may be what a protected table was read from, unless that is known.
-        unknown = UNKNOWN in upstream or self.holdings.unindexed or self.holdings.unscanned
+        unknown = UNKNOWN in upstream or self.registry.unindexed or self.registry.unscanned
         if unknown or EVERYTHING in self.policy().protect:
             return True
         return not (header := self._header(path)) or self._resembles(header)
@@ -228,10 +234,10 @@ class Coverage:
         namespace = self.find(name) if isinstance(name, str) else None
         if table is not None and is_database(str(name), namespace or {}):
             found = self._in_database(str(name) if namespace else _real(name), table, namespace)
-        elif namespace is not None and (name in self.holdings.latest or not self.policy().strict):
+        elif namespace is not None and (name in self.registry.entries or not self.policy().strict):
             found = self._variable(str(name), namespace)
-        elif isinstance(name, str) and (held := self.holdings.latest.get(name)) and held.table.columns:
-            found = held.table
+        elif isinstance(name, str) and (entry := self.registry.entries.get(name)) and entry.table.columns:
+            found = entry.table
         elif namespace is None and os.path.isfile(_real(name)):
             found = self._file(Path(_real(name)), table)
         else:
@@ -241,17 +247,17 @@ class Coverage:
         return found
 
     def _variable(self, name: str, namespace: Namespace) -> ProtectedTable | None:
-        value, held, flow = namespace[name], self.holdings.latest.get(name), self.flow(namespace)
-        if held and self.policy().strict:
-            return held.table
+        value, entry, flow = namespace[name], self.registry.entries.get(name), self.flow(namespace)
+        if entry and self.policy().strict:
+            return entry.table
         if self.is_open(name, namespace):
             return None
         if not (is_frame(value) or is_lazy(value)):
             return self._refused(name)
         if (key := (id(namespace), name)) not in self._tables:
             origin = flow.origin(name)
-            if held and origin.sources == held.origin.sources and is_same(value, held.table.data):
-                self._tables[key] = self.named(held.table) if held.table.hidden else held.table
+            if entry and origin.sources == entry.origin.sources and is_same(value, entry.table.data):
+                self._tables[key] = self.named(entry.table) if entry.table.hidden else entry.table
             else:
                 own = of_schema(name, kinds(value), value)
                 if is_frame(value):
@@ -277,8 +283,8 @@ class Coverage:
         return self._computed(self._derived(own, origin), pools, self.current)
 
     def _derived(self, own: ProtectedTable, origin: Origin) -> ProtectedTable:
-        policy, held = self.policy(), [each for each in self.holdings.latest.values() if each.table.columns]
-        sources = [each for each in held if self._leads_to(each, origin.sources)]
+        policy, entry = self.policy(), [each for each in self.registry.entries.values() if each.table.columns]
+        sources = [each for each in entry if self._leads_to(each, origin.sources)]
         if not is_person_id(own.person):  # An `id` that code made may only number the rows.
             own = replace(own, counting="rows", person="")
         paths = [Path(each) for each in origin.sources if _TABLE_FILE.search(each)]
@@ -289,7 +295,7 @@ class Coverage:
         variables = [
             each.table for each in sources if each.value() is not None or each.origin.sources - {UNKNOWN}
         ]
-        others = [each.table for each in sources or held if each.table not in variables]
+        others = [each.table for each in sources or entry if each.table not in variables]
         alike = [each for each in others if each.columns.keys() & own.columns.keys()]
         origins += [*variables, *(alike or ([] if variables or origins or own.person else others))]
         repeats = origin.repeats_rows or (is_frame(own.data) and has_repeated_index(own.data))
@@ -298,14 +304,14 @@ class Coverage:
             # For a column that came after the table was registered.
             said = replace(policy, person={})
             table = replace(corrected(table, said, target), exempt=table.exempt)
-        if table.counting == "rows" and (absent := self.holdings.unindexed):
+        if table.counting == "rows" and (absent := self.registry.unindexed):
             refusal = (
                 f"People cannot be counted until {min(absent)} is loaded whole. Load it, or ask the user to."
             )
             table = replace(table, counting="none", refusal=refusal)
         if not (sources or origin.by_model) and (table.rows is None or table.rows >= policy.k):
             # The user loaded it, so its columns are headings.
-            scan = self.holdings.scanner.scan
+            scan = self.registry.scanner.scan
             self._seen_columns.update(
                 c for c in table.columns if not (c.isdigit() or scan(c, "prose").findings)
             )
@@ -314,34 +320,34 @@ class Coverage:
     def named(self, table: ProtectedTable) -> ProtectedTable:
         """With only those columns hidden whose names may be values."""
         words = set().union(*(flow.words for flow in self._flows.values()))
-        hidden = hidden_columns(table, self.known_names, words, self.holdings.scanner, self.policy().k)
+        hidden = hidden_columns(table, self.known_names, words, self.registry.scanner, self.policy().k)
         return replace(table, hidden=hidden)
 
-    def _leads_to(self, held: Held, sources: Collection[str]) -> bool:
-        source = split_target(held.target)[0]
+    def _leads_to(self, entry: Registered, sources: Collection[str]) -> bool:
+        source = split_target(entry.target)[0]
         if os.path.isabs(source):
             return any(Path(each).is_relative_to(source) for each in sources if os.path.isabs(each))
-        files = {each for each in held.origin.sources if os.path.isabs(each)}
-        return not {source, held.table.name.partition("#")[0], *files}.isdisjoint(sources)
+        files = {each for each in entry.origin.sources if os.path.isabs(each)}
+        return not {source, entry.table.name.partition("#")[0], *files}.isdisjoint(sources)
 
     def _file(self, path: Path, table: Table | None) -> ProtectedTable | None:
         policy = self.policy()
-        if not (self.closes(path) or policy.strict or not _TABLE_FILE.search(path.name)):
+        if not (self.protects_path(path) or policy.strict or not _TABLE_FILE.search(path.name)):
             return None
         columns = {c.name: kind_of_type(c.type) for c in table.columns} if table else self._header(path)
         own = of_schema(str(path), columns)
         if self.written.holds(path):
             return self._refused(str(path)) if policy.strict else self._stored(own, Origin(by_model=True))
-        for held in self.holdings.latest.values():
-            place = Path(os.path.dirname(held.target), held.table.name.partition("#")[0])
+        for entry in self.registry.entries.values():
+            place = Path(os.path.dirname(entry.target), entry.table.name.partition("#")[0])
             if (
-                os.path.isabs(held.target)
+                os.path.isabs(entry.target)
                 and _same(place, path)
-                and columns.keys() <= held.table.columns.keys()
+                and columns.keys() <= entry.table.columns.keys()
             ):
                 # Each of several files may have one row of a person.
-                counting = "key" if held.table.person else held.table.counting
-                return replace(held.table, name=str(path), counting=counting, data=None)
+                counting = "key" if entry.table.person else entry.table.counting
+                return replace(entry.table, name=str(path), counting=counting, data=None)
         if self.registers(path):
             return corrected(own, policy, str(path))
         return self._refused(str(path)) if policy.strict else self._beside(own)
@@ -349,14 +355,14 @@ class Coverage:
     def _in_database(self, source: str, table: Table, namespace: Namespace | None) -> ProtectedTable | None:
         policy, own = self.policy(), of_table(source, table)
         targets = [each for each in policy.protect if split_target(each)[0] == source]
-        remembered = self.holdings.expected.shapes
-        listed = any(shape_of(table) in (remembered.get(t) or self.holdings.shapes(t)) for t in targets)
+        remembered = self.registry.expected.shapes
+        listed = any(shape_of(table) in (remembered.get(t) or self.registry.shapes(t)) for t in targets)
         if listed and (named := [each for each in targets if is_named(table, split_target(each)[1])]):
             for target in sorted(named):
                 own = corrected(own, policy, target)
-            held = self.holdings.latest.get(own.name)
-            is_lost = held and held.table.counting == "lost" and not policy.person.keys() & set(named)
-            return held.table if held and is_lost else own
+            entry = self.registry.entries.get(own.name)
+            is_lost = entry and entry.table.counting == "lost" and not policy.person.keys() & set(named)
+            return entry.table if entry and is_lost else own
         if policy.strict:
             return self._refused(own.name)
         origin = Origin(frozenset({source}), by_model=True)
@@ -365,13 +371,13 @@ class Coverage:
             return self._stored(own, origin)
         # A view may be of a protected table, and code may have put rows into any.
         is_apart = not (table.is_view or self._model_wrote_tables or self._resembles(own.columns))
-        is_covered = EVERYTHING in policy.protect or self.holdings.unindexed
+        is_covered = EVERYTHING in policy.protect or self.registry.unindexed
         return None if listed and is_apart and not is_covered else self._beside(own)
 
     def _beside(self, own: ProtectedTable) -> ProtectedTable:
         """A table of the user's own, which may hold what a registered one does."""
         self._seen_columns.update(own.columns)
-        alike = [each for each in self.holdings.tables if each.columns.keys() & own.columns.keys()]
+        alike = [each for each in self.registry.tables if each.columns.keys() & own.columns.keys()]
         if own.refusal or (own.person and not any(each.person in own.columns for each in alike)):
             return own
         return replace(derived_from(own, alike, repeats=False), derived=False) if alike else own
@@ -379,7 +385,7 @@ class Coverage:
     def _refused(self, name: str) -> ProtectedTable:
         refusal = f"{name:.100} is not a table. Put its data in a dataframe, and ask of that."
         if self.policy().strict:
-            tables = ", ".join(table.name for table in self.holdings.tables[:10]) or "none yet"
+            tables = ", ".join(table.name for table in self.registry.tables[:10]) or "none yet"
             refusal = f"That is not a registered table. Those are: {tables}. The user can add others."
         return ProtectedTable(name, {}, "none", refusal=refusal, derived=True)
 

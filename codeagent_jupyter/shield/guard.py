@@ -17,21 +17,22 @@ from ..core.artifacts import Artifact
 from ..core.errors import AgentError, Denied, ToolError
 from ..core.events import Emit, Notice, Usage
 from ..core.host import Host, as_command, wording
-from ..core.messages import AssistantMessage, Message, ToolMessage, UserMessage, is_paired
+from ..core.messages import AssistantMessage, Message, UserMessage, is_paired
 from ..core.model import Model, ModelInfo, Reply, Request, ToolSchema
 from ..core.settings import AgentSettings, Layer, Project
 from ..core.tools import Access, Arguments, CheckedResult, Shown, Tool, ToolContext, ToolResult, TurnObserver
 from ..system.loop import on_caller
+from ..workspace.credentials import MARK
+from ..workspace.secrets import ScrubbedStream, Secrets, without_secret_columns
 from ..workspace.variables import Workspace
 from .kernel import KERNEL
-from .secrets import MARK, ScrubbedStream, Secrets, without_secret_columns
+from .withheld import RELEASES
 
 if TYPE_CHECKING:
     from .boundaries import Boundaries
+    from .history import EarlierTurns
 
 M = TypeVar("M", bound=Message)
-
-UNTIL_INDEXED = "[withheld by the Shield until the protected data is loaded again]"
 
 _HOLDS_A_SECRET = (
     "Its arguments hold a password or key, which cannot be shown. Use the variable or environment variable "
@@ -114,7 +115,7 @@ class Guard:
         return KERNEL.shield is not None and KERNEL.shield.code_ran_at is not None
 
     @staticmethod
-    def is_armed() -> bool:
+    def has_shield() -> bool:
         """Whether this process has a Shield, or has failed to make one."""
         return bool(KERNEL.shield or KERNEL.failure)
 
@@ -132,27 +133,19 @@ class Guard:
         KERNEL.audit.note("egress", "kept by you", f"result of {tool}")
 
     def protects(self, path: Path) -> bool:
-        return KERNEL.shield is not None and KERNEL.shield.coverage.closes(path)
+        return KERNEL.shield is not None and KERNEL.shield.coverage.protects_path(path)
 
     def protected_paths(self) -> set[Path]:
         """The files and folders that are protected by name, and those that a protected table came from."""
-        if KERNEL.shield is None:
-            return set()
-        sources = (name for held in KERNEL.shield.holdings.latest.values() for name in held.origin.sources)
-        return {*KERNEL.shield.coverage.paths, *(Path(name) for name in sources if os.path.isabs(name))}
+        return KERNEL.shield.coverage.source_paths if KERNEL.shield else set()
 
     def description(self, earlier: Mapping[str, Any] | None) -> dict[str, Any] | None:
         """The Shield for a session to keep, with the names of the tables that it has had to know."""
-        if KERNEL.shield is None:
-            return None
-        loaded = {name for name, held in KERNEL.shield.holdings.latest.items() if held.index}
-        return KERNEL.shield.description() | {
-            "indexed": sorted({*loaded, *(earlier or {}).get("indexed", ())})
-        }
+        return KERNEL.shield.description((earlier or {}).get("indexed", ())) if KERNEL.shield else None
 
     def restore(self, description: Mapping[str, Any], source: str) -> None:
         """Protect again what a stored `description` names."""
-        KERNEL.rearm(description, source)
+        KERNEL.restore(description, source)
 
     async def for_turn(
         self,
@@ -172,20 +165,16 @@ class Guard:
             async def guarded(layer: Layer) -> Model:
                 return guard.model(await connect(layer))
 
-            if settings.session_storage == "none":
-                shield.storing_nothing.add(self._workspace)
-            else:
-                shield.storing_nothing.discard(self._workspace)
             reviewer = Reviewer(guarded, host.emit, spent)
-            guard._shield = Boundaries(shield, host, self._project.home, reviewer, self._workspace.namespace)
-            await guard._shield.begin()
+            guard._shield = Boundaries(shield, host, self._project, self._workspace, reviewer)
+            await guard._shield.begin(settings)
         return guard
 
     # What a turn is built from.
 
     @property
     def level(self) -> Literal["off", "on", "strict"]:
-        return self._shield.level if self._shield else "off"
+        return "off" if self._shield is None else "strict" if self._shield.strict else "on"
 
     @property
     def revision(self) -> int:
@@ -198,14 +187,7 @@ class Guard:
 
     async def auditors(self, notebook: str) -> list[TurnObserver]:
         """What logs a shielded turn. Making it notes what is protected now."""
-        if self._shield is None:
-            return []
-        from .auditor import Auditor
-
-        log = KERNEL.audit.log_of(self._project)
-        auditor = Auditor(self._shield.shield, log, notebook, self._emit, self.showable)
-        await auditor.note_scope()
-        return [auditor]
+        return [await self._shield.auditor(notebook, self.showable)] if self._shield else []
 
     def check(self) -> None:
         """Raise AgentError if no request may leave."""
@@ -215,27 +197,22 @@ class Guard:
 
     def tools(self) -> list[Tool]:
         """The Shield's own, which take the place of any with their names."""
-        if self._shield is None:
-            return []
-        from .tools import shield_tools
-
-        self._shield.checked = self._shield.checked or shield_tools(self._shield.shield, self._workspace)
-        return self._shield.checked
+        return self._shield.tools if self._shield else []
 
     def named_tools(self) -> Collection[str]:
         """Those that the Shield has a policy for."""
         return self._shield.shield.policy.tools.keys() - {"hooks"} if self._shield else ()
 
     def offers(self, tool: Tool) -> bool:
-        return self._shield is None or self._shield.offers(tool)
+        return self._shield is None or self._shield.ingress.offers(tool)
 
     def may_define(self, tool: Tool) -> bool:
         """Whether a tool that was found among the variables counts."""
         return self._shield is None or self._shield.shield.may_define(tool)
 
-    def earlier(self, indexed: Collection[str] = ()) -> EarlierTurns:
+    def earlier(self, indexed: Collection[str] = ()) -> EarlierTurns | UnfilteredTurns:
         """`indexed` names the protected tables that the conversation has known."""
-        return EarlierTurns(self._shield, indexed)
+        return self._shield.earlier(indexed) if self._shield else UnfilteredTurns()
 
     # The input gate.
 
@@ -283,10 +260,10 @@ class Guard:
         """The arguments to judge and run. Raises Denied if they could not be shown exactly."""
         # Before validation too, since its errors quote what they were given.
         if self._shield:
-            self._shield.check_showable(given)
+            self._shield.ingress.check_showable(given)
         arguments = tool.validate(given)
         if self._shield and arguments != given:
-            self._shield.check_showable(arguments)
+            self._shield.ingress.check_showable(arguments)
         if self.redact_json(arguments) != json.loads(written := json.dumps(arguments)):
             raise Denied(_HOLDS_A_SECRET)
         if tool.capability in ("write", "exec") and MARK in written:
@@ -295,7 +272,7 @@ class Guard:
 
     async def ingress(self, tool: Tool, arguments: Arguments, access: Access) -> str:
         """Why a human must decide on the call, if they must. Raises Denied."""
-        return await self._shield.ingress(tool, arguments, access) if self._shield else ""
+        return await self._shield.ingress.judge(tool, arguments, access) if self._shield else ""
 
     def showable(self, value: Any) -> Any:
         """A JSON value as it may be shown and saved."""
@@ -318,7 +295,7 @@ class Guard:
         return "suspect" if suspect else "everything"
 
     def running(self, tool: Tool, arguments: Arguments) -> AbstractContextManager[None]:
-        return self._shield.running(tool, arguments) if self._shield else nullcontext()
+        return self._shield.egress.running(tool, arguments) if self._shield else nullcontext()
 
     # Egress: after a call.
 
@@ -327,7 +304,7 @@ class Guard:
     ) -> CheckedResult:
         result = self._redacted(result)
         if self._shield:
-            return await self._shield.egress(tool, arguments, result, context, attached=attached)
+            return await self._shield.egress.judge(tool, arguments, result, context, attached=attached)
         return CheckedResult(result)
 
     def not_run(self, failure: ToolResult) -> CheckedResult:
@@ -348,8 +325,6 @@ class Guard:
         """
         if KERNEL.audit.log is None:  # No Shield has been on.
             return {}
-        from .releases import RELEASES
-
         texts = RELEASES.take(conversation, lambda text, among: fit(self.redact(text), among))
         for text in texts.values():
             self.release(text)
@@ -358,8 +333,6 @@ class Guard:
     def release_again(self, keys: Collection[str], conversation: str) -> None:
         """Their prompt got no answer, so they wait for the next."""
         if keys:
-            from .releases import RELEASES
-
             RELEASES.put_back(keys, conversation)
 
     # The output gate, and the exit.
@@ -479,38 +452,14 @@ class GuardedModel:
         return self._guard.outgoing(UserMessage(self._guard.redact(text))).text
 
 
-class EarlierTurns:
-    """What of earlier turns may be sent under the Shield as it is now. The session keeps the originals.
+class UnfilteredTurns:
+    """Stands in for `EarlierTurns` while the Shield is off."""
 
-    `stamp` names the policy in force, and what passed under another stamp is filtered again. Without the
-    tables that a conversation has known, the Shield is `blind` to their values, and withholds it whole.
-    """
-
-    def __init__(self, shield: Boundaries | None, indexed: Collection[str]) -> None:
-        self._shield = shield
-        self.stamp = shield.stamp() if shield else ""
-        self.blind = shield is not None and shield.is_blind(indexed)
-        # Holding the original keeps its id from being reused.
-        self._revised: dict[int, tuple[Message, Message]] = {}
+    stamp = ""
+    blind = False
 
     def message(self, stamp: str, message: Message) -> Message:
-        if self._shield is None or stamp == self.stamp:
-            return message
-        if id(message) not in self._revised:
-            revised = _withheld(message) if self.blind else self._shield.revised(message)
-            self._revised[id(message)] = (message, revised)
-        return self._revised[id(message)][1]
+        return message
 
     def result(self, stamp: str, text: str, tool: str = "") -> str:
-        """Whole, since a slice could split a value that has to go. With no `tool`, it is a summary."""
-        if not text or self._shield is None or stamp == self.stamp:
-            return text
-        return UNTIL_INDEXED if self.blind else self._shield.revised(ToolMessage("", tool, text)).text
-
-
-def _withheld(message: Message) -> Message:
-    """Prompts, replies and code too, since they quote results."""
-    if isinstance(message, AssistantMessage):
-        calls = tuple(replace(call, arguments="{}") for call in message.tool_calls)
-        return AssistantMessage("" if calls else UNTIL_INDEXED, tool_calls=calls)
-    return replace(message, text=UNTIL_INDEXED, images=())
+        return text

@@ -2,40 +2,89 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ..core.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
-from .cleaning import strings
+from ..core.shield_policy import ShieldPolicy
+from .cleaning import CHECKED, strings
 from .state import Shield
 
 WITHHELD = "[withheld by the Shield]"
+# They check each figure before they give it.
+CHECKED_TOOLS = ("Query", "Stats", "Aggregate", "DescribeData")
 
-# The tools that check each figure before they give it.
-CHECKED = ("Query", "Stats", "Aggregate", "DescribeData")
-
+_UNTIL_INDEXED = "[withheld by the Shield until the protected data is loaded again]"
 _CONTEXT = re.compile(r"\A(?:<context>\n.*?\n</context>\n\n){1,2}", re.DOTALL)
-_WORDS = ("", "Aggregate", "AskUser", "Skill", "Write")
+# Their results are words. One with no name is a summary or a note.
+_WORDS = ("", "AskUser", "Skill", "Write")
 
 
-def revised(message: Message, shield: Shield) -> Message:
+class EarlierTurns:
+    """What of earlier turns may be sent under the Shield as it is now. The session keeps the originals.
+
+    `stamp` names the policy in force, and what passed under another stamp is filtered again. Without the
+    tables that a conversation has known, which `indexed` names, the Shield is `blind` to their values, and
+    withholds it whole.
+    """
+
+    def __init__(self, shield: Shield, indexed: Collection[str]) -> None:
+        self._shield = shield
+        self.stamp = _stamp(shield.policy)
+        self.blind = bool(shield.registry.unindexed or set(indexed) - shield.registry.entries.keys())
+        # Holding the original keeps its id from being reused.
+        self._revised: dict[int, tuple[Message, Message]] = {}
+
+    def message(self, stamp: str, message: Message) -> Message:
+        if stamp == self.stamp:
+            return message
+        if id(message) not in self._revised:
+            self._revised[id(message)] = (message, self._revise(message))
+        return self._revised[id(message)][1]
+
+    def result(self, stamp: str, text: str, tool: str = "") -> str:
+        """Whole, since a slice could split a value that has to go. With no `tool`, it is a summary."""
+        return self._revise(ToolMessage("", tool, text)).text if text and stamp != self.stamp else text
+
+    def _revise(self, message: Message) -> Message:
+        return _withheld(message) if self.blind else outgoing(_revised(message, self._shield), self._shield)
+
+
+def _stamp(policy: ShieldPolicy) -> str:
+    patterns = sorted({pattern for _, pattern in policy.patterns})
+    scope = [sorted(policy.protect), policy.strict, policy.k, policy.columns, policy.raw, patterns]
+    # Short of Strict, turns with a stamp that lacks this part could hold whatever code had printed.
+    later = [] if policy.strict and not policy.person else [policy.person]
+    written = json.dumps([*scope, len(policy.scanners), *later], sort_keys=True)
+    return hashlib.sha256(written.encode()).hexdigest()[:16]
+
+
+def _withheld(message: Message) -> Message:
+    """Prompts, replies and code too, since they quote results."""
+    if isinstance(message, AssistantMessage):
+        calls = tuple(replace(call, arguments="{}") for call in message.tool_calls)
+        return AssistantMessage("" if calls else _UNTIL_INDEXED, tool_calls=calls)
+    return replace(message, text=_UNTIL_INDEXED, images=())
+
+
+def _revised(message: Message, shield: Shield) -> Message:
     """A message from before the present policy, as if it had passed the gates under it."""
     if isinstance(message, AssistantMessage):
         # Opaque reasoning cannot be read, and may repeat whatever the model had seen.
         return replace(message, opaque=None)
     if isinstance(message, UserMessage):
         return replace(message, text=_CONTEXT.sub("", message.text))
-    # With no name it is a summary or a note. Nothing can show that any other result had no protected data.
-    if message.name not in _WORDS or (shield.policy.strict and message.name != "Aggregate"):
-        return replace(message, text=WITHHELD, images=())
-    return (
-        message
-        if message.name == "Aggregate"
-        else replace(message, text=shield.scan(message.text, "result").text)
-    )
+    if message.name == "Aggregate" and message.text.endswith(f"\n{CHECKED}"):
+        return message
+    # Without that line, its table was open then, or it came from a tool of the user's by that name.
+    if message.name == "Aggregate" or (message.name in _WORDS and not shield.policy.strict):
+        return replace(message, text=shield.scan(message.text, "result").text, images=())
+    # Nothing can show that any other result had no protected data.
+    return replace(message, text=WITHHELD, images=())
 
 
 def outgoing(message: Message, shield: Shield) -> Message:
@@ -47,11 +96,11 @@ def outgoing(message: Message, shield: Shield) -> Message:
             tool_calls=tuple(_call(call, shield) for call in message.tool_calls),
         )
         return message if clean == message else replace(clean, opaque=None)
-    if isinstance(message, ToolMessage) and message.name in CHECKED and not message.images:
+    if isinstance(message, ToolMessage) and message.name in CHECKED_TOOLS and not message.images:
         # Each passes here on its way to the model, in a resumed session too, before any reply can quote it.
-        shield.holdings.figures.add(message.text)
+        shield.registry.figures.add(message.text)
         return message
-    text = _around(message.text, [piece for piece in shield.released if piece in message.text], shield)
+    text = _around(message.text, [piece for piece in shield.released_texts if piece in message.text], shield)
     kept = replace(message, text=text, images=message.images if shield.policy.images else ())
     return replace(kept, name=_name(kept.name, shield)) if isinstance(kept, ToolMessage) else kept
 

@@ -24,8 +24,11 @@ class HasVariables(Protocol):
     shell: Any
 
 
-class Kernel:
-    """`failure` is why the last attempt to protect something failed. Nothing is sent while it stands."""
+class ShieldSwitch:
+    """Turns the `shield` on and off.
+
+    `failure` is why the last attempt to protect something failed. Nothing is sent while it stands.
+    """
 
     def __init__(self) -> None:
         self.shield: Shield | None = None
@@ -51,7 +54,7 @@ class Kernel:
         self._project = project
         self._recall()
         if self.shield or any(turns_on(block) for block, _ in blocks):
-            self.arm().adopt(blocks, project.folder, _pinning(settings.pinned("shield")))
+            self.turn_on().adopt(blocks, project.folder, _pinning(settings.pinned("shield")))
         return self.shield
 
     def level(self, settings: AgentSettings, project: Project) -> str:
@@ -67,7 +70,7 @@ class Kernel:
             return "strict"
         return "on" if self.shield or any(map(turns_on, blocks)) else "off"
 
-    def arm(self) -> Shield:
+    def turn_on(self) -> Shield:
         if self.shield is None:
             if find_spec("numpy") is None:
                 raise AgentError(
@@ -110,7 +113,7 @@ class Kernel:
     def turn_off(self, targets: Collection[str] = ()) -> None:
         """For these targets, or for all. Only for a person's confirmed command. Raises OSError."""
         if self.shield and targets:
-            self.shield.release(targets)
+            self.shield.unprotect(targets)
             self.audit.note("policy", "turned off", "%agent protect", ", ".join(targets))
             return
         if self._project:
@@ -119,23 +122,19 @@ class Kernel:
             self.audit.note("policy", "turned off", "%agent protect")
         self.shield, self.failure, self._followed = None, "", (None, None)
 
-    def description(self) -> dict[str, Any] | None:
-        """What is protected, as JSON that holds no values. None while the Shield is off."""
-        return self.shield.description() if self.shield else None
-
-    def rearm(self, description: Mapping[str, Any], source: str) -> None:
-        """Protect again what a `description` names. Whatever does not exist yet is indexed once it does.
+    def restore(self, description: Mapping[str, Any], source: str) -> None:
+        """Protect again what `Shield.description` named. Whatever does not exist yet is indexed once it does.
 
         Exemptions are left out, since a stored file must not be able to loosen anything.
         """
         check_block(description["policy"], source)
         try:
-            shield = self.arm()
+            shield = self.turn_on()
         except AgentError as error:
             # The prompts that follow were meant for a shielded conversation.
             self.failure = str(error)
             raise
-        shield.keep(tightening_part(description["policy"]), source, description["code_ran_at"])
+        shield.add_block(tightening_part(description["policy"]), source, description["code_ran_at"])
 
     def check(self) -> None:
         """Raise AgentError if no request may leave. Another kernel may have protected more meanwhile."""
@@ -152,7 +151,7 @@ class Kernel:
     def _recall(self) -> None:
         stored = self._project and _stored(self._project)
         if stored and (self.shield or turns_on(stored.block)):
-            self.arm().recall(stored)
+            self.turn_on().recall(stored)
 
 
 def _pinning(policies: list[tuple[Any, str]]) -> list[tuple[Any, str]]:
@@ -172,4 +171,4 @@ def _stored(project: Project) -> Protection | None:
     return _store(project).read() if os.path.lexists(project.home / "shield") else None
 
 
-KERNEL = Kernel()
+KERNEL = ShieldSwitch()

@@ -15,8 +15,8 @@ from ..workspace.inspection import library, listing, shape, type_name
 from .coverage import Coverage
 from .flow import Run
 from .frames import is_frame, is_lazy, kinds
-from .holdings import Namespace
 from .masking import exception_name, masked, masked_exception
+from .registry import Namespace
 from .tables import ProtectedTable
 
 ADVICE = "Get figures from Query or Stats, or write {{name}} in your reply to show the user a variable."
@@ -86,7 +86,7 @@ class ShieldedView:
 
     @property
     def shows_cells(self) -> bool:
-        return not self.coverage.holdings.unindexed
+        return not self.coverage.registry.unindexed
 
 
 def outcome(coverage: Coverage, result: ToolResult, run: Run | None, namespace: Namespace) -> str:
@@ -131,7 +131,7 @@ def _error(coverage: Coverage, error: Mapping[str, str], run: Run, namespace: Na
 
 
 def _shown(coverage: Coverage, result: ToolResult) -> Iterator[str]:
-    tables = tuple(coverage.holdings.tables)
+    tables = tuple(coverage.registry.tables)
     for item in result.artifacts:
         if item.get("kind") == "table":
             rows, listed = item["payload"].get("total_rows") or 0, item["payload"]["columns"]

@@ -28,8 +28,8 @@ from ..core.tools import Tool
 from .audit import Audit
 from .coverage import Coverage
 from .frames import variables
-from .holdings import Namespace
 from .outlines import outline
+from .registry import Namespace
 from .scan import Scan, TextKind
 from .store import Block, Protection, Store, without_targets
 from .tables import ProtectedTable
@@ -45,7 +45,7 @@ _revisions = itertools.count(1)
 
 
 class Shield:
-    """`revision` changes with what counts as protected. `released` holds text that may pass unfiltered.
+    """`revision` changes with what counts as protected. `released_texts` may pass unfiltered.
 
     `sealed` is set once the model's code has run under Strict. From then on, any variable, file or tool
     may carry data in its name or its content, so the Shield takes in nothing new unless the user says so.
@@ -57,10 +57,10 @@ class Shield:
     def __init__(self, namespaces: Callable[[], Sequence[Namespace]], audit: Audit) -> None:
         self.policy = ShieldPolicy()
         self.coverage = Coverage(lambda: self.policy, namespaces)
-        self.holdings = self.coverage.holdings
+        self.registry = self.coverage.registry
         self.audit = audit
         self.revision = next(_revisions)
-        self.released: list[str] = []
+        self.released_texts: list[str] = []
         self.mentioned: set[str] = set()
         self.sealed = False
         self.code_ran_at: float | None = None
@@ -111,18 +111,18 @@ class Shield:
             if source.startswith(_IN_CODE) and turns_on(block) and (part, source) not in self._kept:
                 # A target that only has a class loosened is protected too.
                 self._remember(Protection.of(part | {"protect": list(merged([block]).protect)}))
-            self.keep(part, source)
-        self._settle()
+            self.add_block(part, source)
+        self._merge_blocks()
 
     def recall(self, stored: Protection) -> None:
         """Take in what the project remembers. Another kernel can add to it here, but take nothing away."""
-        self._remembered = self.holdings.expected = self._remembered | stored
-        self._settle()
+        self._remembered = self.registry.expected = self._remembered | stored
+        self._merge_blocks()
 
-    def keep(self, block: Block, source: str, code_ran_at: float | None = None) -> None:
+    def add_block(self, block: Block, source: str, code_ran_at: float | None = None) -> None:
         if (block, source) not in self._kept:
             self._kept.append((block, source))
-            self._settle()
+            self._merge_blocks()
         if code_ran_at is not None:
             self.code_ran_at = min(code_ran_at, self.code_ran_at or code_ran_at)
 
@@ -134,26 +134,26 @@ class Shield:
             self._commands = _changed(self._commands, change)
             self._remembered = self._remembered.yielding_to(change, {})
             try:
-                self._settle()
+                self._merge_blocks()
                 self._check_obeyed(change)
                 self._index(change.get("protect", ()))
             except BaseException:
                 self._commands, self._remembered = before
-                self._settle()
+                self._merge_blocks()
                 raise
-            shapes = {target: self.holdings.shapes(target) for target in change.get("protect", ())}
+            shapes = {target: self.registry.shapes(target) for target in change.get("protect", ())}
             self._remember(Protection.of(change, shapes), lambda earlier: earlier.yielding_to(change, shapes))
 
-    def release(self, targets: Collection[str]) -> None:
+    def unprotect(self, targets: Collection[str]) -> None:
         """Stop protecting these, at a person's confirmed command. Raises OSError."""
         with self._lock:
             if self.store:
                 self.store.update(Protection(), lambda earlier: earlier.without(targets))
-            self._remembered = self.holdings.expected = self._remembered.without(targets)
+            self._remembered = self.registry.expected = self._remembered.without(targets)
             self._kept = [(without_targets(block, targets), source) for block, source in self._kept]
             self._commands = without_targets(self._commands, targets)
-            self.holdings.release(targets)
-            self._settle()
+            self.registry.remove(targets)
+            self._merge_blocks()
             for target in targets:
                 self.declare_open(target)
 
@@ -177,7 +177,7 @@ class Shield:
         if self.pinned_by:
             return
         if namespace := self.coverage.find(name):
-            self.coverage.released.add(name)
+            self.coverage.declared_open.add(name)
             self.coverage.flow(namespace).declare_open(name)
         else:
             self.coverage.written.clear(Path(name))
@@ -185,7 +185,7 @@ class Shield:
     def remember_shapes(self) -> None:
         """For what was protected before it was loaded."""
         lacking = set(self._remembered.targets) - self._remembered.shapes.keys()
-        if (new := Protection.of({}, {target: self.holdings.shapes(target) for target in lacking})).shapes:
+        if (new := Protection.of({}, {target: self.registry.shapes(target) for target in lacking})).shapes:
             self._remember(new)
 
     def check(self) -> None:
@@ -194,7 +194,7 @@ class Shield:
             raise AgentError(f"Nothing is sent, because {problem}")
 
     def problem(self) -> str:
-        for target, why in self.holdings.uncovered.items():
+        for target, why in self.registry.uncovered.items():
             advice = "Put it back, or protect it where it is now"
             if not os.path.isabs(target) or os.path.exists(split_target(target)[0]):
                 advice = "Make it a dataframe, a lazy frame or an open connection, with that table"
@@ -207,7 +207,7 @@ class Shield:
     def scan(self, text: str, kind: TextKind = "prose") -> Scan:
         """Filter a tool's output (`result`), or words and code (`prose`), which hold cut-offs too."""
         try:
-            return self.holdings.scanner.scan(text, kind)
+            return self.registry.scanner.scan(text, kind)
         except Exception as error:
             raise scan_failure(error) from None
 
@@ -243,22 +243,24 @@ class Shield:
         return not any(tool is made for made in self._made_tools)
 
     def _variables(self) -> tuple[set[str], list[Tool]]:
-        found = [pair for namespace in self.namespaces() for pair in variables(namespace)]
+        found = [pair for each in self.namespaces() for pair in variables(each)]
         return {name for name, _ in found}, [value for _, value in found if issubclass(type(value), Tool)]
 
-    def description(self) -> dict[str, Any]:
+    def description(self, indexed: Collection[str] = ()) -> dict[str, Any]:
+        """What is protected, as JSON that holds no values. It adds to the tables known to be `indexed`."""
         policy = self.policy
         block = {key: getattr(policy, key) for key in ("strict", "k", "columns", "raw", "tools", *BOUNDARIES)}
         patterns = {f"{at} {label}": pattern for at, (label, pattern) in enumerate(policy.patterns)}
         block |= {"protect": list(policy.protect), "patterns": patterns}
-        return {"policy": block, "code_ran_at": self.code_ran_at}
+        loaded = {name for name, entry in self.registry.entries.items() if entry.index}
+        return {"policy": block, "code_ran_at": self.code_ran_at, "indexed": sorted({*loaded, *indexed})}
 
     def _remember(
         self, added: Protection, revise: Callable[[Protection], Protection] = lambda same: same
     ) -> None:
-        self._remembered = self.holdings.expected = revise(self._remembered) | added
-        self.holdings.recognise()
-        self._settle()
+        self._remembered = self.registry.expected = revise(self._remembered) | added
+        self.registry.recognise()
+        self._merge_blocks()
         try:
             if self.store:
                 self.store.update(added, revise)
@@ -266,17 +268,17 @@ class Shield:
             self.unsaved = error.strerror or "another kernel holds its lock"
 
     def _index(self, asked: Collection[str]) -> None:
-        self.coverage.released.difference_update(asked)
-        self.holdings.refresh(self.policy, self.coverage.namespaces(), asked, sealed=self.sealed)
-        self.coverage.settle(asked)
+        self.coverage.declared_open.difference_update(asked)
+        self.registry.refresh(self.policy, self.coverage.namespaces(), asked, sealed=self.sealed)
+        self.coverage.update(asked)
 
-    def _settle(self) -> None:
+    def _merge_blocks(self) -> None:
         old, new = self.policy, merged(block for block, _ in self.blocks)
         self.policy = new
         scope = ("protect", "strict", "k", "columns", "raw", "person", "patterns", "scanners")
         if any(getattr(old, key) != getattr(new, key) for key in scope):
             self.revision = next(_revisions)
-            self.released = []
+            self.released_texts = []
 
     def _check_obeyed(self, change: Block) -> None:
         """A tighter setting wins over a command. Say so, and let nobody think that the command worked."""

@@ -6,8 +6,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
@@ -17,7 +17,7 @@ from ..core.errors import AgentError
 from ..core.host import as_command
 from ..core.settings import Project
 from ..core.shield_policy import BY_TARGET, EVERYTHING, check_block, tightening_part
-from ..system.files import write_atomically, write_json
+from ..system.files import private_lock, write_atomically, write_json
 
 Block = Mapping[str, Any]
 
@@ -283,14 +283,8 @@ class Store:
             with suppress(OSError):
                 (folder / MARKER).unlink()
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        from filelock import FileLock
-
-        self._project.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        with FileLock(self._folder / "lock", timeout=_LOCK_SECONDS):
-            yield
+    def _locked(self) -> AbstractContextManager[object]:
+        return private_lock(self._folder / "lock", _LOCK_SECONDS)
 
 
 def _parse(path: Path) -> _Record | None:

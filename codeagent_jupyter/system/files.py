@@ -4,7 +4,7 @@ import json
 import os
 import secrets
 import stat
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,15 @@ def _copy_owner(path: Path, old: os.stat_result) -> None:
         for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
             with suppress(OSError):
                 os.chown(path, owner, group)
+
+
+def private_lock(path: Path, seconds: float) -> AbstractContextManager[object]:
+    """A lock between kernels, in a folder of `CODEAGENT_HOME`. Entering it raises OSError after `seconds`."""
+    from filelock import FileLock
+
+    path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    return FileLock(path, timeout=seconds)
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

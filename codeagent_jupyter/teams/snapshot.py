@@ -65,7 +65,7 @@ class WorkerSecrets:
 
 
 def check_no_shield(next_level: str = "off") -> None:
-    if next_level != "off" or Guard.is_armed():
+    if next_level != "off" or Guard.has_shield():
         raise AgentError(
             "A team cannot run while the Data Shield is on: the Shield follows the data in this process, and "
             "cannot go with it to a worker. Subagents share the Shield, so ask the agent to use those."

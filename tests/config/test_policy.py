@@ -20,7 +20,7 @@ from codeagent_jupyter.core.events import Notice, Question, ToolFinished
 from codeagent_jupyter.core.settings import Layer
 from codeagent_jupyter.providers.connections import Connections
 from codeagent_jupyter.shield.kernel import KERNEL
-from codeagent_jupyter.shield.releases import RELEASES
+from codeagent_jupyter.shield.withheld import RELEASES
 from tests.support.hosts import RecordingHost
 from tests.support.kernel import Kernel, kernel_environ
 from tests.support.model_server import ModelServer, calls, says

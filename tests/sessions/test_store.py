@@ -20,7 +20,7 @@ from codeagent_jupyter.core.transcript import Transcript
 from codeagent_jupyter.sessions import catalog, reading
 from codeagent_jupyter.sessions.reading import NO_RESULT, SessionError, read
 from codeagent_jupyter.sessions.session import Order, Session, branch_to, folder_of, to_record
-from codeagent_jupyter.shield.secrets import Secrets
+from codeagent_jupyter.workspace.secrets import Secrets
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Needs POSIX.")
 KEY = "sk-live-0123456789abcdef"

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from codeagent_jupyter.core.shield_policy import ShieldPolicy
-from codeagent_jupyter.shield.holdings import Holdings
+from codeagent_jupyter.shield.registry import Registry
 from tests.shield.workplaces import staff
 from tests.support.turns import write_settings
 
@@ -20,19 +20,19 @@ def formatted(**columns):
 
 
 def check(path):
-    holdings = Holdings()
-    holdings.refresh(ShieldPolicy(protect=(str(path),)), [])
-    assert holdings.unindexed == {}
-    classes = holdings.latest[path.name].table.columns
+    registry = Registry()
+    registry.refresh(ShieldPolicy(protect=(str(path),)), [])
+    assert registry.unindexed == {}
+    classes = registry.entries[path.name].table.columns
     assert classes == {
         **dict.fromkeys(["emp_no", "full_name"], "identifier"),
         **dict.fromkeys(["dept", "hired"], "quasi-identifier"),
         **dict.fromkeys(["salary", "bonus"], "measure"),
     }
     secrets = [ROW.full_name, f"emp_no={ROW.emp_no}", str(ROW.hired.date()), f"{ROW.salary} and {ROW.bonus}"]
-    assert [text for text in secrets if not holdings.scanner.scan(text).findings] == []
-    assert not holdings.scanner.scan("Sales has the highest salary and bonus. Total: 120").findings
-    return holdings.scanner
+    assert [text for text in secrets if not registry.scanner.scan(text).findings] == []
+    assert not registry.scanner.scan("Sales has the highest salary and bonus. Total: 120").findings
+    return registry.scanner
 
 
 @pytest.mark.parametrize(

@@ -195,11 +195,11 @@ def test_a_frame_that_cannot_be_indexed_stops_everything(shielded):
 
 def test_a_description_holds_no_values_and_rearms_a_new_kernel(bench):
     bench.command("protect patients --identifier site --raw zip --reason public --k 8")
-    stored = json.dumps(KERNEL.description())
+    stored = json.dumps(KERNEL.shield.description())
     assert not any(value in stored for value in bench.planted)
     patients = bench.variables.pop("patients")
     KERNEL.__init__()
-    KERNEL.rearm(json.loads(stored), "the resumed session")
+    KERNEL.restore(json.loads(stored), "the resumed session")
     assert "`patients` is protected, but not loaded yet" in bench.make().command("status")
     bench.variables["patients"] = patients
     described = bench.call("DescribeData", name="patients")

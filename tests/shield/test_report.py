@@ -6,7 +6,7 @@ import re
 import pytest
 
 from codeagent_jupyter.core.errors import AgentError, UsageError
-from codeagent_jupyter.shield import audit_log
+from codeagent_jupyter.shield import audit
 from codeagent_jupyter.shield.kernel import KERNEL
 from tests.support.clinic import NAMES
 from tests.support.model_server import calls, says
@@ -130,7 +130,7 @@ def test_a_project_without_the_shield_has_no_log(bench, home):
 
 
 def test_the_log_is_bounded_and_the_page_says_what_is_gone(shielded, project, home, monkeypatch):
-    monkeypatch.setattr(audit_log, "FILE_BYTES", 5_000)
+    monkeypatch.setattr(audit, "FILE_BYTES", 5_000)
     shielded.turn(says("Hello."))
     for _ in range(200):
         KERNEL.audit.note("egress", "passed", "Read")

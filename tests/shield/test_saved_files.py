@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from codeagent_jupyter.core.shield_policy import ShieldPolicy
-from codeagent_jupyter.shield.holdings import Holdings
+from codeagent_jupyter.shield.registry import Registry
 from tests.shield.workplaces import staff
 
 FRAME = staff().reset_index().head(120)[["emp_no", "full_name", "dept", "hired", "salary", "bonus"]]
@@ -89,11 +89,11 @@ def test_printed_rows_reach_no_request(bench, project, name):
 
 @pytest.mark.parametrize("name", FILES)
 def test_measures_stay_measures_and_only_people_are_counted(tmp_path, name):
-    holdings = Holdings()
-    holdings.refresh(ShieldPolicy(protect=(str(saved(tmp_path, name)),)), [])
-    held = holdings.latest[name].table
+    registry = Registry()
+    registry.refresh(ShieldPolicy(protect=(str(saved(tmp_path, name)),)), [])
+    held = registry.entries[name].table
     assert (held.rows, held.columns["bonus"], held.columns["salary"]) == (120, "measure", "measure")
-    assert not holdings.scanner.scan("Sales has the highest bonus, in EUR. Total: 120").findings
+    assert not registry.scanner.scan("Sales has the highest bonus, in EUR. Total: 120").findings
 
 
 @pytest.mark.parametrize(
@@ -106,13 +106,13 @@ def test_measures_stay_measures_and_only_people_are_counted(tmp_path, name):
 )
 def test_a_file_that_cannot_be_indexed_is_named_with_the_cause(tmp_path, name, content, cause):
     (path := tmp_path / name).write_bytes(content)
-    holdings = Holdings()
-    holdings.refresh(ShieldPolicy(protect=(str(path),)), [])
-    assert cause in holdings.unscanned[str(path)]
+    registry = Registry()
+    registry.refresh(ShieldPolicy(protect=(str(path),)), [])
+    assert cause in registry.unscanned[str(path)]
 
 
 def test_the_keys_of_a_json_object_are_not_taken_for_headings(tmp_path):
     (path := tmp_path / "pay.json").write_text(json.dumps({"Barnaby Oyelaran": {"pay": 5}}))
-    holdings = Holdings()
-    holdings.refresh(ShieldPolicy(protect=(str(path),)), [])
-    assert holdings.scanner.scan("Oyelaran").findings
+    registry = Registry()
+    registry.refresh(ShieldPolicy(protect=(str(path),)), [])
+    assert registry.scanner.scan("Oyelaran").findings

@@ -9,7 +9,7 @@ import pandas as pd
 import psycopg
 import pytest
 
-from codeagent_jupyter.shield.secrets import MARK
+from codeagent_jupyter.workspace.credentials import MARK
 
 USERS = pd.DataFrame({"id": range(99), "name": "ana", "password": [f"Tr0ub-{n}-x" for n in range(99)]})
 USERS.loc[50, "password"] = "dragon"

@@ -127,7 +127,7 @@ def test_turning_the_shield_on_stops_a_run(team, monkeypatch):
     desk = Desk(a=None)
     run = team(executor=desk).run([Task("a", "A"), Task("b", "B", "a")], background=True)
     until(lambda: desk.futures)
-    KERNEL.arm()
+    KERNEL.turn_on()
     with pytest.raises(AgentError, match="Data Shield is on"):
         run.wait()
     assert statuses(run) == {"a": "stopped", "b": "stopped"}
@@ -149,7 +149,7 @@ def test_a_background_run_reports_once_and_through_the_input_gate(team, agent, s
     desk = Desk(a=done("Write to ada@example.com about @notes.txt"))
     run = team(executor=desk).run([Task("a", "A")], background=True).wait()
     team(executor=Desk()).run([Task("in the foreground", "B")])
-    KERNEL.arm()
+    KERNEL.turn_on()
     server.script(Fails(400, "Down"), says("Noted."), says("Again."))
     with pytest.raises(AgentError, match="Down"):
         agent.run("What came of it?")

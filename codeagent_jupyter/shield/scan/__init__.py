@@ -3,13 +3,13 @@
 from .classes import ColumnClass, class_by_name, classify, is_person_id, person_by_name
 from .index import FrameIndex, index_text
 from .scanner import Finding, Scan, Scanner
-from .text import Released, TextKind
+from .text import ReleasedFigures, TextKind
 
 __all__ = [
     "ColumnClass",
     "Finding",
     "FrameIndex",
-    "Released",
+    "ReleasedFigures",
     "Scan",
     "Scanner",
     "TextKind",

@@ -22,9 +22,9 @@ from .classes import (
     person_among,
 )
 from .columns import Column, read_columns
-from .rows import Rows
+from .rows import TableVersion
 from .text import DATE, readings
-from .words import Array, Values, among, distinct, keys_of
+from .words import Array, CellWords, among, distinct, keys_of
 
 # The parts of a column's values are indexed for this many characters of it. Whole values always are.
 PARTS = 2_000_000
@@ -90,7 +90,7 @@ class FrameIndex:
     k: int = 0
     person: str | None = None
     people: People | None = None
-    versions: tuple[Rows, ...] = ()
+    versions: tuple[TableVersion, ...] = ()
 
     @cached_property
     def names(self) -> dict[int, str]:
@@ -162,7 +162,7 @@ class FrameIndex:
 
         if earlier and not recount and columns == [c for c in earlier.columns if c.checksum]:
             return earlier
-        current = Rows([s for s in sources if s.name not in raw], earlier.versions if earlier else ())
+        current = TableVersion([s for s in sources if s.name not in raw], earlier.versions if earlier else ())
         older = [each for each in earlier.versions if each.outlasts(current)] if earlier else []
         versions = (*(each.without(raw) for each in older[:1] + older[1:][-1:]), current)
         # A column that has gone leaves its ids behind.
@@ -176,7 +176,7 @@ def index_text(name: str, text: str) -> FrameIndex:
     found: dict[Role, list[Array]] = {Role.TEXT: [], Role.PHRASE: []}
     for start in range(0, len(text), _BLOCK):
         piece = text[max(start - 200, 0) : start + _BLOCK]
-        whole = Values([piece])
+        whole = CellWords([piece])
         found[Role.TEXT] += [keys_of(piece.splitlines()), _names_in(whole), _codes_in(whole)]
         found[Role.PHRASE].append(distinct(whole.phrase_keys()))
     sets = [KeySet("", role, distinct(np.concatenate(keys))) for role, keys in found.items() if keys]
@@ -256,7 +256,7 @@ def _parts(source: Column, sample: list[str], role: Role) -> Iterator[tuple[Role
         texts = list(dict.fromkeys(chunk.texts()))
         if role is not Role.TEXT and not "".join(texts).isascii():
             texts = [_REGION.sub("", text) for text in texts]
-        values = Values(texts)
+        values = CellWords(texts)
         phrases.append(values.phrase_keys())
         parts.append(_codes_in(values))
         if role is Role.TEXT:
@@ -273,14 +273,14 @@ def _parts(source: Column, sample: list[str], role: Role) -> Iterator[tuple[Role
     yield Role.PHRASE, distinct(np.concatenate(phrases))
 
 
-def _codes_in(values: Values) -> Array:
+def _codes_in(values: CellWords) -> Array:
     """Words of six characters or more with a digit in them."""
     digits = np.append(0, np.cumsum((values.letters - np.uint16(48)) < 10))
     codes = (values.stop - values.first >= 6) & (digits[values.stop] > digits[values.first])
     return values.keys(values.first[codes], values.stop[codes])
 
 
-def _names_in(values: Values) -> Array:
+def _names_in(values: CellWords) -> Array:
     """A word with a capital, after another word of its sentence, may be a name."""
     first, stop = values.first[1:], values.stop[1:]
     lead, before = values.codes[values.place[first]], values.codes[values.place[first - 1] + 1]

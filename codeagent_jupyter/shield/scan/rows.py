@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .columns import Column
-from .text import Number, Released, Text
+from .text import Number, ReleasedFigures, ScannedText
 from .words import Array, keys_of
 
 # A table of more cells is read in place, and only its latest version is kept.
@@ -63,7 +63,7 @@ class Record:
     labels: dict[str, list[Label]] = field(default_factory=dict)
 
 
-class _Profile:
+class _Sample:
     """A column, and a sample of it, for the chance that one row has a given value."""
 
     def __init__(self, column: Column, checksum: Hashable) -> None:
@@ -101,26 +101,26 @@ class _Profile:
         return np.where((high < self.low) | (low > self.high), 1.0, chance)
 
 
-class Rows:
+class TableVersion:
     """One version of a table."""
 
-    def __init__(self, columns: Sequence[Column], earlier: Sequence[Rows] = ()) -> None:
+    def __init__(self, columns: Sequence[Column], earlier: Sequence[TableVersion] = ()) -> None:
         self.count = columns[0].rows if columns else 0
         # An unnamed index of numbers is the rows' old positions.
         positions = ("index", "number", True)
         cells = [c for c in columns if c.kind != "nested" and (c.name, c.kind, c.is_index) != positions]
         self._is_copy = self.count * len(cells) <= COPIED_CELLS
         known = {(p.name, p.checksum): p for e in earlier if e._is_copy == self._is_copy for p in e._profiles}
-        self._profiles: list[_Profile] = [
-            known.get((c.name, c.checksum)) or _Profile(c.copy() if self._is_copy else c, c.checksum)
+        self._profiles: list[_Sample] = [
+            known.get((c.name, c.checksum)) or _Sample(c.copy() if self._is_copy else c, c.checksum)
             for c in cells
         ]
 
-    def outlasts(self, newer: Rows) -> bool:
+    def outlasts(self, newer: TableVersion) -> bool:
         """Whether it is small enough to keep, and has rows that the newer version lacks."""
         return self._is_copy and not set(self._profiles) <= set(newer._profiles)
 
-    def without(self, names: Set[str]) -> Rows:
+    def without(self, names: Set[str]) -> TableVersion:
         rest = copy.copy(self)
         rest._profiles = [profile for profile in self._profiles if profile.name not in names]
         return rest
@@ -134,7 +134,9 @@ class Rows:
                 yield from _run(searches, self._profiles)
 
 
-def records(text: Text, labels: Mapping[str, Sequence[Label]], released: Released) -> list[Record]:
+def records(
+    text: ScannedText, labels: Mapping[str, Sequence[Label]], released: ReleasedFigures
+) -> list[Record]:
     """The parts of a text that could each be a row. A figure that was released is no part of one."""
     numbers = [each for each in text.numbers if each.digits < 3 or not released.has(each)]
     dates = [date for date in text.dates if released.days.isdisjoint(date.days)]
@@ -174,7 +176,7 @@ def records(text: Text, labels: Mapping[str, Sequence[Label]], released: Release
     ]
 
 
-class _Options(NamedTuple):
+class _Candidates(NamedTuple):
     """The values of a record that a column could hold, and the chance of each."""
 
     items: list[Number]
@@ -186,10 +188,10 @@ class _Options(NamedTuple):
 class _Search:
     """The search for one record's row. It starts from the `anchors`: the values that fewest rows have."""
 
-    def __init__(self, record: Record, profiles: Sequence[_Profile], count: int) -> None:
+    def __init__(self, record: Record, profiles: Sequence[_Sample], count: int) -> None:
         self.record, self._count = record, count
-        self.options: dict[_Profile, _Options] = {}
-        self.anchors: list[tuple[_Profile, float, float]] = []
+        self.options: dict[_Sample, _Candidates] = {}
+        self.anchors: list[tuple[_Sample, float, float]] = []
         self.rows = np.zeros(0, np.intp)
         self._labels = {
             p: record.labels[p.name] for p in profiles if not p.is_ordered and p.name in record.labels
@@ -218,7 +220,7 @@ class _Search:
             self.anchors.append((profiles[column], options.low[at], options.high[at]))
         return True
 
-    def narrow(self, cells: Mapping[_Profile, Array]) -> None:
+    def narrow(self, cells: Mapping[_Sample, Array]) -> None:
         """Keep the rows whose numbers match best."""
         score, matched = np.zeros(len(self.rows)), np.zeros(len(self.rows), np.intp)
         for profile, values in cells.items():
@@ -229,7 +231,7 @@ class _Search:
             matched += chance < 1
         self.rows = self.rows[matched > 1][np.argsort(score[matched > 1])[:_FINALISTS]]
 
-    def judge(self, row: Mapping[_Profile, Any]) -> Match | None:
+    def judge(self, row: Mapping[_Sample, Any]) -> Match | None:
         cells: list[Cell] = []
         # Each value goes to one column at most, the least likely first.
         for new in sorted(self._cells(row)):
@@ -249,7 +251,7 @@ class _Search:
             else None
         )
 
-    def _cells(self, row: Mapping[_Profile, Any]) -> Iterator[Cell]:
+    def _cells(self, row: Mapping[_Sample, Any]) -> Iterator[Cell]:
         for profile, (items, low, high, chances) in self.options.items():
             for at in np.flatnonzero((low <= row[profile]) & (row[profile] <= high)):
                 # Any value of the record that is as rare would have done as well.
@@ -266,7 +268,7 @@ def _ordered(column: Column) -> Array:
     return np.floor(column.numbers()) if column.kind == "date" else column.numbers()
 
 
-def _weigh(profile: _Profile, searches: Sequence[_Search]) -> None:
+def _weigh(profile: _Sample, searches: Sequence[_Search]) -> None:
     if not profile.is_ordered:
         return
     lists = [search.record.days if profile.kind == "date" else search.record.numbers for search in searches]
@@ -278,10 +280,10 @@ def _weigh(profile: _Profile, searches: Sequence[_Search]) -> None:
     for search, items in zip(searches, lists, strict=True):
         own = slice(start, start := start + len(items))
         if items:
-            search.options[profile] = _Options(items, low[own], high[own], chance[own])
+            search.options[profile] = _Candidates(items, low[own], high[own], chance[own])
 
 
-def _run(searches: Sequence[_Search], profiles: Sequence[_Profile]) -> Iterator[Match]:
+def _run(searches: Sequence[_Search], profiles: Sequence[_Sample]) -> Iterator[Match]:
     """Each column is read once for all the records."""
     for profile in profiles:
         ranges = [(s, low, high) for s in searches for anchor, low, high in s.anchors if anchor is profile]

@@ -14,7 +14,7 @@ from .encodings import Decoded, decoded_runs, unescaped_lines
 from .index import FrameIndex
 from .personal import KINDS, find_personal
 from .rows import records
-from .text import Released, Span, Text, TextKind
+from .text import ReleasedFigures, ScannedText, Span, TextKind
 from .values import Finder
 
 # The user's own detector: it is given a text, and returns the start and end of each stretch to remove.
@@ -63,12 +63,12 @@ class Scanner:
         indexes: Iterable[FrameIndex],
         patterns: Iterable[str | re.Pattern[str]] = (),
         scanners: Iterable[UserScanner] = (),
-        released: Released | None = None,
+        released: ReleasedFigures | None = None,
     ) -> None:
         self._indexes = tuple(indexes)
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self._scanners = tuple(scanners)
-        self._released = released or Released()
+        self._released = released or ReleasedFigures()
         self._clean: set[tuple[str, int, int]] = set()
         self._names: dict[str, str] = {}
         self._markers = {
@@ -115,7 +115,7 @@ class Scanner:
     def _protected(self, plain: str, kind: TextKind) -> Iterator[Span]:
         if not self._indexes:
             return
-        text = Text(plain)
+        text = ScannedText(plain)
         finder = Finder(text, kind, self._indexes, self._released)
         for index in self._indexes:
             yield from finder.find(index)

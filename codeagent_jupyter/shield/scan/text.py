@@ -61,7 +61,7 @@ class Date(NamedTuple):
     timed: bool
 
 
-class Text(Words):
+class ScannedText(Words):
     """A text that is being scanned."""
 
     @cached_property
@@ -81,7 +81,7 @@ class Text(Words):
         return [_number(match) for match in _NUMBER.finditer(self.text) if match.start(1) not in dated]
 
 
-class Released:
+class ReleasedFigures:
     """The figures, dates and labels that checked tools gave the model, which it may quote.
 
     A k-th value or a median is one row's own, so no look at a text could tell it from that row.
@@ -95,7 +95,7 @@ class Released:
 
     def add(self, result: str) -> None:
         if hash(result) not in self._seen:
-            text = Text(result)
+            text = ScannedText(result)
             keys = [text.keys(*run) for run in text.runs()]
             self.keys = distinct(np.concatenate([self.keys, *keys]))
             self.days |= {day for date in text.dates for day in date.days}

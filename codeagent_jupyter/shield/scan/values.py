@@ -14,7 +14,7 @@ import numpy as np
 
 from .index import FrameIndex, KeySet, Role
 from .rows import Label
-from .text import Date, Number, Released, Span, Text, TextKind
+from .text import Date, Number, ReleasedFigures, ScannedText, Span, TextKind
 from .words import LONGEST, PHRASE, Array, among, keys_of
 
 _WHOLE = (Role.IDENTIFIER, Role.PART, Role.TEXT, Role.RARE, Role.SHARED)
@@ -43,7 +43,7 @@ _PERIOD = re.compile(
 )
 
 
-class Hit(NamedTuple):
+class KeyMatch(NamedTuple):
     """Where a key stands in the text. `letters` is how many it covers."""
 
     start: int
@@ -57,9 +57,11 @@ class Hit(NamedTuple):
 class Finder:
     """Looks for the values of several tables in one text."""
 
-    def __init__(self, text: Text, kind: TextKind, indexes: Sequence[FrameIndex], released: Released) -> None:
+    def __init__(
+        self, text: ScannedText, kind: TextKind, indexes: Sequence[FrameIndex], released: ReleasedFigures
+    ) -> None:
         self._text, self._kind, self._released = text, kind, released
-        self._hits: dict[FrameIndex, list[Hit]] = {index: [] for index in indexes}
+        self._hits: dict[FrameIndex, list[KeyMatch]] = {index: [] for index in indexes}
         self._booleans: list[Label] = []
         # Inside a shared label, a column's name or a label that was released: where that ends.
         self._reach = np.zeros(len(text.text) + 1, np.int32)
@@ -98,7 +100,7 @@ class Finder:
         if self._kind == "result":
             yield from self._named_rows(index, strong)
 
-    def _named_rows(self, index: FrameIndex, strong: Sequence[Hit]) -> Iterator[Span]:
+    def _named_rows(self, index: FrameIndex, strong: Sequence[KeyMatch]) -> Iterator[Span]:
         """A line with an identifier and labels of two other columns is a row, even with no number in it."""
         named = [hit.start for hit in strong if hit.role in (Role.IDENTIFIER, Role.INTEGER)]
         if not named:
@@ -113,11 +115,11 @@ class Finder:
                 yield Span(ends[line - 1] + 1, ends[line], "row", index.name)
 
     def _look_up(self, keys: Array, first: Array, stop: Array) -> None:
-        def hits(ordered: Array, column: str, role: Role | None) -> Iterator[Hit]:
+        def hits(ordered: Array, column: str, role: Role | None) -> Iterator[KeyMatch]:
             for at in np.flatnonzero(among(keys, ordered)).tolist():
                 start, end = self._text.span(first[at], stop[at])
                 if not _BREAK.search(self._text.text, start, end):
-                    yield Hit(start, end, column, role, int(keys[at]), int(stop[at] - first[at]))
+                    yield KeyMatch(start, end, column, role, int(keys[at]), int(stop[at] - first[at]))
 
         public = list(hits(self._released.keys, "", None))
         self._booleans += [Label(hit.start, hit.end, hit.key) for hit in hits(np.sort(_BOOLEANS), "", None)]
@@ -131,7 +133,7 @@ class Finder:
         for hit in public:
             self._reach[hit.start : hit.end] = np.maximum(self._reach[hit.start : hit.end], hit.end)
 
-    def _is_telling(self, hit: Hit) -> bool:
+    def _is_telling(self, hit: KeyMatch) -> bool:
         """Whether the value gives itself away. A short number or a common word turns up by chance."""
         said = self._text.text[hit.start : hit.end]
         words = _WORD.findall(said)
@@ -154,7 +156,7 @@ class Finder:
         coded = any(char.isdigit() for char in said)
         return hit.letters >= 5 + coded and (coded or hit.role is not Role.RARE or len(words) > 2)
 
-    def _integers(self, index: FrameIndex) -> Iterator[Hit]:
+    def _integers(self, index: FrameIndex) -> Iterator[KeyMatch]:
         """Ids that count up from 1 hold any number, so their hits have the key -1, and never tell."""
         numbers = [n for n in self._text.numbers if not n.error and abs(n.value) < 2**53]
         values = np.array([abs(number.value) for number in numbers], np.int64)
@@ -167,9 +169,9 @@ class Finder:
                 found.append((column.name, (values >= ids.start) & (values < ids.stop), ids.start < len(ids)))
         for name, held, counts_up in found:
             for number in (numbers[at] for at in np.flatnonzero(held)):
-                yield Hit(_unsigned(number, self._text.text), number.end, name, Role.INTEGER, -counts_up)
+                yield KeyMatch(_unsigned(number, self._text.text), number.end, name, Role.INTEGER, -counts_up)
 
-    def _long_values(self, index: FrameIndex) -> Iterator[Hit]:
+    def _long_values(self, index: FrameIndex) -> Iterator[KeyMatch]:
         """Overlapping phrases of one column, if enough of them is neither public nor everyday words."""
         first, stop = self._phrases
         for each in _having(index, Role.PHRASE):
@@ -188,9 +190,9 @@ class Finder:
                 else:
                     least = PHRASE if any(map(_is_unusual, _WORD.findall(said))) else 30
                 if own.sum() >= least:
-                    yield Hit(start, end, each.column, Role.PHRASE)
+                    yield KeyMatch(start, end, each.column, Role.PHRASE)
 
-    def _dates(self, index: FrameIndex) -> Iterator[Hit]:
+    def _dates(self, index: FrameIndex) -> Iterator[KeyMatch]:
         dates = [date for date in self._text.dates if not self._is_bound(date)]
         days = np.array([day for date in dates for day in date.days], np.int64)
         if not len(days):
@@ -203,7 +205,7 @@ class Finder:
             for others in (sets for other in self._hits for sets in _having(other, Role.SHARED_DAY)):
                 if each.role is Role.DAY and others.column == each.column:
                     held &= ~among(days, others.keys)
-            yield from (Hit(*owners[at][:2], each.column, Role.DAY) for at in np.flatnonzero(held))
+            yield from (KeyMatch(*owners[at][:2], each.column, Role.DAY) for at in np.flatnonzero(held))
 
     def _is_bound(self, date: Date) -> bool:
         text, start = self._text.text, max(date.start - 60, 0)
@@ -213,7 +215,7 @@ class Finder:
             or _PERIOD.search(text, start, date.end)
         )
 
-    def _beside(self, index: FrameIndex, weak: Sequence[Hit]) -> Iterator[Hit]:
+    def _beside(self, index: FrameIndex, weak: Sequence[KeyMatch]) -> Iterator[KeyMatch]:
         """`patient_id=17`, `"surname": "White"`, `patient_id in [17, 23]`."""
         text = self._text.text
         at = {(hit.start, hit.column): hit for hit in sorted(weak, key=lambda hit: hit.end)}
@@ -232,7 +234,7 @@ class Finder:
                 comma = _LISTED.match(text, hit.end)
                 hit = at.get((comma.end(), name.column)) if comma else None
 
-    def _as_names(self, weak: Sequence[Hit], strong: Sequence[Hit]) -> Iterator[Hit]:
+    def _as_names(self, weak: Sequence[KeyMatch], strong: Sequence[KeyMatch]) -> Iterator[KeyMatch]:
         """A common word with a capital, after a title or next to another name: Mr White; White, Zebulon."""
         text = self._text.text
         edges = {(edge, hit.column) for hit in strong for edge in hit[:2]}

@@ -90,7 +90,7 @@ class Words:
         return int(self.place[first]), int(self.place[self.stop[self.stop.searchsorted(stop)] - 1]) + 1
 
 
-class Values(Words):
+class CellWords(Words):
     """Many values at once. Each one's letters run from its entry in `bounds` to the next."""
 
     def __init__(self, texts: Sequence[str]) -> None:
@@ -114,7 +114,7 @@ class Values(Words):
 
 
 def keys_of(texts: Sequence[str]) -> Array:
-    return Values(texts).value_keys()
+    return CellWords(texts).value_keys()
 
 
 def distinct(values: Array) -> Array:

@@ -114,7 +114,7 @@ def test_it_is_private_closed_to_the_model_and_does_not_grow_by_repeats(shielded
     told = shielded.run(f"import gzip; print(gzip.open({str(path)!r}).read(80))")
     assert "withheld" in told
     assert "released" not in told
-    assert KERNEL.shield.coverage.closes(path)
+    assert KERNEL.shield.coverage.protects_path(path)
     assert "binary file" not in shielded.call("Read", file_path=str(path))
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from codeagent_jupyter.shield.scan import Released, Scanner, rows
+from codeagent_jupyter.shield.scan import ReleasedFigures, Scanner, rows
 from tests.shield.scan.conftest import indexed, protect
 from tests.shield.scan.payroll import payroll
 from tests.support.clinic import clinic, planted
@@ -105,7 +105,7 @@ def test_a_large_table_is_read_in_place_and_leaves_only_its_values_behind(patien
 
 def test_released_figures_may_be_quoted_although_they_are_one_rows(patients):
     row = patients.iloc[40]
-    released = Released()
+    released = ReleasedFigures()
     scanner = protect(released, patients=patients)
     quotes = [
         f"In {row.site} the fifth highest LDL is {row.ldl}, and the pressure {row.sbp}, at age {row.age}.",

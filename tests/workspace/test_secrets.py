@@ -15,7 +15,8 @@ import sqlalchemy
 
 from codeagent_jupyter import Agent
 from codeagent_jupyter.core.events import ToolFinished, to_json
-from codeagent_jupyter.shield.secrets import MARK, ScrubbedStream, Secrets
+from codeagent_jupyter.workspace.credentials import MARK
+from codeagent_jupyter.workspace.secrets import ScrubbedStream, Secrets
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import calls, says
 from tests.support.queries import Analyst

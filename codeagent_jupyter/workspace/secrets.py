@@ -19,8 +19,8 @@ from urllib.parse import quote, quote_plus, unquote
 from ..core.artifacts import Artifact
 from ..core.tools import ToolResult
 from ..system.keyboard import TYPED, note_typed_passwords
-from ..workspace.credentials import MARK as MARK
-from ..workspace.credentials import (
+from .credentials import (
+    MARK,
     Span,
     column_secrets,
     find_credentials,
@@ -31,7 +31,7 @@ from ..workspace.credentials import (
     secret_cells,
     unfinished_credential,
 )
-from ..workspace.texts import NamespaceTexts, value_column
+from .texts import NamespaceTexts, value_column
 
 # The environment holds settings and no data, so more of its names count than a variable's do.
 _SECRET_NAME = re.compile(

@@ -14,7 +14,7 @@ _MOST_NAMES = 30
 
 def caveats(shield: Shield) -> Iterator[str]:
     """Whatever makes the Shield differ from what the user may take it to be."""
-    for target, why in shield.holdings.absent.items():
+    for target, why in shield.registry.absent.items():
         what, again = f"`{target}` is protected, but", as_command(f"protect {as_typed(target)}")
         if target == EVERYTHING:
             what, again = f"A table that `{as_command('protect')}` covered is", as_command("protect")
@@ -23,7 +23,7 @@ def caveats(shield: Shield) -> Iterator[str]:
             "and your prompt cannot be checked for its values. Run the cells that load it. "
             f"If it has changed, run `{again}`. To stop protecting it, add `--off`."
         )
-    for target, why in shield.holdings.unscanned.items():
+    for target, why in shield.registry.unscanned.items():
         yield f"`{target}` is protected, but your prompts cannot be checked for all of its values: {why}."
     if shield.unsaved:
         yield f"The Shield lasts only until this kernel ends, since it could not be saved: {shield.unsaved}."
@@ -40,11 +40,11 @@ def caveats(shield: Shield) -> Iterator[str]:
 def briefing(shield: Shield) -> str:
     """For the model: what is protected, and by which column its people are counted."""
     policy, lines = shield.policy, []
-    for name, held in shield.holdings.latest.items():
+    for name, entry in shield.registry.entries.items():
         # Only tables: a text file is often named for the person that it is about.
-        if (table := held.table).columns:
-            if os.path.isabs(held.target) and table.rows is not None:
-                name = os.path.join(os.path.dirname(held.target), name)
+        if (table := entry.table).columns:
+            if os.path.isabs(entry.target) and table.rows is not None:
+                name = os.path.join(os.path.dirname(entry.target), name)
             line = f"- {name}" + (f", people by {table.person}" if table.counting == "key" else "")
             lines.append(line + (f": {', '.join(list(table.columns)[:100])}" if policy.strict else ""))
     if policy.strict:
@@ -55,13 +55,13 @@ def briefing(shield: Shield) -> str:
     said = f"The Shield protects {', '.join(names[:_MOST_NAMES])}, and all that is made from that."
     lines = [line for line in lines if line[2:] not in names and (", people" in line or os.sep in line)]
     return "\n".join(
-        filter(None, [said, *lines[:_MOST_NAMES], not_loaded(shield) if shield.holdings.absent else ""])
+        filter(None, [said, *lines[:_MOST_NAMES], not_loaded(shield) if shield.registry.absent else ""])
     )
 
 
 def not_loaded(shield: Shield) -> str:
     """For the model: why it gets nothing, and what ends that."""
-    names = ", ".join("a protected table" if each == EVERYTHING else each for each in shield.holdings.absent)
+    names = ", ".join("a protected table" if each == EVERYTHING else each for each in shield.registry.absent)
     return (
         f"Only the user sees cells and the contents of files until {names or 'the protected data'} is "
         "loaded whole. Load it, or ask the user to."

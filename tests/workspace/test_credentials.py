@@ -3,7 +3,8 @@ import random
 
 import pytest
 
-from codeagent_jupyter.shield.secrets import MARK, ScrubbedStream, Secrets
+from codeagent_jupyter.workspace.credentials import MARK
+from codeagent_jupyter.workspace.secrets import ScrubbedStream, Secrets
 
 BODY = "Ab3dEf6hIj9kLm2nOp5qRs8tUv1wXy4zAb7cDe0f"
 HEX = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"

@@ -17,7 +17,7 @@ from ..sql.kinds import is_database
 from .files import read_path, stamp
 from .flow import UNKNOWN, Origin
 from .frames import frames_in, frozen, is_connection, is_lazy, is_same, kind_of_type, kinds, shared, variables
-from .scan import FrameIndex, Released, Scanner, classify, index_text
+from .scan import FrameIndex, ReleasedFigures, Scanner, classify, index_text
 from .store import Protection, Shape
 from .tables import ProtectedTable, corrected, of_frame, of_schema, without_key
 
@@ -31,8 +31,8 @@ _RESULT_ROWS = 60
 
 
 @dataclass(frozen=True)
-class Held:
-    """A registered table, or a protected file's text. `target` is the entry of the policy that covers it."""
+class Registered:
+    """A registered table, or a protected file's text. `target` is what the policy names it by."""
 
     target: str
     table: ProtectedTable
@@ -49,16 +49,16 @@ class Held:
         return Shape.of(self.table.rows or 0, self.table.columns)
 
 
-class Holdings:
+class Registry:
     """`uncovered` says why each target cannot be protected, and `unscanned` why one that is has no index.
     `expected` is what the project remembers."""
 
     def __init__(self, origin: Callable[[Namespace, str], Origin] = lambda *_: Origin()) -> None:
-        self.latest: dict[str, Held] = {}
+        self.entries: dict[str, Registered] = {}
         self.uncovered: dict[str, str] = {}
         self.unscanned: dict[str, str] = {}
         self.expected = Protection()
-        self.figures = Released()
+        self.figures = ReleasedFigures()
         self.scanner = Scanner(())
         self._origin = origin
         self._policy = ShieldPolicy()
@@ -70,7 +70,7 @@ class Holdings:
 
     @property
     def tables(self) -> list[ProtectedTable]:
-        return [held.table for held in self.latest.values() if held.table.columns]
+        return [entry.table for entry in self.entries.values() if entry.table.columns]
 
     @property
     def column_names(self) -> set[str]:
@@ -79,7 +79,7 @@ class Holdings:
     @property
     def absent(self) -> dict[str, str]:
         """Why, by target. Under `*`, these are the tables that were there when it was asked for."""
-        taken, absent = {held.target for held in self.latest.values()} | self._stamps.keys(), {}
+        taken, absent = {entry.target for entry in self.entries.values()} | self._stamps.keys(), {}
         for target in self._policy.protect:
             shapes = {shape for shape in self.expected.shapes.get(target, ()) if not shape.is_in_a_database}
             if target in self.uncovered:
@@ -100,14 +100,16 @@ class Holdings:
         """What a variable's or a database's tables are known again by."""
         if target in self._catalogs:
             return self._catalogs[target]
-        own = [held for held in self.latest.values() if held.target == target and not os.path.isabs(target)]
+        own = [
+            entry for entry in self.entries.values() if entry.target == target and not os.path.isabs(target)
+        ]
         if target == EVERYTHING:
-            own = [held for held in own if held.index and len(held.table.columns) > 1]
-        return frozenset(held.shape for held in own)
+            own = [entry for entry in own if entry.index and len(entry.table.columns) > 1]
+        return frozenset(entry.shape for entry in own)
 
-    def release(self, targets: Collection[str]) -> None:
+    def remove(self, targets: Collection[str]) -> None:
         """Let go of what the user has stopped protecting."""
-        self.latest = {name: held for name, held in self.latest.items() if held.target not in targets}
+        self.entries = {name: entry for name, entry in self.entries.items() if entry.target not in targets}
         self._aliases = {name: target for name, target in self._aliases.items() if target not in targets}
         for target in targets:
             for known in (self.uncovered, self.unscanned, self._stamps, self._catalogs):
@@ -143,24 +145,24 @@ class Holdings:
     def recognise(self) -> None:
         """Note which of the expected tables are here."""
         if missing := {shape for each in self.expected.shapes.values() for shape in each} - self._found:
-            here = [held.shape for held in self.latest.values()]
+            here = [entry.shape for entry in self.entries.values()]
             self._found |= {shape for shape in missing if any(each.holds(shape) for each in here)}
 
     def _find_lost_keys(self) -> None:
         """A registered table may itself be some columns of one that has many rows to a person."""
-        for name, held in self.latest.items():
-            part = held.table
+        for name, entry in self.entries.items():
+            part = entry.table
             if (
                 part.columns
                 and part.counting == "rows"
-                and not (part.person or held.target in self._policy.person)
+                and not (part.person or entry.target in self._policy.person)
             ):
                 columns = part.columns.keys() - {"index"}
                 wholes = (each for each in self.tables if each.counting == "key")
                 for whole in (
-                    w for w in wholes if w.name in held.origin.sources or columns <= w.columns.keys()
+                    w for w in wholes if w.name in entry.origin.sources or columns <= w.columns.keys()
                 ):
-                    self.latest[name] = replace(held, table=without_key(part, whole))
+                    self.entries[name] = replace(entry, table=without_key(part, whole))
 
     def _find_renamed(self, found: Sequence[tuple[Namespace, str, Any]], named: Collection[str]) -> None:
         """A remembered table that is loaded under another name is protected as it was under its own."""
@@ -197,19 +199,19 @@ class Holdings:
         """Under `*`: the tables that no other gave rise to. The rest are protected as derived from them."""
         holders = {
             variable for _, variable, value in found if _tables_in(variable, value)
-        } | self.latest.keys()
+        } | self.entries.keys()
         connections = {variable for _, variable, value in found if is_connection(value)}
         frames = [(space, v, *each) for space, v, value in found for each in _tables_in(v, value)]
         for space, variable, name, frame in sorted(frames, key=lambda each: -(_rows(each[3]) or 0)):
             origin, rows = self._origin(space, variable), _rows(frame)
             with _reading(name):
                 shape = _shape(frame)
-            if name not in self.latest and not any(map(shape.holds, self._missing())):
+            if name not in self.entries and not any(map(shape.holds, self._missing())):
                 is_result = origin.sources & connections and rows is not None and rows <= _RESULT_ROWS
                 if origin.by_model or is_result or origin.sources & (holders - {variable}):
                     continue
                 # Where no known code made it, its columns are all that there is to go by.
-                larger = (held.shape for held in self.latest.values() if held.shape.rows >= shape.rows)
+                larger = (entry.shape for entry in self.entries.values() if entry.shape.rows >= shape.rows)
                 if origin.sources == {UNKNOWN} and any(each.columns >= shape.columns for each in larger):
                     continue
             self._take(name, EVERYTHING, frame, origin, EVERYTHING in asked)
@@ -219,12 +221,12 @@ class Holdings:
         return self.expected.shapes.get(EVERYTHING, frozenset()) - self._found
 
     def _take(self, name: str, target: str, frame: Any, origin: Origin, asked: bool) -> None:
-        policy, terms, held = self._policy, self._terms(target), self.latest.get(name)
+        policy, terms, entry = self._policy, self._terms(target), self.entries.get(name)
         with _reading(name):
-            if held and not asked and not self._is_renewed(held, frame, origin):
-                if held.terms == terms:
+            if entry and not asked and not self._is_renewed(entry, frame, origin):
+                if entry.terms == terms:
                     return
-                frame, origin = held.table.data, held.origin
+                frame, origin = entry.table.data, entry.origin
             copy = frozen(frame) if policy.strict else shared(frame)
             table = of_schema(name, kinds(copy), copy) if is_lazy(copy) else of_frame(name, copy, policy.k)
             if origin.by_model and not asked:
@@ -232,24 +234,24 @@ class Holdings:
                 known = [each for each in self.expected.shapes.get(target, ()) if _shape(copy).holds(each)]
                 hidden = (c for c in table.columns if not any(each.holds(Shape.of(0, [c])) for each in known))
                 table = replace(table, derived=True, hidden=frozenset(hidden))
-            self._keep(Held(target, table, None, origin, terms, weakref.ref(frame)))
+            self._keep(Registered(target, table, None, origin, terms, weakref.ref(frame)))
 
-    def _is_renewed(self, held: Held, frame: Any, origin: Origin) -> bool:
+    def _is_renewed(self, entry: Registered, frame: Any, origin: Origin) -> bool:
         """Whether the variable has values that its index lacks. A filter or a new measure brings none."""
-        table = held.table
+        table = entry.table
         if origin.by_model:
-            return held.target in self.absent and (_rows(frame) or 0) > (table.rows or 0)
-        if held.value() is not frame and table.name.partition("#")[0] not in origin.sources:
+            return entry.target in self.absent and (_rows(frame) or 0) > (table.rows or 0)
+        if entry.value() is not frame and table.name.partition("#")[0] not in origin.sources:
             return True
         if is_lazy(frame) or self._policy.strict:
             return not is_same(frame, table.data)
         if len(frame) > (table.rows or 0):
             return True
         if (
-            held.index
+            entry.index
             and len(frame) == table.rows
             and not is_same(frame, table.data)
-            and held.index.is_edited(frame)
+            and entry.index.is_edited(frame)
         ):
             return True
         texts = [name for name, kind in kinds(frame).items() if kind == "text" and name not in table.columns]
@@ -262,7 +264,7 @@ class Holdings:
         with _reading(name):
             for each, frame in contents.tables.items():
                 self._keep(
-                    Held(
+                    Registered(
                         target,
                         of_frame(each, frame, self._policy.k),
                         None,
@@ -273,7 +275,9 @@ class Holdings:
             if contents.text:
                 name += " (text)" * (name in contents.tables)
                 self._keep(
-                    Held(target, ProtectedTable(name, {}), index_text(name, contents.text), _FROM_A_FILE)
+                    Registered(
+                        target, ProtectedTable(name, {}), index_text(name, contents.text), _FROM_A_FILE
+                    )
                 )
         self._stamps[target] = state
         self.unscanned.pop(target, None)
@@ -294,16 +298,16 @@ class Holdings:
             self.uncovered[target] = "its database has no such table"
             return
         for table in own:
-            self._keep(Held(target, of_table(source, table), terms=self._terms(target)))
+            self._keep(Registered(target, of_table(source, table), terms=self._terms(target)))
         self._stamps[target], self._catalogs[target] = self._terms(target), frozenset(map(shape_of, tables))
 
-    def _keep(self, held: Held) -> None:
-        policy, name, target = self._policy, held.table.name, held.target
-        table, earlier = corrected(held.table, policy, target), self.latest.get(name)
-        is_new = not (earlier and earlier.terms == held.terms)
+    def _keep(self, entry: Registered) -> None:
+        policy, name, target = self._policy, entry.table.name, entry.target
+        table, earlier = corrected(entry.table, policy, target), self.entries.get(name)
+        is_new = not (earlier and earlier.terms == entry.terms)
         if is_new and table.columns and name in (target, os.path.basename(target), target.replace("#", ".")):
             self._check_corrections(table, target)
-        index = held.index
+        index = entry.index
         if table.rows is not None:
             said = policy.person.get(target)
             person = "" if said == EACH_ROW else said if said in table.columns else None
@@ -314,7 +318,7 @@ class Holdings:
             )
             if person is None and not table.refusal:
                 table = replace(table, counting="key" if index.people else "rows", person=index.person or "")
-        self.latest[name] = replace(held, table=table, index=index)
+        self.entries[name] = replace(entry, table=table, index=index)
 
     def _check_corrections(self, table: ProtectedTable, target: str) -> None:
         policy, said = self._policy, self.expected.block
@@ -335,7 +339,7 @@ class Holdings:
         return policy.k, policy.strict, target, repr(own)
 
     def _rebuild(self) -> None:
-        policy, indexes = self._policy, tuple(held.index for held in self.latest.values() if held.index)
+        policy, indexes = self._policy, tuple(entry.index for entry in self.entries.values() if entry.index)
         if self._built_from != (made_of := (indexes, policy.patterns, policy.scanners)):
             patterns = [pattern for _, pattern in policy.patterns]
             self.scanner = Scanner(indexes, patterns, policy.scanners, self.figures)
