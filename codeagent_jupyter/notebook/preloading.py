@@ -27,7 +27,7 @@ MODULES = (
     "anywidget",
     ".live",
     "..render.saved",
-    "httpcore2",
+    "aiohttp",
     "anyio._backends._asyncio",
     "genai_prices.data",
     "genai_prices.data_snapshot",

@@ -161,7 +161,9 @@ class RemoteModel:
         wire = WIRES[out.quirks.wire]
         reader, body = wire.reader(draft), self._encoder.body(wire, out)
         try:
-            done = await self.transport.stream(wire.path, body, reader, self._stall_seconds)
+            done = await self.transport.stream(
+                wire.path, body, reader, draft.bursts.flush, self._stall_seconds
+            )
             self._check_not_cut(out.request, draft)
             return self._reply(out, draft, reader.finish(done))
         finally:

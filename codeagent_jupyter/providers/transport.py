@@ -7,23 +7,25 @@ import importlib
 import os
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
 from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import parse_qsl
 
+import aiohttp
 import httpx2
 
 from ..core.errors import ProviderError, SettingsError
 from ..core.host import as_install
 from ..core.text import parse_json
-from ..system.loop import TICK_SECONDS, next_tick
-from ..system.network import CA_VARIABLES, tls_context
+from ..system.network import CA_VARIABLES, proxy_for, tls_context
 from .failures import Failure, refusal
 from .keys import Credential
 from .resolution import Endpoint
+from .sockets import CONNECT_SECONDS, transport_for
+from .sse import EventParser
 from .table import Provider
 from .wire.anthropic import API_VERSION
 from .wire.draft import Reader
@@ -31,16 +33,11 @@ from .wire.draft import Reader
 if TYPE_CHECKING:
     from .tokens import AwsKeys
 
-# The last event of a Responses stream repeats the whole reply, and the tools.
-LARGEST_EVENT = 32 * 2**20
-_RETURN = ord("\r")
-_CONNECT_SECONDS = 10
 _PROBE_SECONDS = 3
 _DRAIN_SECONDS = 0.2
-# A short reply gains nothing by pauses.
-_WAITS_BEFORE_PAUSING = 10
 # A model that thinks unseen sends only keep-alives. So does a gateway whose upstream has died.
 _KEEP_ALIVE_STALLS = 6
+_NETWORK_ERRORS = (OSError, aiohttp.ClientError, httpx2.HTTPError)
 _HEADERS = {
     "accept": "application/json",
     "content-type": "application/json",
@@ -101,11 +98,11 @@ class Transport:
                 else f"The openai package cannot be imported. Reinstall it with `{as_install('-U openai')}`."
             ) from None
         self._endpoint, self._credential = endpoint, credential
-        timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
+        timeout = httpx2.Timeout(None, connect=CONNECT_SECONDS)
         try:
             http = _Client(
-                verify=tls_context(endpoint.scheme),
-                trust_env=not endpoint.loopback,
+                transport=transport_for(tls_context(endpoint.scheme), proxy_for(endpoint.origin)),
+                trust_env=False,
                 follow_redirects=False,
                 timeout=timeout,
                 event_hooks={"request": [self._sign]},
@@ -170,10 +167,12 @@ class Transport:
         )
         return response
 
-    async def stream(self, path: str, body: bytes, reader: Reader, stall_seconds: float) -> bool:
+    async def stream(
+        self, path: str, body: bytes, reader: Reader, after_read: Callable[[], None], stall_seconds: float
+    ) -> bool:
         """Feed one reply to `reader`, and say whether its end was marked. Raises Failure."""
         await self._fetch_key()
-        response, pace, ended, now = None, None, False, asyncio.get_running_loop().time
+        response, ended, now = None, False, asyncio.get_running_loop().time
         try:
             # A new timer for each chunk would cost more than the chunk, so it is wound with some slack.
             slack = stall_seconds / 20
@@ -183,7 +182,7 @@ class Transport:
                 response = await self._post(path, body)
                 if not await _is_stream(response, reader):
                     return True
-                events, pace = EventParser(), _Pace(response)
+                events = EventParser()
                 async with aclosing(_chunks(response)) as chunks:
                     async for chunk in chunks:
                         if ended:
@@ -197,19 +196,17 @@ class Transport:
                             progressed = arrived
                             if ended := data.startswith("[DONE]") or _feed(reader, data, name):
                                 # Reading on to the end keeps the connection for the next round.
-                                pace.close()
                                 clock.reschedule(now() + _DRAIN_SECONDS)
                                 break
+                        after_read()
                         if arrived - progressed > (longest := _KEEP_ALIVE_STALLS * stall_seconds):
                             raise Failure("stalled", f"only keep-alives for {longest:g} s")
         except self._sdk.APIStatusError as error:
             raise _refused(error.response) from None
-        except (TimeoutError, httpx2.HTTPError, ssl.SSLError, self._sdk.APIConnectionError) as error:
+        except (*_NETWORK_ERRORS, self._sdk.APIConnectionError) as error:
             if not ended:
                 raise _lost(error) from None
         finally:
-            if pace:
-                pace.close()
             if response is not None:
                 await response.aclose()
         return ended
@@ -218,50 +215,11 @@ class Transport:
         """A server's JSON about itself, or None if it has none there. `path` starts at the host."""
         await self._fetch_key()
         send = partial(self._client.post, body=body) if body else self._client.get
-        with suppress(TimeoutError, ValueError, httpx2.HTTPError, ssl.SSLError, self._sdk.APIError):
+        with suppress(ValueError, *_NETWORK_ERRORS, self._sdk.APIError):
             async with asyncio.timeout(seconds):
                 url = self._endpoint.origin + path
                 return (await send(url, options=self._options, cast_to=httpx2.Response)).json()
         return None
-
-
-class _Pace:
-    """Waking for a chunk costs ten times what reading it does, so a steady stream is read once a tick.
-
-    anyio resumes asyncio's transport only once every buffer above it is empty, TLS's too, so that is what
-    this puts off. The way to the transport is private: without it, each chunk is read as it comes.
-    """
-
-    def __init__(self, response: httpx2.Response) -> None:
-        self._socket = inner = response.extensions["network_stream"]
-        while below := getattr(inner, "_stream", None) or getattr(inner, "transport_stream", None):
-            inner = below
-        transport: Any = getattr(inner, "_transport", None)
-        self._transport: Any = transport
-        self._loop = asyncio.get_running_loop()
-        self._waits, self._resumed = 0, 0.0
-        self._timer: asyncio.TimerHandle | None = None
-        if transport is not None and hasattr(transport, "__dict__"):
-            transport.resume_reading = self._wait
-
-    def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        getattr(self._transport, "__dict__", {}).pop("resume_reading", None)
-        self._transport = None  # Another request may have it next.
-
-    def _wait(self) -> None:
-        self._waits += 1
-        now = self._loop.time()
-        is_steady = self._waits > _WAITS_BEFORE_PAUSING and now - self._resumed < TICK_SECONDS
-        if is_steady and not self._socket.get_extra_info("is_readable"):
-            self._timer = self._loop.call_at(next_tick(now), self._resume)
-        else:
-            self._resume()
-
-    def _resume(self) -> None:
-        self._resumed = self._loop.time()
-        type(self._transport).resume_reading(self._transport)
 
 
 def _chunks(response: httpx2.Response) -> Any:
@@ -322,19 +280,21 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 def _lost(error: BaseException) -> Failure:
-    if isinstance(error, TimeoutError):
+    if type(error) is TimeoutError:
         return Failure("stalled")
     causes = [error]
     while len(causes) < 10 and (cause := causes[-1].__cause__ or causes[-1].__context__):
         causes.append(cause)
     for cause in causes:
-        if isinstance(cause, ssl.SSLCertVerificationError):
+        if type(cause) is ssl.SSLCertVerificationError:
             return Failure("certificate", cause.verify_message)
+        if isinstance(cause, aiohttp.ClientHttpProxyError):
+            return Failure("proxy", f"{cause.status} {cause.message}")
         if isinstance(cause, httpx2.ProxyError):
             return Failure("proxy", str(cause))
-    if any(isinstance(cause, httpx2.ConnectTimeout) for cause in causes):
+    if any(isinstance(cause, aiohttp.ConnectionTimeoutError | httpx2.ConnectTimeout) for cause in causes):
         return Failure("unreachable", "The connection timed out")
-    if not any(isinstance(cause, httpx2.ConnectError) for cause in causes):
+    if not any(isinstance(cause, aiohttp.ClientConnectorError | httpx2.ConnectError) for cause in causes):
         return Failure("broken")
     if any(isinstance(cause, ssl.SSLError) for cause in causes):
         return Failure("unreachable", "TLS failed, so it may be a plain http:// server")
@@ -342,43 +302,3 @@ def _lost(error: BaseException) -> Failure:
     # The resolver's codes are negative, and unknown to `strerror`.
     reason = root and root.errno and (os.strerror(root.errno) if root.errno > 0 else root.strerror)
     return Failure("unreachable", reason or "")
-
-
-class EventParser:
-    """Server-sent events, from bytes. The SDK's stream and httpx2's take over twice the CPU for each."""
-
-    def __init__(self) -> None:
-        self._line = bytearray()
-        self._after_return = False
-        self._name = ""
-        self._data: list[bytes] = []
-        self._size = 0
-
-    def feed(self, chunk: bytes) -> list[tuple[str, str]]:
-        """The name and data of each event that this chunk, which is not empty, completes."""
-        lines, last = chunk.splitlines(), chunk[-1]
-        is_one_line = len(lines) == 2 and not (lines[1] or self._line or self._data or self._name)
-        if is_one_line and last != _RETURN and chunk.startswith(b"data: {"):
-            return [("", lines[0][6:].decode("utf-8", "replace"))]  # Nearly every chunk is this.
-        if self._after_return and chunk.startswith(b"\n"):
-            del lines[0]  # The second half of a CRLF.
-        self._after_return = last == _RETURN
-        rest = b"" if last in b"\r\n" else lines.pop()
-        if self._line and lines:
-            lines[0], self._line = bytes(self._line + lines[0]), bytearray()
-        self._line += rest
-        self._size += len(chunk)
-        events = []
-        for line in lines:
-            field, _, value = line.partition(b":")
-            if field == b"data":
-                self._data.append(value.removeprefix(b" "))
-            elif not line:
-                if data := b"\n".join(self._data):
-                    events.append((self._name, data.decode("utf-8", "replace")))
-                self._name, self._data, self._size = "", [], 0
-            elif field == b"event":
-                self._name = value.removeprefix(b" ").decode("utf-8", "replace")
-        if self._size > LARGEST_EVENT:
-            raise Failure("broken")
-        return events

@@ -1,8 +1,9 @@
-"""What every outgoing connection has in common: which certificates it trusts, and what needs no proxy."""
+"""What every outgoing connection has in common: which certificates it trusts, and which proxy it uses."""
 
 import ipaddress
 import os
 import ssl
+from urllib.parse import urlsplit
 
 from ..core.errors import SettingsError
 
@@ -28,6 +29,17 @@ def tls_context(scheme: str) -> ssl.SSLContext:
     # From Python 3.13, this refuses older company CAs that browsers, curl and earlier Pythons take.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
+
+
+def proxy_for(url: str) -> str | None:
+    """The user's proxy is kept, since it may be their only way out, or their employer's filter."""
+    from urllib.request import getproxies, proxy_bypass
+
+    parts, proxies = urlsplit(url), getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc.rpartition("@")[2]):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def is_loopback(host: str) -> bool:

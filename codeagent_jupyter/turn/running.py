@@ -24,6 +24,8 @@ from .reporter import SUBAGENT, Reporter
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 0.3
+# A signal ends a wait at once, but not on Windows, nor if the system gives it to another thread.
+_WAKE_SECONDS = 0.1 if sys.platform == "win32" else 1.0
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,8 @@ class RunningTurn:
         """Block until the turn ends, running its jobs. An interrupt stops the turn, and is not raised."""
         with on_interrupt(self._interrupted):
             while not self.result.done():
-                # With a time-out, because a bare wait cannot be interrupted on Windows.
                 with suppress(queue.Empty):
-                    if job := self._inbox.get(timeout=0.1):
+                    if job := self._inbox.get(timeout=_WAKE_SECONDS):
                         self.serve(job)
         return self.result.result()
 

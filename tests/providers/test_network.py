@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from codeagent_jupyter.core.errors import ProviderError, SettingsError
-from codeagent_jupyter.providers import transport
+from codeagent_jupyter.providers import sockets
 from codeagent_jupyter.system.loop import next_tick
 from tests.support.model_server import ModelServer, says
 from tests.support.wire import KEY, Client, anthropic_reply, text_block
@@ -154,7 +154,7 @@ def test_a_steady_stream_over_tls_is_read_on_a_clock(home, secure, monkeypatch):
 
     monkeypatch.setenv("SSL_CERT_FILE", secure.ca)
     ticks, words = [], [f"{n} " for n in range(150)]
-    monkeypatch.setattr(transport, "next_tick", lambda now: ticks.append(next_tick(now)) or ticks[-1])
+    monkeypatch.setattr(sockets, "next_tick", lambda now: ticks.append(next_tick(now)) or ticks[-1])
     secure.script(says(*(step for word in words for step in (word, Pause()))))
     assert Client(home, secure).ask().message.text == "".join(words)
     assert 0 < len(ticks) == len(set(ticks))

@@ -277,7 +277,7 @@ def test_a_steady_stream_is_read_on_a_clock_and_shown_whole_before_a_silence(cli
         ticks.append(next_tick(now))
         return ticks[-1]
 
-    monkeypatch.setattr("codeagent_jupyter.providers.transport.next_tick", noted)
+    monkeypatch.setattr("codeagent_jupyter.providers.sockets.next_tick", noted)
     seen, talk, ticks, words = threading.Event(), client(), [], [f"{n} " for n in range(150)]
     remote.script(says(*(step for word in words for step in (word, Pause())), "last", seen, "."))
     talk.host.emit = lambda event: event.text.endswith("last") and seen.set()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
@@ -13,13 +12,13 @@ from .outgoing import Json, parse_object
 Finish: TypeAlias = Literal["stop", "length", "refused"]
 
 # A short reply gains nothing by it.
-_SINGLY = 200
+_SINGLY = 16
 
 
 class Bursts:
     """Chunks that are read in one go become one event, so that a host never falls behind a fast model.
 
-    It holds text only until the loop has to wait for more. Call `flush` when the reply ends.
+    Call `flush` before waiting for more, and when the reply ends.
     """
 
     def __init__(self, emit: Emit) -> None:
@@ -37,7 +36,6 @@ class Bursts:
         else:
             self.flush()
             self._kind, self._held = kind, [text]
-            asyncio.get_running_loop().call_soon(self.flush)
 
     def emit(self, event: Event) -> None:
         self.flush()

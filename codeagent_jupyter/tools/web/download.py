@@ -1,7 +1,6 @@
 """One GET and its redirects, each to an address that was checked."""
 
 import asyncio
-import urllib.request
 from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urljoin, urlsplit
@@ -10,7 +9,7 @@ import httpx2
 
 from ...core.errors import ToolError
 from ...core.tools import Access
-from ...system.network import is_loopback, tls_context
+from ...system.network import proxy_for, tls_context
 from .addresses import plain_url, public_addresses
 
 MAX_BYTES = 5_000_000
@@ -77,7 +76,7 @@ async def _get(url: str, address: str) -> WebPage | str:
         extensions={"sni_hostname": named.raw_host.decode(), "timeout": {"connect": CONNECT_SECONDS}},
     )
     # A bare transport has no cookies, .netrc or redirects of its own.
-    async with httpx2.AsyncHTTPTransport(tls_context(named.scheme), proxy=_proxy(named)) as transport:
+    async with httpx2.AsyncHTTPTransport(tls_context(named.scheme), proxy=proxy_for(str(named))) as transport:
         response = await transport.handle_async_request(request)
         try:
             if response.has_redirect_location:
@@ -88,15 +87,6 @@ async def _get(url: str, address: str) -> WebPage | str:
             return WebPage(url, media_type, response.charset_encoding, await _body(url, response))
         finally:
             await response.aclose()
-
-
-def _proxy(url: httpx2.URL) -> str | None:
-    """The user's proxy is kept, since it may be their only way out, or their employer's filter."""
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or is_loopback(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 async def _body(url: str, response: httpx2.Response) -> bytes:
