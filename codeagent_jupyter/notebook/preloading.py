@@ -1,4 +1,4 @@
-"""Imports what the first turn needs while the kernel has nothing else to do.
+"""Imports and builds what the first turn needs while the kernel has nothing else to do.
 
 It runs on the kernel's own thread, between cells. A thread of its own could meet the user's imports half
 way, be forked with a lock held, or slow a running cell.
@@ -10,7 +10,9 @@ import asyncio
 import sys
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -35,14 +37,29 @@ MODULES = (
     "regex",
     "openai",
     "anthropic",
-    _LAST,
 )
+
+
+def _build_tools() -> None:
+    """Their schemas, and the list of plugins, are kept for the agent. No plugin is loaded."""
+    from ..tools.builtin import builtin_tools
+    from ..tools.plugins import installed_plugins
+    from ..tools.python.tools import python_tools
+    from ..tools.query import query_tools
+    from ..workspace.variables import Workspace
+
+    unused = Workspace({})
+    python_tools(unused)
+    query_tools(unused)
+    builtin_tools()
+    installed_plugins()
 
 
 class Preloader:
     def __init__(self, events: Any, loop: asyncio.AbstractEventLoop) -> None:
         self._events, self._loop = events, loop
-        self._left = deque(MODULES)
+        imports = [partial(import_module, name, __package__) for name in (*MODULES, _LAST)]
+        self._left = deque[Callable[[], object]]([*imports[:-1], _build_tools, imports[-1]])
         self._timer: asyncio.TimerHandle | None = None
         self._running = 0
         events.register("pre_execute", self._pause)
@@ -71,7 +88,7 @@ class Preloader:
         if self._running:
             return
         with suppress(Exception):  # The turn that needs it will say what is wrong.
-            import_module(self._left.popleft(), __package__)
+            self._left.popleft()()
         self._after(0.005)
 
 

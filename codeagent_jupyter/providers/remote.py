@@ -53,6 +53,7 @@ class ModelFacts:
     served: ServedWindow = field(default_factory=ServedWindow)
     asked: bool = False
     sizer: PromptSizer = field(default_factory=PromptSizer)
+    encoder: Encoder = field(default_factory=Encoder, repr=False)
 
 
 class _CallIds:
@@ -102,7 +103,6 @@ class RemoteModel:
     report: Callable[[Failure | None], None]
     renew: Callable[[RemoteModel, bool], Awaitable[bool]] = field(repr=False)
     keys: Callable[[], Collection[str]] = field(repr=False)
-    _encoder: Encoder = field(default_factory=Encoder, repr=False)
     _call_ids: _CallIds = field(default_factory=_CallIds, repr=False)
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
@@ -159,7 +159,7 @@ class RemoteModel:
 
     async def _attempt(self, out: Outgoing, draft: Draft) -> Reply:
         wire = WIRES[out.quirks.wire]
-        reader, body = wire.reader(draft), self._encoder.body(wire, out)
+        reader, body = wire.reader(draft), self.facts.encoder.body(wire, out)
         try:
             done = await self.transport.stream(
                 wire.path, body, reader, draft.bursts.flush, self._stall_seconds

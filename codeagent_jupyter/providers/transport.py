@@ -25,7 +25,6 @@ from .failures import Failure, refusal
 from .keys import Credential
 from .resolution import Endpoint
 from .sockets import CONNECT_SECONDS, transport_for
-from .sse import EventParser
 from .table import Provider
 from .wire.anthropic import API_VERSION
 from .wire.draft import Reader
@@ -33,6 +32,9 @@ from .wire.draft import Reader
 if TYPE_CHECKING:
     from .tokens import AwsKeys
 
+# The last event of a Responses stream repeats the whole reply, and the tools.
+LARGEST_EVENT = 32 * 2**20
+_RETURN = ord("\r")
 _PROBE_SECONDS = 3
 _DRAIN_SECONDS = 0.2
 # A model that thinks unseen sends only keep-alives. So does a gateway whose upstream has died.
@@ -62,14 +64,12 @@ class _Client(httpx2.AsyncClient):
     own_headers: Mapping[str, str] = _HEADERS
 
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
-        if self.keeps_headers:
-            request = super().build_request(method, url, **parts)
-            # One from the SDK's variables would pick another site behind a pinned address.
-            request.headers["host"] = request.url.netloc.decode()
-        else:
-            request = httpx2.Request(method, url, **{n: parts.get(n) for n in ("params", "content", "json")})
-        request.headers.update(self.own_headers)  # Here, so that a signature covers them.
-        return request
+        theirs = httpx2.Headers(parts.get("headers")) if self.keeps_headers else {}
+        # A Host from the SDK's variables would pick another site behind a pinned address.
+        kept = {name: value for name, value in theirs.items() if name != "host"}
+        given = {name: parts.get(name) for name in ("params", "content", "json")}
+        # Ours go on here, so that a signature covers them.
+        return httpx2.Request(method, url, headers={**kept, **self.own_headers}, **given)
 
 
 class Transport:
@@ -302,3 +302,42 @@ def _lost(error: BaseException) -> Failure:
     # The resolver's codes are negative, and unknown to `strerror`.
     reason = root and root.errno and (os.strerror(root.errno) if root.errno > 0 else root.strerror)
     return Failure("unreachable", reason or "")
+
+
+class EventParser:
+    """Server-sent events, from bytes. The SDK's stream and httpx2's take over twice the CPU for each."""
+
+    def __init__(self) -> None:
+        self._line = bytearray()
+        self._after_return = False
+        self._name = ""
+        self._data: list[bytes] = []
+        self._size = 0
+
+    def feed(self, chunk: bytes) -> list[tuple[str, str]]:
+        """The name and data of each event that this chunk, which is not empty, completes."""
+        lines, last = chunk.splitlines(), chunk[-1]
+        if self._after_return and chunk.startswith(b"\n"):
+            del lines[0]  # The second half of a CRLF.
+        self._after_return = last == _RETURN
+        rest = b"" if last in b"\r\n" else lines.pop()
+        if self._line and lines:
+            lines[0], self._line = bytes(self._line + lines[0]), bytearray()
+        self._line += rest
+        events, data = [], self._data
+        for line in lines:
+            if not line:
+                if whole := b"\n".join(data):
+                    events.append((self._name, whole.decode("utf-8", "replace")))
+                self._name, data, self._size = "", [], 0
+                continue
+            field, _, value = line.partition(b":")
+            if field == b"data":
+                data.append(value.removeprefix(b" "))
+            elif field == b"event":
+                self._name = value.removeprefix(b" ").decode("utf-8", "replace")
+        self._data = data
+        self._size += len(chunk) if data or rest else 0
+        if self._size > LARGEST_EVENT:
+            raise Failure("broken")
+        return events

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import (
     Annotated,
     Any,
@@ -38,6 +38,7 @@ R = TypeVar("R")
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 MAX_PROBLEMS = 8
+_descriptions: dict[object, tuple[str, Signature]] = {}
 
 
 class ToolOptions(TypedDict, total=False):
@@ -120,8 +121,7 @@ def _build(function: Callable[..., Any], options: ToolOptions) -> FunctionTool[.
             f"{name!r} cannot name a tool. Pass name=..., with up to 64 ASCII letters, digits, _ and -, "
             "not starting with mcp__."
         )
-    doc = docstring_parser.parse(inspect.getdoc(function) or "")
-    signature = Signature(function, name, {p.arg_name: p.description or "" for p in doc.params})
+    description, signature = _described(function, name)
     subject = options.get("subject")
     if subject is not None and getattr(subject, "kind", None) not in ("text", "path", "command", "url"):
         raise ValueError('A subject is Subject(kind, "parameter"), of the kind text, path, command or url.')
@@ -145,7 +145,7 @@ def _build(function: Callable[..., Any], options: ToolOptions) -> FunctionTool[.
 
     return FunctionTool(
         name=name,
-        description=options.get("description") or (doc.description or "").strip(),
+        description=options.get("description") or description,
         parameters=signature.schema,
         run=run,
         validate=validate,
@@ -157,6 +157,20 @@ def _build(function: Callable[..., Any], options: ToolOptions) -> FunctionTool[.
         python=options.get("python"),
         function=function,
     )
+
+
+def _described(function: Callable[..., Any], name: str) -> tuple[str, Signature]:
+    """Our own tools are closures that each conversation makes anew, with the same signature every time."""
+    is_ours = isinstance(function, FunctionType) and f"{function.__module__}".startswith(f"{__package__}.")
+    key = (function.__code__, name, function.__doc__) if is_ours else None
+    if key in _descriptions:
+        return _descriptions[key]
+    doc = docstring_parser.parse(inspect.getdoc(function) or "")
+    signature = Signature(function, name, {p.arg_name: p.description or "" for p in doc.params})
+    described = (doc.description or "").strip(), signature
+    if key:
+        _descriptions[key] = described
+    return described
 
 
 def _settled(value: object) -> object:

@@ -1,6 +1,9 @@
 """Tools that installed packages add through an entry point."""
 
+import os
+import sys
 from collections.abc import Iterable
+from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
 
 from ..core.tools import Tool
@@ -15,7 +18,7 @@ def plugin_tools() -> tuple[list[Tool], list[str]]:
     """
     tools: dict[str, Tool] = {}
     warnings = []
-    for entry in sorted(entry_points(group=GROUP), key=lambda entry: (entry.name, entry.value)):
+    for entry in installed_plugins():
         try:
             loaded = _load(entry)
         except (Exception, SystemExit) as error:
@@ -28,6 +31,23 @@ def plugin_tools() -> tuple[list[Tool], list[str]]:
             if tools.setdefault(tool.name, tool) is not tool:
                 warnings.append(f"`{tool.name}` of the plugin `{entry.name}` was skipped: its name is taken.")
     return list(tools.values()), warnings
+
+
+def installed_plugins() -> list[EntryPoint]:
+    """Finding them reads a file of every package, so it is done again only once a folder has changed."""
+    return _found(tuple((folder, _changed_at(folder)) for folder in sys.path))
+
+
+def _changed_at(folder: str) -> int | None:
+    try:
+        return os.stat(folder or ".").st_mtime_ns
+    except (OSError, ValueError):
+        return None
+
+
+@lru_cache(maxsize=1)
+def _found(_folders: object) -> list[EntryPoint]:
+    return sorted(entry_points(group=GROUP), key=lambda entry: (entry.name, entry.value))
 
 
 def _load(entry: EntryPoint) -> list[Tool]:

@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from codeagent_jupyter.providers.failures import Failure
-from codeagent_jupyter.providers.sse import LARGEST_EVENT, EventParser
+from codeagent_jupyter.providers.transport import LARGEST_EVENT, EventParser
 
 PIECES = [
     b"data:",

@@ -13,7 +13,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Encoder:
-    """For one model. It keeps the bytes of the tools and of finished rounds, which a long turn repeats."""
+    """For one model. It keeps the bytes of the tools and of finished rounds, which each request repeats."""
 
     def __init__(self) -> None:
         self._frame: object = None
