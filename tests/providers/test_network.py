@@ -1,10 +1,14 @@
 """A proxy and a private CA, both on loopback. The proxy is the only way to reach `model.test`."""
 
+import json
 import os
 import select
 import socket
 import ssl
+import subprocess
+import sys
 import threading
+import time
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -19,6 +23,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from codeagent_jupyter.core.errors import ProviderError, SettingsError
 from codeagent_jupyter.providers import sockets
 from codeagent_jupyter.system.loop import next_tick
+from codeagent_jupyter.system.network import proxy_for
 from tests.support.model_server import ModelServer, says
 from tests.support.wire import KEY, Client, anthropic_reply, text_block
 
@@ -158,3 +163,82 @@ def test_a_steady_stream_over_tls_is_read_on_a_clock(home, secure, monkeypatch):
     secure.script(says(*(step for word in words for step in (word, Pause()))))
     assert Client(home, secure).ask().message.text == "".join(words)
     assert 0 < len(ticks) == len(set(ticks))
+
+
+def test_no_proxy_names_the_hosts_that_bypass_it(proxy, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", ".inside.test,other.test:8443")
+    hosts = ("a.inside.test", "other.test:8443", "other.test", "outside.test")
+    assert [bool(proxy_for(f"https://{host}")) for host in hosts] == [False, False, True, True]
+
+
+@pytest.mark.parametrize("url", ["ftp://127.0.0.1:1", "http://127.0.0.1:port"])
+def test_a_proxy_that_cannot_be_used_is_named(url, home, secure, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", url)
+    with pytest.raises(SettingsError, match="The proxy in HTTPS_PROXY or ALL_PROXY cannot be used"):
+        Client(home, secure, "vllm:m", base_url="https://model.test/v1")
+
+
+class Chunked(BaseHTTPRequestHandler):
+    """As real servers send a stream: in HTTP chunks, on a connection that lasts."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.ports.append(self.client_address[1])
+        steps, pause, end = self.server.replies.pop(0)
+        events = [
+            step if isinstance(step, bytes) else f"data: {json.dumps(step)}\n\n".encode() for step in steps
+        ]
+        head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+        parts = [head, *(b"%x\r\n%b\r\n" % (len(event), event) for event in events), end]
+        for part in parts if pause else [b"".join(parts)]:
+            time.sleep(pause)
+            self.wfile.write(part)
+        self.close_connection = not end
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def chunked():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Chunked) as server:
+        server.replies, server.ports, server.url = [], [], f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_connection_that_was_paused_serves_the_next_reply(home, chunked):
+    chunked.replies += [(says(*"a" * 60), 0.002, b"0\r\n\r\n"), (says("b"), 0, b"0\r\n\r\n")]
+    talk = Client(home, chunked, "openrouter:m")
+    assert [talk.ask().message.text, talk.ask().message.text] == ["a" * 60, "b"]
+    assert len(set(chunked.ports)) == 1
+
+
+@pytest.mark.parametrize("pause", [0, 0.002])
+@pytest.mark.parametrize(
+    ("model", "reply"),
+    [("openrouter:m", says(*"a" * 30)), ("anthropic:m", anthropic_reply(text_block("a" * 30)))],
+)
+def test_a_whole_reply_is_kept_if_the_server_hangs_up_before_the_last_chunk(
+    model, reply, pause, home, chunked
+):
+    chunked.replies += [(reply, pause, b"")]
+    assert Client(home, chunked, model).ask().message.text == "a" * 30
+
+
+def test_open_connections_end_silently_with_their_agent_and_with_python(chunked, tmp_path):
+    chunked.replies += [(says("Hi"), 0, b"0\r\n\r\n")] * 2
+    script = (
+        "import gc, codeagent_jupyter as c\n"
+        f"new = lambda: c.Agent('openrouter:m', base_url={chunked.url!r}, api_key={KEY!r})\n"
+        "print(new().run('a').text)\n"
+        "gc.collect()\n"
+        "kept = new()\n"
+        "print(kept.run('b').text)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("Hi\nHi\n", "")
