@@ -320,21 +320,18 @@ class LiveHost:
             old, view = view, LiveView.WIDGET if has_slot and self._in_notebook else LiveView.PLAIN
             self._catch_up(old, view)
         if view is LiveView.PLAIN:
-            self._record.blank()
             if has_slot:
-                outputs.replace(NOTHING, {})
+                outputs.replace_with_finished([], self._record.part)
             return
         if open_box:
             # JupyterLab runs no cell until the box is answered, so it must not be cleared away.
-            self._record.blank()
-            outputs.replace_with_finished(events)
+            outputs.replace_with_finished(events, self._record.part)
             open_box.line("If the input box is still open, press Enter in it. Nothing will run.")
         elif self._plain and self._owns_cell:
             outputs.publisher.clear_output(wait=True)
             outputs.show_finished(events)
         else:
-            self._record.blank()
-            outputs.replace_with_finished(events)
+            outputs.replace_with_finished(events, self._record.part)
         if not outputs.channel and (results := unsaved_results(events)):
             outputs.show_widget(_withheld_widget(results, events))
 
@@ -354,7 +351,7 @@ class SavedSoFar:
 
     def __init__(self, outputs: Outputs, work: Work) -> None:
         self._outputs, self._work = outputs, work
-        self._part = self._first_item = self._saved = 0
+        self.part = self._first_item = self._saved = 0
         self._is_full = False
         self._drawn: dict[int, Any] = {}
 
@@ -369,9 +366,9 @@ class SavedSoFar:
         if self._is_full and (count := _finished(items)):
             self._write(*bundle_of(items[:count], None, None, cites=True, drawn=self._drawn))
             items, self._first_item = items[count:], self._first_item + count
-            self._part += 1
-        elif not (in_slot or self._part):
-            self._part = 1
+            self.part += 1
+        elif not (in_slot or self.part):
+            self.part = 1
         usages = (each.usage for each in reversed(transcript.settled) if isinstance(each, UsageUpdate))
         end = End("interrupted", next(usages, Usage()), 0.0, UNFINISHED)
         data, metadata = bundle_of(items, transcript.started, end, cites=True, drawn=self._drawn)
@@ -381,13 +378,8 @@ class SavedSoFar:
         # This returns once the kernel has sent what it had. The call that comes next may kill it.
         sys.stdout.flush()
 
-    def blank(self) -> None:
-        """No output can be taken back singly, and clearing the cell would lose other threads' prints."""
-        for part in range(1, self._part + 1):
-            self._outputs.put(f"{self._work.key}-{part}", NOTHING, {}, update=True)
-
     def _write(self, data: dict[str, Any], metadata: Mapping[str, Any]) -> None:
-        key, part = self._work.key, self._part
+        key, part = self._work.key, self.part
         if part:
             data["text/html"] = f'<div class="ca-under-{key}">{data["text/html"]}</div>'
         name, is_there = f"{key}-{part}" if part else key, part in self._work.outputs

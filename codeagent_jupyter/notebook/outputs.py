@@ -67,21 +67,26 @@ class Outputs:
         for part in self._parts(events) if has_content(events) else ():
             self._publish(*part)
 
-    def replace_with_finished(self, events: Sequence[Event]) -> None:
-        first, *rest = self._parts(events) if has_content(events) else [(NOTHING, {})]
-        self.replace(*first)
-        for part in rest:
+    def replace_with_finished(self, events: Sequence[Event], extra: int) -> None:
+        """The turn fills its slot and the `extra` outputs that it took while it ran.
+
+        No output can be taken back singly, and clearing the cell would lose other threads' prints.
+        """
+        parts = iter(self._parts(events, extra) if has_content(events) else ())
+        for name in (self._slot, *(f"{self._slot}-{n}" for n in range(1, extra + 1))):
+            self.put(name, *next(parts, (NOTHING, {})), update=True)
+        for part in parts:
             self._publish(*part)
 
-    def _parts(self, events: Sequence[Event]) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    def _parts(self, events: Sequence[Event], extra: int = 0) -> list[tuple[dict[str, Any], dict[str, Any]]]:
         if not unsaved_results(events):
             # Here, so that the widget does not wait for Markdown and Pygments.
             from ..render.saved import parts
 
-            return parts(events)
+            return parts(events, extra=extra)
         from .withheld import TurnOutput
 
-        output = TurnOutput(events)
+        output = TurnOutput(events, extra)
         if self.channel:
             self.channel.send_withheld(output.keys)
         return output.parts()

@@ -73,7 +73,8 @@ def mark_widgets(event: ToolFinished) -> None:
 class TurnOutput:
     """The output of a finished turn. Each result in it that is not saved has a key of this output's own."""
 
-    def __init__(self, events: Iterable[Event]) -> None:
+    def __init__(self, events: Iterable[Event], extra: int = 0) -> None:
+        self._extra = extra
         self._events = [replace(e, unsent=()) if isinstance(e, ToolFinished) else e for e in events]
         self._kept: set[str] = set()
         self.keys: list[str] = []
@@ -91,7 +92,7 @@ class TurnOutput:
             else event
             for event in self._events
         )
-        return parts(events, around=around)
+        return parts(events, around=around, extra=self._extra)
 
     def _keep(self, key: str, held: WithheldResult, unsaved: list[Any]) -> list[Output]:
         self._kept.add(key)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from html import escape
 from typing import Any
 
@@ -42,7 +43,7 @@ def card(call: CallCard) -> str:
         state += f" · {duration(result.seconds)}" if result.seconds >= 0.1 else ""
         drawn = _shown(result)
         if result.withheld:
-            below = _withheld(result) + drawn
+            below = _withheld(result) + _what_is_left(result)
         elif call.name == "Agent" and call.label and result.status == "ok" and result.value:
             below = f'<div class="ca-prose">{render(result.value, ())}</div>'
         elif call.name == "Scratch":
@@ -105,6 +106,15 @@ def _long_text(result: ToolFinished) -> str:
     text = "\n".join(each.removesuffix("\n") for each in texts)
     lines = text.count("\n") + 1
     return f"Output: {counted(lines, 'line')}" if len(text) > 1500 or lines > 15 else ""
+
+
+def _what_is_left(result: ToolFinished) -> str:
+    """The text that stood in for a withheld result is not passed off as the result."""
+    if not result.held or result.saved == "all":
+        return _shown(result)
+    own = tuple(each for each in result.artifacts if each.get("payload") != {"text": result.value})
+    told = disclosure("What the model received", output(result.value), "4px 10px") if result.value else ""
+    return _shown(replace(result, value="", artifacts=own)) + told
 
 
 def _withheld(result: ToolFinished) -> str:

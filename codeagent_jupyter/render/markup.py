@@ -278,6 +278,14 @@ for _name in _RULES:
     _MARKDOWN.add_render_rule(_name, _draw)
 
 
+def without_markup(text: str) -> str:
+    """The words of some Markdown, for a place that has room for one line."""
+    blocks = (token.children or [token] for token in _MARKDOWN.parse(text))
+    return " ".join(
+        "".join(" " if each.type.endswith("break") else each.content for each in block) for block in blocks
+    )
+
+
 def render(text: str, notes: Sequence[Note] | None = None) -> str:
     """`notes` is None unless the kernel has checked the text's citations."""
     return str(_MARKDOWN.render(text, {"notes": notes}))

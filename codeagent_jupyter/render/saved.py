@@ -48,20 +48,24 @@ def bundle(events: Iterable[e.Event]) -> Bundle:
     return bundle_of(turn.items, turn.started, turn.end, cites=bool(turn.notes))
 
 
-def parts(events: Iterable[e.Event], *, around: str | None = None) -> list[Bundle]:
+def parts(events: Iterable[e.Event], *, around: str | None = None, extra: int = 0) -> list[Bundle]:
     """A finished turn as outputs, cut at each picture and display so that those are ordinary ones.
 
     That is the only form in which every exporter and front end draws them. With `around`, only what takes
-    the place of the one output that the withheld result with this key was in.
+    the place of the one output that the withheld result with this key was in. It is cut `extra` more times,
+    the last above its footer, to fill the outputs that it took while it ran.
     """
     turn = Transcript(events)
     runs: list[list[Item] | tuple[str, Bundle]] = [[]]
-    for item in turn.items:
+    cuts = {n * len(turn.items) // extra for n in range(1, extra + 1)}
+    for number, item in enumerate(turn.items, 1):
         for piece in _cut(item) if isinstance(item, CallCard) else [item]:
             if isinstance(piece, tuple):
                 runs += [piece, []]
             elif isinstance(last := runs[-1], list):
                 last.append(piece)
+        if number in cuts:
+            runs.append([])
     wanted = range(len(runs))
     if around is not None:
         first = next(at for at, run in enumerate(runs) if isinstance(run, list) and _holds(run, around))

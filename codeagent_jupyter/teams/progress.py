@@ -12,6 +12,7 @@ from ..core.text import brief
 from ..notebook.comms import Channel, DuringCells, Work
 from ..notebook.outputs import Outputs
 from ..render.characters import harmless
+from ..render.markup import render, without_markup
 from ..system.loop import on_loop, worker_loop
 from .run import TeamRun
 from .tasks import TaskResult
@@ -19,7 +20,10 @@ from .tasks import TaskResult
 MOST_ROWS = 50
 NOTE_CHARACTERS = 300
 DRAW_SECONDS = 0.1
+# A widget that has had no pulse for this long takes its kernel to be gone.
+SILENT_SECONDS = 6.0
 UNFINISHED = "This run had not finished when its kernel ended or the notebook was saved."
+_SILENT = "The kernel has ended or does not answer. This is the last that was heard of the run."
 
 _AS_SAVED = {"running": "not finished", "waiting": "not started"}
 _COLOURS = {
@@ -50,7 +54,10 @@ class Progress:
         self._table = ipywidgets.HTML(_for_a_widget(run))
         self._button = ipywidgets.Button(description="Stop", icon="stop")
         self._button.on_click(lambda _: run.stop())
-        self._box = ipywidgets.VBox([self._table, self._button] if background else [self._table])
+        self._button.add_class("ca-if-live")
+        self._pulse = ipywidgets.HTML(layout={"display": "none"})
+        self._box = ipywidgets.VBox([self._pulse, self._table, *[self._button] * background])
+        self._box.add_class(f"ca-team-{self._work.key}")
         self._delivery = _during_cells(shell)
         self._delivery.comm_ids.add(self._button.model_id)
         self._delivery.begin()
@@ -63,17 +70,24 @@ class Progress:
     def finish(self) -> None:
         on_loop(self._end)
         self._delivery.comm_ids.discard(self._button.model_id)
-        for widget in (self._box, self._table, self._button):
+        for widget in (self._box, self._pulse, self._table, self._button):
             widget.close()
             # These are widgets too, and ipywidgets leaves them open.
             widget.layout.close()
-        for widget in (self._table, self._button):
+        for widget in (self._pulse, self._table, self._button):
             widget.style.close()
 
     def _begin(self) -> None:
         self._work.begin()
+        self._beat(0)
         self._outputs.reserve(self._work.key, self._unfinished() | self._widget_view())
         self._work.send_cell()
+
+    def _beat(self, count: int) -> None:
+        """ipywidgets does not tell a view of a crash. So the view goes by a timer, which each beat resets."""
+        if not (self._is_over or self._in_lab):
+            self._pulse.value = _timer(f"ca-team-{self._work.key}", count)
+            self._loop.call_later(SILENT_SECONDS / 3, self._beat, count + 1)
 
     def _end(self) -> None:
         self._is_over = True
@@ -110,25 +124,34 @@ _during_cells = functools.cache(DuringCells)
 
 
 def _for_a_widget(run: TeamRun) -> str:
-    """ipywidgets gives a view this class once its kernel has gone."""
-    gone = ".jupyter-widgets-disconnected"
-    style = f".ca-if-gone, {gone} .ca-if-live {{display:none}} {gone} .ca-if-gone {{display:block}}"
+    gone = as_html(run, _SILENT)
+    return f'<div class="ca-if-live">{as_html(run)}</div><div class="ca-if-gone">{gone}</div>'
+
+
+def _timer(box: str, count: int) -> str:
+    """Styles that swap the two tables after a while. An animation starts again when its name changes."""
+    hidden, wait = "visibility:hidden;max-height:0;overflow:hidden", f"0s {SILENT_SECONDS}s"
     return (
-        f'<style>{style}</style><div class="ca-if-live">{as_html(run)}</div>'
-        f'<div class="ca-if-gone">{_text(f"Team run {run.id}: {UNFINISHED}")}</div>'
+        f"<style>@keyframes {box}-{count} {{from, to {{{hidden}}}}}"
+        f".{box} .ca-if-live {{animation:{box}-{count} {wait} forwards}}"
+        f".{box} .ca-if-gone {{animation:{box}-{count} {wait} backwards}}</style>"
     )
 
 
 def _bundle(run: TeamRun, *, unfinished: bool) -> dict[str, Any]:
-    return {"text/html": as_html(run, unfinished), "text/plain": _as_text(run, unfinished)}
+    return {"text/html": as_html(run, UNFINISHED * unfinished), "text/plain": _as_text(run, unfinished)}
 
 
 def _status(result: TaskResult, unfinished: bool) -> str:
     return _AS_SAVED.get(result.status, result.status) if unfinished else result.status
 
 
+# The table is drawn again at each step of any task.
+_words = functools.lru_cache(maxsize=2 * MOST_ROWS)(without_markup)
+
+
 def _note(result: TaskResult) -> str:
-    said = brief(result.error or result.text, NOTE_CHARACTERS)
+    said = brief(result.error or _words(result.text[: 5 * NOTE_CHARACTERS]), NOTE_CHARACTERS)
     denied = f"[Denied calls: {len(result.denied)}]" if result.denied and result.status == "done" else ""
     warnings = (f"[{brief(text, NOTE_CHARACTERS)}]" for text in result.warnings[:3])
     worktree = result.worktree and f"[Worktree: {result.worktree}]"
@@ -147,9 +170,9 @@ def _text(text: str) -> str:
     return escape(harmless(text))
 
 
-def as_html(run: TeamRun, unfinished: bool = False) -> str:
-    """With `unfinished`, in words that stay true once the kernel has gone."""
-    results, cost = run.results, run.usage.cost
+def as_html(run: TeamRun, why_unfinished: str = "") -> str:
+    """With `why_unfinished`, in words that stay true once the kernel has gone."""
+    results, cost, unfinished = run.results, run.usage.cost, bool(why_unfinished)
     counts = Counter(_status(result, unfinished) for result in results.values())
     summary = ", ".join(f"{count} {status}" for status, count in counts.items()) or run.summary()
     over = sum(result.status not in ("waiting", "running") for result in results.values())
@@ -164,8 +187,10 @@ def as_html(run: TeamRun, unfinished: bool = False) -> str:
     )
     more = f"{len(results) - MOST_ROWS:,} more tasks are in to_frame()." if len(results) > MOST_ROWS else ""
     below = "".join(
-        f'<div style="white-space:pre-wrap;margin-top:6px">{_text(text)}</div>'
-        for text in (more, run.answer, str(run.error or ""), UNFINISHED * unfinished)
+        f'<div style="margin-top:6px">{render(harmless(text))}</div>'
+        if text is run.answer
+        else f'<div style="white-space:pre-wrap;margin-top:6px">{_text(text)}</div>'
+        for text in (more, run.answer, str(run.error or ""), why_unfinished)
         if text
     )
     # The classes keep MathJax from reading "$5 and $6" as a formula.

@@ -118,4 +118,8 @@ def test_show_the_panel_and_a_cell_that_the_agent_ran_follow_the_same_rule(lab):
     lab.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     expect(notebook.output(2)).to_contain_text("Only the kernel that made it")
     expect(notebook.output(2)).not_to_contain_text(NAME)
+    # The outline that was made for the model is folded away, under its name.
+    expect(notebook.output(2).locator(".ca-unsent .ca-output:visible")).to_have_count(0)
+    notebook.output(2).get_by_text("What the model received").click()
+    expect(notebook.output(2).locator(".ca-unsent .ca-output")).to_be_visible()
     expect(notebook.button("Keep in notebook")).to_have_count(0)

@@ -273,6 +273,9 @@ def test_the_composer(lab, sidebar):
     for how, name, data in [("paste", "image.png", picture.getvalue()), ("drop", "q3.csv", b"k\n8675309\n")]:
         box.evaluate(HAND_OVER, [how, name, base64.b64encode(data).decode()])
     expect(sidebar.button("Remove q3.csv")).to_be_visible()
+    lab.reload()
+    notebook = lab.open_file(notebook.name)
+    expect(sidebar.root.locator(".ca-chip")).to_have_text(["image.png", "q3.csv"])
     notebook.run(1)
     expect(sidebar.banner).to_contain_text("The kernel is busy")
     hold = threading.Event()
@@ -281,6 +284,7 @@ def test_the_composer(lab, sidebar):
     expect(sidebar.root.locator(".ca-queued")).to_contain_text("你好")
     (lab.folder / "go").touch()
     expect(sidebar.last).to_contain_text("Looking")
+    expect(sidebar.facts).not_to_contain_text("$0")
     assert "8675309" in sent(lab)
     assert "data:image/png;base64" in sent(lab)
 

@@ -14,7 +14,7 @@ TASKS = "[Task('first', 'One'), Task('second', 'Two', after=['first'])]"
 
 def test_progress_is_a_widget_while_the_team_runs_and_a_table_afterwards(lab):
     rest, never = threading.Event(), threading.Event()
-    lab.model.script(says(rest, "It costs $5 or $6. <b>x</b>"), says("Agreed."), says(never))
+    lab.model.script(says(rest, "## It\n- **costs** $5 or `$6`. <b>x</b>"), says("Agreed."), says(never))
     notebook = lab.open(f"{TEAM}run = team.run({TASKS})", f"later = team.run({TASKS}, background=True)")
     states = [notebook.output(index).locator(".codeagent-team td:nth-child(2)") for index in range(2)]
     # Its icon is part of its name.

@@ -167,9 +167,9 @@ def test_a_long_turn_shows_each_call_once_across_reloads_and_when_it_ends_or_is_
     assert len(parts) > 2 and str([part.data["text/plain"] for part in parts]).count("Failed]") == 16
     lab.model.script(says("Set."))
     notebook.button("Allow").click()
-    expect(notebook.finished()).to_contain_text("Set.")
-    finished, *rest = notebook.save().cells[0].outputs
-    assert "text/html" in finished.data and all(each.data == {"text/plain": ""} for each in rest)
+    expect(notebook.finished().last).to_contain_text("tokens in")
+    expect(cards).to_have_text(everything)
+    assert all("text/html" in each.data for each in notebook.save().cells[0].outputs)
 
     start()
     notebook.save()

@@ -8,6 +8,11 @@ from playwright.sync_api import expect
 from tests.support.kernel import WIDGET_VIEW
 from tests.support.model_server import calls, says
 
+TEAM = """from codeagent_jupyter import Task, Team
+from codeagent_jupyter.teams import progress
+progress.SILENT_SECONDS = 3
+Team().run(Task('slow', 'Wait'), background=True);"""
+
 
 @pytest.fixture(scope="module", autouse=True)
 def no_extension(running_lab):
@@ -74,17 +79,17 @@ def test_a_widget_that_anywidget_gave_up_on_still_asks(lab):
         for index in range(2):
             notebook.run(index)
             notebook.button("Allow").click()
-            expect(notebook.finished(index)).to_contain_text("Done.")
+            expect(notebook.finished(index)).to_contain_text(["Done.", "tokens in"])
     finally:
         lab.page.evaluate("() => { AbortSignal.timeout = realTimeout }")
     assert notebook.value("x") == "2"
+    assert all("text/html" in output.data for output in notebook.save().cells[0].outputs)
     assert any("Failed to initialize model" in error for error in lab.page_errors)
 
 
 def test_after_a_restart_a_turn_offers_nothing_a_team_is_not_running_and_both_are_saved_so(lab):
     never = threading.Event()
-    team = "from codeagent_jupyter import Task, Team\nTeam().run(Task('slow', 'Wait'), background=True);"
-    notebook = lab.open(team, "%%agent\nGo")
+    notebook = lab.open(TEAM, "%%agent\nGo")
     lab.model.script(says(never), calls("RunPython", code="print(6 * 7)"), calls("RunPython", code="x = 1"))
     notebook.run(0)
     expect(notebook.output(0)).to_contain_text("1 running")
@@ -99,19 +104,29 @@ def test_after_a_restart_a_turn_offers_nothing_a_team_is_not_running_and_both_ar
     never.set()
     expect(notebook.button("Allow")).to_have_count(0)
     expect(notebook.finished(1).get_by_text("42", exact=True)).to_be_visible()
-    expect(notebook.output(0)).to_contain_text("had not finished", use_inner_text=True)
+    expect(notebook.output(0)).to_contain_text("1 not finished", use_inner_text=True)
     expect(notebook.output(0)).not_to_contain_text("running", use_inner_text=True)
     expect(notebook.reopen().finished(1).locator(".ca-state")).to_contain_text(["Done", "Not finished"])
 
 
-def test_after_a_crash_the_saved_turn_takes_the_widgets_place(lab):
-    notebook = lab.open("%%agent\nGo")
-    lab.model.script(calls("RunPython", code="import os; os._exit(1)"))
+def test_after_a_crash_the_saved_turn_takes_the_widgets_place_and_a_team_is_not_running(lab):
+    never = threading.Event()
+    notebook = lab.open("%%agent\nGo", TEAM)
+    lab.model.script(says(never), calls("RunPython", code="import os; os._exit(1)"))
+    notebook.run(1)
+    while not lab.model.requests:
+        lab.page.wait_for_timeout(50)
     notebook.run(0)
+    expect(notebook.button("Allow")).to_be_visible()
+    team = notebook.output(1).locator(".codeagent-team td:nth-child(2):visible")
+    expect(team).to_have_text("running")
     notebook.button("Allow").click()
     lab.page.get_by_role("dialog").get_by_role("button").click()
     expect(notebook.finished().get_by_text("Not finished", exact=True)).to_be_visible()
     expect(notebook.live()).to_have_count(0)
+    never.set()
+    expect(team).to_have_text("not finished")
+    expect(notebook.output(1).get_by_role("button")).to_have_count(0)
 
 
 def sent_by_widgets(messages, kind):

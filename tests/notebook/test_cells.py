@@ -169,6 +169,23 @@ def test_a_second_tab_takes_over_only_if_the_first_is_gone_and_it_approves(kerne
     assert list(second.cells.values()) == ["y = 2"]
 
 
+def test_undo_does_not_wait_for_a_tab_that_is_closed(kernel, model):
+    closed = Page(kernel)
+    for name in "ab":
+        allowed(closed, model, adds(f"# {name}", f"{name} = 1"))
+    again = "from codeagent_jupyter.notebook.sidebar import document as _d\n_d.CALL_AGAIN_SECONDS = {}"
+    closed.client.run(again.format(0.3))
+    asked = len(closed.received("request"))
+    # A tab that opened the saved notebook takes its place.
+    new = Page(kernel, closed.cells, notebook=closed.notebook)
+    new.say("/undo")
+    assert list(new.cells.values()) == ["# a", "a = 1"]
+    told = str(vars(kernel.connect().run("%agent undo")))
+    closed.client.run(again.format(2))
+    assert "its page did not answer" in told
+    assert sum(each["tab"] == closed.tab for each in closed.received("request")[asked:]) == 2
+
+
 def test_a_page_that_is_cut_off_is_sent_no_change_to_make_later(kernel, model):
     page = Page(kernel)
     patience = "from codeagent_jupyter.notebook.sidebar import document as _d\n_d.PATIENCE_SECONDS = {}"

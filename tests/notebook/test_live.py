@@ -207,5 +207,9 @@ def test_a_long_turn_is_saved_at_every_call_and_a_rewrite_does_not_grow(page, mo
     written = [each["content"].get("data", {}).get("text/plain", "") for each in cell.messages]
     assert max(text.count("[DescribeData") for text in written) < 10
     cell.click("deny", question=question)
-    [finished] = cell.finish().displays
-    assert finished["text/plain"].count("[DescribeData") == 40
+    taken = len(cell.outputs)
+    saved = "".join(each["text/plain"] for each in cell.finish().displays)
+    assert re.findall(r"Failed] missing(\d+)", saved) == [f"{n:02}" for n in range(40)]
+    # It fills the outputs that it took, and leaves none empty.
+    assert len(cell.outputs) == taken and all("text/html" in each["data"] for each in cell.outputs)
+    assert ["tokens in" in str(each) for each in cell.outputs] == [False] * (taken - 1) + [True]

@@ -110,7 +110,7 @@ def test_a_page_with_widgets_and_no_extension_can_draw_it_after_the_turn(kernel)
 
 def test_keeping_takes_the_outputs_own_token_once(kernel, lab):
     cell = turn(kernel, lab, EVERY_KIND)
-    [output] = cell.outputs
+    output, _footer = cell.outputs
     key, live_key = results(output)[0]["held"], cell.events("tool_result")[0]["held"]
     token = ask(lab, type="withheld", key=key)["result"]["token"]
     assert token not in json.dumps(output)
@@ -125,7 +125,7 @@ def test_keeping_takes_the_outputs_own_token_once(kernel, lab):
 
 
 def test_each_card_is_kept_by_itself(kernel, lab):
-    [output] = turn(kernel, lab, "staff", PICTURE).outputs
+    output, _footer = turn(kernel, lab, "staff", PICTURE).outputs
     rows, picture = (result["held"] for result in results(output))
     assert in_file(keep(lab, rows, [rows, picture])) == [NAME]
     assert in_file(keep(lab, picture, [picture])) == [NAME, PNG]

@@ -171,8 +171,6 @@ class Cell:
             for output in self.outputs:
                 if output.get("transient") == content["transient"]:
                     output.update(content)
-            if content["data"] == {"text/plain": ""}:  # A blanked part of a running turn draws nothing.
-                self.outputs[1:] = [each for each in self.outputs[1:] if each.get("data") != content["data"]]
         elif kind == "clear_output":
             self.outputs.clear()
         elif kind == "comm_msg" and content["comm_id"] == self.widget and "content" in content["data"]:
@@ -194,7 +192,9 @@ class Cell:
 
     @property
     def displays(self):
-        return [output["data"] for output in self.outputs if "data" in output]
+        """Less a turn's footer, where that is an output by itself."""
+        found = [output["data"] for output in self.outputs if "data" in output]
+        return [data for data in found if '<div class="ca-body"></div>' not in data.get("text/html", "")]
 
     @property
     def errors(self):

@@ -19,6 +19,7 @@ from ..comms import Channel, Page
 
 CALL_AGAIN_SECONDS = 2.0
 PATIENCE_SECONDS = 60.0
+_ROLL_CALLS = 2
 
 # The page picks one of these, and has no words of its own.
 _REFUSALS = {
@@ -79,6 +80,7 @@ class Document:
         """Another tab that has answered a question. It takes over if this one is gone."""
         self.unsaved: dict[str, Unsaved] = {}
         self._channel = channel
+        self._missed = 0
         self._open: dict[str, asyncio.Future[Mapping[str, Any]]] = {}
 
     async def ask(self, action: str, **fields: Any) -> Any:
@@ -92,6 +94,14 @@ class Document:
             if _now() > deadline:
                 raise ToolError(_SILENT)
         return _result(reply)
+
+    async def is_open(self) -> bool:
+        """Whether the tab answers now. One that did not is not asked again until it has been heard from."""
+        while self._missed < _ROLL_CALLS:
+            if await self.exchange({"id": secrets.token_hex(8), "action": "clock"}) is not None:
+                return True
+            self._missed += 1
+        return False
 
     async def locate(self, cell: str | None, expected: str | None = None) -> Place:
         """Scroll to a cell, to the top for "", or to the end for None."""
@@ -130,6 +140,7 @@ class Document:
         self._channel.send("request", **request, tab=self.page.tab, notebook=self.page.notebook)
 
     def receive(self, message: Mapping[str, Any]) -> None:
+        self._missed = 0
         match message:
             case {"type": "reply", "id": str(request)} if request in self._open:
                 with suppress(asyncio.InvalidStateError):

@@ -5,8 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from ...core.artifacts import Artifact, artifact
 from ...core.errors import ToolError
@@ -78,13 +77,15 @@ class OpenNotebook:
 
     def __init__(self, conversation: Conversation, channel: Channel, document: Document) -> None:
         self.conversation, self.document = conversation, document
+        self.is_attended = False
+        """Whether that turn or command is the one that is running."""
         self.seen, self.runner = SeenCells(), CellRunner(channel, self._ran)
 
     async def apply(self, change: CellChange) -> None:
         document = self.document
         back = (await change.apply(document, self.seen)).inverse
 
-        async def put_back() -> None:
+        async def put_back(document: Document) -> None:
             try:
                 await back.apply(document, self.seen)
             except Refusal as refusal:
@@ -93,19 +94,32 @@ class OpenNotebook:
                 # The cell that was above it has gone too.
                 await replace(back, place=None).apply(document, self.seen)
 
-        self._on_undo(f"cell {change.name}", put_back, removes=change.before is None)
+        self._on_undo(f"cell {change.name}", document, put_back, removes=change.before is None)
 
     def _ran(self, cell: NotebookCell, run: str) -> None:
-        put_back = partial(self.document.change, "take-back", cell=cell.id, expected=cell.source, run=run)
-        self._on_undo(f"cell {cell.name}", put_back, removes=False)
+        async def put_back(document: Document) -> None:
+            await document.change("take-back", cell=cell.id, expected=cell.source, run=run)
 
-    def _on_undo(self, name: str, put_back: Callable[[], Awaitable[Any]], *, removes: bool) -> None:
+        self._on_undo(f"cell {cell.name}", self.document, put_back, removes=False)
+
+    async def _to_undo_in(self, changed: Document) -> Document:
+        """The tab that has the change. If that is closed, the one that asks, which may have the file."""
+        asking = self.document if self.is_attended else None
+        if changed is asking or await changed.is_open():
+            return changed
+        if asking is None:
+            raise ToolError("No page has the notebook open.")
+        return asking
+
+    def _on_undo(
+        self, name: str, changed: Document, put_back: Callable[[Document], Awaitable[None]], *, removes: bool
+    ) -> None:
         async def undo(undone: Undone) -> None:
             # A cell may have several changes, and the earliest has the last word.
             for names in (undone.restored, undone.removed):
                 names[:] = [each for each in names if each != name]
             try:
-                await put_back()
+                await put_back(await self._to_undo_in(changed))
             except ToolError as error:
                 undone.left[name] = CHANGED_SINCE if isinstance(error, Refusal) else "its page did not answer"
             else:

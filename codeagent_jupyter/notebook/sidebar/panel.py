@@ -66,6 +66,7 @@ class Panel:
             yield self._tools.take
         finally:
             agent.toolbox.from_host, agent.change_page = [], None
+            self._tools.end_turn()
             self._in_turn = False
             if self._host is None:
                 on_loop(self._send_state)

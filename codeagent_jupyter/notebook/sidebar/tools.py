@@ -32,9 +32,10 @@ class NotebookTools:
             self._documents.append(document := Document(self._channel, page))
         document.approver, last = None, self._open
         if last and last.conversation is agent.conversation and last.document.page.notebook == page.notebook:
-            last.document = document
+            last.document, last.is_attended = document, True
             return self._tools
         notebook = self._open = OpenNotebook(agent.conversation, self._channel, document)
+        notebook.is_attended = True
 
         async def ask(action: str, **fields: Any) -> Any:
             return await notebook.document.ask(action, **fields)
@@ -44,6 +45,10 @@ class NotebookTools:
         if agent.toolbox.python:
             self._tools += [AddCells(notebook, self._channel.shell).tool(), run_tool(notebook)]
         return self._tools
+
+    def end_turn(self) -> None:
+        if self._open:
+            self._open.is_attended = False
 
     @property
     def document(self) -> Document:

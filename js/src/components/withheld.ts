@@ -98,6 +98,11 @@ export function unsentLabel(detail: string): HTMLElement {
   return label("Not sent to the model.", detail);
 }
 
+/** render/cards.py has the same. */
+function standsIn({ kind, payload }: Artifact, told: string): boolean {
+  return kind === "text" && (payload as { text?: string } | null)?.text === told;
+}
+
 const WAITING = "Waiting for the kernel…";
 
 const SAVED = {
@@ -134,7 +139,10 @@ export class WithheldView {
     this.displays.clear();
     const release = whole?.release;
     const isKept = saved === "all";
-    const shown = (!isKept && whole?.artifacts) || artifacts;
+    // Without the kernel, the text that stood in for the result is not passed off as the result.
+    const isLost = Boolean(held && !whole && !isKept);
+    const own = isLost && !this.place ? artifacts.filter((each) => !standsIn(each, value)) : artifacts;
+    const shown = (!isKept && whole?.artifacts) || own;
     // Only its kernel knows whether it was released later.
     const when = held && !whole ? " in this turn" : "";
     const line =
@@ -147,8 +155,7 @@ export class WithheldView {
     const where = this.host.inPanel ? "The panel is not saved." : SAVED[saved ?? "none"];
     // An earlier release saved pictures, and no word of that.
     if (held) line.firstElementChild?.append(" ", h("b", "", where));
-    if (held && !whole && !isKept)
-      line.firstElementChild?.append(" Only the kernel that made it can show all of it.");
+    if (isLost) line.firstElementChild?.append(" Only the kernel that made it can show all of it.");
     const controls = [
       ...(whole?.token && !isKept ? this.keeper(held, whole.token) : []),
       ...(release && release.state !== "sent" ? [this.releaser(held, release)] : []),
@@ -161,9 +168,9 @@ export class WithheldView {
       line,
       ...(release?.problem ? [h("div", { class: "ca-caption", role: "alert" }, release.problem)] : []),
       ...(release?.text ? [disclosure("What the model will get", output(release.text))] : []),
-      ...this.displays.among(drawn ?? (displays.length || !value ? [] : [output(value)]), displays),
+      ...this.displays.among(drawn ?? (displays.length || !value || isLost ? [] : [output(value)]), displays),
     );
-    if (!this.place && value && (drawn || displays.length))
+    if (!this.place && value && (drawn || displays.length || isLost))
       this.element.append(disclosure("What the model received", output(value)));
     if (hadFocus) this.element.querySelector<HTMLElement>(".ca-release")?.focus();
   }

@@ -11,7 +11,9 @@ const PIECE_BYTES = 3_000_000;
 
 export class Attachments {
   readonly element = h("div", "ca-attachments");
-  private files: File[] = [];
+  files: File[] = [];
+
+  constructor(private readonly changed: () => void) {}
 
   add(files: File[]): void {
     const all = [...this.files, ...files];
@@ -30,10 +32,6 @@ export class Attachments {
     this.element.append(h("div", { class: "ca-refusal", role: "alert" }, why));
   }
 
-  get count(): number {
-    return this.files.length;
-  }
-
   take(): File[] {
     const { files } = this;
     this.set([]);
@@ -50,6 +48,7 @@ export class Attachments {
       return h("span", "ca-chip", h("span", { title: file.name }, file.name), remove);
     });
     this.element.replaceChildren(...chips);
+    this.changed();
   }
 }
 

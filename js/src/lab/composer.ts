@@ -29,7 +29,7 @@ export class Composer {
     dir: "auto",
   });
   readonly completer: Completer;
-  readonly attachments = new Attachments();
+  readonly attachments = new Attachments(() => this.host.changed());
   private readonly send = iconButton(sendIcon, "Send message", () => this.submit());
   private readonly stop: HTMLButtonElement;
   private readonly mirror = h("div", "ca-grower", this.box);
@@ -141,7 +141,7 @@ export class Composer {
   private submit(): void {
     const text = this.text.trim();
     this.focus();
-    if (!text && !this.attachments.count) return;
+    if (!text && !this.attachments.files.length) return;
     if (text) this.sent.push(text);
     this.browsing = undefined;
     this.completer.close();

@@ -6,7 +6,7 @@ import { upload } from "./attachments";
 import { Banner, type Remark } from "./banner";
 import { Composer, type Draft } from "./composer";
 import { shortIds } from "./document";
-import { draftKey } from "./drafts";
+import { draftKey, keepFiles, keptFiles } from "./drafts";
 import { acceptDrops } from "./drops";
 import { Header, when } from "./header";
 import { type Failure, Link } from "./link";
@@ -43,6 +43,7 @@ export class Conversation {
   private visible = false;
   private loading: Promise<boolean> | undefined;
   private sending = false;
+  private storedFiles: File[] = [];
   private request = "";
   private sent: string | undefined;
   private busy = false;
@@ -90,6 +91,10 @@ export class Conversation {
     this.element = h("div", "ca-conversation", ...parts);
     acceptDrops(this.element, this.composer, () => context.path);
     this.composer.text = sessionStorage.getItem(this.draftKey) ?? "";
+    keptFiles(context.path).then((files) => {
+      if (!this.storedFiles.length) this.storedFiles = files;
+      if (files.length) this.composer.attachments.add(files);
+    }, reportError);
 
     panel.title.changed.connect(() => this.update());
     session.kernelChanged.connect(() => this.forget());
@@ -148,7 +153,12 @@ export class Conversation {
 
   private keepDraft(): void {
     const text = [...this.outbox.drafts.map((draft) => draft.text), this.composer.text].filter(Boolean);
+    const files = [...this.outbox.drafts, this.composer.attachments].flatMap((each) => each.files);
+    const isStored =
+      files.length === this.storedFiles.length && files.every((f) => this.storedFiles.includes(f));
+    this.storedFiles = files;
     try {
+      if (!isStored) keepFiles(this.panel.context.path, files);
       if (text.length) sessionStorage.setItem(this.draftKey, text.join("\n\n"));
       else sessionStorage.removeItem(this.draftKey);
     } catch {

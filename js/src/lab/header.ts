@@ -57,7 +57,9 @@ export class Header {
       ),
       fact("/protect keeps rows and personal data from the model.", SHIELD[shield], `ca-shield-${shield}`),
       ...(left ? [fact("How much of the model's window is free. /compact makes room.", left)] : []),
-      fact("What this conversation's turns have cost.", cost(facts.cost)),
+      ...(facts.cost === 0
+        ? []
+        : [fact("What this conversation's finished turns have cost.", cost(facts.cost))]),
     );
   }
 
