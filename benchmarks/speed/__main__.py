@@ -13,6 +13,7 @@ from .server import serving
 ROWS: Mapping[str, Callable[[Bench], Iterator[Figure]]] = {
     "chunks": chunks.at_once,
     "paced": chunks.paced,
+    "sending": chunks.sending,
     "shown": chunks.shown,
     "delay": chunks.delay,
     "rounds": rounds.beside_peers,

@@ -33,10 +33,11 @@ class Bench:
         turns = [[run() for run in runs] for _ in range(1 + self.repeats)]
         return [statistics.median(seconds) for seconds in zip(*turns[1:], strict=True)]
 
-    def beside_peers(self, ours: Run, url: str, expected: str) -> tuple[float, Mapping[str, float]]:
+    def beside_peers(self, url: str, expected: str, *ours: Run) -> tuple[list[float], Mapping[str, float]]:
         with ExitStack() as stack:
             theirs = [stack.enter_context(client(p.python(), p.client, url, expected)) for p in self.peers]
-            own, *others = self.medians(ours, *theirs)
+            medians = self.medians(*ours, *theirs)
+        own, others = medians[: len(ours)], medians[len(ours) :]
         return own, {peer.name: seconds for peer, seconds in zip(self.peers, others, strict=True)}
 
 

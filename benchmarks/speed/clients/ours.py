@@ -12,6 +12,8 @@ from ..bench import check
 from ..script import KEY, MODEL, PROMPT, ledger_page
 from .timing import main
 
+_replies: list[str] = []
+
 
 def new_agent(url: str, window: int | None = None) -> Agent:
     return Agent(
@@ -30,7 +32,8 @@ def _connect(url: str) -> Callable[[], str]:
 
     def converse() -> str:
         agent.command("new")
-        return agent.run(PROMPT).text
+        _replies.append(agent.run(PROMPT).text)
+        return _replies[-1]
 
     return converse
 
@@ -43,7 +46,7 @@ def _check_stored() -> None:
         tree = read(path).tree
         check(bool(tree.state["measure"]["counted"]), "The request was not counted.")
         check(bool(tree.branch[-1].events[-1]["usage"]["cost"]), "The turn was not priced.")
-        check(tree.messages[-1].text.startswith("Read "), "The turn was not stored to its end.")
+        check(tree.messages[-1].text in _replies, "The turn was not stored to its end.")
 
 
 if __name__ == "__main__":

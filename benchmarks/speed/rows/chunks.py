@@ -1,9 +1,12 @@
-"""A long streamed reply. Ours is a `%%agent` cell in a kernel; the peers mostly only collect the text."""
+"""A long streamed reply. The peers only collect its text, as `Agent.run` does. A cell also shows it."""
 
+import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from ..bench import Bench, check
+from codeagent_jupyter.system.loop import TICK_SECONDS
+
+from ..bench import Bench, check, client
 from ..kernel import Kernel, new_kernel
 from ..peers import IN_A_NOTEBOOK
 from ..report import Figure
@@ -12,16 +15,29 @@ from ..server import PAUSE_SECONDS
 
 
 def at_once(bench: Bench) -> Iterator[Figure]:
-    ours, peers = _beside_peers(bench, "chunks", bench.chunks)
-    yield Figure(f"{bench.chunks:,} streamed chunks, CPU", ours, 0.25 if peers else None, peers)
+    yield from _beside_peers(bench, "chunks", bench.chunks, f"{bench.chunks:,} chunks at once", 0.25)
 
 
 def paced(bench: Bench) -> Iterator[Figure]:
     """Every client has to wake for each chunk, which a reply that is sent at once does not show."""
     for script, count in (("fast", bench.chunks // 10), ("usual", bench.chunks // 50)):
-        ours, peers = _beside_peers(bench, script, count)
-        work = f"{count:,} chunks that come {PAUSE_SECONDS[script] * 1000:g} ms apart, CPU"
-        yield Figure(work, ours, 0.5 if peers else None, peers)
+        work = f"{count:,} chunks that come {PAUSE_SECONDS[script] * 1000:g} ms apart"
+        yield from _beside_peers(bench, script, count, work, 0.5)
+
+
+def sending(bench: Bench) -> Iterator[Figure]:
+    """What any library pays to put the slower paced reply on a page once a tick, with nothing read."""
+    ticks = round(bench.chunks // 50 * PAUSE_SECONDS["usual"] / TICK_SECONDS)
+    with new_kernel() as kernel:
+        kernel.run("import time, comm\nchannel = comm.create_comm('benchmark')")
+
+        def send() -> float:
+            start = kernel.cpu_seconds()
+            kernel.run(f"for _ in range({ticks}): time.sleep({TICK_SECONDS}); channel.send({{'text': 'a'}})")
+            return kernel.cpu_seconds() - start
+
+        [seconds] = bench.medians(send)
+    yield Figure(f"A bare cell that sends {ticks} messages, one to a tick, CPU", seconds)
 
 
 def shown(bench: Bench) -> Iterator[Figure]:
@@ -57,11 +73,13 @@ def delay(bench: Bench) -> Iterator[Figure]:
     yield Figure(work, sorted(delays)[len(delays) * 95 // 100], 0.1)
 
 
-def _beside_peers(bench: Bench, script: str, count: int) -> tuple[float, Mapping[str, float]]:
-    text = "".join(pieces(count))
-    with new_kernel() as kernel:
+def _beside_peers(bench: Bench, script: str, count: int, work: str, target: float) -> Iterator[Figure]:
+    text, url = "".join(pieces(count)), bench.url(script, count)
+    with new_kernel() as kernel, client(sys.executable, "clients.ours", url, text) as in_python:
         kernel.use_model(bench.url(f"held/{script}", count))
-        return bench.beside_peers(lambda: _cpu_seconds(kernel, text), bench.url(script, count), text)
+        ours, peers = bench.beside_peers(url, text, in_python, lambda: _cpu_seconds(kernel, text))
+    for where, seconds in zip(("`Agent.run`", "a cell"), ours, strict=True):
+        yield Figure(f"{work}, in {where}, CPU", seconds, target if peers else None, peers)
 
 
 def _cpu_seconds(kernel: Kernel, text: str) -> float:

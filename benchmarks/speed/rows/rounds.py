@@ -15,7 +15,7 @@ def beside_peers(bench: Bench) -> Iterator[Figure]:
     # Every request has to hold every result, or a client could win by sending less.
     url, expected = bench.url("rounds", bench.rounds), closing(bench.rounds, whole=bench.rounds)
     with client(sys.executable, "clients.ours", url, expected) as run:
-        ours, peers = bench.beside_peers(run, url, expected)
+        [ours], peers = bench.beside_peers(url, expected, run)
     yield Figure(f"{bench.rounds:,} tool rounds, CPU", ours, 0.4 if peers else None, peers)
 
 
