@@ -4,6 +4,12 @@ MODEL = "gpt-4.1"
 KEY = "benchmark-key-0123456789"
 PROMPT = "Go through the ledger."
 RESULT_CHARACTERS = 2_000
+# For a frame, a dict of lists and an array. The code itself takes next to no time.
+READING = [
+    "means = data.groupby(0).agg('mean').reset_index()\nprint(f'{len(data)} rows', means.to_string())",
+    "from itertools import islice\nprint(len(data), [(k, sum(v)) for k, v in islice(data.items(), 5)])",
+    "print(len(data), data.dtype, np.percentile(data[:999], [5, 50, 95]))",
+]
 
 _SENTENCE = "Revenue in the **north** rose by 12.5% over the quarter, while `returns` stayed flat."
 _PIECES = [*(f" {word}" for word in _SENTENCE.split())] * 4 + ["\n\n"]

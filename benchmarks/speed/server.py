@@ -3,7 +3,7 @@
 A base URL names the script: `/chunks/N/v1` streams N chunks at once, and `/fast` or `/usual` with
 pauses. `/stamped/N/v1` streams at the usual pace, and each chunk is the time at which it is written.
 `/rounds/N/v1` asks for N tool calls one after another, and `/clock/0/v1` answers with the time at which the
-request arrived. `/python/0/v1` runs a line of Python, and answers with its output.
+request arrived. `/python/N/v1` runs the code READING[N], and answers with its output.
 Under `/held`, a reply waits for a GET of `/release`, so that a widget can be listening.
 """
 
@@ -21,7 +21,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .processes import ROOT
-from .script import MODEL, closing, ledger_page, pieces
+from .script import MODEL, READING, closing, ledger_page, pieces
 
 Json = dict[str, Any]
 
@@ -61,7 +61,7 @@ def _deltas(script: str, count: int, request: Json) -> list[Json]:
     if script == "python":
         if (last := request["messages"][-1])["role"] == "tool":
             return [{"content": last["content"]}]
-        function = {"name": "RunPython", "arguments": json.dumps({"code": "print(len(data), sum(data[:9]))"})}
+        function = {"name": "RunPython", "arguments": json.dumps({"code": READING[count]})}
         call = {
             "index": 0,
             "id": f"call_{len(request['messages'])}",

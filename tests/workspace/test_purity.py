@@ -1,5 +1,7 @@
+import sys
 from collections import defaultdict
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -33,6 +35,9 @@ def variables():
         "cells": pd.DataFrame({"a": [defaultdict(list)]}),
         "boxed": np.array([Counting()]),
         "nested": {"a": [Counting()]},
+        "mixed": {"a": [1, 2], "b": [Counting()]},
+        "keyed": {Counting(): 1},
+        "series": pl.Series([1, 2]),
         "numbers": iter([1, 2]),
     }
 
@@ -52,6 +57,16 @@ def changed_by(code, namespace):
         "for key, value in rows[0].items():\n    print(key, value)",
         "pf.select(pl.col('a').mean())",
         "x = x.mean()",
+        "print(len(nested), type(loop), mixed['a'][0], mixed['a'][-1:], len(mixed['b']))",
+        "s = df.groupby('ward').agg(n=('age', 'size'), m=('age', 'mean')).reset_index()\ns.to_string()",
+        "df.pivot_table(index='ward', values='age', aggfunc=max).apply(lambda c: c / c.sum()).apply(np.log)",
+        "df.query('age > 1.5').sort_values('age', key=np.abs), np.percentile(x, [5, 95]), np.linalg.norm(x)",
+        "from collections import Counter\nCounter(map(len, rows)).most_common(2)",
+        "from scipy import stats\nstats.skew(x)",
+        "total = 0\nout = []\nfor take in [x, x]:\n    total += take\n    out.append(total)",
+        "t = df.copy()\nt['b'] = 1\nt.loc[0, 'age'] = 9",
+        "def half(n):\n    return n / 2\ntry:\n    half(x)\nexcept Exception as error:\n    print(error)",
+        "pf.group_by('a').agg(pl.col('a').sum().alias('n')).sort('n')",
     ],
 )
 def test_ordinary_reading_is_proved_and_changes_nothing(code):
@@ -83,6 +98,30 @@ def test_ordinary_reading_is_proved_and_changes_nothing(code):
         "print(nested)",
         "for x[0] in [9]:\n    print(1)",
         "del rows[0]",
+        "list(map(np.abs, [x], [x]))",
+        "list(map(dict(key=np.abs)['key'], *[[x], [x]]))",
+        "np.median(x, 0, None, True)",
+        "x.clip(0, 1, x)",
+        "df.agg('pop', item='age')",
+        "df.query('@stack.pop() > age')",
+        "stack.append(1)",
+        "out = []\nout = stack\nout.append(1)",
+        "if not rows:\n    stack = []\nstack.append(1)",
+        "out = []\nfor out in [stack]:\n    out += [1]",
+        "out = []\n[out.append(1) for out in [stack]]",
+        "out = []\ndef f(out):\n    out.append(1)\nf(stack)",
+        "out = [x]\nout[0] += 1",
+        "out = [stack]\nout[0][0] = 9",
+        "out = rows.copy()\nout[0].update(n=9)",
+        "[out] = [stack]\nout.append(1)",
+        "print(mixed['b'])",
+        "print(mixed[[*mixed][1]])",
+        "for nested in []:\n    pass\nprint(nested)",
+        "f = lambda nested=nested: str(nested)\nlist(map(f, [nested]))",
+        "def f(a=str(nested), nested=0):\n    pass",
+        "print(keyed)",
+        "print(keyed.keys())",
+        "series.scatter(0, 9)",
     ],
 )
 def test_what_changes_a_value_is_never_proved(code):
@@ -91,9 +130,40 @@ def test_what_changes_a_value_is_never_proved(code):
     assert changed_by(code, namespace)
 
 
-@pytest.mark.parametrize("code", ["sum(numbers)", "df.to_csv('a.csv')", "!touch a", "import os", "len(loop)"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        *(
+            "sum(numbers)",
+            "df.to_csv('a.csv')",
+            "df.to_string('a.txt')",
+            "!touch a",
+            "import os",
+            "str(loop)",
+        ),
+        "if not rows:\n    open = 1\nlist(map(open, ['a']))",
+        *("name = 'to_csv'\ndf.apply(name)", "df.plot().figure.savefig('a')", "from numpy import *"),
+    ],
+)
 def test_nor_is_what_cannot_be_followed(code):
     assert not only_reads(code, variables())
+
+
+def test_a_plot_is_proved_unless_it_could_draw_on_an_open_figure():
+    code = "import matplotlib.pyplot as plt\ndf.age.plot.hist(bins=3)\nplt.title('Ages')\nplt.show()"
+    plt.close("all")
+    assert only_reads(code, variables())
+    figure = plt.figure()
+    assert not only_reads(code, variables())
+    plt.close(figure)
+
+
+def test_a_module_of_the_users_is_not_taken_for_the_library_that_it_hides(tmp_path, monkeypatch):
+    (tmp_path / "statistics.py").touch()
+    monkeypatch.delitem(sys.modules, "statistics", raising=False)
+    assert only_reads("import statistics", {})
+    monkeypatch.syspath_prepend(tmp_path)
+    assert not only_reads("import statistics", {})
 
 
 def test_a_view_from_reading_code_is_undone_through_its_base(session):

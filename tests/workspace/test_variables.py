@@ -349,7 +349,7 @@ def test_what_a_later_call_turns_to_is_verified_only_if_it_was_read_at_first(
     monkeypatch.setattr(checkpoint, "OTHER_BYTES", 0)
     monkeypatch.setattr(checkpoint, "READ_BYTES", read)
     session.user("x = np.zeros(1_000)")
-    session.turn("pass", "x += 1")
+    session.turn("id(0)", "x += 1")
     undone = session.undo()
     assert (undone.restored, list(undone.unverified)) == ((["x"], []) if verified else ([], ["x"]))
     assert session("x.sum()") == 0

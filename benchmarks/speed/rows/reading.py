@@ -14,18 +14,19 @@ _TARGET_SECONDS = 0.1
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    """The model's code is `print(len(data), sum(data[:9]))`."""
     frames, items, numbers = 2 * bench.variables, bench.frame_rows // 10, 6 * bench.frame_rows
     many = f"globals().update({{f'df{{n}}': pd.DataFrame(np.ones((99, 9))) for n in range({frames})}})"
-    large = f"table = {{str(n): [n] for n in range({items})}}"
-    for among, code, length in (
-        (f"beside {frames:,} frames", f"{many}\ndata = [0]", 1),
-        (f"a list of {items:,}, beside a dict of as many lists", f"{large}\ndata = [*range({items})]", items),
+    large = f"data = {{str(n): [n] for n in range({items})}}"
+    kernels = (
+        (f"beside {frames:,} frames", f"{many}\ndata = df0", 99),
+        (f"a dict of {items:,} lists", large, items),
         (f"a {numbers * 8 / 1e6:,.0f} MB array", f"data = np.ones({numbers})", numbers),
-    ):
+    )
+    small = ("pd.DataFrame([[0, 1]])", "{'a': [0]}", "np.ones(1)")
+    for at, (among, code, length) in enumerate(kernels):
         with new_kernel() as kernel:
-            kernel.use_model(bench.url("held/python"))
-            kernel.run(f"{_IMPORTS}\ndata = [0]")
+            kernel.use_model(bench.url("held/python", at))
+            kernel.run(f"{_IMPORTS}\ndata = {small[at]}")
             _seconds(kernel, 1)
             kernel.run(code)
             memory = int(kernel.value(_MEMORY))
