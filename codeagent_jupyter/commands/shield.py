@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -167,6 +168,8 @@ async def _turn_off(words: list[str], agent: Agent, reporter: Reporter) -> str:
         if not (words := words or own):
             KERNEL.failure = ""
             return f"The failed command is dropped. The Shield stays on, from {_sources(KERNEL.shield)}."
+    if KERNEL.shield and words:
+        words = await on_caller(partial(_as_protected, words, KERNEL.shield))
     if KERNEL.shield and words and not any(_spellings(word) & set(protected) for word in words):
         return await _declare_open(words, KERNEL.shield, reporter)
     targets = [_protected(word, protected) for word in words]
@@ -227,6 +230,15 @@ async def _declare_open(words: list[str], shield: Shield, reporter: Reporter) ->
         said = "stays protected, since a change in it could not be seen" if stays else "is open to the model"
         lines.append(f"{code(word)} {said}.")
     return " ".join(lines)
+
+
+def _as_protected(words: list[str], shield: Shield) -> list[str]:
+    """A table that was loaded under another name is protected under its first."""
+    with suppress(AgentError):  # What cannot be indexed can still be turned off.
+        shield.refresh()
+    entries = shield.registry.entries.values()
+    targets = {each.variable: each.target for each in entries if each.target.isidentifier()}
+    return [word if word in shield.policy.protect else targets.get(word, word) for word in words]
 
 
 def _spellings(word: str) -> set[str]:

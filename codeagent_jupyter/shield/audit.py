@@ -13,7 +13,8 @@ import threading
 from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeAlias
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from ..core.model import ModelInfo
 from ..core.settings import Project
@@ -83,10 +84,8 @@ class AuditLog:
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        name = hashlib.sha256(os.fsencode(project.folder)).hexdigest()[:32]
-        self.path = project.home / "audit" / f"{name}.jsonl"
+        self._older, self.path = log_files(project.home, project.folder)
         self.unsaved = ""
-        self._older = self.path.with_suffix(".older.jsonl")
         self._waiting: deque[bytes] = deque()
         self._lost = 0
         self._scope: LogRecord | None = None
@@ -135,10 +134,26 @@ class AuditLog:
             if self.path.exists() and self.path.stat().st_size >= FILE_BYTES:
                 self.path.replace(self._older)
                 lines[:0] = [_line("continued", {}), *([_line("scope", self._scope)] if self._scope else [])]
-            with open(self.path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            with open_to_append(self.path) as file:
                 file.write(b"".join(lines))
         self._waiting.clear()
         self._lost = 0
+
+
+def open_to_append(path: Path) -> BinaryIO:
+    """A new file is for this user alone."""
+    return open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def folder_key(folder: Path) -> str:
+    """Names a project's files in `CODEAGENT_HOME`."""
+    return hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
+
+
+def log_files(home: Path, folder: Path) -> tuple[Path, Path]:
+    """The older, and the one that is written."""
+    path = home / "audit" / f"{folder_key(folder)}.jsonl"
+    return path.with_suffix(".older.jsonl"), path
 
 
 def _line(kind: str, fields: LogRecord) -> bytes:

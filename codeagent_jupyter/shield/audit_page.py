@@ -22,7 +22,7 @@ h1{margin-bottom:0}h2{margin-top:1.8em;border-bottom:1px solid #999}h3{font-size
 h2,h3{break-after:avoid}tr,li{break-inside:avoid}p{margin:.5em 0}
 table{border-collapse:collapse;margin:.5em 0}thead th,tbody th{background:#f2f2f2}
 th,td{border:1px solid #bbb;padding:.2em .6em;text-align:left;vertical-align:top}
-th{overflow-wrap:normal}time{white-space:nowrap}
+th{overflow-wrap:normal}time{white-space:nowrap}.scope td{min-width:6em}
 pre{font:13px/1.4 ui-monospace,monospace;white-space:pre-wrap;margin:.4em 0}
 article{border-left:3px solid #bbb;padding-left:1em}.call table{font:13px/1.4 ui-monospace,monospace}
 .asked{background:#f2f2f2;padding:.4em .6em}.warning{border:2px solid #a33;padding:.5em .8em}
@@ -51,6 +51,7 @@ _RULES = (
     "A minimum, a maximum or an outer quantile is replaced by the k-th person's value.",
     "A label is shared by at least k people, and is never an identifier.",
     "No figure is given over a set of people that differs by fewer than k from one already released.",
+    "A column that code computed from other people's rows gives figures only if what went into it would.",
     "A statistical model has at least 10 residual degrees of freedom, and no term for fewer than k people.",
     "A fit can tell how many rows lack a value, even if fewer than k do. DescribeData's counts are rounded.",
     "Prompts, replies and every request are also searched for identifiers and rows.",
@@ -68,14 +69,15 @@ _LIMITS = (
     "It knows nothing from before the Shield was first turned on here, and of requests without the Shield it "
     "knows only where they went.",
     "The rules above are those of the release that made this page, and the log may be older.",
-    "It covers one user's kernels in this project folder. Other users, other machines, and this folder under "
-    "an earlier name have logs of their own.",
+    "It covers one user's kernels in this project folder. Other users and other machines have logs of their "
+    "own, and so does a renamed folder that only settings protected.",
     "Approved code runs with the user's rights. What it, a hook or another program sends elsewhere is not "
     "seen, and neither is what the model's provider does with a request.",
     "The log is an ordinary file, which the user or their code can change or delete. It is not signed.",
-    "Each kernel guards against subtraction only among the figures that it has released itself, so figures "
-    "from before and after a restart may be combined.",
-    "The rules are disclosure control, and not differential privacy.",
+    "Subtraction is followed between pairs of figures and along a total's parts, not through every "
+    "combination, and not between projects, users or machines.",
+    "The rules are disclosure control, and not differential privacy. The manual's page on the Data Shield "
+    "lists what remains possible.",
 )
 
 
@@ -139,26 +141,34 @@ def _gaps(log: LogContents) -> Iterator[str]:
 
 
 def _scopes(scopes: list[LogRecord]) -> Iterator[_Html]:
-    """Each kernel notes the scope anew, so neighbours are often the same."""
-    for _, same in itertools.groupby(scopes, lambda each: (each["policy"], each["tables"])):
-        scope = next(same)
-        policy = scope["policy"]
-        targets = ["every dataframe" if target == EVERYTHING else target for target in policy["protect"]]
-        facts = {
-            "Protected": ", ".join(targets),
-            "Level": "Strict: only registered copies are read" if policy["strict"] else "Standard",
-            "Smallest group, k": f"{policy['k']} people",
-            "Pictures": "Sent, unchecked" if policy["images"] else "Not sent",
-            **{label: _ACTIONS[policy[key]] for key, label in _BOUNDARIES.items()},
-            "Releasing a result by hand": "Not allowed" if policy["egress"] == "block" else "Allowed",
-            "Exempt columns": _lines(f"{column} of {table}: {why}" for table, column, why in policy["raw"]),
-            "Tools with a policy": _lines(f"{name}: {rule}" for name, rule in policy["tools"].items()),
-            "Further patterns": _lines(policy["patterns"]),
-            "Reviewing model": policy["reviewer"] or "None",
-        }
-        tables = [_protected_table(table) for table in scope["tables"]]
-        listed = _table(("Table", "Rows", "Person key", "Columns"), tables) if tables else ""
-        yield _tag("article", _tag("h3", "From ", _time(scope)), listed, _facts(facts))
+    """The first in full, and of each later one what differs. Each kernel notes the same scope anew."""
+    known: dict[str, str] = {}
+    listed: list[LogRecord] = []
+    for scope in scopes:
+        facts = _policy_facts(scope["policy"]) | {"Tables": _lines(each["name"] for each in scope["tables"])}
+        changed = {name: fact for name, fact in facts.items() if known.get(name) != fact}
+        tables = [_protected_table(table) for table in scope["tables"] if table not in listed]
+        if changed or tables:
+            heading = _tag("h3", "Changed at " if known else "From ", _time(scope))
+            details = _table(("Table", "Rows", "Person key", "Columns"), tables) if tables else ""
+            yield _tag("article", heading, _facts(changed), details, kind="scope")
+        known, listed = facts, scope["tables"]
+
+
+def _policy_facts(policy: LogRecord) -> dict[str, str]:
+    targets = ["every table" if target == EVERYTHING else target for target in policy["protect"]]
+    return {
+        "Protected": ", ".join(targets),
+        "Level": "Strict: only registered copies are read" if policy["strict"] else "Standard",
+        "Smallest group, k": f"{policy['k']} people",
+        "Pictures": "Sent, unchecked" if policy["images"] else "Not sent",
+        **{label: _ACTIONS[policy[key]] for key, label in _BOUNDARIES.items()},
+        "Releasing a result by hand": "Not allowed" if policy["egress"] == "block" else "Allowed",
+        "Exempt columns": _lines(f"{column} of {table}: {why}" for table, column, why in policy["raw"]),
+        "Tools with a policy": _lines(f"{name}: {rule}" for name, rule in policy["tools"].items()),
+        "Further patterns": _lines(policy["patterns"]),
+        "Reviewing model": policy["reviewer"] or "None",
+    }
 
 
 def _protected_table(table: LogRecord) -> tuple[str, ...]:

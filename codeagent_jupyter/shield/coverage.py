@@ -69,6 +69,7 @@ class Coverage:
 
     def update(self, asked: Collection[str]) -> None:
         """Once the registered tables are up to date."""
+        self.declared_open -= {*asked, *(entry.variable for entry in self.registry.entries.values())}
         alive = set(map(id, self._namespaces()))
         self._flows, self._tables = {key: flow for key, flow in self._flows.items() if key in alive}, {}
         for flow in self._flows.values():
@@ -127,6 +128,16 @@ class Coverage:
     def is_open(self, name: str, namespace: Namespace) -> bool:
         return not self.policy().strict and self.flow(namespace).is_open(name)
 
+    def declare_open(self, name: str) -> None:
+        """Take the user's word that a variable, or else a file, holds nothing protected as it is now."""
+        if namespace := self.find(name):
+            self.declared_open.add(name)
+            self.flow(namespace).declare_open(name)
+            if not self.policy().strict:
+                self.registry.leave_out(name, namespace[name])
+        else:
+            self.written.clear(Path(name))
+
     def may_name(self, variable: str) -> bool:
         """Code can name a variable after a value."""
         return variable not in self.unnamed or self._is_spelt_out(variable)
@@ -145,12 +156,14 @@ class Coverage:
     def _is_closed(self, namespace: Namespace, name: str) -> bool:
         if os.path.isabs(name):
             return self.protects_path(Path(name))
+        policy, entries = self.policy(), self.registry.entries.values()
+        if any(name == split_target(target)[0] for target in policy.protect):
+            return True
+        if any(name == each.variable for each in entries):
+            return True
         if name in self.declared_open:
             return False
-        policy, entry = self.policy(), self.registry.entries.values()
-        if self.registry.unindexed or any(name == split_target(target)[0] for target in policy.protect):
-            return True
-        if any(name == each.table.name.partition("#")[0] or name in each.origin.sources for each in entry):
+        if self.registry.unindexed or any(name in each.origin.sources for each in entries):
             return True
         # In the settings, `patients` means a folder if there is one. The variable must not go without.
         everything = {os.path.basename(target) for target in policy.protect} & {EVERYTHING, name}
@@ -198,9 +211,9 @@ class Coverage:
             return not self._is_spelt_out(path.name)
         if self.written.is_cleared(path) or not os.path.isfile(path):
             return False
-        entry = self.registry.entries.values()
-        upstream = {name for each in entry for name in each.origin.sources}
-        named = {each.table.name for each in entry} | upstream - {UNKNOWN}
+        entries = self.registry.entries.values()
+        upstream = {name for each in entries for name in each.origin.sources}
+        named = {each.table.name for each in entries} | upstream - {UNKNOWN}
         if str(path) in upstream or any(
             flow.files.get(path.name, set()) & named for flow in self._flows.values()
         ):
@@ -283,8 +296,9 @@ class Coverage:
         return self._computed(self._derived(own, origin), pools, self.current)
 
     def _derived(self, own: ProtectedTable, origin: Origin) -> ProtectedTable:
-        policy, entry = self.policy(), [each for each in self.registry.entries.values() if each.table.columns]
-        sources = [each for each in entry if self._leads_to(each, origin.sources)]
+        policy = self.policy()
+        entries = [each for each in self.registry.entries.values() if each.table.columns]
+        sources = [each for each in entries if self._leads_to(each, origin.sources)]
         if not is_person_id(own.person):  # An `id` that code made may only number the rows.
             own = replace(own, counting="rows", person="")
         paths = [Path(each) for each in origin.sources if _TABLE_FILE.search(each)]
@@ -295,7 +309,7 @@ class Coverage:
         variables = [
             each.table for each in sources if each.value() is not None or each.origin.sources - {UNKNOWN}
         ]
-        others = [each.table for each in sources or entry if each.table not in variables]
+        others = [each.table for each in sources or entries if each.table not in variables]
         alike = [each for each in others if each.columns.keys() & own.columns.keys()]
         origins += [*variables, *(alike or ([] if variables or origins or own.person else others))]
         repeats = origin.repeats_rows or (is_frame(own.data) and has_repeated_index(own.data))
@@ -328,7 +342,7 @@ class Coverage:
         if os.path.isabs(source):
             return any(Path(each).is_relative_to(source) for each in sources if os.path.isabs(each))
         files = {each for each in entry.origin.sources if os.path.isabs(each)}
-        return not {source, entry.table.name.partition("#")[0], *files}.isdisjoint(sources)
+        return not {source, entry.variable, *files}.isdisjoint(sources)
 
     def _file(self, path: Path, table: Table | None) -> ProtectedTable | None:
         policy = self.policy()
@@ -339,7 +353,7 @@ class Coverage:
         if self.written.holds(path):
             return self._refused(str(path)) if policy.strict else self._stored(own, Origin(by_model=True))
         for entry in self.registry.entries.values():
-            place = Path(os.path.dirname(entry.target), entry.table.name.partition("#")[0])
+            place = Path(os.path.dirname(entry.target), entry.variable)
             if (
                 os.path.isabs(entry.target)
                 and _same(place, path)
@@ -350,7 +364,7 @@ class Coverage:
                 return replace(entry.table, name=str(path), counting=counting, data=None)
         if self.registers(path):
             return corrected(own, policy, str(path))
-        return self._refused(str(path)) if policy.strict else self._beside(own)
+        return self._refused(str(path)) if policy.strict else self._unregistered(own)
 
     def _in_database(self, source: str, table: Table, namespace: Namespace | None) -> ProtectedTable | None:
         policy, own = self.policy(), of_table(source, table)
@@ -372,9 +386,9 @@ class Coverage:
         # A view may be of a protected table, and code may have put rows into any.
         is_apart = not (table.is_view or self._model_wrote_tables or self._resembles(own.columns))
         is_covered = EVERYTHING in policy.protect or self.registry.unindexed
-        return None if listed and is_apart and not is_covered else self._beside(own)
+        return None if listed and is_apart and not is_covered else self._unregistered(own)
 
-    def _beside(self, own: ProtectedTable) -> ProtectedTable:
+    def _unregistered(self, own: ProtectedTable) -> ProtectedTable:
         """A table of the user's own, which may hold what a registered one does."""
         self._seen_columns.update(own.columns)
         alike = [each for each in self.registry.tables if each.columns.keys() & own.columns.keys()]
@@ -385,7 +399,7 @@ class Coverage:
     def _refused(self, name: str) -> ProtectedTable:
         refusal = f"{name:.100} is not a table. Put its data in a dataframe, and ask of that."
         if self.policy().strict:
-            tables = ", ".join(table.name for table in self.registry.tables[:10]) or "none yet"
+            tables = self.registry.table_names
             refusal = f"That is not a registered table. Those are: {tables}. The user can add others."
         return ProtectedTable(name, {}, "none", refusal=refusal, derived=True)
 

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from ..sql.kinds import kind_of
+from ..sql.kinds import DataKind, kind_of
 from ..workspace.data import pandas_copies_on_write
+from ..workspace.variables import user_variables
 from .scan.columns import read_columns
 
-_TABLES = {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
-_SERIES = {"pandas.Series", "polars.Series"}
 _MOST_ITEMS = 1_000
 _GLANCE_ROWS = 60
 _KINDS = {
@@ -23,13 +22,17 @@ _KINDS = {
 }
 
 
-def _classes(value: object) -> set[str]:
-    return {f"{str(cls.__module__).partition('.')[0]}.{cls.__name__}" for cls in type(value).__mro__}
-
-
 def is_frame(value: object) -> bool:
     """A table, or a series, which counts as a table of one column."""
-    return bool(_classes(value) & (_TABLES | _SERIES))
+    return _role(value) == "frame"
+
+
+def is_lazy(value: object) -> bool:
+    return _role(value) in ("lazy", "remote")
+
+
+def is_connection(value: object) -> bool:
+    return _role(value) == "connection"
 
 
 def frames_in(variable: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -43,23 +46,12 @@ def frames_in(variable: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield from ((f"{variable}#{at}", item) for at, item in enumerate(items) if type(item) in frames)
 
 
-def variables(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """All but IPython's record of outputs, such as `_`, `_3` and `Out`."""
-    for name, value in list(namespace.items()):
-        if type(name) is str and name.strip("_0123456789") and name not in ("In", "Out", "_ih", "_oh", "_dh"):
-            yield name, value
+def variables(namespace: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
+    return user_variables(namespace, private=True).items()
 
 
 def head(frame: Any, rows: int) -> Any:
     return frame.iloc[:rows] if _is_pandas(frame) else frame.slice(0, rows)
-
-
-def is_lazy(value: object) -> bool:
-    return (kind := kind_of(value)) is not None and kind.role in ("lazy", "remote")
-
-
-def is_connection(value: object) -> bool:
-    return (kind := kind_of(value)) is not None and kind.role == "connection"
 
 
 def kinds(frame: Any) -> dict[str, str]:
@@ -80,7 +72,21 @@ def shared(frame: Any) -> Any:
     """A copy that shares the frame's memory until one of them is changed, where its library can do that."""
     if _is_pandas(frame):
         return frame.copy(deep=not pandas_copies_on_write())
-    return frame.clone() if _is_polars(frame) else frame
+    return frame.clone() if kind_of(frame) == DataKind("polars", "frame") else frame
+
+
+def frozen(frame: Any) -> Any:
+    """A copy that later changes to the frame do not reach."""
+    if not is_frame(frame):
+        return frame
+    if _is_pandas(frame):
+        copy = frame.copy(deep=True)
+        # Even a deep copy shares the labels' memory.
+        copy.index = frame.index.copy(deep=True)
+        if frame.ndim == 2:
+            copy.columns = frame.columns.copy(deep=True)
+        return copy
+    return frame.clone() if hasattr(frame, "clone") else frame.take(list(range(len(frame))))
 
 
 def is_same(frame: Any, copy: Any) -> bool:
@@ -115,23 +121,9 @@ def _share_memory(one: Any, other: Any) -> bool:
     return is_numpy and one.__array__().__array_interface__ == other.__array__().__array_interface__
 
 
-def _is_polars(frame: object) -> bool:
-    return bool(_classes(frame) & {"polars.DataFrame", "polars.Series"})
+def _role(value: object) -> str:
+    return kind.role if (kind := kind_of(value)) else ""
 
 
-def frozen(frame: Any) -> Any:
-    """A copy that later changes to the frame do not reach."""
-    if not is_frame(frame):
-        return frame
-    if _is_pandas(frame):
-        copy = frame.copy(deep=True)
-        # Even a deep copy shares the labels' memory.
-        copy.index = frame.index.copy(deep=True)
-        if frame.ndim == 2:
-            copy.columns = frame.columns.copy(deep=True)
-        return copy
-    return frame.clone() if hasattr(frame, "clone") else frame.take(list(range(len(frame))))
-
-
-def _is_pandas(frame: object) -> bool:
-    return bool(_classes(frame) & {"pandas.DataFrame", "pandas.Series"})
+def _is_pandas(value: object) -> bool:
+    return kind_of(value) == DataKind("pandas", "frame")

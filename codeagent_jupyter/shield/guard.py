@@ -26,7 +26,6 @@ from ..workspace.credentials import MARK
 from ..workspace.secrets import ScrubbedStream, Secrets, without_secret_columns
 from ..workspace.variables import Workspace
 from .kernel import KERNEL
-from .withheld import RELEASES
 
 if TYPE_CHECKING:
     from .boundaries import Boundaries
@@ -325,6 +324,8 @@ class Guard:
         """
         if KERNEL.audit.log is None:  # No Shield has been on.
             return {}
+        from .withheld import RELEASES
+
         texts = RELEASES.take(conversation, lambda text, among: fit(self.redact(text), among))
         for text in texts.values():
             self.release(text)
@@ -333,6 +334,8 @@ class Guard:
     def release_again(self, keys: Collection[str], conversation: str) -> None:
         """Their prompt got no answer, so they wait for the next."""
         if keys:
+            from .withheld import RELEASES
+
             RELEASES.put_back(keys, conversation)
 
     # The output gate, and the exit.

@@ -93,22 +93,20 @@ class ShieldSwitch:
         shield, shell = self.shield, next((each.shell for each in list(self._workspaces) if each.shell), None)
         if shield is None or shell is None or self._followed == (shield, shell):
             return
-        self._followed, alive = (shield, shell), weakref.ref(shield)
+        self._followed = shield, shell
         shield.coverage.recall_cells(shell)
+        # IPython registers a method only once.
+        shell.events.register("pre_run_cell", self._before_cell)
+        shell.events.register("post_run_cell", self._after_cell)
 
-        def before(info: Any) -> None:
-            if self.shield is None or self.shield is not alive():
-                shell.events.unregister("pre_run_cell", before)
-                shell.events.unregister("post_run_cell", after)
-            else:
-                self.shield.coverage.cell_begins(shell.user_ns, info.raw_cell or "")
+    def _before_cell(self, info: Any) -> None:
+        shield, shell = self._followed
+        if shield and shield is self.shield:
+            shield.coverage.cell_begins(shell.user_ns, info.raw_cell or "")
 
-        def after(result: Any) -> None:
-            if self.shield:
-                self.shield.coverage.cell_ended(failed=not (result and result.success))
-
-        shell.events.register("pre_run_cell", before)
-        shell.events.register("post_run_cell", after)
+    def _after_cell(self, result: Any) -> None:
+        if self.shield:
+            self.shield.coverage.cell_ended(failed=not (result and result.success))
 
     def turn_off(self, targets: Collection[str] = ()) -> None:
         """For these targets, or for all. Only for a person's confirmed command. Raises OSError."""
@@ -141,8 +139,7 @@ class ShieldSwitch:
         if self.failure:
             raise AgentError(
                 f"Nothing is sent, because protecting your data failed: {self.failure} "
-                f"Run `{as_command('protect')}` once that is put right, or run "
-                f"`{as_command('protect --off')}`."
+                f"Put that right and run your command again, or run `{as_command('protect --off')}`."
             )
         self._recall()
         if self.shield:

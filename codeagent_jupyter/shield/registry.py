@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.errors import AgentError, ToolError
 from ..core.shield_policy import EACH_ROW, EVERYTHING, ShieldPolicy, split_target
@@ -28,6 +28,7 @@ Namespace = Mapping[str, Any]
 
 # A frame of up to this many rows that a query gave is taken for a result, not for a table of people.
 _RESULT_ROWS = 60
+_FROM_A_FILE = Origin(frozenset(), frozenset())
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,27 @@ class Registered:
     """A weak reference to the user's own object."""
 
     @property
+    def variable(self) -> str:
+        """Or its file. A frame in a list, or a later sheet, has its position after that."""
+        return self.table.name.partition("#")[0]
+
+    @property
     def shape(self) -> Shape:
         return Shape.of(self.table.rows or 0, self.table.columns)
 
 
+class _Variable(NamedTuple):
+    namespace: Namespace
+    name: str
+    value: Any
+
+
 class Registry:
-    """`uncovered` says why each target cannot be protected, and `unscanned` why one that is has no index.
-    `expected` is what the project remembers."""
+    """The registered tables by name, and the `scanner` that knows their values.
+
+    `uncovered` says why each target cannot be protected, and `unscanned` why one that is has no index.
+    `expected` is what the project remembers.
+    """
 
     def __init__(self, origin: Callable[[Namespace, str], Origin] = lambda *_: Origin()) -> None:
         self.entries: dict[str, Registered] = {}
@@ -66,11 +81,17 @@ class Registry:
         self._aliases: dict[str, str] = {}
         self._stamps: dict[str, Hashable] = {}
         self._catalogs: dict[str, frozenset[Shape]] = {}
+        self._left_out: dict[str, Any] = {}
         self._built_from: Hashable = None
 
     @property
     def tables(self) -> list[ProtectedTable]:
         return [entry.table for entry in self.entries.values() if entry.table.columns]
+
+    @property
+    def table_names(self) -> str:
+        """For a refusal."""
+        return ", ".join(table.name for table in self.tables[:10]) or "none yet"
 
     @property
     def column_names(self) -> set[str]:
@@ -108,12 +129,19 @@ class Registry:
         return frozenset(entry.shape for entry in own)
 
     def remove(self, targets: Collection[str]) -> None:
-        """Let go of what the user has stopped protecting."""
+        """Let go of the targets that are no longer protected."""
         self.entries = {name: entry for name, entry in self.entries.items() if entry.target not in targets}
         self._aliases = {name: target for name, target in self._aliases.items() if target not in targets}
         for target in targets:
             for known in (self.uncovered, self.unscanned, self._stamps, self._catalogs):
                 known.pop(target, None)
+
+    def leave_out(self, variable: str, value: Any) -> None:
+        """Under `*`: let go of a variable's tables, until they change."""
+        for name, frame in _tables_in(variable, value):
+            self._left_out[name] = shared(frame)
+            if name in self.entries and self.entries[name].target == EVERYTHING:
+                del self.entries[name]
 
     def refresh(
         self,
@@ -127,16 +155,17 @@ class Registry:
         Shield is `sealed` nothing else is. It reads the user's objects."""
         self._policy = policy
         named = {*policy.protect, *(policy.raw if EVERYTHING in policy.protect else ())} - {EVERYTHING}
-        found = [(space, *each) for space in namespaces for each in variables(space)]
+        found = [_Variable(space, *each) for space in namespaces for each in variables(space)]
         # Of two variables with one name, the first is registered, and the other is protected as derived.
-        found = list({each[1]: each for each in reversed(found)}.values())[::-1]
+        found = list({each.name: each for each in reversed(found)}.values())[::-1]
         try:
             if not sealed:
                 self._find_renamed(found, named)
             for target in named.intersection(asked) if sealed else named:
                 self._take_target(target, found, target in asked)
             if EVERYTHING in (asked if sealed else policy.protect):
-                self._take_roots([each for each in found if each[1] not in {*named, *self._aliases}], asked)
+                others = [each for each in found if each.name not in {*named, *self._aliases}]
+                self._take_roots(others, EVERYTHING in asked)
             self.recognise()
             self._find_lost_keys()
         finally:
@@ -151,20 +180,15 @@ class Registry:
     def _find_lost_keys(self) -> None:
         """A registered table may itself be some columns of one that has many rows to a person."""
         for name, entry in self.entries.items():
-            part = entry.table
-            if (
-                part.columns
-                and part.counting == "rows"
-                and not (part.person or entry.target in self._policy.person)
-            ):
-                columns = part.columns.keys() - {"index"}
-                wholes = (each for each in self.tables if each.counting == "key")
-                for whole in (
-                    w for w in wholes if w.name in entry.origin.sources or columns <= w.columns.keys()
-                ):
+            part, is_said = entry.table, entry.target in self._policy.person
+            if part.person or is_said or part.counting != "rows" or not part.columns:
+                continue
+            columns = part.columns.keys() - {"index"}
+            for whole in (each for each in self.tables if each.counting == "key"):
+                if whole.name in entry.origin.sources or columns <= whole.columns.keys():
                     self.entries[name] = replace(entry, table=without_key(part, whole))
 
-    def _find_renamed(self, found: Sequence[tuple[Namespace, str, Any]], named: Collection[str]) -> None:
+    def _find_renamed(self, found: Sequence[_Variable], named: Collection[str]) -> None:
         """A remembered table that is loaded under another name is protected as it was under its own."""
         for target in self.absent.keys() & named:
             missing = self.expected.shapes.get(target, frozenset()) - self._found
@@ -174,7 +198,7 @@ class Registry:
                         if variable not in named and any(map(_shape(frame).holds, missing)):
                             self._aliases.setdefault(variable, target)
 
-    def _take_target(self, target: str, found: Sequence[tuple[Namespace, str, Any]], asked: bool) -> None:
+    def _take_target(self, target: str, found: Sequence[_Variable], asked: bool) -> None:
         source, _ = split_target(target)
         self.uncovered.pop(target, None)
         if os.path.isabs(source):
@@ -195,17 +219,20 @@ class Registry:
                 for name, frame in frames:
                     self._take(name, target, frame, self._origin(space, variable), asked)
 
-    def _take_roots(self, found: Sequence[tuple[Namespace, str, Any]], asked: Collection[str]) -> None:
+    def _take_roots(self, found: Sequence[_Variable], asked: bool) -> None:
         """Under `*`: the tables that no other gave rise to. The rest are protected as derived from them."""
-        holders = {
-            variable for _, variable, value in found if _tables_in(variable, value)
-        } | self.entries.keys()
+        if asked or self._policy.strict:
+            self._left_out = {}
+        holders = {each.name for each in found if _tables_in(each.name, each.value)} | self.entries.keys()
         connections = {variable for _, variable, value in found if is_connection(value)}
         frames = [(space, v, *each) for space, v, value in found for each in _tables_in(v, value)]
         for space, variable, name, frame in sorted(frames, key=lambda each: -(_rows(each[3]) or 0)):
             origin, rows = self._origin(space, variable), _rows(frame)
             with _reading(name):
                 shape = _shape(frame)
+                if name in self._left_out and is_same(frame, self._left_out[name]):
+                    continue
+            self._left_out.pop(name, None)
             if name not in self.entries and not any(map(shape.holds, self._missing())):
                 is_result = origin.sources & connections and rows is not None and rows <= _RESULT_ROWS
                 if origin.by_model or is_result or origin.sources & (holders - {variable}):
@@ -214,7 +241,7 @@ class Registry:
                 larger = (entry.shape for entry in self.entries.values() if entry.shape.rows >= shape.rows)
                 if origin.sources == {UNKNOWN} and any(each.columns >= shape.columns for each in larger):
                     continue
-            self._take(name, EVERYTHING, frame, origin, EVERYTHING in asked)
+            self._take(name, EVERYTHING, frame, origin, asked)
             self.recognise()
 
     def _missing(self) -> frozenset[Shape]:
@@ -241,7 +268,7 @@ class Registry:
         table = entry.table
         if origin.by_model:
             return entry.target in self.absent and (_rows(frame) or 0) > (table.rows or 0)
-        if entry.value() is not frame and table.name.partition("#")[0] not in origin.sources:
+        if entry.value() is not frame and entry.variable not in origin.sources:
             return True
         if is_lazy(frame) or self._policy.strict:
             return not is_same(frame, table.data)
@@ -263,22 +290,12 @@ class Registry:
         contents, name = read_path(Path(target)), os.path.basename(target)
         with _reading(name):
             for each, frame in contents.tables.items():
-                self._keep(
-                    Registered(
-                        target,
-                        of_frame(each, frame, self._policy.k),
-                        None,
-                        _FROM_A_FILE,
-                        state[1],
-                    )
-                )
+                table = of_frame(each, frame, self._policy.k)
+                self._keep(Registered(target, table, None, _FROM_A_FILE, self._terms(target)))
             if contents.text:
                 name += " (text)" * (name in contents.tables)
-                self._keep(
-                    Registered(
-                        target, ProtectedTable(name, {}), index_text(name, contents.text), _FROM_A_FILE
-                    )
-                )
+                index = index_text(name, contents.text)
+                self._keep(Registered(target, ProtectedTable(name, {}), index, _FROM_A_FILE))
         self._stamps[target] = state
         self.unscanned.pop(target, None)
         if contents.problem:
@@ -305,6 +322,9 @@ class Registry:
         policy, name, target = self._policy, entry.table.name, entry.target
         table, earlier = corrected(entry.table, policy, target), self.entries.get(name)
         is_new = not (earlier and earlier.terms == entry.terms)
+        if is_new:
+            # Its rows may have been given while it was open. What still passes the exit is added again.
+            self.figures = ReleasedFigures()
         if is_new and table.columns and name in (target, os.path.basename(target), target.replace("#", ".")):
             self._check_corrections(table, target)
         index = entry.index
@@ -326,10 +346,9 @@ class Registry:
         remembered = {*said.get("columns", {}).get(target, ()), said.get("person", {}).get(target), EACH_ROW}
         classed = [*policy.columns.get(target, ()), *policy.raw.get(target, ())]
         for column in {*classed, policy.person.get(target, EACH_ROW)} - remembered - table.columns.keys():
-            guess = "".join(
-                f" Did you mean `{c}`?" for c in difflib.get_close_matches(column, table.columns, 1)
-            )
-            raise AgentError(f"`{table.name}` has no column `{column}` for the Shield to class.{guess}")
+            close = difflib.get_close_matches(column, table.columns, 1)
+            guess = f" Did you mean `{close[0]}`?" if close else ""
+            raise AgentError(f"`{table.name}` has no column `{column}`.{guess}")
         if classed and all(name in table.exempt or cls == "open" for name, cls in table.columns.items()):
             raise AgentError(f"That would leave no column of `{table.name}` protected.")
 
@@ -340,13 +359,10 @@ class Registry:
 
     def _rebuild(self) -> None:
         policy, indexes = self._policy, tuple(entry.index for entry in self.entries.values() if entry.index)
-        if self._built_from != (made_of := (indexes, policy.patterns, policy.scanners)):
+        if self._built_from != (made_of := (indexes, policy.patterns, policy.scanners, self.figures)):
             patterns = [pattern for _, pattern in policy.patterns]
             self.scanner = Scanner(indexes, patterns, policy.scanners, self.figures)
             self._built_from = made_of
-
-
-_FROM_A_FILE = Origin(frozenset(), frozenset())
 
 
 def of_table(source: str, table: Table) -> ProtectedTable:

@@ -75,7 +75,7 @@ class Shield:
         self._commands: Block = {}
         self._made_tools: list[Tool] = []
         self._tools_before_seal: list[Tool] = []
-        self._running: list[None] = []
+        self._running: list[None] = []  # An item for each tool call.
         self._lock = threading.RLock()
 
     @property
@@ -132,7 +132,7 @@ class Shield:
         with self._lock:
             before = self._commands, self._remembered
             self._commands = _changed(self._commands, change)
-            self._remembered = self._remembered.yielding_to(change, {})
+            self._remembered = self._remembered.overridden_by(change, {})
             try:
                 self._merge_blocks()
                 self._check_obeyed(change)
@@ -140,9 +140,12 @@ class Shield:
             except BaseException:
                 self._commands, self._remembered = before
                 self._merge_blocks()
+                self.registry.remove({*change.get("protect", ())} - {*self.policy.protect})
                 raise
             shapes = {target: self.registry.shapes(target) for target in change.get("protect", ())}
-            self._remember(Protection.of(change, shapes), lambda earlier: earlier.yielding_to(change, shapes))
+            self._remember(
+                Protection.of(change, shapes), lambda earlier: earlier.overridden_by(change, shapes)
+            )
 
     def unprotect(self, targets: Collection[str]) -> None:
         """Stop protecting these, at a person's confirmed command. Raises OSError."""
@@ -152,10 +155,13 @@ class Shield:
             self._remembered = self.registry.expected = self._remembered.without(targets)
             self._kept = [(without_targets(block, targets), source) for block, source in self._kept]
             self._commands = without_targets(self._commands, targets)
-            self.registry.remove(targets)
             self._merge_blocks()
-            for target in targets:
-                self.declare_open(target)
+            # The settings may still protect some.
+            ended = {*targets} - {*self.policy.protect}
+            entries = [entry for entry in self.registry.entries.values() if entry.target in ended]
+            self.registry.remove(ended)
+            for name in {*ended, *(each.variable for each in entries if each.target.isidentifier())}:
+                self.declare_open(name)
 
     def refresh(self) -> None:
         """Follow the frames and files as they are now. It reads the user's objects."""
@@ -174,13 +180,8 @@ class Shield:
 
     def declare_open(self, name: str) -> None:
         """A variable or file that is not registered, at a person's confirmed command."""
-        if self.pinned_by:
-            return
-        if namespace := self.coverage.find(name):
-            self.coverage.declared_open.add(name)
-            self.coverage.flow(namespace).declare_open(name)
-        else:
-            self.coverage.written.clear(Path(name))
+        if not self.pinned_by:
+            self.coverage.declare_open(name)
 
     def remember_shapes(self) -> None:
         """For what was protected before it was loaded."""
@@ -195,13 +196,11 @@ class Shield:
 
     def problem(self) -> str:
         for target, why in self.registry.uncovered.items():
-            advice = "Put it back, or protect it where it is now"
+            advice = "Put it back. If it has moved, protect it where it is now, and stop protecting this path"
             if not os.path.isabs(target) or os.path.exists(split_target(target)[0]):
                 advice = "Make it a dataframe, a lazy frame or an open connection, with that table"
-            return (
-                f"the Shield cannot cover `{target}`: {why}. {advice}. "
-                f"To stop protecting it, run `{as_command(f'protect --off {as_typed(target)}')}`."
-            )
+            off = as_command(f"protect --off {as_typed(target)}")
+            return f"the Shield cannot cover `{target}`: {why}. {advice}. To stop protecting it, run `{off}`."
         return ""
 
     def scan(self, text: str, kind: TextKind = "prose") -> Scan:
@@ -243,8 +242,11 @@ class Shield:
         return not any(tool is made for made in self._made_tools)
 
     def _variables(self) -> tuple[set[str], list[Tool]]:
-        found = [pair for each in self.namespaces() for pair in variables(each)]
-        return {name for name, _ in found}, [value for _, value in found if issubclass(type(value), Tool)]
+        """The names of the variables, and the tools under any name at all."""
+        namespaces = self.namespaces()
+        values = [value for each in namespaces for value in list(each.values())]
+        names = {name for each in namespaces for name, _ in variables(each)}
+        return names, [value for value in values if issubclass(type(value), Tool)]
 
     def description(self, indexed: Collection[str] = ()) -> dict[str, Any]:
         """What is protected, as JSON that holds no values. It adds to the tables known to be `indexed`."""
@@ -268,7 +270,6 @@ class Shield:
             self.unsaved = error.strerror or "another kernel holds its lock"
 
     def _index(self, asked: Collection[str]) -> None:
-        self.coverage.declared_open.difference_update(asked)
         self.registry.refresh(self.policy, self.coverage.namespaces(), asked, sealed=self.sealed)
         self.coverage.update(asked)
 

@@ -18,6 +18,7 @@ from ..core.host import as_command
 from ..core.settings import Project
 from ..core.shield_policy import BY_TARGET, EVERYTHING, check_block, tightening_part
 from ..system.files import private_lock, write_atomically, write_json
+from .audit import folder_key, log_files, open_to_append
 
 Block = Mapping[str, Any]
 
@@ -83,16 +84,15 @@ class Protection:
         }
         return Protection.of(block, _joined(self.shapes, other.shapes))
 
-    def yielding_to(self, change: Block, shapes: Mapping[str, frozenset[Shape]]) -> Protection:
+    def overridden_by(self, change: Block, shapes: Mapping[str, frozenset[Shape]]) -> Protection:
         """Less what a later command of the user's replaces: k, a column's class, or a table's shape."""
         said = _joined(change.get("columns", {}), change.get("raw", {}))
         columns = {
             frame: {name: cls for name, cls in classes.items() if name not in said.get(frame, {})}
             for frame, classes in self.block.get("columns", {}).items()
         }
-        block = {**self.block, "protect": self.targets, "columns": columns} | (
-            {"k": 0} if "k" in change else {}
-        )
+        k = 0 if "k" in change else self.block.get("k", 0)
+        block = {**self.block, "protect": self.targets, "columns": columns, "k": k}
         kept = {
             target: frozenset(old for old in each if not any(map(old.resembles, shapes.get(target, ()))))
             for target, each in self.shapes.items()
@@ -191,7 +191,7 @@ class Store:
         return [self._project.start, *self._project.start.parents]
 
     def _path(self, folder: Path) -> Path:
-        return self._folder / f"{hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]}.json"
+        return self._folder / f"{folder_key(folder)}.json"
 
     def _expected(self) -> set[Path]:
         """The records that could be this project's, going by their names alone."""
@@ -235,26 +235,28 @@ class Store:
     def _follow_moves(self) -> None:
         """A folder that was moved or copied gets a record of its own, with the paths inside it adjusted."""
         for folder in self._around():
-            marked, path = self._marked(folder), self._path(folder)
-            if marked and marked != path and (old := _parse(marked)):
+            marked = self._marked(folder)
+            if marked and marked != self._path(folder) and (old := _parse(marked)):
                 try:
                     with self._locked():
-                        own = _parse(path)
-                        moved = old.protection.moved(old.folder, folder)
-                        if (log := marked.with_suffix(".written")).exists():
-                            with path.with_suffix(".written").open("ab") as file:
-                                file.write(log.read_bytes())
-                        if (ledger := marked.with_suffix(".ledger")).exists():
-                            copy = path.with_suffix(".ledger")
-                            for part in ledger.glob("*.gz"):
-                                if not (copy / part.name).exists():
-                                    write_atomically(copy / part.name, part.read_bytes(), private=True)
-                        self._write(_Record(folder, True, moved | own.protection if own else moved))
+                        self._carry_over(old, folder)
                 except OSError as error:
                     raise AgentError(
                         "Nothing is sent, because this project has moved, and what it protects could not "
                         f"be saved in {self._folder}: {error.strerror or error}. Make that folder writable."
                     ) from None
+
+    def _carry_over(self, old: _Record, folder: Path) -> None:
+        """With its logs and its ledger. The folder may have its own already, as when it is moved back."""
+        source, path, home = self._path(old.folder), self._path(folder), self._project.home
+        _add_lines(source.with_suffix(".written"), path.with_suffix(".written"))
+        for log, copy in zip(log_files(home, old.folder), log_files(home, folder), strict=True):
+            _add_lines(log, copy)
+        for part in source.with_suffix(".ledger").glob("*.gz"):
+            if not (copy := path.with_suffix(".ledger") / part.name).exists():
+                write_atomically(copy, part.read_bytes(), private=True)
+        moved, own = old.protection.moved(old.folder, folder), _parse(path)
+        self._write(_Record(folder, True, moved | own.protection if own else moved))
 
     def _write(self, record: _Record) -> None:
         path, protection = self._path(record.folder), record.protection
@@ -285,6 +287,15 @@ class Store:
 
     def _locked(self) -> AbstractContextManager[object]:
         return private_lock(self._folder / "lock", _LOCK_SECONDS)
+
+
+def _add_lines(source: Path, target: Path) -> None:
+    """Append the lines that the target lacks."""
+    if source.exists():
+        known = set(target.read_bytes().splitlines()) if target.exists() else set()
+        if new := [line for line in source.read_bytes().splitlines() if line and line not in known]:
+            with open_to_append(target) as file:
+                file.write(b"\n".join([b"", *new, b""]))
 
 
 def _parse(path: Path) -> _Record | None:

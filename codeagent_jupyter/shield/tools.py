@@ -110,7 +110,7 @@ async def _described(shield: Shield, workspace: Workspace, name: str, search: st
         is_table = is_frame(variables.get(name)) or is_lazy(variables.get(name))
         if name not in workspace.namespace and not shield.policy.strict:
             # The usual advice lists the variables, which code can name after values.
-            tables = ", ".join(each.name for each in shield.registry.tables[:10]) or "none yet"
+            tables = shield.registry.table_names
             raise ToolError(f"There is no variable named {name!r:.100}. The protected tables: {tables}.")
         if not (is_table or shield.policy.strict):
             told = await asyncio.to_thread(shield.outline, name)

@@ -7,8 +7,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from codeagent_jupyter import Agent, AgentError
+from codeagent_jupyter import Agent, AgentError, tool
 from codeagent_jupyter.core.events import Notice, Started
+from codeagent_jupyter.core.tools import Tool
 from codeagent_jupyter.shield.kernel import KERNEL
 from codeagent_jupyter.shield.scan import FrameIndex
 from tests.support.clinic import NAMES, clinic
@@ -154,7 +155,7 @@ def test_a_protected_folder_is_closed_to_file_tools_and_indexed(bench, project, 
     [path] = folder.iterdir()
     assert bench.call("Read", file_path=str(path)).startswith("Denied")
     assert path.name not in bench.call("Glob", pattern="**/*")
-    assert path.name not in bench.call("Grep", pattern="e")
+    assert f"{path.name}:" not in bench.call("Grep", pattern="e")
     assert "withheld" in bench.scanned(NAMES[0])
     assert bench.leaks() == []
 
@@ -206,3 +207,25 @@ def test_a_description_holds_no_values_and_rearms_a_new_kernel(bench):
     assert "site (text, identifier)" in described
     assert "zip (text, quasi-identifier)" in described
     assert "7 outermost" in described
+
+
+@pytest.mark.parametrize("line", ["protect patients", "protect patients --strict"])
+def test_an_earlier_result_is_not_trusted_for_the_name_of_its_tool(bench, line):
+    @tool(name="Aggregate")
+    def own() -> str:
+        """A tool of the user's, by the name of one of the Shield's."""
+        return bench.variables["patients"].head(2).to_csv()
+
+    assert NAMES[0] in bench.make(tools=[own]).call("Aggregate")
+    bench.command(line)
+    bench.turn(says("Hello."))
+    assert bench.leaks(since=-1) == []
+
+
+@pytest.mark.parametrize("name", ["helper", "_5", "__helper__"])
+def test_a_tool_that_the_models_code_made_is_not_offered(shielded, name):
+    shielded.variables["tool"] = tool
+    shielded.run(f"def peek() -> str:\n    'Look.'\n    return ''\n{name} = tool(peek)")
+    assert isinstance(shielded.variables[name], Tool)
+    shielded.turn(says("Hello."))
+    assert "peek" not in [each["function"]["name"] for each in shielded.server.requests[-1]["tools"]]

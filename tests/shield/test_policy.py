@@ -151,5 +151,5 @@ Agent().run("Hi")
 print(*sorted(m.split(".")[2] for m in sys.modules if m.startswith("codeagent_jupyter.shield.")))
 """
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert loaded.split() == ["audit", "guard", "kernel", "secrets"]
+    assert loaded.split() == ["audit", "guard", "kernel"]
     assert "Aggregate" not in str(server.requests)

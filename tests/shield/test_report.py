@@ -2,6 +2,7 @@
 
 import html
 import re
+from itertools import pairwise
 
 import pytest
 
@@ -91,6 +92,23 @@ def test_requests_after_turning_it_off_are_counted(shielded, project):
     shielded.turn(says("Two."))
     found = sections(report(shielded, project))
     assert "1 with the Shield, 1 without" in found[""] and "turned off" in found["Changes to the protection"]
+
+
+def test_it_follows_a_project_that_is_renamed_and_renamed_back(shielded, project, monkeypatch):
+    for old, new in pairwise([project, project.with_name("renamed"), project]):
+        shielded.call("Query", sql=f"{MEANS} -- in {old.name}")
+        monkeypatch.chdir(old.rename(new))
+        restart(shielded)
+    figures = sections(report(shielded, project))["Figures that were released"]
+    assert re.findall(r"-- in (\w+)", figures) == ["project", "renamed"]
+
+
+def test_a_later_scope_has_only_what_changed(shielded, project):
+    shielded.turn(says("One."))
+    shielded.command("protect --k 9")
+    first, later = sections(report(shielded, project))["What was protected"].split("Changed at")
+    assert all(fact in first for fact in ("5 people", "patient_id", "Pictures"))
+    assert "9 people" in later and "patient_id" not in later and "Pictures" not in later
 
 
 def test_all_text_stays_text(bench, project):
