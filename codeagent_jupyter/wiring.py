@@ -19,7 +19,8 @@ from .core.tools import Tool, TurnObserver
 from .hooks.registry import TurnHooks
 from .permissions.gate import Gate
 from .providers.remote import RemoteModel
-from .sessions.session import Node, Storage
+from .sessions.session import Storage
+from .sessions.tree import Node
 from .shield.guard import Guard, GuardedModel
 from .skills.library import Skills
 from .tools.mcp.config import check_servers

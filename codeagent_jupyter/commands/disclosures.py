@@ -18,7 +18,7 @@ from ..core.text import counted
 from ..sessions import catalog
 from ..sessions.journal import Journal, Json, message_to_json, records_in
 from ..sessions.reading import read
-from ..sessions.session import Node, branch_to
+from ..sessions.tree import Node, branch_to
 from ..shield.cleaning import Cleaner, without_unreadable
 from ..system.loop import on_caller, uninterrupted
 from ..turn.reporter import Reporter

@@ -25,7 +25,7 @@ from ..keeping.cells import CellWriter, PlainCell, fenced, has_displays
 from ..keeping.needs import as_python, assigned, loaded, statements
 from ..keeping.rerun import Rerun, displays_in, rerun
 from ..keeping.timeline import Exchange, Timeline
-from ..sessions.session import Node
+from ..sessions.tree import Node
 from ..system.files import write_atomically
 from ..system.loop import on_caller
 from ..turn.conversation import stamp_of

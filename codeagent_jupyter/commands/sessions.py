@@ -17,7 +17,8 @@ from ..core.notes import unmarked
 from ..core.text import brief as shortened
 from ..core.text import counted
 from ..sessions import catalog, reading
-from ..sessions.session import Node, Order, Session, Storage
+from ..sessions.session import Session, Storage
+from ..sessions.tree import Node, Order
 from ..turn.conversation import Conversation, stamp_of
 from ..turn.prompt import RESTARTED
 from ..turn.reporter import Reporter

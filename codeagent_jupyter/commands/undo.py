@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import UsageError
-from ..sessions.session import Node
+from ..sessions.tree import Node
 from ..turn.conversation import Conversation
 from ..turn.reporter import Reporter
 from ..workspace.history import MOST_STEPS

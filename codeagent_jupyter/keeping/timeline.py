@@ -13,7 +13,7 @@ from typing import Any, Literal
 from ..core.events import Event, ToolFinished, ToolPreview, ToolStarted
 from ..core.transcript import Transcript
 from ..sessions import reading
-from ..sessions.session import Node, Tree
+from ..sessions.tree import Node, Tree
 from ..workspace.history import cells_digest, failed_cells
 from ..workspace.variables import Failure, users_code
 from .failures import completed, from_traceback, with_magics

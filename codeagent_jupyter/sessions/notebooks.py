@@ -18,7 +18,7 @@ from ..core.host import Origin
 from ..system.files import write_atomically
 from . import catalog, reading
 from .journal import typed
-from .session import Node
+from .tree import Node
 
 _SUFFIX = ".notebook"
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError)

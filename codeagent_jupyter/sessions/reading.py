@@ -14,7 +14,8 @@ from ..core.events import Event
 from ..core.host import as_command
 from ..core.messages import AssistantMessage, ToolCall, ToolMessage
 from .journal import FORMAT, VERSION, Journal, Json, Scrub, catch_up, from_line, message_from_json, typed
-from .session import Node, Order, Session, SessionFile
+from .session import Session, SessionFile
+from .tree import Node, Order
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter

@@ -1,7 +1,4 @@
-"""A conversation's turns, which write themselves down as they go.
-
-Running a cell again starts a branch, and no turn is ever removed: it is only left out of the `Order`.
-"""
+"""A conversation that writes its turns down as they go."""
 
 from __future__ import annotations
 
@@ -15,11 +12,12 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from ..core.events import Event, to_keep
 from ..core.messages import AssistantMessage, Message, UserMessage
 from .journal import FORMAT, VERSION, Journal, Json, Scrub, from_line, message_to_json, to_line
+from .tree import Node, Order, Tree, branch_to, in_place, numbers
 
 Storage: TypeAlias = Literal["none", "presentation", "full"]
 
@@ -32,134 +30,6 @@ _RESULT_ID = re.compile(r'(?<=ReadResult\(id=")r\d+(?=")')
 
 def folder_of(home: Path, project: Path) -> Path:
     return home / "sessions" / hashlib.sha256(os.fsencode(project)).hexdigest()[:16]
-
-
-@dataclass(eq=False)
-class Node:
-    """One turn. `prompt` is what the user asked, and `kernel` tells apart the runs of Python that wrote.
-
-    `messages` are for the model. `shown` holds the records of its events, unparsed since they are seldom
-    wanted. `state` holds JSON by name, which later turns on the same branch inherit.
-
-    `earlier` are the turns that it was sent, where those are not just the branch to `parent`. `later` are the
-    turns that stayed in the conversation below it.
-    """
-
-    id: int
-    parent: Node | None = field(repr=False)
-    prompt: str
-    time: str
-    kernel: str
-    cell: str = ""
-    notebook: str = ""
-    messages: list[Message] = field(default_factory=list, repr=False)
-    shown: list[bytes] = field(default_factory=list, repr=False)
-    state: dict[str, Any] = field(default_factory=dict, repr=False)
-    changed: list[str] = field(default_factory=list)
-    earlier: tuple[Node, ...] | None = field(default=None, repr=False)
-    later: tuple[Node, ...] = field(default=(), repr=False)
-
-    @property
-    def events(self) -> list[Json]:
-        return [from_line(line)["event"] for line in self.shown]
-
-    @property
-    def answered(self) -> bool:
-        return any(isinstance(message, AssistantMessage) for message in self.messages)
-
-
-@dataclass(frozen=True)
-class Order:
-    """A conversation's turns: the `branch` that the model is sent, and the `later` ones, from cells below.
-
-    `head` is the turn that ran last.
-    """
-
-    head: Node | None = None
-    branch: tuple[Node, ...] = ()
-    later: tuple[Node, ...] = ()
-
-    @staticmethod
-    def after(node: Node | None) -> Order:
-        """As it was when this turn began. None is the empty conversation."""
-        return Order(node, tuple(branch_to(node)), node.later if node else ())
-
-    @staticmethod
-    def of(turns: Sequence[Node]) -> Order:
-        return Order(max(turns, key=lambda turn: turn.id, default=None), tuple(turns))
-
-    @property
-    def turns(self) -> list[Node]:
-        return [*self.branch, *self.later]
-
-
-class Tree:
-    """Every turn, and the present `order`. `messages` and `state` are those of its branch."""
-
-    def __init__(self) -> None:
-        self.nodes: dict[int, Node] = {}
-        self.order = Order()
-        self.messages: list[Message] = []
-        self.state: dict[str, Any] = {}
-
-    @property
-    def head(self) -> Node | None:
-        return self.order.head
-
-    @property
-    def branch(self) -> list[Node]:
-        return list(self.order.branch)
-
-    def move(self, order: Order) -> None:
-        """State holds only on the branch that it was set on: a summary of other turns must not be sent."""
-        self.order, branch = order, order.branch
-        self.messages = [message for each in branch for message in each.messages]
-        own, self.state = set(in_place(branch)), {}
-        for end, node in enumerate(branch, 1):
-            for name, value in node.state.items():
-                if value["branch"] == _numbers(branch[:end]) if "branch" in value else node in own:
-                    self.state[name] = value
-
-    def add(self, node: Node, earlier: Sequence[Node]) -> None:
-        """Add a turn that has no messages yet, as the latest."""
-        if tuple(earlier) != self.order.branch:
-            self.move(Order.of(earlier))
-        self.nodes[node.id] = node
-        self.order = Order(node, (*earlier, node), node.later)
-
-    def unheard(self, branch: Sequence[Node]) -> list[Node]:
-        """The turns outside this branch that it has not been told of. A turn is told of all older ones."""
-        told, within = max((node.id for node in in_place(branch)), default=0), set(branch)
-        newer = (self.nodes[number] for number in range(told + 1, len(self.nodes) + 1))
-        return [node for node in newer if node not in within]
-
-
-def branch_to(node: Node | None) -> list[Node]:
-    """The turns that this one was sent, in order, and itself."""
-    branch: list[Node] = []
-    while node:
-        branch.append(node)
-        if node.earlier is not None:
-            return [*node.earlier, *reversed(branch)]
-        node = node.parent
-    return branch[::-1]
-
-
-def in_place(branch: Sequence[Node]) -> list[Node]:
-    """Those of the turns that follow the very turns that they were sent."""
-    found: list[Node] = []
-    for at, node in enumerate(branch):
-        if node.earlier is not None:
-            follows = len(node.earlier) == at and node.earlier == tuple(branch[:at])
-        else:
-            follows = found[-1:] == [branch[at - 1]] == [node.parent] if at else node.parent is None
-        if follows:
-            found.append(node)
-    return found
-
-
-def _numbers(turns: Sequence[Node]) -> list[int]:
-    return [turn.id for turn in turns]
 
 
 @dataclass
@@ -270,7 +140,7 @@ class Session:
         self.tree.move(order)
         record: Json = {"type": "head", "turn": order.head and order.head.id}
         if order != Order.after(order.head):
-            record |= {"branch": _numbers(order.branch), "later": _numbers(order.later)}
+            record |= {"branch": numbers(order.branch), "later": numbers(order.later)}
             self._migrate()
         self._write(record)
 
@@ -282,7 +152,7 @@ class Session:
         """Keep JSON with a turn, by default the last of the branch."""
         node, branch = turn or self._latest, self.tree.order.branch
         if name in _OF_A_BRANCH and node not in in_place(branch)[-1:]:
-            value = value | {"branch": _numbers(branch)}
+            value = value | {"branch": numbers(branch)}
         node.state[name] = self.tree.state[name] = value
         fields = {key: self._scrub(item) for key, item in value.items()}
         self._write({"type": "state", "turn": node.id, "name": name, "value": fields}, now=name != "measure")
@@ -341,9 +211,9 @@ class Session:
         node.id, node.parent = len(self.tree.nodes) + 1, earlier[-1] if earlier else None
         record: Json = {"type": "turn", "turn": node.id, "parent": node.parent and node.parent.id}
         if list(earlier) != branch_to(node.parent):
-            node.earlier, record["earlier"] = tuple(earlier), _numbers(earlier)
+            node.earlier, record["earlier"] = tuple(earlier), numbers(earlier)
         if node.later:
-            record["later"] = _numbers(node.later)
+            record["later"] = numbers(node.later)
         if node.earlier or node.later:
             self._migrate()
         self.tree.add(node, earlier)

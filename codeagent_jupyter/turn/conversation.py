@@ -15,7 +15,8 @@ from ..core.host import Origin
 from ..core.messages import AssistantMessage, Message, ToolMessage, UserMessage
 from ..core.model import Request
 from ..sessions.reading import SessionError
-from ..sessions.session import Node, Order, Session
+from ..sessions.session import Session
+from ..sessions.tree import Node, Order
 from ..shield.guard import Guard
 from ..workspace.history import MOST_STEPS, History
 

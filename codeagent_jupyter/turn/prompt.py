@@ -14,7 +14,7 @@ from pathlib import Path
 from ..core.errors import AgentError, UsageError
 from ..core.events import Notice
 from ..core.messages import ToolCall, ToolMessage, UserMessage
-from ..sessions.session import Node, in_place
+from ..sessions.tree import Node, in_place
 from ..sql.kinds import is_database
 from ..workspace.inspection import column_labels, install_command, libraries
 from ..workspace.variables import Workspace, user_variables

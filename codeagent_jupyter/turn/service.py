@@ -13,7 +13,8 @@ from ..core.messages import AssistantMessage, UserMessage
 from ..core.model import Reply
 from ..core.text import counted
 from ..hooks.registry import outlasting_stop
-from ..sessions.session import Node, to_record
+from ..sessions.session import to_record
+from ..sessions.tree import Node
 from .calls import run_calls
 from .context import TurnContext
 from .instructions import MOST_REPEATS, is_stuck, nudge

@@ -19,7 +19,8 @@ from codeagent_jupyter.core.messages import (
 from codeagent_jupyter.core.transcript import Transcript
 from codeagent_jupyter.sessions import catalog, reading
 from codeagent_jupyter.sessions.reading import NO_RESULT, SessionError, read
-from codeagent_jupyter.sessions.session import Order, Session, branch_to, folder_of, to_record
+from codeagent_jupyter.sessions.session import Session, folder_of, to_record
+from codeagent_jupyter.sessions.tree import Order, branch_to
 from codeagent_jupyter.workspace.secrets import Secrets
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Needs POSIX.")

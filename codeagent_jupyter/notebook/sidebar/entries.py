@@ -9,7 +9,8 @@ from typing import Any
 from ...core.events import Event, Question, ToolFinished
 from ...core.host import Answer
 from ...core.transcript import Transcript
-from ...sessions.session import Node, Session, to_record
+from ...sessions.session import Session, to_record
+from ...sessions.tree import Node
 from ..comms import Channel, Work
 from ..feed import Feed
 

@@ -10,7 +10,7 @@ from ...commands.policy import MEANINGS
 from ...commands.table import COMMANDS
 from ...core.errors import AgentError
 from ...sessions.journal import from_line
-from ...sessions.session import Tree
+from ...sessions.tree import Tree
 
 if TYPE_CHECKING:
     from ...agent import Agent
