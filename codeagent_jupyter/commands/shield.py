@@ -277,8 +277,8 @@ def _classes(entry: Registered) -> str:
         more = f" and {len(names) - _MOST_COLUMNS:,} more" if len(names) > _MOST_COLUMNS else ""
         lines += [f"{cls}: {', '.join(map(code, names[:_MOST_COLUMNS]))}{more}"] if names else []
     rows = "" if table.rows is None else f", {table.rows:,} rows"
-    if (people := entry.index and entry.index.people) and people.column == table.person:
-        rows += f" of {people.count:,} people"
+    if entry.index and entry.index.people and entry.index.person == table.person:
+        rows += f" of {entry.index.people:,} people"
     whose = f"told apart by {code(table.person)}" if table.person else "each row counted as a person"
     if table.refusal:
         whose = (

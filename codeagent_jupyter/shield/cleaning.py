@@ -13,20 +13,8 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 
 # Words of the format, which must come through whatever a table holds.
-_FIXED = {
-    "type",
-    "role",
-    "status",
-    "stop_reason",
-    "level",
-    "usage",
-    "id",
-    "call_id",
-    "parent",
-    "name",
-    "held",
-}
-# Their results are words, or tables whose small groups are suppressed.
+_FIXED = "type role status stop_reason level usage id call_id parent name held".split()  # noqa: SIM905
+# Their results are words, or tables without their small groups.
 _SUMMARIES = ("Aggregate", "DescribeData", "AskUser", "Skill", "Agent")
 CHECKED = "(Checked by the Shield.)"
 """The last line of a result whose figures were checked, which a stored session is not searched for."""

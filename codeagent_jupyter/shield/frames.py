@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from ..sql.kinds import DataKind, kind_of
-from ..workspace.data import pandas_copies_on_write
+from ..sql.kinds import kind_of
+from ..workspace.data import PandasFrame, pandas_copies_on_write
 from ..workspace.variables import user_variables
-from .scan.columns import read_columns
+from .scan.columns import library_of, read_columns
 
 _MOST_ITEMS = 1_000
 _GLANCE_ROWS = 60
@@ -72,7 +72,7 @@ def shared(frame: Any) -> Any:
     """A copy that shares the frame's memory until one of them is changed, where its library can do that."""
     if _is_pandas(frame):
         return frame.copy(deep=not pandas_copies_on_write())
-    return frame.clone() if kind_of(frame) == DataKind("polars", "frame") else frame
+    return frame.clone() if is_frame(frame) and library_of(frame) == "polars" else frame
 
 
 def frozen(frame: Any) -> Any:
@@ -98,7 +98,7 @@ def is_same(frame: Any, copy: Any) -> bool:
     if not (frame.columns.equals(copy.columns) and frame.index.equals(copy.index)):
         return False
     pairs = zip(frame.items(), copy.items(), strict=True)
-    return all(_share_memory(one.array, other.array) or one.equals(other) for (_, one), (_, other) in pairs)
+    return all(PandasFrame().still_shares(one, other) or one.equals(other) for (_, one), (_, other) in pairs)
 
 
 def has_repeated_index(frame: Any) -> bool:
@@ -112,18 +112,9 @@ def _is_unique(index: Any) -> bool:
     return bool(index.is_unique)
 
 
-def _share_memory(one: Any, other: Any) -> bool:
-    if one.dtype != other.dtype:
-        return False
-    if getattr(one.dtype, "storage", "") == "pyarrow":
-        return one.__arrow_array__() is other.__arrow_array__()
-    is_numpy = type(one).__name__ == "NumpyExtensionArray"
-    return is_numpy and one.__array__().__array_interface__ == other.__array__().__array_interface__
-
-
 def _role(value: object) -> str:
     return kind.role if (kind := kind_of(value)) else ""
 
 
 def _is_pandas(value: object) -> bool:
-    return kind_of(value) == DataKind("pandas", "frame")
+    return library_of(value) == "pandas"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import decimal
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +13,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import xxhash
 
+from ...sql.kinds import kind_of
+from ...workspace.data import PandasFrame, PolarsFrame, buffers, holds_objects
 from .words import Array
 
 Kind: TypeAlias = Literal["text", "number", "date", "boolean", "nested"]
@@ -131,14 +133,23 @@ class Column:
     def checksum(self) -> Hashable:
         """Changes when the type or any value does, in place too."""
         digest = xxhash.xxh3_128()
-        for piece in _pandas_bytes(self) if self._is_pandas else _native_bytes(self):
-            digest.update(np.ascontiguousarray(piece).data if type(piece) is np.ndarray else piece)
+        for part in self._parts():
+            for piece in _object_bytes(part) if holds_objects(part) else buffers(part):
+                digest.update(piece)
         return str(self.series.dtype), self.rows, digest.intdigest()
+
+    def _parts(self) -> Iterable[Any]:
+        if self._is_pandas:
+            return PandasFrame().parts(self.series)
+        if self.series.implementation.is_pyarrow():
+            return [self.series.to_native()]
+        chunks = (chunk.series.to_native() for _, chunk in self.chunks(_CHUNK * 8))
+        return (part for chunk in chunks for part in PolarsFrame().parts(chunk))
 
 
 def read_columns(frame: Any) -> list[Column]:
     """Every column, after the levels of a pandas index that does more than count rows."""
-    if _library(frame) != "pandas":
+    if library_of(frame) != "pandas":
         return [Column(name, _narwhals_kind(series), series) for name, series in _narwhals_columns(frame)]
     if frame.ndim == 1:
         frame = frame.to_frame("value" if frame.name is None else frame.name)
@@ -177,9 +188,8 @@ def _days(moments: Array) -> Array:
     return np.where(np.isnat(moments), np.nan, moments.view(np.int64) / ticks)
 
 
-def _library(value: Any) -> str:
-    packages = [cls.__module__.partition(".")[0] for cls in type(value).__mro__]
-    return "pandas" if "pandas" in packages else packages[0]
+def library_of(value: object) -> str:
+    return kind.library if (kind := kind_of(value)) else ""
 
 
 def _pandas_kind(series: Any) -> Kind:
@@ -217,56 +227,25 @@ def _kind_of_objects(series: Any) -> Kind:
 def _narwhals_columns(frame: Any) -> list[tuple[str, Any]]:
     import narwhals as nw
 
-    if _library(frame) == "pyarrow":
+    if library_of(frame) == "pyarrow":
         import pyarrow as pa
 
         # Arrow allows repeated names, and narwhals does not.
         table = pa.table(frame if hasattr(frame, "schema") else {"value": frame})
         pairs = zip(table.column_names, table.columns, strict=True)
         return [(name, nw.from_native(column, series_only=True)) for name, column in pairs]
-    wrapped = nw.from_native(frame, allow_series=True)
+    wrapped = nw.from_native(frame, allow_series=True, eager_only=True)
     if isinstance(wrapped, nw.Series):
         return [(wrapped.name or "value", wrapped[:])]
-    if isinstance(wrapped, nw.LazyFrame):
-        wrapped = wrapped.collect()
     return [(series.name, series) for series in wrapped.iter_columns()]
 
 
-def _pandas_bytes(column: Column) -> Iterator[Any]:
-    values, dtype = column.series.array, column.series.dtype
-    if dtype.name == "category":
-        yield values.codes
-        yield from _pandas_bytes(replace(column, series=values.categories.to_series()))
-    elif getattr(dtype, "storage", "").startswith("pyarrow"):
-        yield from (piece for chunk in values.__arrow_array__().chunks for piece in _arrow_bytes(chunk))
-    elif dtype.kind in "Mm":
-        yield values.asi8
-    else:
-        for _, chunk in column.chunks(_CHUNK * 8):
-            plain = np.asarray(chunk.series.array)
-            yield _object_bytes(plain.tolist()) if plain.dtype.hasobject else plain
-
-
-def _native_bytes(column: Column) -> Iterator[Any]:
-    series = column.series.to_native()
-    if _library(series) == "pyarrow":
-        yield from (piece for chunk in series.chunks for piece in _arrow_bytes(chunk))
-    elif _library(series) == "polars" and not series.dtype.is_nested() and not series.dtype.is_object():
-        yield from (chunk.series.to_native().hash().to_numpy() for _, chunk in column.chunks(_CHUNK * 8))
-    else:
-        yield from (_object_bytes(chunk.objects()) for _, chunk in column.chunks())
-
-
-def _arrow_bytes(chunk: Any) -> Iterator[Any]:
-    # Arrow's buffers can be views of a numpy array that the user changes, so they are read too.
-    yield b"%d %d" % (chunk.offset, len(chunk))
-    yield from filter(None, chunk.buffers())
-    if hasattr(chunk, "dictionary"):
-        yield from _arrow_bytes(chunk.dictionary)
-
-
-def _object_bytes(values: list[Any]) -> bytes:
-    try:
-        return "\0".join(values).encode("utf-8", "surrogatepass")
-    except TypeError:
-        return ascii(values).encode()
+def _object_bytes(objects: Any) -> Iterator[bytes]:
+    """Of a list or a numpy array."""
+    for start in range(0, len(objects), _CHUNK):
+        some = objects[start : start + _CHUNK]
+        values = some if type(some) is list else some.tolist()
+        try:
+            yield "\0".join([*values, ""]).encode("utf-8", "surrogatepass")
+        except TypeError:
+            yield ascii(values).encode()

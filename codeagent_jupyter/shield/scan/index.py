@@ -55,14 +55,6 @@ class KeySet(NamedTuple):
 
 
 @dataclass(frozen=True)
-class People:
-    """The column that says whose each row is, and how many people it names."""
-
-    column: str
-    count: int
-
-
-@dataclass(frozen=True)
 class IndexedColumn:
     """`distinct` and `present` count an identifier's values. Ids that count up are kept as a `serial`."""
 
@@ -79,7 +71,7 @@ class IndexedColumn:
 class FrameIndex:
     """The values of a table and of its earlier versions, at up to 8 bytes for each distinct one.
 
-    `person` is the column that says whose a row is. `people` is None unless that column repeats.
+    `person` is the column that says whose a row is. `people` counts its values if they repeat, or is 0.
     `versions` are the tables that whole rows are matched against.
     """
 
@@ -89,7 +81,7 @@ class FrameIndex:
     sets: tuple[KeySet, ...]
     k: int = 0
     person: str | None = None
-    people: People | None = None
+    people: int = 0
     versions: tuple[TableVersion, ...] = ()
 
     @cached_property
@@ -139,15 +131,7 @@ class FrameIndex:
                 labelled.append((source, known, column.cls == "quasi-identifier"))
 
         rows = sources[0].rows if sources else 0
-        pairs = list(zip(sources, columns, strict=True))
-        counts = {s.name: c.distinct for s, c in pairs if 2 * c.present > rows and may_be_person(s)}
-        person = person_among(counts) if person is None else person or None
-        whose, people = None, None
-        for source, column in pairs:
-            if source.name == person:
-                counted = column if column.present else _identifiers(source, column, [])
-                if counted.distinct < counted.present:
-                    whose, people = source, People(source.name, counted.distinct)
+        person, whose, people = _find_people(list(zip(sources, columns, strict=True)), rows, person)
 
         # Rows that have lost their key are no more people than they were.
         lost = earlier and earlier.people and all(c.name != earlier.person for c in columns)
@@ -169,6 +153,20 @@ class FrameIndex:
         gone = [old for old in before.values() if old.serial and old.name not in stale]
         gone = [replace(old, checksum=None) for old in gone if all(old.serial != c.serial for c in columns)]
         return cls(name, rows, (*columns, *gone), tuple(sets), k, person, people, versions)
+
+
+def _find_people(
+    pairs: Sequence[tuple[Column, IndexedColumn]], rows: int, person: str | None
+) -> tuple[str | None, Column | None, int]:
+    """The person key. If that repeats, also its column and how many people it names."""
+    counts = {s.name: c.distinct for s, c in pairs if 2 * c.present > rows and may_be_person(s)}
+    person = person_among(counts) if person is None else person or None
+    for source, column in pairs:
+        if source.name == person:
+            counted = column if column.present else _identifiers(source, column, [])
+            if counted.distinct < counted.present:
+                return person, source, counted.distinct
+    return person, None, 0
 
 
 def index_text(name: str, text: str) -> FrameIndex:

@@ -63,7 +63,7 @@ class Record:
     labels: dict[str, list[Label]] = field(default_factory=dict)
 
 
-class _Sample:
+class _ColumnProfile:
     """A column, and a sample of it, for the chance that one row has a given value."""
 
     def __init__(self, column: Column, checksum: Hashable) -> None:
@@ -111,8 +111,8 @@ class TableVersion:
         cells = [c for c in columns if c.kind != "nested" and (c.name, c.kind, c.is_index) != positions]
         self._is_copy = self.count * len(cells) <= COPIED_CELLS
         known = {(p.name, p.checksum): p for e in earlier if e._is_copy == self._is_copy for p in e._profiles}
-        self._profiles: list[_Sample] = [
-            known.get((c.name, c.checksum)) or _Sample(c.copy() if self._is_copy else c, c.checksum)
+        self._profiles: list[_ColumnProfile] = [
+            known.get((c.name, c.checksum)) or _ColumnProfile(c.copy() if self._is_copy else c, c.checksum)
             for c in cells
         ]
 
@@ -188,10 +188,10 @@ class _Candidates(NamedTuple):
 class _Search:
     """The search for one record's row. It starts from the `anchors`: the values that fewest rows have."""
 
-    def __init__(self, record: Record, profiles: Sequence[_Sample], count: int) -> None:
+    def __init__(self, record: Record, profiles: Sequence[_ColumnProfile], count: int) -> None:
         self.record, self._count = record, count
-        self.options: dict[_Sample, _Candidates] = {}
-        self.anchors: list[tuple[_Sample, float, float]] = []
+        self.options: dict[_ColumnProfile, _Candidates] = {}
+        self.anchors: list[tuple[_ColumnProfile, float, float]] = []
         self.rows = np.zeros(0, np.intp)
         self._labels = {
             p: record.labels[p.name] for p in profiles if not p.is_ordered and p.name in record.labels
@@ -220,7 +220,7 @@ class _Search:
             self.anchors.append((profiles[column], options.low[at], options.high[at]))
         return True
 
-    def narrow(self, cells: Mapping[_Sample, Array]) -> None:
+    def narrow(self, cells: Mapping[_ColumnProfile, Array]) -> None:
         """Keep the rows whose numbers match best."""
         score, matched = np.zeros(len(self.rows)), np.zeros(len(self.rows), np.intp)
         for profile, values in cells.items():
@@ -231,7 +231,7 @@ class _Search:
             matched += chance < 1
         self.rows = self.rows[matched > 1][np.argsort(score[matched > 1])[:_FINALISTS]]
 
-    def judge(self, row: Mapping[_Sample, Any]) -> Match | None:
+    def judge(self, row: Mapping[_ColumnProfile, Any]) -> Match | None:
         cells: list[Cell] = []
         # Each value goes to one column at most, the least likely first.
         for new in sorted(self._cells(row)):
@@ -251,7 +251,7 @@ class _Search:
             else None
         )
 
-    def _cells(self, row: Mapping[_Sample, Any]) -> Iterator[Cell]:
+    def _cells(self, row: Mapping[_ColumnProfile, Any]) -> Iterator[Cell]:
         for profile, (items, low, high, chances) in self.options.items():
             for at in np.flatnonzero((low <= row[profile]) & (row[profile] <= high)):
                 # Any value of the record that is as rare would have done as well.
@@ -268,7 +268,7 @@ def _ordered(column: Column) -> Array:
     return np.floor(column.numbers()) if column.kind == "date" else column.numbers()
 
 
-def _weigh(profile: _Sample, searches: Sequence[_Search]) -> None:
+def _weigh(profile: _ColumnProfile, searches: Sequence[_Search]) -> None:
     if not profile.is_ordered:
         return
     lists = [search.record.days if profile.kind == "date" else search.record.numbers for search in searches]
@@ -283,7 +283,7 @@ def _weigh(profile: _Sample, searches: Sequence[_Search]) -> None:
             search.options[profile] = _Candidates(items, low[own], high[own], chance[own])
 
 
-def _run(searches: Sequence[_Search], profiles: Sequence[_Sample]) -> Iterator[Match]:
+def _run(searches: Sequence[_Search], profiles: Sequence[_ColumnProfile]) -> Iterator[Match]:
     """Each column is read once for all the records."""
     for profile in profiles:
         ranges = [(s, low, high) for s in searches for anchor, low, high in s.anchors if anchor is profile]

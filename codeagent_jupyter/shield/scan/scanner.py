@@ -23,6 +23,7 @@ UserScanner: TypeAlias = Callable[[str], Iterable[tuple[int, int]]]
 _MARKER = re.compile(r"\[withheld: ([^\[\]\n]{1,200})\]")
 _BLANKED = re.compile(r"\0+")
 _UNNAMED = "a protected table"
+_OTHER_MARKERS = ("pattern", "scanner", "encoded", "text")
 _ROUNDS = 5
 _DEPTH = 3
 # Between decoded pieces, so that no value or row is read across two of them.
@@ -71,15 +72,7 @@ class Scanner:
         self._released = released or ReleasedFigures()
         self._clean: set[tuple[str, int, int]] = set()
         self._names: dict[str, str] = {}
-        self._markers = {
-            *KINDS,
-            "pattern",
-            "scanner",
-            "encoded",
-            "text",
-            _UNNAMED,
-            _label("row", _UNNAMED, ""),
-        }
+        self._markers = {*KINDS, *_OTHER_MARKERS, _UNNAMED, _label("row", _UNNAMED, "")}
         for index in self._indexes:
             columns = {"", *(column.name for column in index.columns), *(each.column for each in index.sets)}
             self._markers |= {_label(kind, index.name, name) for kind in ("value", "row") for name in columns}

@@ -94,11 +94,11 @@ def test_a_column_whose_values_repeat_is_classed_by_its_name(name, values, expec
 )
 def test_people_are_told_apart_by_the_column_that_names_them(frame, person, count):
     index = indexed(pd.DataFrame(frame) if isinstance(frame, dict) else frame)
-    assert (index.person, index.people and index.people.count) == (person, count)
+    assert (index.person, index.people or None) == (person, count)
 
 
 def test_the_user_can_name_any_column_as_the_person():
-    assert indexed(TX, person="merchant").people.count == 6
+    assert indexed(TX, person="merchant").people == 6
 
 
 def test_a_database_table_is_classed_by_names_and_types_alone():
