@@ -39,8 +39,12 @@ class Configuration:
 
     def load(self, *extra: Layer) -> AgentSettings:
         """The settings as they stand now. Raises SettingsError, naming the place and the cause."""
-        policies = policy_layers()
         self._raise_refused()
+        return self.peek(*extra)
+
+    def peek(self, *extra: Layer) -> AgentSettings:
+        """As `load`, but a refused setting is left for `load` to report."""
+        policies = policy_layers()
         user, project = self._user_layers(), self._project_layers()
         if project and not self._record.holds(_digest_of(project)):
             own = AgentSettings.from_layers(user)

@@ -35,9 +35,16 @@ MODULES = (
     "genai_prices.data_snapshot",
     "yaml",
     "regex",
-    "openai",
-    "anthropic",
 )
+
+
+def _import_sdk() -> None:
+    """Only the one that the model needs: Anthropic's would keep a cell waiting for most of a second."""
+    from ..config.kernel import attached
+    from ..providers.connections import Connections
+
+    if configuration := attached():
+        import_module(Connections(configuration.project.home).sdk(configuration.peek()))
 
 
 def _build_tools() -> None:
@@ -59,7 +66,7 @@ class Preloader:
     def __init__(self, events: Any, loop: asyncio.AbstractEventLoop) -> None:
         self._events, self._loop = events, loop
         imports = [partial(import_module, name, __package__) for name in (*MODULES, _LAST)]
-        self._left = deque[Callable[[], object]]([*imports[:-1], _build_tools, imports[-1]])
+        self._left = deque[Callable[[], object]]([*imports[:-1], _import_sdk, _build_tools, imports[-1]])
         self._timer: asyncio.TimerHandle | None = None
         self._running = 0
         events.register("pre_execute", self._pause)

@@ -47,6 +47,10 @@ def _key_store(_home: Path) -> KeyStore:
     return KeyStore()
 
 
+def _sdk_of(target: Target) -> str:
+    return "anthropic" if target.provider.quirks.wire == "anthropic" else "openai"
+
+
 class Connections:
     """An agent's way to its models. It keeps connections, and what servers have taught it, between turns."""
 
@@ -110,6 +114,11 @@ class Connections:
         """The model's name alone, or nothing if none is set yet."""
         target = self._configured(settings)
         return target.name if target else ""
+
+    def sdk(self, settings: AgentSettings) -> str:
+        """The package that the model's requests go through."""
+        target = self._configured(settings)
+        return _sdk_of(target) if target else "openai"
 
     def keys(self) -> set[str]:
         """Every key that has been seen, so that none reaches a model or a file."""
@@ -333,7 +342,7 @@ class Connections:
 
     async def _transport(self, target: Target, endpoint: Endpoint, credential: Credential) -> Transport:
         module = await asyncio.to_thread(importlib.import_module, f"{__package__}.transport")
-        sdk = "anthropic" if target.provider.quirks.wire == "anthropic" else "openai"
+        sdk = _sdk_of(target)
         own = target.provider.name in (sdk, "") and is_own(PROVIDERS[sdk], endpoint)
         loop = asyncio.get_running_loop()
         cloud = target.provider if target.provider.signs_in else None

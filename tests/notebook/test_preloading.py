@@ -16,17 +16,17 @@ LIBRARIES = "{name.partition('.')[0] for name in list(sys.modules)} - sys.stdlib
 def test_an_idle_kernel_imports_for_the_first_turn_and_a_busy_one_does_not(tmp_path_factory):
     folder, home = tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("home")
     (folder / ".codeagent").mkdir()
-    # A library that fails to import is passed over. This one, the last library, tells that all are done.
-    (folder / "anthropic.py").write_text("open('done', 'w').close()\nraise RuntimeError")
+    (folder / "anthropic.py").write_text("open('unneeded', 'w').close()")
     with ModelServer() as model, Kernel(folder, kernel_environ(home, model)) as kernel:
         page = kernel.connect(widgets=True)
         page.run(LOAD)
         busy = "before = set(sys.modules)\nawait asyncio.sleep(1)\nassert set(sys.modules) == before"
         assert page.run(busy).status == "ok"
         deadline = time.monotonic() + 60
-        while not (folder / "done").exists():
+        while page.value("'codeagent_jupyter.providers.transport' in sys.modules") != "True":
             assert time.monotonic() < deadline
-            time.sleep(0.05)
+            time.sleep(2)  # Each look puts the imports off.
+        assert not (folder / "unneeded").exists()
         assert page.value("threading.active_count() <= threads") == "True"
         assert not (model.requests or model.look_ups or list(home.glob("sessions/*")))
         page.run(f"before = {LIBRARIES}")
