@@ -43,6 +43,12 @@ CHECKED_QUERIES = {
     "four figures by group": "SELECT ward, count(*), avg(cost), stddev(age), sum(age) FROM df GROUP BY 1",
     "distinct people by group": "SELECT ward, count(DISTINCT patient_id) FROM df GROUP BY ward",
 }
+OTHER_SHAPES = {
+    "a filter": "SELECT floor, avg(cost) FROM df WHERE age > 40 GROUP BY floor",
+    "two labels": "SELECT floor, sex, avg(cost) FROM df GROUP BY floor, sex",
+    "no label": "SELECT avg(cost) FROM df",
+    "1,000 groups": "SELECT clinic, avg(cost) FROM df GROUP BY clinic",
+}
 PARQUET_ROWS = 120_000_000
 CAP_MB = 500
 
@@ -135,31 +141,43 @@ def shield(engine: str = "pandas", rows: int = ROWS) -> None:
     from codeagent_jupyter.shield.tools import shield_tools
 
     random = np.random.default_rng(0)
-    floors = random.integers(0, 12, rows)
-    wards = pa.array([f"ward {n}" for n in range(12)], pa.large_string()).take(floors)
-    table = pa.table({"ward": wards, "cost": random.random(rows), "age": random.integers(0, 99, rows)})
+    wards = pa.array([f"ward {n}" for n in range(12)], pa.large_string()).take(random.integers(0, 12, rows))
+    numbers = {"cost": random.random(rows), "age": random.integers(0, 99, rows)}
+    table = pa.table({"ward": wards, **numbers, "floor": random.integers(0, 12, rows)})
     keys = {"a row to a person": np.arange(rows), "5 rows to a person": random.integers(0, rows // 5, rows)}
-    runs = 3 if engine == "pandas" else 1
-    print(f"{rows:,} protected rows. CPU time, a server's included, as the median of {runs}, taken in turn.")
+    queries, costs, more = QUERIES | CHECKED_QUERIES, ["cost"], {}
+    if engine == "pandas":
+        # Each run asks of another column, so that the ledger has not seen its figures.
+        queries, costs = queries | OTHER_SHAPES, [f"cost{at}" for at in range(3)]
+        more = {name: random.random(rows) for name in costs}
+        more |= {"sex": random.integers(0, 2, rows), "clinic": random.integers(0, 1_000, rows)}
+    print(f"{rows:,} protected rows. CPU time, a server's included, as the median of {len(costs)}.")
     for shape in keys:
         if engine != "pandas" and shape == "a row to a person":
             continue  # In a database, the checks never rely on a key being unique.
-        frame = pd.DataFrame.from_arrow(table).assign(floor=floors, patient_id=keys[shape])
+        frame = pd.DataFrame.from_arrow(table).assign(patient_id=keys[shape], **more)
         with tempfile.TemporaryDirectory() as folder, chdir(folder), holding(engine, frame) as (held, bare):
             os.environ["CODEAGENT_HOME"] = str(Path(folder, "home"))
             agent = Agent(namespace=(variables := {"df": held}))
             agent.command("protect df")
             assert KERNEL.shield is not None
             call = caller(variables, shield_tools(KERNEL.shield, Workspace(variables)))
-            for label, sql in (QUERIES | CHECKED_QUERIES).items():
+
+            def ours(sql: str, call: Callable[..., str] = call) -> None:
+                text = call("Query", sql=sql, **({} if engine == "pandas" else {"source": "df"}))
+                assert "Checked" in text and "held back" not in text.lower(), text
+
+            print(
+                f"{engine}, {shape}: the first query, {cpu(partial(ours, 'SELECT avg(age) FROM df')):.2f} s"
+            )
+            for label, sql in queries.items():
                 if engine != "pandas" and "median" in sql:
                     continue
                 sql = sql.replace("stddev", "avg") if engine == "sqlite" else sql
-                ours = partial(call, "Query", sql=sql, **({} if engine == "pandas" else {"source": "df"}))
-                assert "12 rows" in (text := ours()) and "Checked" in text and "held back" not in text, text
-                times = [(cpu(partial(bare, sql)), cpu(ours)) for _ in range(runs)]
+                asked = [sql.replace("cost", name) for name in costs]
+                times = [(cpu(partial(bare, each)), cpu(partial(ours, each))) for each in asked]
                 plain, checked = map(statistics.median, zip(*times, strict=True))
-                ratio = f"{checked:.2f} s against {plain:.2f}, {checked / plain:.1f} times"
+                ratio = f"{checked:.3f} s against {plain:.3f}, {checked / plain:.1f} times"
                 print(f"{engine}, {shape}, {label}: {ratio}", flush=True)
             KERNEL.turn_off()
             variables.clear()

@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from ...core.errors import ToolError
 from ...sql.checking import CheckedQuery
-from ...sql.engine import Column, EngineError, Result, Table
+from ...sql.engine import Column, EngineError, Result, ResultTooLarge, Table
 from ...sql.kinds import is_database, kind_of
 from ...sql.parsing import limited
 from ...sql.querying import plan
@@ -107,7 +107,7 @@ class Checker:
         traces = list(relation.columns.values())
         try:
             true = replace(self._true(query, limit), columns=columns)
-        except EngineError:
+        except (EngineError, ResultTooLarge):
             # Its failing could only be due to what was held back.
             true = told
         marks = compared(told, true, traces)

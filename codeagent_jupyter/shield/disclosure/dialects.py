@@ -69,17 +69,19 @@ def prefer_hashing(engine: Engine) -> None:
         engine.run(exp.select(raw("pg_catalog.set_config(name, 'off', true)")).from_(raw(settings)), 2)
 
 
-def types_of(query: exp.Select, engine: Engine) -> list[str]:
-    """The type of each column, whose names are plain words. No row is read."""
-    names = query.named_selects
-    if engine.dialect == "sqlite" or not names:
-        return [""] * len(names)
-    empty = select(names, query.copy()).limit(0, copy=False)
-    if engine.dialect == "duckdb":
-        return [column.type for column in engine.run(empty, 0).columns]
-    typed = select([f"CAST(pg_typeof({name}) AS TEXT)" for name in names], exp.select("1"))
-    typed.append("joins", exp.Join(this=aliased(empty, "e"), side="LEFT", on=exp.true()))
-    return list(engine.run(typed, 1).rows[0])
+def types_of(queries: Sequence[exp.Select], engine: Engine) -> list[list[str]]:
+    """The types of each one's columns, whose names are plain words and all differ. No row is read."""
+    names = [name for query in queries for name in query.named_selects]
+    types = [""] * len(names)
+    if engine.dialect != "sqlite":
+        form = "CAST(pg_typeof({}) AS TEXT)" if engine.dialect == "postgres" else "typeof({})"
+        typed = select([form.format(name) for name in names], exp.select("1"))
+        for at, query in enumerate(queries):
+            empty = aliased(query.limit(0), f"e{at}")
+            typed.append("joins", exp.Join(this=empty, side="LEFT", on=exp.true()))
+        types = list(engine.run(typed, 1).rows[0])
+    remaining = iter(types)
+    return [[next(remaining) for _ in query.selects] for query in queries]
 
 
 def as_text(sql: str, dialect: str) -> str:

@@ -33,7 +33,7 @@ def differ_for_a_few(one: Values, other: Values, rows: NDArray[np.int64], k: int
     """In any units. Both have that many `rows` in each bucket."""
     counts = rows[rows > 0]
     x, y = one.sums[rows > 0] / counts, other.sums[rows > 0] / counts
-    if not (np.isfinite(x).all() and np.isfinite(y).all()):
+    if not (np.isfinite(x).all() and np.isfinite(y).all()) or (abs(y - x) <= _NOISE * abs(x)).all():
         return False
     # Under k people cannot spoil all of k lines through different buckets.
     ends = zip(order := np.argsort(x), order[::-1][: min(k, len(x) // 2)], strict=False)

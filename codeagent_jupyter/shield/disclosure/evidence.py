@@ -33,13 +33,13 @@ from .edits import Values
 from .language import function_of
 from .ledger import BUCKETS, PersonSet
 from .relations import Figure, Grouping, Person, Term, flag, is_present, only_if
-from .summing import FactsQuery, Series
+from .summing import ADDED_UP, MERGED, FactsQuery, Series
 
 MAX_GROUPS = 5_000
 EXACT_ROWS = 100_000
 _HISTOGRAM_GROUPS = 200
-
-_FROM_CELLS = ("count", "countif", "sum", "avg", "min", "max")
+# More than the rounding in a sum of a billion doubles.
+_ROUNDING = 1e-6
 
 Labels: TypeAlias = tuple[str | None, ...]
 
@@ -105,10 +105,9 @@ class Evidence:
         ]
         self._labels = [f"l{at}" for at in range(len(grouping.labels))]
         self._names = [*self._labels, *(f"f{at}" for at in range(len(self.own)))]
-        self.types = types_of(self._figures(), engine)
-        """Of the labels, then of the figures."""
         values = self._rows({f"v{at}": each.node for at, each in enumerate(self.series)})
-        self._series_types = types_of(values, engine)
+        self.types, self._series_types = types_of([self._figures(), values], engine)
+        """Of the labels, then of the figures."""
         for series, name in zip(self.series, self._series_types, strict=True):
             series.kind = type_kind(name)
 
@@ -118,15 +117,19 @@ class Evidence:
         is_cheap = is_large and all(each.is_unique or each.row for each in people)
         if is_cheap:
             prefer_hashing(self._engine)
-        if is_cheap and self._is_one_pass():
-            groups = self._in_one_pass()
+        # In DuckDB, each cell's lowest and highest value would add a third of the bare query's time.
+        by_means = is_cheap and self._engine.dialect == "duckdb"
+        if is_cheap and all(map(self._is_in_cells, self.grouping.figures, self.own)):
+            groups = self._in_one_pass(by_means=by_means)
         else:
             result = self._run(select([*self._forms(self._names), "n"], self._figures()))
             groups = [self._group(cells, rows) for *cells, rows in result]
-            self.gather(groups, exact=not is_cheap)
+            self.gather(groups, exact=not is_cheap, by_means=by_means)
         # Only an exact pass gives a set of people, and not of rows, where a person has many.
         if is_cheap and not people[0].is_unique and sum(each.rows for each in groups) <= EXACT_ROWS:
             self.gather(groups, exact=True)
+        elif by_means:
+            self.gather([each for each in groups if self._needs_range(each)], exact=False, only=True)
         return groups
 
     def add_histograms(self, groups: Collection[Group], *, is_large: bool) -> None:
@@ -150,12 +153,15 @@ class Evidence:
                 if (every := facts[at].sets.get("all")) and every.values:
                     every.values.histogram[:] = _by_bucket(found.get(key))
 
-    def gather(self, groups: Collection[Group], *, exact: bool, only: bool = False) -> None:
+    def gather(
+        self, groups: Collection[Group], *, exact: bool, only: bool = False, by_means: bool = False
+    ) -> None:
         """Fill in the groups' facts. With `only`, the rows of other groups are skipped."""
         for group in groups:
             group.facts, group.is_exact = [], exact
         for person in self.grouping.people if groups else ():
-            found = self._facts(person, self._query(person, exact), self._among(groups) if only else [])
+            query = self._query(person, exact=exact, by_means=by_means)
+            found = self._facts(person, query, self._among(groups) if only else [])
             for group in groups:
                 group.facts.append(
                     found[group.key][0] if group.key in found else [Facts()] * len(self.series)
@@ -178,25 +184,41 @@ class Evidence:
         for group in groups:
             group.facts[0][at] = replace(group.facts[0][at], **{name: getattr(found[group.key][0][at], name)})
 
-    def _is_one_pass(self) -> bool:
-        return all(
-            figure.aggregate.kind != "distinct"
-            and function_of(figure.call).key in _FROM_CELLS
-            and (self.series[own[0]].kind == "number" or figure.aggregate.kind == "mean")
-            and self.series[own[0]].kind in ("number", "boolean")
-            for figure, own in zip(self.grouping.figures, self.own, strict=True)
-        )
+    def _needs_range(self, group: Group) -> bool:
+        """Whether the cells' means leave it open that all but a few people have one value, or a flag."""
+        k = self._k
+        for own in (
+            facts[at] for facts in group.facts for at, s in enumerate(self.series) if s.is_only_averaged
+        ):
+            if not own.nonzero:
+                continue
+            every = own.sets["all"]
+            assert every.values is not None
+            rows = every.rows[0]
+            means = np.sort(every.values.sums[rows > 0] / rows[rows > 0])
+            # Whatever the one value, the k buckets at one of the ends each have somebody with another.
+            is_varied = len(means) >= 2 * k and means[-k] > means[k - 1] + _ROUNDING * abs(means[k - 1])
+            if not (is_varied and np.isfinite(means).all()) or (0 < own.zero < k and own.high <= 1):
+                return True
+        return False
 
-    def _in_one_pass(self) -> list[Group]:
+    def _is_in_cells(self, figure: Figure, own: list[int]) -> bool:
+        function, kinds = function_of(figure.call).key, {self.series[at].kind for at in own}
+        if function in MERGED:
+            return self._engine.dialect == "duckdb" and kinds == {"number"}
+        is_usable = kinds == {"number"} or (kinds == {"boolean"} and figure.aggregate.kind == "mean")
+        return function in ADDED_UP and figure.aggregate.kind != "distinct" and is_usable
+
+    def _in_one_pass(self, *, by_means: bool) -> list[Group]:
         [person] = self.grouping.people
-        query = self._query(person, exact=False)
+        query = self._query(person, exact=False, by_means=by_means)
         values = [
-            cast(query.figure(function_of(figure.call).key, own[0], self.series[own[0]]), kind)
+            cast(query.figure(function_of(figure.call).key, own, self.series[own[0]]), kind)
             for figure, own, kind in zip(
                 self.grouping.figures, self.own, self.types[len(self._labels) :], strict=False
             )
         ]
-        forms = [*self._forms([*self._labels, *values]), query.figure("count", 0, self.series[0])]
+        forms = [*self._forms([*self._labels, *values]), query.figure("count", [0], self.series[0])]
         query.final |= {f"result{at}": sql for at, sql in enumerate(forms)}
         groups = []
         for facts, cells in self._facts(person, query, []).values():
@@ -278,11 +300,11 @@ class Evidence:
         query.set("group", exp.Group(expressions=positions) if positions else None)
         return query
 
-    def _query(self, person: Person, exact: bool) -> FactsQuery:
+    def _query(self, person: Person, *, exact: bool, by_means: bool = False) -> FactsQuery:
         has_row = person.row is not None
         query = FactsQuery(self._labels, self._engine.dialect, self._k, exact=exact, has_row=has_row)
         for at, series in enumerate(self.series):
-            query.add(at, series)
+            query.add(at, series, by_means=by_means and series.is_only_averaged)
         if not person.is_unique and not person.many:
             query.add_repeats()
         return query
@@ -303,7 +325,9 @@ class Evidence:
         found, width = {}, len(self._labels)
         for row in self._run(query.over(self._labelled(columns), " AND ".join(tests))):
             cells = dict(zip(query.final, row[width:], strict=True))
-            numbers = np.array((cells["sketch"] or "").split(), np.int64).reshape(-1, len(query.sketch) + 1)
+            numbers = np.fromstring(cells["sketch"] or "", np.int64, sep=" ").reshape(
+                -1, len(query.sketch) + 1
+            )
             table = np.zeros((len(query.sketch), BUCKETS), np.int64)
             table[:, numbers[:, 0]] = numbers[:, 1:].T
             sets: list[dict[str, PersonSet]] = [{} for _ in self.series]

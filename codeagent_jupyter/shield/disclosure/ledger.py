@@ -7,12 +7,13 @@ up, name nobody, and give a lower bound on the people by whom two sets differ: a
 from __future__ import annotations
 
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TypeAlias
+from functools import cached_property
+from typing import Literal, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,12 +22,17 @@ from .edits import Values, differ_for_a_few, share_all_but_a_few
 
 BUCKETS = 128
 _COMBINED = 16
+MOST_COMBINATIONS = 2 * _COMBINED + 2
 PEOPLE = "(people)"
 ANY_COLUMN = "(made by code)"
 
 Sketch: TypeAlias = NDArray[np.int64]
 Topic: TypeAlias = tuple[str, str]
 """A column, or what is counted, and whether the set has `all` values or only those that are `nonzero`."""
+Role: TypeAlias = Literal["released", "implied", "combined"]
+"""A set's figure was given, or may follow from those that were, or is the total of a query's figures."""
+
+_SKETCHES: WeakValueDictionary[int, Sketch] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,11 @@ class PersonSet:
         """To be compared by its people alone."""
         return replace(self, population=replace(self.population, row_hashing=""))
 
-    @property
+    @cached_property
+    def identity(self) -> int:
+        return hash((self.people.tobytes(), self.rows.tobytes()))
+
+    @cached_property
     def row_count(self) -> int:
         return int(self.rows[0].sum())
 
@@ -85,63 +95,69 @@ class PersonSet:
 class _Shelf:
     """The sets of one topic and population, as arrays that are compared at once."""
 
-    def __init__(self) -> None:
+    def __init__(self, population: Population) -> None:
+        self._population = population
         self.sets: list[PersonSet] = []
         self.released: set[int] = set()
         self._known: set[int] = set()
-        self._totals: dict[int, PersonSet] = {}
+        self._totals: set[int] = set()
+        self._latest_totals: deque[PersonSet] = deque(maxlen=_COMBINED)
         self._combined: list[PersonSet] = []
         self._guessed: set[int] = set()
         self._largest = 0
         self._digests = np.zeros((16, 2, BUCKETS), np.uint8)
         self._sizes = np.zeros(16, np.int64)
 
-    def add(self, new: PersonSet, *, is_released: bool) -> None:
-        if is_released:
-            self.released.add(_identity(new))
-        if _identity(new) in self._known:
+    def add(self, new: PersonSet) -> None:
+        if new.identity in self._known:
             return
-        self._known.add(_identity(new))
+        self._known.add(new.identity)
         if (at := len(self.sets)) == len(self._sizes):
             self._digests = np.concatenate([self._digests, self._digests])
             self._sizes = np.concatenate([self._sizes, self._sizes])
         self._digests[at], self._sizes[at] = (new.people[1] >> 7, new.rows[1] >> 7), new.people[0].sum()
-        self.sets.append(new)
+        self.sets.append(_compact(new))
         if at not in self._guessed and self._sizes[at] > self._sizes[self._largest]:
             self._largest = at
 
     def combine(self, new: PersonSet) -> None:
         """So a total less its parts, asked for one by one in any order, is caught at the last part."""
-        if _identity(new) in self._totals:
+        if new.identity in self._totals:
             return
-        earlier = [*list(self._totals.values())[-_COMBINED:], *self._combined]
-        self._totals[_identity(new)] = new
-        rests = [*(each - new for each in earlier), *(new - each for each in earlier)]
-        rests = sorted((each for each in rests if each.people.min() >= 0), key=lambda each: each.row_count)
-        sums = [each + new for each in earlier[: len(self._totals) - 1][-2:] + self._combined[-_COMBINED:]]
-        self._combined = [*self._combined[-_COMBINED:], *rests[:_COMBINED], *sums][-4 * _COMBINED :]
-        for each in (each for each in (*rests[:_COMBINED], *sums) if each.row_count):
-            if _identity(each) not in self._known:
+        self._totals.add(new.identity)
+        earlier = [*self._latest_totals, *self._combined]
+        pairs = [*((each, new) for each in earlier), *((new, each) for each in earlier)]
+        rests = [whole - part for whole, part in pairs if _may_hold(whole, part)]
+        rests = sorted(rests, key=lambda each: each.row_count)[:_COMBINED]
+        sums = [each + new for each in (*list(self._latest_totals)[-2:], *self._combined[-_COMBINED:])]
+        self._latest_totals.append(new)
+        self._combined = [*self._combined[-_COMBINED:], *rests, *sums]
+        for each in (*rests, *sums):
+            if each.row_count and each.identity not in self._known:
                 self._guessed.add(len(self.sets))
-                self.add(each, is_released=False)
+                self.add(replace(each, values=None))
 
     def near(self, new: PersonSet, k: int) -> Iterator[PersonSet]:
-        ours, theirs, count = new.population, self.sets[0].population, len(self.sets)
+        ours, theirs, count = new.population, self._population, len(self.sets)
         # Two tables with person keys may be of the same people, as a frame and its database are.
         is_related = bool(ours.origins & theirs.origins) or (ours.has_key and theirs.has_key)
         # So may two with the same columns, since a later kernel can load a table under another name.
         is_related |= ours.hashing == theirs.hashing
+        if not is_related:
+            return
         gaps = abs(self._sizes[:count] - new.people[0].sum())
         if ours.hashing != theirs.hashing:
-            close = np.flatnonzero((gaps > 0) & (gaps < k)) if is_related else ()
+            close = np.flatnonzero((gaps > 0) & (gaps < k))
             yield from (self.sets[at] for at in close if at not in self._guessed)
-        elif is_related:
-            if ours.table != theirs.table and 0 < gaps[self._largest] < k:
+        else:
+            if count and ours.table != theirs.table and 0 < gaps[self._largest] < k:
                 yield self.sets[self._largest]
             by_rows = bool(ours.row_hashing) and ours.row_hashing == theirs.row_hashing
             digest = ((new.rows if by_rows else new.people)[1] >> 7).astype(np.uint8)
-            differing = np.count_nonzero(self._digests[:count, int(by_rows)] != digest, axis=1)
-            for at in np.flatnonzero(differing < k):
+            known = self._digests[:count, int(by_rows)]
+            # Eight buckets at a time first, which rules out nearly all.
+            close = np.flatnonzero((known.view(np.uint64) != digest.view(np.uint64)).sum(axis=1) < k)
+            for at in close[(known[close] != digest).sum(axis=1) < k]:
                 if 0 < _distance(new, self.sets[at], by_rows=by_rows) < k:
                     yield self.sets[at]
 
@@ -150,55 +166,59 @@ class Ledger:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._shelves: dict[Topic, dict[Population, _Shelf]] = defaultdict(dict)
-        self._valued: dict[Hashable, dict[tuple[str, bytes], PersonSet]] = defaultdict(dict)
+        self._valued: dict[Hashable, dict[tuple[str, int], PersonSet]] = defaultdict(dict)
 
-    def held(self) -> AbstractContextManager[object]:
-        """Enter this from the first question about a result until its sets are added."""
+    def held(self, names: Collection[str] = ()) -> AbstractContextManager[object]:
+        """Enter this from the first question about the topics of these names until their sets are added."""
         return self._lock
 
-    def add(self, topic: Topic, new: PersonSet, *, is_released: bool = True) -> None:
-        """A set that is not released is one whose figure may follow from those that are."""
-        if new.row_count:
-            self._shelves[topic].setdefault(new.population, _Shelf()).add(new, is_released=is_released)
+    def add(self, topic: Topic, new: PersonSet, role: Role = "released") -> None:
+        if not new.row_count:
+            return
+        shelves = self._shelves[topic]
+        if (shelf := shelves.get(new.population)) is None:
+            shelves[new.population] = shelf = _Shelf(new.population)
+        if role == "combined":
+            shelf.combine(new)
+            return
+        shelf.add(new)
+        if role == "released":
+            shelf.released.add(new.identity)
         if new.values:
             for key in (new.rows[0].tobytes(), *[new.row_count] * bool(new.values.histogram.any())):
-                self._valued[key][topic[0], new.values.sums.tobytes()] = new
+                self._valued[key][topic[0], hash(new.values.sums.tobytes())] = _compact(new)
 
     def is_edited(self, topic: Topic, new: PersonSet, k: int) -> bool:
         """Whether a known figure is of these same values, but for those of 1 to k-1 people."""
-        for key in (new.rows[0].tobytes(), new.row_count) if new.values else ():
-            for (name, _), known in self._valued.get(key, {}).items():
-                if not (new.values and known.values and _may_be_one(name, topic[0])):
-                    continue
-                if isinstance(key, bytes):
-                    if differ_for_a_few(known.values, new.values, new.rows[0], k):
-                        return True
-                elif (known.rows[0] != new.rows[0]).any() and share_all_but_a_few(
-                    known.values, new.values, k
-                ):
-                    return True
-        return False
+        if not (values := new.values):
+            return False
 
-    def combine(self, topic: Topic, new: PersonSet) -> None:
-        """Note the sums and differences of a query's people with those of a few earlier ones."""
-        if new.row_count:
-            shelf = self._shelves[topic].setdefault(new.population, _Shelf())
-            shelf.combine(new)
+        def known(key: Hashable) -> Iterator[tuple[Sketch, Values]]:
+            for (name, _), each in self._valued.get(key, {}).items():
+                if each.values and _may_be_one(name, topic[0]):
+                    yield each.rows[0], each.values
+
+        ours = new.rows[0]
+        return any(differ_for_a_few(each, values, ours, k) for _, each in known(ours.tobytes())) or any(
+            (rows != ours).any() and share_all_but_a_few(each, values, k)
+            for rows, each in known(new.row_count)
+        )
 
     def near(self, topic: Topic, new: PersonSet, k: int) -> PersonSet | None:
         """A known set that differs from this one by 1 to k-1 people, unless this one is itself released."""
         if not new.row_count or self.has(topic, new):
             return None
-        return next((found for shelf in self._related(topic) for found in shelf.near(new, k)), None)
+        related = (
+            shelf
+            for (name, part), shelves in self._shelves.items()
+            if part == topic[1] and _may_be_one(name, topic[0])
+            for shelf in shelves.values()
+        )
+        return next((found for shelf in related for found in shelf.near(new, k)), None)
 
     def has(self, topic: Topic, new: PersonSet) -> bool:
         own = self._shelves.get(topic, {}).get(new.population)
-        return own is not None and _identity(new) in own.released
-
-    def _related(self, topic: Topic) -> Iterable[_Shelf]:
-        for (name, part), shelves in self._shelves.items():
-            if part == topic[1] and _may_be_one(name, topic[0]):
-                yield from shelves.values()
+        return own is not None and new.identity in own.released
 
 
 class Draft(Ledger):
@@ -207,14 +227,15 @@ class Draft(Ledger):
     def __init__(self, kept: Ledger) -> None:
         super().__init__()
         self._kept = kept
-        self._entries: list[Callable[[], None]] = []
+        self._entries: list[tuple[Topic, PersonSet, Role]] = []
 
-    def add(self, topic: Topic, new: PersonSet, *, is_released: bool = True) -> None:
-        super().add(topic, new, is_released=is_released)
-        self._entries.append(partial(self._kept.add, topic, new, is_released=is_released))
+    def held(self, names: Collection[str] = ()) -> AbstractContextManager[object]:
+        return self._kept.held(names)
 
-    def combine(self, topic: Topic, new: PersonSet) -> None:
-        self._entries.append(partial(self._kept.combine, topic, new))
+    def add(self, topic: Topic, new: PersonSet, role: Role = "released") -> None:
+        if role != "combined":
+            super().add(topic, new, role)
+        self._entries.append((topic, new, role))
 
     def near(self, topic: Topic, new: PersonSet, k: int) -> PersonSet | None:
         return None if self.has(topic, new) else self._kept.near(topic, new, k) or super().near(topic, new, k)
@@ -227,17 +248,27 @@ class Draft(Ledger):
 
     def commit(self) -> None:
         for entry in self._entries:
-            entry()
+            self._kept.add(*entry)
+
+
+def is_count(name: str) -> bool:
+    return name.startswith(("(people", "(rows"))
 
 
 def _may_be_one(*names: str) -> bool:
-    """A column that code made may be a copy of any other."""
-    is_counted = any(each.startswith(("(people", "(rows")) for each in names)
-    return len(set(names)) == 1 or (not is_counted and any(each.startswith(ANY_COLUMN) for each in names))
+    """A column that code made may be a copy of any other, or the sum of several."""
+    is_made = any(each.startswith(ANY_COLUMN) for each in names)
+    return len(set(names)) == 1 or (is_made and not any(map(is_count, names)))
 
 
-def _identity(each: PersonSet) -> int:
-    return hash((each.people.tobytes(), each.rows.tobytes()))
+def _may_hold(whole: PersonSet, part: PersonSet) -> bool:
+    return bool((whole.people >= part.people).all())
+
+
+def _compact(each: PersonSet) -> PersonSet:
+    """Most topics are of the same few sets of people, so equal sketches are kept once."""
+    people, rows = (_SKETCHES.setdefault(hash(x.tobytes()), x.copy()) for x in (each.people, each.rows))
+    return PersonSet(each.population, people, rows, each.values)
 
 
 def _distance(one: PersonSet, other: PersonSet, *, by_rows: bool) -> int:

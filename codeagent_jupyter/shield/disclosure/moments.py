@@ -92,7 +92,7 @@ class _Table:
             texts = [f"max(typeof({each}) IN ('text', 'blob'))" for each in self._sql.values()]
             kinds = ["text" if is_text else "number" for is_text in self._run(select(texts, self._rows))[0]]
         else:
-            typed = types_of(exp.select(*self._sql.values()).from_(self._rows.subquery("t")), engine)
+            [typed] = types_of([exp.select(*self._sql.values()).from_(self._rows.subquery("t"))], engine)
             kinds = list(map(kind_of_type, typed))
         self._kinds = dict(zip(self._sql, kinds, strict=True))
 

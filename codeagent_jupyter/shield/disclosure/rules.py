@@ -14,7 +14,7 @@ from itertools import pairwise
 from typing import Any
 
 from .evidence import EXACT_ROWS, Evidence, Facts, Group, Value
-from .ledger import PEOPLE, Draft, Ledger, PersonSet, Topic
+from .ledger import ANY_COLUMN, PEOPLE, Draft, Ledger, PersonSet, Topic, is_count
 from .registered import Test
 from .relations import Figure, Person
 
@@ -85,35 +85,35 @@ class Rules:
         named = [group for group in groups if id(group) not in hidden]
         for series, term in (each for made in self._evidence.made for each in made):
             hidden |= {id(group): "made" for group in self._repeating(named, series, term.column, "label")}
-        verdicts = Verdicts(hidden=set(hidden.values()) if groups else {"few"})
+        width = len(self._evidence.grouping.labels)
+        verdicts = Verdicts(hidden=set(hidden.values() if groups else ["few"]) if width else set())
         columns = [self._cells(at, groups, hidden) for at in range(len(self._figures))]
-        with self._ledger.held():
-            # Plain counts first, since a query's other counts are more easily spared.
-            for at in sorted(range(len(columns)), key=lambda at: self._evidence.own[at] != [0]):
+        names = [{key[2][0] for cell in cells for key in cell.sets} for cells in columns]
+        is_made = [any(name.startswith(ANY_COLUMN) for name in each) for each in names]
+        with self._ledger.held(set().union(*names)):
+            # Plain counts first, since a query's other counts are more easily spared. Columns that code made
+            # last, since one with a few gaps would hold back every other.
+            for at in sorted(
+                range(len(columns)), key=lambda at: (self._evidence.own[at] != [0], is_made[at])
+            ):
                 self._subtract(at, columns[at])
-        for position, group in enumerate(groups):
-            if id(group) in hidden and group.labels:
+        # In the order of their sizes, the rows would tell of counts that are held back.
+        for position, group in sorted(
+            enumerate(groups), key=lambda each: list(map(_sortable, each[1].labels))
+        ):
+            cells, why = [column[position] for column in columns], hidden.get(id(group), "")
+            figures = (
+                replace(each, reason=cell.reason) for each, cell in zip(group.figures, cells, strict=True)
+            )
+            verdicts.true.append([*(replace(label, reason=why) for label in group.labels), *figures])
+            if why and width:
                 continue
-            cells = [column[position] for column in columns]
             verdicts.rows.append([*group.labels, *(Value() if each.reason else each.value for each in cells)])
             for at, cell in enumerate(cells):
                 if cell.reason:
                     verdicts.held[at].add(cell.reason)
                 elif cell.value is not group.figures[at]:
                     verdicts.replaced.add(at)
-        if not self._evidence.grouping.labels:
-            verdicts.hidden.clear()
-        # In the order of their sizes, the rows would tell of counts that are held back.
-        width = len(self._evidence.grouping.labels)
-        verdicts.rows.sort(key=lambda row: [_sortable(label) for label in row[:width]])
-        for position, group in enumerate(groups):
-            labels = [replace(label, reason=hidden.get(id(group), "")) for label in group.labels]
-            figures = (
-                replace(each, reason=cells[position].reason)
-                for each, cells in zip(group.figures, columns, strict=True)
-            )
-            verdicts.true.append([*labels, *figures])
-        verdicts.true.sort(key=lambda row: [_sortable(label) for label in row[:width]])
         return verdicts
 
     def _is_small(self, group: Group) -> bool:
@@ -230,8 +230,8 @@ class Rules:
             # A number may be a figure that code computed for the group, which nothing has checked.
             value = facts.low
             is_plain = use == "label" and _is_number(value) and _is_whole(2 * value)
-            is_count = _is_whole(value) and 0 < value < self._k
-            yield "unproven" if _is_number(value) and (is_count or not is_plain) else "anywhere", value
+            is_few = _is_whole(value) and 0 < value < self._k
+            yield "unproven" if _is_number(value) and (is_few or not is_plain) else "anywhere", value
             return
         # A whole number that only some of a group share is too often rare in another column by chance.
         yield from (("there" if _is_whole(value) else "anywhere", value) for value in facts.common)
@@ -301,9 +301,9 @@ class Rules:
             for (_, _, topic), each in () if cell.reason else cell.sets.items():
                 ledger.add(topic, each)
         for topic, each in implied:
-            ledger.add(topic, each, is_released=False)
+            ledger.add(topic, each, "implied")
         for (_, _, topic), each in _pooled([cell for cell in cells if not cell.reason]).items():
-            ledger.combine(topic, each)
+            ledger.add(topic, each, "combined")
 
     def _is_edited(self, cell: _Cell) -> bool:
         """A correlation has two columns, and one may be an edit of the other."""
@@ -316,8 +316,7 @@ class Rules:
         return False
 
     def _is_near(self, topic: Topic, new: PersonSet) -> bool:
-        is_count = topic[0].startswith(("(people", "(rows"))
-        if is_count and any(0 < size - new.row_count < self._k for size in self._sizes):
+        if is_count(topic[0]) and any(0 < size - new.row_count < self._k for size in self._sizes):
             return True
         return self._ledger.near(topic, new, self._k) is not None
 

@@ -3,7 +3,7 @@
 1. Cells: rows, or for speed the rows of one bucket whose values have the same signs.
 2. Units: people, or else the ledger's buckets.
 3. Ranks among a group's units.
-4. Buckets, for the ledger's sketches.
+4. Buckets, if those are not the units already, for the ledger's sketches.
 5. Groups.
 """
 
@@ -15,6 +15,18 @@ from sqlglot import exp
 
 from .dialects import TypeKind, as_number, as_text, joined, raw, select
 from .ledger import BUCKETS
+
+ADDED_UP = ("count", "countif", "sum", "avg", "min", "max")
+"""The aggregates, by sqlglot's keys, that follow from the cells in any engine."""
+MERGED = {
+    "stddev": "stddev_samp",
+    "stddevsamp": "stddev_samp",
+    "stddevpop": "stddev_pop",
+    "variance": "var_samp",
+    "variancepop": "var_pop",
+    "corr": "corr",
+}
+"""Those of which DuckDB can merge the cells' states, with its names for them."""
 
 
 @dataclass
@@ -34,6 +46,12 @@ class Series:
     @property
     def is_number(self) -> bool:
         return self.kind not in ("text", "date")
+
+    @property
+    def is_only_averaged(self) -> bool:
+        """Whether its buckets' sums are wanted, and no single value is."""
+        is_averaged = self.is_number and self.is_summed and self.is_sketched and self.is_shaped
+        return is_averaged and not (self.is_ranked or self.is_made)
 
 
 class FactsQuery:
@@ -55,7 +73,8 @@ class FactsQuery:
         self.sets: dict[tuple[int, str], list[str]] = {}
         self.final = {"sketch": ""}
 
-    def add(self, at: int, series: Series) -> None:
+    def add(self, at: int, series: Series, *, by_means: bool) -> None:
+        """With `by_means`, its range is that of the cells' means, and `alike` is not counted."""
         value = as_number(f"v{at}", series.kind)
         if series.kind == "text" and self._dialect == "postgres" and not series.is_ranked:
             value = f"CAST({value} AS TEXT)"
@@ -75,20 +94,25 @@ class FactsQuery:
             size = self._of_unit(f"sum(abs(CAST({part} AS DOUBLE PRECISION)))")
             self._total(f"total{at}", "sum", size)
             if series.is_sketched and series.is_shaped:
-                self._bucket[f"sums{at}"] = f"sum({self._of_unit(f'sum(CAST({part} AS DOUBLE PRECISION))')})"
-                self.final[f"sums{at}"] = joined(
-                    f"CAST(b AS TEXT) || ' ' || CAST(sums{at} AS TEXT)", self._dialect
-                )
-            self._total(f"top_two{at}", "sum", f"CASE WHEN {self._rank(size, 'DESC')} <= 2 THEN {size} END")
-        if series.is_shaped:
+                total = self._of_unit(f"sum(CAST({part} AS DOUBLE PRECISION))")
+                pair = f"CAST(b AS TEXT) || ' ' || CAST({self._of_bucket('sum', total)} AS TEXT)"
+                self.final[f"sums{at}"] = joined(pair, self._dialect)
+            if self.is_exact:
+                two = f"CASE WHEN {self._rank(size, 'DESC')} <= 2 THEN {size} END"
+                self._total(f"top_two{at}", "sum", two)
+            else:
+                self._total(f"top_two{at}", "max", f"2 * {size}")
+        if by_means:
+            for name, end in (("low", "min"), ("high", "max")):
+                self._total(f"{name}{at}", end, self._of_unit(f"{end}({self._of_cell('sum', value)} / n)"))
+        elif series.is_shaped:
             low, high = self._end("min", value), self._end("max", value)
             self._total(f"low{at}", "min", low)
             self._total(f"high{at}", "max", high)
-            self._total(f"alike{at}", "max", self._alike(low, high))
-            alike, units = self._alike(low, high), self._window(f"count({low})")
-            many = f"CASE WHEN {alike} >= {self._k} AND {alike} * {self._k} >= {units} THEN {low} END"
+            self._total(f"alike{at}", "max", alike := self._alike(low, high))
             for end in ("min", "max") if series.is_made else ():
-                self._total(f"common_{end}{at}", end, many)
+                test = f"{alike} >= {self._k} AND {alike} * {self._k} >= {self._window(f'count({low})')}"
+                self._total(f"common_{end}{at}", end, f"CASE WHEN {test} THEN {low} END")
         for end, order in (("min", "ASC"), ("max", "DESC")) if series.is_ranked else ():
             name, own = f"{end}{at}", self._end(end, value if series.kind == "boolean" else f"v{at}")
             self._total(name, end, f"CASE WHEN {self._rank(own, order)} = {self._k} THEN {own} END")
@@ -103,19 +127,22 @@ class FactsQuery:
         self._total("low0", "min", rows)
         self._total("high0", "max", rows)
 
-    def figure(self, function: str, at: int, series: Series) -> str:
-        """A count, sum, avg, min or max of a series, from the cells, which saves reading the rows again."""
+    def figure(self, function: str, own: list[int], series: Series) -> str:
+        """An aggregate of the `own` series, from the cells, which saves reading the rows again."""
+        if function in MERGED:
+            call = f"{MERGED[function]}({', '.join(f'v{at}' for at in own)}) EXPORT_STATE"
+            state = self._of_unit(f"combine_aggr({self._cell.setdefault(call, f'c{len(self._cell)}')})")
+            return f"finalize(combine_aggr({self._of_bucket('combine_aggr', state)}))"
+        [at] = own
         value = as_number(f"v{at}", series.kind)
         if function in ("min", "max"):
-            return self._total(f"f{function}{at}", function, self._end(function, value))
-        total = self._total(
-            f"sum{at}", "sum", self._of_unit(f"sum({self._of_cell('sum', value) if at else 'n'})")
-        )
+            return self._of_group(function, self._end(function, value))
+        total = self._of_group("sum", self._of_unit(f"sum({self._of_cell('sum', value) if at else 'n'})"))
         if function != "avg":
             return total
         rows = self._rows(f"{self._sign(value, series)} IS NOT NULL")
         total += " * 1.0" * (self._dialect == "sqlite")
-        return f"{total} / {self._total(f'rows{at}', 'sum', rows)}"
+        return f"{total} / {self._of_group('sum', rows)}"
 
     def over(self, rows: exp.Select, where: str) -> exp.Select:
         labels, bucket = self._labels, f"h & {BUCKETS - 1}"
@@ -131,10 +158,9 @@ class FactsQuery:
             by = self._one_key(rows, bucket) or map(str, sorted(places, key=lambda at: at != first))
             cells.group_by(*map(raw, by), copy=False)
         units = select([*labels, "b", *_named(self._unit)], cells, by=[*labels, *unit])
-        ranked = select([*labels, "b", *self._unit.values(), *_named(self._ranks)], units)
-        totals = [f"{sql} AS {name}" for name, sql in self._bucket.items()]
-        buckets = select([*labels, "b", *totals], ranked, by=[*labels, "b"])
-        numbers = " || ' ' || ".join(f"CAST({name} AS TEXT)" for name in ("b", *self.sketch))
+        ranked = select(["*", *_named(self._ranks)], units) if self._ranks else units
+        buckets = select([*labels, "b", *_named(self._bucket)], ranked, by=[*labels, "b"] * self.is_exact)
+        numbers = " || ' ' || ".join(f"CAST(coalesce({name}, 0) AS TEXT)" for name in ("b", *self.sketch))
         self.final["sketch"] = joined(numbers, self._dialect)
         texts = [as_text(name, self._dialect) for name in labels]
         return select([*texts, *self.final.values()], buckets, by=labels)
@@ -169,13 +195,10 @@ class FactsQuery:
         of_people = [rows, summed("h")]
         if self.is_exact:
             of_people = [f"CASE WHEN {rows} > 0 THEN {x} ELSE 0 END" for x in (1, self._end("min", "h"))]
-        names = {sql: name for name, sql in self._bucket.items() if name in self.sketch}
-        self.sets[at, part] = []
-        for each in (*of_people, of_people[1], rows, summed("h"), summed("r" if self.has_row else "h")):
-            if (sql := f"coalesce(sum({each}), 0)") not in names:
-                self.sketch.append(names.setdefault(sql, f"s{len(self.sketch)}"))
-                self._bucket[names[sql]] = sql
-            self.sets[at, part].append(names[sql])
+        of_rows = [rows, summed("h"), summed("r" if self.has_row else "h")]
+        names = [self._of_bucket("sum", each) for each in (*of_people, of_people[1], *of_rows)]
+        self.sketch = list(dict.fromkeys([*self.sketch, *names]))
+        self.sets[at, part] = names
 
     def _of_cell(self, function: str, value: str) -> str:
         return self._cell.setdefault(
@@ -184,6 +207,14 @@ class FactsQuery:
 
     def _of_unit(self, sql: str) -> str:
         return self._unit.setdefault(sql, f"u{len(self._unit)}")
+
+    def _of_bucket(self, function: str, sql: str) -> str:
+        return self._bucket.setdefault(
+            f"{function}({sql})" if self.is_exact else sql, f"t{len(self._bucket)}"
+        )
+
+    def _of_group(self, function: str, sql: str) -> str:
+        return f"{function}({self._of_bucket(function, sql)})"
 
     def _rows(self, test: str) -> str:
         return self._of_unit(f"sum(CASE WHEN {test} THEN n ELSE 0 END)")
@@ -205,9 +236,8 @@ class FactsQuery:
     def _count(self, name: str, test: str) -> None:
         self._total(name, "sum", f"CASE WHEN {test} THEN 1 ELSE 0 END")
 
-    def _total(self, name: str, function: str, sql: str) -> str:
-        self._bucket[name] = f"{function}({sql})"
-        return self.final.setdefault(name, f"{function}({name})")
+    def _total(self, name: str, function: str, sql: str) -> None:
+        self.final[name] = self._of_group(function, sql)
 
 
 def _named(columns: dict[str, str]) -> list[str]:

@@ -78,6 +78,7 @@ class LocalDuckDB(DuckDB):
         super().__init__(connection)
         self._by_label: dict[str, Table] = {}
         self._frames: dict[str, Frame] = {}
+        self._scanned: dict[str, object] = {}
 
     def add_file(self, label: str, table: FileTable) -> None:
         name = self._next_name()
@@ -112,16 +113,23 @@ class LocalDuckDB(DuckDB):
         return list(self._by_label.values())
 
     def run(self, tree: exp.Expr, limit: int) -> Result:
-        words = {node.name.lower() for node in tree.find_all(exp.Identifier)}
-        named = None if _may_use_any_column(tree) else words
+        nodes = list(tree.walk())
+        words = {node.name.lower() for node in nodes if isinstance(node, exp.Identifier)}
+        tables = [node for node in nodes if isinstance(node, exp.Table)]
+        aliases = {table.alias.lower() for table in tables}
+        named = None if any(_may_use_any_column(node, aliases) for node in nodes) else words
         frames = {name: self._frames[name] for name in self._frames.keys() & words}
         relations = [frame for frame in frames.values() if isinstance(frame, Relation)]
-        scans = [table.name for table in tree.find_all(exp.Table)]
+        scans = [table.name for table in tables]
         for relation in relations:
             relation.is_streamed = len(relations) == 1 and len(set(scans)) == len(scans)
         with engine_errors():
             for name, frame in frames.items():
-                self.connection.register(name, frame.scan(named, words))
+                # A checked query is several, which mostly read the same columns.
+                columns = named is None, words & {each.lower() for each in frame.names}
+                if isinstance(frame, Relation) or self._scanned.get(name) != columns:
+                    self.connection.register(name, frame.scan(named, words))
+                    self._scanned[name] = columns
         return super().run(tree, limit)
 
     def _next_name(self) -> str:
@@ -186,12 +194,10 @@ def _zone_name(zone: str) -> str:
     return "unknown" if ":" in zone else zone
 
 
-def _may_use_any_column(tree: exp.Expr) -> bool:
-    aliases = {table.alias.lower() for table in tree.find_all(exp.Table)}
-    return any(
+def _may_use_any_column(node: exp.Expr, aliases: set[str]) -> bool:
+    return (
         (isinstance(node, _ANY_COLUMN) and not isinstance(node.parent, exp.Count))
         or (isinstance(node, exp.Join) and node.method == "NATURAL")
         or (isinstance(node, exp.Table) and bool(node.alias_column_names))
         or (isinstance(node, exp.Column) and (node.is_star or node.name.lower() in aliases))
-        for node in tree.walk()
     )

@@ -61,6 +61,22 @@ def test_subtraction_is_followed_into_other_frames(ask_frames, frames, dropped):
     assert ask_frames.value("SELECT sum(bmi) FROM df") is not None
 
 
+def test_a_made_column_with_a_gap_may_be_made_of_any_others(ask_frames, frames):
+    patients = frames["patients"]
+    ask_frames.derive("df", patients.assign(made=(patients.age + patients.bmi).where(patients.age < 100)))
+    assert ask_frames.value("SELECT sum(made) FROM df") is not None
+    # With these two, the first would give the oldest person's age plus bmi.
+    assert ask_frames.rows("SELECT sum(age), sum(bmi) FROM df") == [(None, None)]
+    assert None not in ask_frames.rows("SELECT sum(age), sum(bmi) FROM df WHERE made IS NOT NULL")[0]
+
+
+def test_in_one_query_it_is_the_made_column_that_gives_way(ask_frames, frames):
+    patients = frames["patients"]
+    ask_frames.derive("df", patients.assign(made=patients.bmi.where(patients.age < 100) ** 2))
+    [row] = ask_frames.rows("SELECT avg(made), avg(age), avg(bmi) FROM df")
+    assert row == (None, pytest.approx(patients.age.mean()), pytest.approx(patients.bmi.mean()))
+
+
 def test_a_band_does_not_name_the_highest_value(ask_frames, frames):
     patients = frames["patients"]
     ask_frames.derive(

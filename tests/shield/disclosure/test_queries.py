@@ -60,14 +60,21 @@ def test_and_so_does_one_in_duckdbs_own_words(ask_frames, sql):
     _is_exact(ask_frames, sql)
 
 
-def test_a_large_table_gives_the_same_in_one_pass(ask_frames, monkeypatch):
-    sql = "SELECT ward, count(*), sum(hiv), avg(bmi), count_if(age > 50), min(bmi) FROM patients GROUP BY 1"
+@pytest.mark.parametrize(
+    "figures",
+    [
+        "count(*), sum(hiv), avg(bmi), count_if(age > 50), min(bmi)",
+        "stddev(bmi - 26), var_pop(age + 1e9), variance(cost) FILTER (sex = 'F'), corr(bmi, age)",
+    ],
+)
+def test_a_large_table_gives_the_same_in_one_pass(ask_frames, monkeypatch, figures):
+    sql = f"SELECT ward, {figures} FROM patients GROUP BY 1"
     slow = ask_frames(sql + " ORDER BY 1")
     for module in (checker, evidence, rules):
         monkeypatch.setattr(module, "EXACT_ROWS", 0)
     quick = ask_frames(sql + " ORDER BY 1")
     assert quick.told.rows == [pytest.approx(row) for row in slow.told.rows]
-    assert quick.true.rows == [pytest.approx(row) for row in slow.true.rows]
+    assert quick.true.rows == [pytest.approx(row, nan_ok=True) for row in slow.true.rows]
     assert quick.marks == slow.marks
 
 

@@ -79,6 +79,13 @@ def test_no_expression_weights_one_person(ask, value):
     assert ask.value(f"WITH t AS (SELECT {value} AS x FROM {rows}) SELECT sum(x) FROM t") is None
 
 
+@pytest.mark.parametrize("value", ["CAST(0.1 AS DOUBLE PRECISION)", "1700000000"])
+def test_a_mean_of_one_value_is_given_unless_a_few_have_another(ask, value):
+    sql = f"SELECT avg({value} + floor(age / 100.0)) FROM patients"
+    assert ask.value(sql) is None
+    assert float(ask.value(f"{sql} WHERE ward = 'B'")) == pytest.approx(0.1 if "." in value else 1.7e9)
+
+
 def test_no_join_weights_one_person(ask):
     twice = "(SELECT 103 AS a UNION ALL SELECT 103) v"
     assert ask.value(f"SELECT sum(bmi) FROM patients LEFT JOIN {twice} ON age = a") is None

@@ -105,11 +105,11 @@ def test_it_outlasts_turning_the_shield_off_and_moving_the_project(shielded, pro
 def test_it_is_private_closed_to_the_model_and_does_not_grow_by_repeats(shielded, home):
     sql = "SELECT site, avg(sbp), count(*) FROM patients GROUP BY site ORDER BY site"
     first = ask(shielded, sql)
-    [path] = files(home)
+    path, *_ = written = files(home)
     assert ask(restart(shielded), sql) == first
-    assert files(home) == [path]
+    assert files(home) == written
     assert os.name == "nt" or not (path.stat().st_mode | path.parent.stat().st_mode) & 0o077
-    text = gzip.decompress(path.read_bytes()).decode()
+    text = b"".join(gzip.decompress(each.read_bytes()) for each in written).decode()
     assert not [value for value in (*planted(clinic()), "Boston") if value in text]
     told = shielded.run(f"import gzip; print(gzip.open({str(path)!r}).read(80))")
     assert "withheld" in told
@@ -160,4 +160,42 @@ def test_with_no_storage_it_is_read_and_kept_in_memory_but_not_written(shielded,
     assert REST not in ask(shielded, BUT_ONE)
     assert str(clinic().age.sum()) in ask(shielded, ages)
     assert str(clinic().age[1:].sum()) not in ask(shielded, f"{ages} WHERE diagnosis NOT LIKE 'Erd%'")
+    assert files(home) == before
+
+
+def test_a_kernel_reads_only_the_columns_that_it_is_asked_about(shielded, home):
+    ask(shielded, ALL)
+    [path] = files(home)
+    path.write_bytes(b"")
+    assert str(clinic().age.sum()) in ask(restart(shielded), "SELECT sum(age) FROM patients")
+    assert "restore" in ask(shielded, ALL)
+
+
+@pytest.mark.parametrize("asked", [(ALL, "SELECT sum(copy) FROM df"), ("SELECT sum(copy) FROM df", ALL)])
+def test_but_a_column_that_code_made_is_compared_with_all(shielded, asked):
+    for sql, is_given in zip(asked, (True, False), strict=True):
+        restart(shielded).run("df = patients.assign(copy=patients.sbp.where(patients.index > 0))")
+        told = ask(shielded, sql.replace("copy", '"copy"'))
+        assert (TOTAL in told or REST in told) == is_given
+
+
+def test_a_file_whose_name_has_no_column_is_read_for_any(shielded, home):
+    ask(shielded, ALL)
+    [path] = files(home)
+    path.rename(path.with_name(f"{path.name.partition('.')[0]}.gz"))
+    assert REST not in ask(restart(shielded), BUT_ONE)
+    assert TOTAL in ask(shielded, ALL)
+    assert len(files(home)) == 1
+
+
+@pytest.mark.parametrize("storage", ["none", "files"])
+def test_when_it_is_full_only_earlier_figures_are_given(shielded, home, monkeypatch, storage):
+    monkeypatch.setattr(stored_ledger, "MOST_SETS", 50)
+    restart(shielded, **({"session_storage": "none"} if storage == "none" else {}))
+    assert TOTAL in ask(shielded, ALL)
+    before = files(home)
+    told = ask(shielded if storage == "none" else restart(shielded), "SELECT sum(age) FROM patients")
+    assert "is full" in told
+    assert str(clinic().age.sum()) not in told
+    assert TOTAL in ask(shielded, ALL)
     assert files(home) == before
