@@ -18,10 +18,10 @@ from ..workspace.variables import users_code
 from .flow import UNKNOWN, Flow, Origin, Run
 from .frames import frames_in, has_repeated_index, is_frame, is_lazy, is_same, kind_of_type, kinds
 from .labels import hidden_columns
-from .pooling import STORED
-from .pools import ALL, UNCHECKED, Pools, joined
+from .recomputing import Terms
 from .registry import Namespace, Registered, Registry, is_named, of_table, shape_of
 from .scan import classify, is_person_id
+from .store import Shape
 from .tables import ProtectedTable, corrected, derived_from, of_schema
 from .written import WrittenFiles
 
@@ -33,6 +33,7 @@ _TABLE_FILE = re.compile(r"\.(?:csv|tsv|jsonl|ndjson|parquet|pq|xls[xmb]?|ods)(?
 _WRITES_TABLES = frozenset(
     "create insert update alter to_sql write_database register to_view to_table".split()
 )
+_BY_MODEL = Origin(by_model=True)
 
 
 class Coverage:
@@ -55,13 +56,21 @@ class Coverage:
         self._headers: dict[Path, tuple[Hashable, dict[str, str]]] = {}
         self._tables: dict[tuple[int, str], ProtectedTable] = {}
         self._registered: dict[str, ProtectedTable] = {}
+        self._file_data: dict[str, Any] = {}
         self._seen_columns: set[str] = set()
         self._model_wrote_tables = False
         self._model_runs = 0
 
     def flow(self, namespace: Namespace) -> Flow:
         if id(namespace) not in self._flows:
-            self._flows[id(namespace)] = Flow(namespace, partial(self._is_closed, namespace), self._is_key)
+            terms = Terms(
+                self._is_key,
+                lambda columns: any(map(self._is_key, columns)) or self._resembles(columns),
+                self._is_written,
+                lambda name: name in self.known_names or self._is_spelt_out(name),
+                lambda: self.policy().k,
+            )
+            self._flows[id(namespace)] = Flow(namespace, partial(self._is_closed, namespace), terms)
         return self._flows[id(namespace)]
 
     def namespaces(self) -> list[Namespace]:
@@ -74,12 +83,19 @@ class Coverage:
         self._flows, self._tables = {key: flow for key, flow in self._flows.items() if key in alive}, {}
         for flow in self._flows.values():
             flow.settle()
-        # A table is registered as it is. If it is only renewed, what is known of single columns still holds.
         for name, entry in self.registry.entries.items():
-            if (known := self._registered.get(name)) is not entry.table and (namespace := self.find(name)):
-                pools = self.flow(namespace).pooling.variables
-                kept = pools.get(name, {}) if known and not {name, EVERYTHING} & {*asked} else {}
-                pools[name] = {column: kept[column] for column in kept.keys() - {ALL}}
+            known, data, is_asked = self._registered.get(name), entry.table.data, entry.target in asked
+            if data is None and is_asked:
+                self.written.accept_table(name.rpartition(".")[2])
+            elif data is None or (known and known.data is data and not is_asked):
+                continue
+            elif os.path.isabs(entry.target):
+                if is_asked or not self.written.holds(_place(entry)):
+                    self._file_data[name] = data
+            elif namespace := self.find(entry.variable):
+                shapes = self.registry.expected.shapes.get(entry.target, ())
+                had = partial(_has_column, shapes) if shapes else None
+                self.flow(namespace).register(name, data, asked=is_asked, remembered=had)
         self._registered = {name: entry.table for name, entry in self.registry.entries.items()}
 
     # Following code.
@@ -92,6 +108,7 @@ class Coverage:
         own, by_model = int(by_model), by_model or self._model_runs > 0
         self._model_runs += own
         self._model_wrote_tables |= by_model and not _WRITES_TABLES.isdisjoint(re.split(r"\W+", code.lower()))
+        self.written.note_tables(code)
         try:
             run, self._tables = flow.begin(code, by_model=by_model), {}
             try:
@@ -152,6 +169,13 @@ class Coverage:
 
     def _is_key(self, column: str) -> bool:
         return is_person_id(column) or any(column == table.person for table in self.registry.tables)
+
+    def _is_written(self, name: str) -> bool:
+        """Of a file, or of a table in any database."""
+        if os.path.isabs(name):
+            return self.written.holds(Path(name))
+        is_listed = any(each.name.lower().endswith(f".{name.lower()}") for each in self.registry.tables)
+        return self.written.holds_table(name) or (self._model_wrote_tables and not is_listed)
 
     def _is_closed(self, namespace: Namespace, name: str) -> bool:
         if os.path.isabs(name):
@@ -247,6 +271,9 @@ class Coverage:
         namespace = self.find(name) if isinstance(name, str) else None
         if table is not None and is_database(str(name), namespace or {}):
             found = self._in_database(str(name) if namespace else _real(name), table, namespace)
+            if found and (found.derived or self.written.holds_table(table.parts[-1])):
+                # Its rows are not fetched, so nothing can be shown of them.
+                found = replace(found, is_unchecked=lambda *_: True)
         elif namespace is not None and (name in self.registry.entries or not self.policy().strict):
             found = self._variable(str(name), namespace)
         elif isinstance(name, str) and (entry := self.registry.entries.get(name)) and entry.table.columns:
@@ -277,23 +304,25 @@ class Coverage:
                     own = replace(own, rows=len(value), columns=classify(value, self.policy().k))
                 origin = replace(origin, sources=origin.sources | {name})
                 self._tables[key] = self._derived(own, origin)
-            pools = flow.pooling.variables.get(name, {})
-            self._tables[key] = self._computed(self._tables[key], pools, namespace)
+            self._tables[key] = self._computed(self._tables[key])
         return self._tables[key]
 
-    def _computed(self, table: ProtectedTable, pools: Pools, namespace: Namespace) -> ProtectedTable:
-        def is_unchecked(column: str, type_name: str) -> bool:
-            from .disclosure.computed import is_unchecked
+    def _computed(self, table: ProtectedTable) -> ProtectedTable:
+        """A frame or a file, each column of which is unchecked until it is shown to keep to its rows."""
 
-            return is_unchecked(table, column, type_name, pools, namespace, self.policy().k)
+        def cleared() -> Iterator[Any]:
+            yield from list(self._file_data.values())
+            for namespace in self.namespaces():
+                yield from self.flow(namespace).cleared(table.name)
 
-        return replace(table, is_unchecked=cache(is_unchecked)) if pools else table
+        def is_unchecked(column: str, _: str) -> bool:
+            from .disclosure.computed import is_cleared
+            from .disclosure.registered import data_of
 
-    def _stored(self, own: ProtectedTable, origin: Origin) -> ProtectedTable:
-        """A file or a database's table that code wrote."""
-        pools = joined(*(flow.pooling.variables.get(STORED, {}) for flow in self._flows.values()))
-        pools = UNCHECKED if Path(own.name) in self.written.unfollowed else pools
-        return self._computed(self._derived(own, origin), pools, self.current)
+            words = set().union(*(flow.words for flow in self._flows.values()))
+            return not is_cleared(data_of(table), column, table.person, cleared(), words)
+
+        return replace(table, is_unchecked=cache(is_unchecked))
 
     def _derived(self, own: ProtectedTable, origin: Origin) -> ProtectedTable:
         policy = self.policy()
@@ -351,12 +380,13 @@ class Coverage:
         columns = {c.name: kind_of_type(c.type) for c in table.columns} if table else self._header(path)
         own = of_schema(str(path), columns)
         if self.written.holds(path):
-            return self._refused(str(path)) if policy.strict else self._stored(own, Origin(by_model=True))
+            return (
+                self._refused(str(path)) if policy.strict else self._computed(self._derived(own, _BY_MODEL))
+            )
         for entry in self.registry.entries.values():
-            place = Path(os.path.dirname(entry.target), entry.variable)
             if (
                 os.path.isabs(entry.target)
-                and _same(place, path)
+                and _same(_place(entry), path)
                 and columns.keys() <= entry.table.columns.keys()
             ):
                 # Each of several files may have one row of a person.
@@ -382,7 +412,7 @@ class Coverage:
         origin = Origin(frozenset({source}), by_model=True)
         is_made = not listed if targets else namespace is None and self.written.holds(Path(source))
         if is_made or (self._model_wrote_tables and not listed):
-            return self._stored(own, origin)
+            return self._derived(own, origin)
         # A view may be of a protected table, and code may have put rows into any.
         is_apart = not (table.is_view or self._model_wrote_tables or self._resembles(own.columns))
         is_covered = EVERYTHING in policy.protect or self.registry.unindexed
@@ -402,6 +432,15 @@ class Coverage:
             tables = self.registry.table_names
             refusal = f"That is not a registered table. Those are: {tables}. The user can add others."
         return ProtectedTable(name, {}, "none", refusal=refusal, derived=True)
+
+
+def _place(entry: Registered) -> Path:
+    """The file of a table that was registered by its path, or by its folder's."""
+    return Path(os.path.dirname(entry.target), entry.variable)
+
+
+def _has_column(shapes: Collection[Shape], name: str) -> bool:
+    return any(each.holds(Shape.of(0, [name])) for each in shapes)
 
 
 def _real(path: str | Path) -> str:

@@ -22,7 +22,7 @@ from .cleaning import artifact_text
 from .flow import Run
 from .history import WITHHELD
 from .ingress import code_of, is_among, is_ours, path_of
-from .outlines import outcome
+from .outlines import failed_line, outcome
 from .registry import Namespace
 from .scan import Finding, Scanner, TextKind
 from .state import Shield, scan_failure
@@ -86,7 +86,8 @@ class Egress:
                 # It changes nothing here. What its earlier calls left in its own names cannot be followed.
                 self._runs[id(arguments)] = Run(code_of(tool, arguments), True, []), True
             elif code_of(tool, arguments):
-                stack.enter_context(coverage.written.running(is_followed=False))
+                stack.enter_context(coverage.written.running())
+                coverage.written.note_tables(code_of(tool, arguments))
             yield
 
     async def judge(
@@ -170,8 +171,8 @@ class Egress:
         """If the result may hold protected data: what the model gets instead, and why, for the user."""
         shield, namespace = self._shield, self._namespace
         run, reached = self._runs.pop(id(arguments), (None, True))
-        if run and not result.is_error:
-            shield.coverage.flow(namespace).pooling.variables |= run.pools
+        if run:
+            run.stopped_at = failed_line(result, run) if result.is_error else float("inf")
         if run and not reached:
             # It may have made a protected table. Nor can it draw, so a picture is other code's.
             reached = bool(result.images) or shield.coverage.reaches(namespace, run)

@@ -96,7 +96,7 @@ def outcome(coverage: Coverage, result: ToolResult, run: Run | None, namespace: 
     if not result.is_error:
         lines = ["It ran without error."]
     elif errors and run:
-        lines = [_error(coverage, errors[0], run, namespace)]
+        lines = [_error(coverage, errors[0], run, failed_line(result, run))]
     else:
         lines = ["It failed."]
     if run and not strict:
@@ -117,9 +117,14 @@ def outcome(coverage: Coverage, result: ToolResult, run: Run | None, namespace: 
     return "\n".join(lines)
 
 
-def _error(coverage: Coverage, error: Mapping[str, str], run: Run, namespace: Namespace) -> str:
-    found, source = _LINE.match(error["traceback"]), run.code.splitlines()
-    line = int(found[1]) if found and 0 < int(found[1]) <= len(source) else 0
+def failed_line(result: ToolResult, run: Run) -> int:
+    """0 if it is not known."""
+    errors = (item["payload"]["traceback"] for item in result.artifacts if item.get("kind") == "error")
+    found = _LINE.match(next(errors, ""))
+    return int(found[1]) if found and 0 < int(found[1]) <= len(run.code.splitlines()) else 0
+
+
+def _error(coverage: Coverage, error: Mapping[str, str], run: Run, line: int) -> str:
     said = exception_name(error["name"]) + (f" at line {line}" if line else "")
     if coverage.policy().strict:
         return f"{said}."

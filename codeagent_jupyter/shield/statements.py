@@ -65,6 +65,14 @@ class Statement:
     repeats_rows: bool = False
     node: ast.stmt | None = None
 
+    @property
+    def sets(self) -> set[str]:
+        """The texts in what it assigns to, such as the x of `df["x"] = ...`."""
+        nodes = ast.walk(self.node) if self.node else ()
+        targets = (each for each in nodes if isinstance(getattr(each, "ctx", None), ast.Store))
+        parts = (part for each in targets for part in ast.walk(each))
+        return {each.value for each in parts if isinstance(each, ast.Constant) and type(each.value) is str}
+
 
 def statements(code: str, imports: MutableMapping[str, str]) -> Iterator[Statement]:
     """`imports` gives the full name behind each imported one, and is kept up to date."""

@@ -20,13 +20,19 @@ _COARSE_CLOCK = 5
 _LAG_NS = 20_000_000
 _DAY_NS = 86_400 * 10**9
 _RUN = re.compile(r"(\d+) (@?)(\d+)")
+_WRITES_TABLE = re.compile(
+    r"""(?:to_sql|write_database|to_table|insert_into|create|register)\(\s*(?:\w*name\s*=\s*)?["'](\w+)"""
+    r"""|\b(?:(?:create|replace|alter|temp|temporary)\s+(?:table|view)(?:\s+if\s+not\s+exists)?"""
+    r"""|(?:insert|replace|merge)\s+into|update(?=\s+\S+\s+set\b))\s+(?:\w+\.)*[\\"`]*(\w+)""",
+    re.IGNORECASE,
+)
 
 
 class WrittenFiles:
     """A file counts if the project's listing showed it to change, or, wherever it is and whichever program
     wrote it, if its time falls in a run.
 
-    The `log` has a line for each start, with its process, for each run, and for each path. A name can be a
+    The `log` has a line for each start, with its process, for each run, path and table. A name can be a
     value, so only its hash is kept.
     All kernels of the project add to it.
     """
@@ -34,8 +40,6 @@ class WrittenFiles:
     def __init__(self) -> None:
         self.project: Project | None = None
         self.log: Path | None = None
-        self.unfollowed: set[Path] = set()
-        """Those of this kernel that came from code which nothing read, such as the shell's."""
         self._lines: dict[str, None] = {}
         self._open: list[str] = []
         self._read = 0
@@ -43,7 +47,7 @@ class WrittenFiles:
         self._cleared: dict[Path, tuple[int, int]] = {}
 
     @contextmanager
-    def running(self, *, is_followed: bool = True) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
         project = self.project
         listing = Listing([project.start, project.folder], project.home) if project else None
         start = time.clock_gettime_ns(_COARSE_CLOCK) if sys.platform == "linux" else time.time_ns() - _LAG_NS
@@ -54,7 +58,6 @@ class WrittenFiles:
             yield
         finally:
             changed = [path for path, _ in listing.differences()] if listing else []
-            self.unfollowed = self.unfollowed - {*changed} if is_followed else self.unfollowed | {*changed}
             folders = (
                 {each for path in changed for each in path.parents if each.is_relative_to(project.folder)}
                 if project
@@ -83,6 +86,26 @@ class WrittenFiles:
             return self._key(path) in self._lines or any(bisect.bisect(edges, at) % 2 for at in _times(path))
         except OSError:
             return True
+
+    def note_tables(self, code: str) -> None:
+        """Remember the tables of databases that the code names as it writes them."""
+        names = (each.lower() for found in _WRITES_TABLE.findall(code) for each in found if each)
+        if lines := [f"{self._key(Path(name))} wrote {time.time_ns()}" for name in names]:
+            self._add(*lines)
+
+    def accept_table(self, name: str) -> None:
+        if self.holds_table(name):
+            self._add(f"{self._key(Path(name.lower()))} accepted {time.time_ns()}")
+
+    def holds_table(self, name: str) -> bool:
+        """In whichever database, and until the user protects it again."""
+        try:
+            self._runs()
+        except OSError:
+            return True
+        key = self._key(Path(name.lower())) + " "
+        own = (line.split()[:0:-1] for line in self._lines if line.startswith(key))
+        return max(own, default=[""])[-1] == "wrote"
 
     def made_folder(self, path: Path) -> bool:
         """Its name may then be a value."""

@@ -1,114 +1,191 @@
-"""Whether a column that code computed from other people's rows may be used. The data decides."""
+"""Whether a column that code made may be used. It is unchecked unless the data shows otherwise."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from sqlglot import exp
 
 from ...core.errors import ToolError
-from ...sql.engines.local import beside_query
-from ..frames import head, is_frame
-from ..pools import Pooled, Pools, of_column
+from ..frames import is_frame, kinds
 from ..scan.columns import Column, read_columns
-from ..tables import ProtectedTable
-from .dialects import select, type_kind
-from .registered import data_of
-from .relations import is_present
-from .rules import DOMINANT_SHARE
 
 MOST_CLASSES = 20
 
-_BAND = re.compile(r"[(\[]-?[\d.]+, -?[\d.]+[)\]]")
+
+def is_cleared(data: Any, name: str, key: str, cleared: Iterable[Any], words: Collection[str]) -> bool:
+    """`data` is a frame or files, `cleared` has frames whose columns keep to each person's rows, and `words`
+    has the texts in the code."""
+    others, own = [], _column(data, name)
+    for frame in cleared:
+        if frame is data or (own is not None and _is_same(own, _column(frame, name))):
+            return True
+        others.append(frame)
+    return _is_class(data, name, words) or any(_is_copy(data, name, key, each) for each in others)
 
 
-def is_unchecked(
-    table: ProtectedTable, name: str, type_name: str, pools: Pools, variables: Mapping[str, Any], k: int
-) -> bool:
-    """Labels are left to the checks on labels, except bands, which spell out their edges."""
-    if not (pooled := of_column(pools, name)) or type_kind(type_name) == "boolean":
+def copied_columns(frame: Any, key: str, cleared: Collection[Any]) -> list[str]:
+    return [name for name in frame.columns if is_cleared(frame, name, key, cleared, ())]
+
+
+def bears(subject: Any, *, people: Any, k: int, tail: float, is_sum: bool, is_mode: bool) -> bool:
+    """Whether the checks would release a figure of each column. `tail` is the share of rows beyond it."""
+    from .rules import DOMINANT_SHARE
+
+    who = np.arange(len(subject)) if people is None else _columns(people)[0].factorized()[1]
+    if isinstance(subject, np.ndarray):
+        columns = list(subject.astype(float).reshape(len(subject), -1).T)
+    elif is_mode:
+        texts, codes = _columns(subject)[0].factorized()
+        counts = np.bincount(codes) * np.array([bool(each) for each in texts])[: codes.max() + 1]
+        tops = np.flatnonzero(counts == counts.max())
+        return not hasattr(subject, "columns") and all(len(np.unique(who[codes == e])) >= k for e in tops)
+    elif any(each.kind in ("text", "nested") for each in _columns(subject)):
         return False
-    if type_kind(type_name) == "text":
-        first = _columns(head(table.data, 1000), (name,)) if is_frame(table.data) else []
-        if not any(_BAND.fullmatch(text) for column in first for text in column.texts()):
+    else:
+        columns = [_numbers(each) for each in _columns(subject)]
+    for column in columns:
+        values, whose = column[np.isfinite(column)], who[np.isfinite(column)]
+        ordered, beyond = whose[np.argsort(values)], int(len(values) * tail + 1e-9)
+        if not beyond or min(len(np.unique(ordered[:beyond])), len(np.unique(ordered[-beyond:]))) < k:
             return False
-    if any(map(_is_label, _columns(table.data, (name,)))):
-        return False
-
-    def is_safe(each: Pooled) -> bool:
-        frame: Any = variables.get(each.frame) if each.frame else table.data
-        if not (each.tail and is_frame(frame)) or len(frame) < (table.rows or 0):
+        sizes, others = np.bincount(whose, abs(values)), len(np.unique(whose[values != np.median(values)]))
+        if is_sum and others and (others < k or np.sort(sizes)[-2:].sum() >= DOMINANT_SHARE * sizes.sum()):
             return False
-        # What was pooled may have been overwritten with the result.
-        was = [name for name in each.columns or table.columns if each in of_column(pools, name)]
-        earlier = [column for origin in table.origins if was for column in _columns(origin.data, tuple(was))]
-        columns = _columns(frame, each.columns)
-        rows_each = _rows_each(table)
-        return bool(columns) and all(_bears(column, each, k, rows_each) for column in (*columns, *earlier))
-
-    return not (all(map(is_safe, pooled)) or any(_is_copy(table, name, each) for each in table.origins))
+    return True
 
 
-def _columns(frame: Any, names: tuple[str, ...]) -> list[Column]:
-    return (
-        [each for each in read_columns(frame) if each.name in names or not names] if is_frame(frame) else []
-    )
+def tables_of_own_rows(sql: str, is_key: Callable[[str], bool]) -> set[str]:
+    """The tables of a query in which each row has only one person's values. Raises ValueError for another."""
+    import sqlglot
+    from sqlglot import exp
 
+    def has_key(nodes: Iterable[exp.Expr] | None) -> bool:
+        return any(isinstance(e, exp.Column | exp.Identifier) and is_key(e.name) for e in nodes or ())
 
-def _is_label(column: Column) -> bool:
-    """The numbers of a few classes, such as clusters or quartiles."""
-    if column.kind != "number":
-        return False
-    values = column.numbers()
-    values = values[~np.isnan(values)]
-    if not np.isin(values, range(-1, MOST_CLASSES)).all():
-        return False
-    classes = np.unique(values)
-    return bool(classes[:1].sum() <= 1 and (np.diff(classes) == 1).all())
+    def keeps_rows(node: exp.Expr) -> bool:
+        match node:
+            case exp.Table():
+                return isinstance(node.this, exp.Identifier) and "." not in node.name
+            case exp.Window():
+                return has_key(node.args.get("partition_by"))
+            case exp.AggFunc() if not node.find_ancestor(exp.Window):
+                group = node.parent_select and node.parent_select.args.get("group")
+                return has_key(group.expressions if group else ())
+            case exp.Select() | exp.Subquery():
+                holders = exp.From | exp.Join | exp.CTE | exp.Subquery | exp.Union | exp.In
+                return node.parent is None or (isinstance(node.parent, holders) and node.arg_key != "on")
+            case exp.Join():
+                on = node.args.get("on")
+                tests = on.flatten() if isinstance(on, exp.And) else [on]
+                equal = (each for each in tests if isinstance(each, exp.EQ))
+                return has_key(node.args.get("using")) or any(
+                    has_key([each.left]) and has_key([each.right]) for each in equal
+                )
+            case exp.Anonymous() | exp.Placeholder():
+                return False
+        plain = (exp.Condition, exp.Alias, exp.Identifier, exp.Star, exp.DataType, exp.DataTypeParam, exp.Var)
+        clauses = (
+            exp.From,
+            exp.Where,
+            exp.Group,
+            exp.Having,
+            exp.Order,
+            exp.Ordered,
+            exp.Limit,
+            exp.Distinct,
+        )
+        more = (exp.With, exp.CTE, exp.TableAlias, exp.Union, exp.WindowSpec, exp.Interval, exp.Filter)
+        return isinstance(node, (*plain, *clauses, *more))
 
-
-def _rows_each(table: ProtectedTable) -> float:
-    """How many rows a person has, on average."""
-    keys = _columns(table.data, (table.person,)) if table.person else []
-    is_repeated = any(each.counting != "rows" for each in table.origins)
-    return keys[0].rows / keys[0].series.unique().shape[0] if keys and keys[0].rows and is_repeated else 1
-
-
-def _bears(column: Column, pooled: Pooled, k: int, rows_each: float) -> bool:
-    """Whether the checks would release that figure of the column."""
-    if column.kind in ("text", "nested"):
-        return True
-    values = (
-        np.array([text == "True" for text in column.texts()], float)
-        if column.kind == "boolean"
-        else column.numbers()
-    )
-    values = values[np.isfinite(values)]
-    if len(values) * pooled.tail < k * rows_each:
-        return False
-    if not pooled.is_sum:
-        return True
-    sizes = np.partition(abs(values), -2)
-    others = np.count_nonzero(values != np.median(values))
-    return not others or bool(others >= k and sizes[-2:].sum() < DOMINANT_SHARE * sizes.sum())
-
-
-def _is_copy(table: ProtectedTable, name: str, origin: ProtectedTable) -> bool:
-    """Whether each of its values is that person's own in the registered column of that name."""
-    ours, theirs = data_of(table), data_of(origin)
-    if ours is None or theirs is None or name not in origin.columns:
-        return False
-    has_key = bool(origin.person) and origin.person in table.columns
     try:
-        with beside_query({"made": ours, "origin": theirs}) as engine:
-            both = [exp.column(each, quoted=True) for each in (name, *[origin.person] * has_key)]
-            made, registered = (
-                exp.select(*both).from_(each.parts[0]).where(is_present(both[0])) for each in engine.catalog()
-            )
-            new = made.except_(registered, distinct=has_key)
-            return not engine.run(select(["1"], new).limit(1), 1).rows
-    except ToolError:
+        [tree] = sqlglot.parse(sql, "duckdb")
+    except sqlglot.errors.SqlglotError:
+        raise ValueError from None
+    if not (isinstance(tree, exp.Query) and all(map(keeps_rows, tree.walk()))):
+        raise ValueError
+    return {each.name for each in tree.find_all(exp.Table)} - {each.alias for each in tree.find_all(exp.CTE)}
+
+
+def _columns(frame: Any) -> list[Column]:
+    return [each for each in read_columns(frame) if not each.is_index]
+
+
+def _column(frame: Any, name: str) -> Column | None:
+    """Reading the others would cost as much again for each."""
+    if not is_frame(frame):
+        return None
+    names = list(getattr(frame, "columns", ())) if type(frame).__name__ == "DataFrame" else []
+    found = [each for each in read_columns(frame[[name]] if name in names else frame) if each.name == name]
+    return found[0] if len(found) == 1 else None
+
+
+def _numbers(column: Column) -> Any:
+    if column.kind == "boolean":
+        return np.array([{"True": 1, "False": 0}.get(text, np.nan) for text in column.texts()])
+    return column.numbers()
+
+
+def _is_same(one: Column, other: Column | None) -> bool:
+    if other is None or (one.rows, one.kind) != (other.rows, other.kind):
         return False
+    if hasattr(one.series, "iloc") and hasattr(other.series, "iloc") and one.series.equals(other.series):
+        return True
+    if one.kind == "number":
+        return np.array_equal(one.numbers(), other.numbers(), equal_nan=True)
+    return all(a.texts() == b.texts() for (_, a), (_, b) in zip(one.chunks(), other.chunks(), strict=True))
+
+
+def _is_class(data: Any, name: str, words: Collection[str]) -> bool:
+    """A few classes, such as flags, clusters or quartiles, that are numbered or that the code named."""
+    from ...sql.engines.local import beside_query
+    from .dialects import select
+
+    with suppress(ToolError), beside_query({"made": data}) as engine:
+        [table], column = engine.catalog(), engine.quoted(name)
+        query = select([f"DISTINCT {column}"], _rows(table, [name])).limit(MOST_CLASSES + 1)
+        values = [value for (value,) in engine.run(query, MOST_CLASSES + 1).rows]
+        if 1 < len(values) <= MOST_CLASSES:
+            first = min(values) if all(value in range(-1, MOST_CLASSES + 1) for value in values) else 2
+            is_numbered = first <= 1 and max(values) - first == len(values) - 1
+            return is_numbered or all(isinstance(value, str) and value in words for value in values)
+    return False
+
+
+def _is_copy(data: Any, name: str, key: str, other: Any) -> bool:
+    """Whether each of its values is that person's own in the other's column of that name."""
+    from ...sql.engines.local import beside_query
+    from .dialects import select, type_kind
+
+    if is_frame(other) and name not in kinds(other):
+        return False
+    with suppress(ToolError), beside_query({"made": data, "other": other}) as engine:
+        tables = engine.catalog()
+        types = [{column.name: type_kind(column.type) for column in table.columns} for table in tables]
+        names = [name, *[key] * (key != name and all(key in each for each in types))]
+        if not all(name in each for each in types):
+            return False
+
+        def alike(column: str) -> str:
+            # A number or a date can come back from a text file with its last digit or its type changed.
+            found = {each[column] for each in types}
+            cast = "TIMESTAMP" if "date" in found else "TEXT"
+            cast = ("FLOAT" if column != key else "DOUBLE") if found == {"number"} else cast
+            quoted = engine.quoted(column)
+            return f"coalesce(CAST(TRY_CAST({quoted} AS {cast}) AS TEXT), CAST({quoted} AS TEXT))"
+
+        made, theirs = (select(list(map(alike, names)), _rows(table, names)) for table in tables)
+        new = made.except_(theirs, distinct=key in names)
+        return not engine.run(select(["1"], new).limit(1), 1).rows
+    return False
+
+
+def _rows(table: Any, names: list[str]) -> Any:
+    from sqlglot import exp
+
+    from .relations import is_present
+
+    columns = [exp.column(each, quoted=True) for each in names]
+    return exp.select(*columns).from_(table.parts[0]).where(is_present(columns[0]))

@@ -3,6 +3,8 @@
 import pytest
 
 from codeagent_jupyter import Agent
+from codeagent_jupyter.shield.kernel import KERNEL
+from tests.shield.disclosure.cleaning import CLEANING
 from tests.shield.leaks.hospital import PATIENTS, VISITS
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import calls, says
@@ -147,3 +149,18 @@ def test_aggregate_holds_back_the_same(converse):
     assert f"{PATIENTS.age.mean():.4f}"[:-1] in source
     assert "Code computed y" in scaled
     assert "Held back in mean, std" in capped
+
+
+def test_ordinary_cleaning_leaves_columns_that_can_be_asked_for(converse):
+    """Asked of the Shield itself, since in one conversation the ledger would hold some means back."""
+    coverage, refused = KERNEL.shield.coverage, []
+    for name, code in CLEANING.items():
+        code = f"import numpy as np, pandas as pd, polars as pl\ndf = patients.copy()\n{code}"
+        if "error" in name:
+            converse(code, "SELECT 1")
+        else:
+            with coverage.running(converse.variables, code, by_model=True) as run:
+                exec(code, converse.variables)
+                run.completed = True
+        refused += [name] * coverage.protected("df").is_unchecked("y", "DOUBLE")
+    assert refused == []
