@@ -37,7 +37,7 @@ _COUNTING = {
 }
 _BOUNDARIES = {
     "input": "Protected values in a prompt or attachment",
-    "ingress": "A call that may copy out or upload data",
+    "ingress": "A call that may upload data or reach into the Shield",
     "egress": "Protected values in a tool's result",
     "output": "Protected values in a reply",
 }

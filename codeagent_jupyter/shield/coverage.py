@@ -215,13 +215,16 @@ class Coverage:
 
     @property
     def source_paths(self) -> set[Path]:
-        """With the files that a registered table came from."""
+        """With the files that a registered table came from, and what a protected folder links to."""
         sources = (name for entry in self.registry.entries.values() for name in entry.origin.sources)
-        return {*self.paths, *(Path(name) for name in sources if os.path.isabs(name))}
+        links = self.registry.links.values()
+        return {*self.paths, *(Path(name) for name in sources if os.path.isabs(name))}.union(*links)
 
     def registers(self, path: Path) -> bool:
         """By identity too, which sees through hard links and a file system that ignores case."""
-        return any(_same(place, root) for root in self.paths for place in (path, *path.parents))
+        places = (path, *path.parents)
+        is_linked = any(not links.isdisjoint(places) for links in self.registry.links.values())
+        return is_linked or any(_same(place, root) for root in self.paths for place in places)
 
     def protects_path(self, path: Path) -> bool:
         """Whether the model may not read this real path."""

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -62,13 +61,29 @@ def read_path(root: Path) -> Contents:
     return contents
 
 
+def link_targets(root: Path) -> set[Path]:
+    """Where the symbolic links in a folder lead, as those of DVC or to a shared drive."""
+    links = (path for path, _ in _listed(root) if path.is_symlink())
+    return {Path(os.path.realpath(link)) for link in links}
+
+
 def _files(root: Path) -> list[Path]:
-    if not root.is_dir():
-        return [root]
-    found = (
-        Path(folder, name) for folder, _, names in os.walk(root) for name in names if name not in _LITTER
-    )
-    return sorted(islice(found, MOST_FILES + 1))
+    return sorted(path for path, is_file in _listed(root) if is_file) if root.is_dir() else [root]
+
+
+def _listed(root: Path) -> Iterator[tuple[Path, bool]]:
+    """What is under a folder, through links, and whether each is a file. It ends once those are too many."""
+    seen, files = set(), 0
+    for folder, folders, names in os.walk(root, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        yield from ((Path(folder, name), False) for name in folders)
+        for name in (name for name in names if name not in _LITTER):
+            yield Path(folder, name), True
+            if (files := files + 1) > MOST_FILES:
+                return
 
 
 def _read_file(path: Path) -> Parts:

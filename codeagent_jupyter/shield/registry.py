@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..core.errors import AgentError, ToolError
 from ..core.shield_policy import EACH_ROW, EVERYTHING, ShieldPolicy, split_target
 from ..sql.kinds import is_database
-from .files import read_path, stamp
+from .files import link_targets, read_path, stamp
 from .flow import UNKNOWN, Origin
 from .frames import frames_in, frozen, is_connection, is_lazy, is_same, kind_of_type, kinds, shared, variables
 from .scan import FrameIndex, ReleasedFigures, Scanner, classify, index_text
@@ -65,13 +65,14 @@ class Registry:
     """The registered tables by name, and the `scanner` that knows their values.
 
     `uncovered` says why each target cannot be protected, and `unscanned` why one that is has no index.
-    `expected` is what the project remembers.
+    `links` has where each protected folder's links lead, and `expected` what the project remembers.
     """
 
     def __init__(self, origin: Callable[[Namespace, str], Origin] = lambda *_: Origin()) -> None:
         self.entries: dict[str, Registered] = {}
         self.uncovered: dict[str, str] = {}
         self.unscanned: dict[str, str] = {}
+        self.links: dict[str, set[Path]] = {}
         self.expected = Protection()
         self.figures = ReleasedFigures()
         self.scanner = Scanner(())
@@ -133,7 +134,7 @@ class Registry:
         self.entries = {name: entry for name, entry in self.entries.items() if entry.target not in targets}
         self._aliases = {name: target for name, target in self._aliases.items() if target not in targets}
         for target in targets:
-            for known in (self.uncovered, self.unscanned, self._stamps, self._catalogs):
+            for known in (self.uncovered, self.unscanned, self.links, self._stamps, self._catalogs):
                 known.pop(target, None)
 
     def leave_out(self, variable: str, value: Any) -> None:
@@ -287,6 +288,7 @@ class Registry:
     def _take_path(self, target: str) -> None:
         if self._stamps.get(target) == (state := (stamp(Path(target)), self._terms(target))):
             return
+        self.links[target] = self.links.get(target, set()) | link_targets(Path(target))
         contents, name = read_path(Path(target)), os.path.basename(target)
         with _reading(name):
             for each, frame in contents.tables.items():

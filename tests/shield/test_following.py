@@ -229,3 +229,15 @@ def test_a_tool_that_the_models_code_made_is_not_offered(shielded, name):
     assert isinstance(shielded.variables[name], Tool)
     shielded.turn(says("Hello."))
     assert "peek" not in [each["function"]["name"] for each in shielded.server.requests[-1]["tools"]]
+
+
+@pytest.mark.parametrize("link", ["data/shared", "data/letter.txt"])
+def test_what_a_protected_folder_links_to_is_protected(bench, project, link):
+    (project / "data").mkdir()
+    (share := project / "share").mkdir()
+    (share / "letter.txt").write_text("We saw Barnaby Oyelaran today.")
+    (share / "loop").symlink_to(share)
+    (project / link).symlink_to(share if link == "data/shared" else share / "letter.txt")
+    bench.command("protect data")
+    assert bench.call("Read", file_path="share/letter.txt").startswith("Denied")
+    assert "withheld" in bench.scanned("Oyelaran")
