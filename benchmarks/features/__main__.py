@@ -23,10 +23,11 @@ from tests.support.model_server import ModelServer, calls, says
 from tests.support.outside_agent import text_of
 
 from . import __doc__ as summary
-from .cases import CASES, Case, Command, Sort, Step, Turn, UserCell
+from .cases import CASES, Case, Command, Configure, Sort, Step, Turn, UserCell
 from .interfaces import INTERFACES, Interface
 
 _CLOSING = "Finished."
+_MOST_SUMMARIES = 9
 _SETTINGS = {
     "permissions": {"defaultMode": "bypass", "allow": ["WebFetch(domain:127.0.0.1)"]},
     "maxRounds": 1_000,
@@ -48,9 +49,8 @@ def cpu_seconds(pids: Sequence[int]) -> float:
 
 
 class Driver:
-    def __init__(self, interface: Interface, server: ModelServer, site: str) -> None:
-        self._interface, self._server, self._site = interface, server, site
-        self._table = ""
+    def __init__(self, interface: Interface, server: ModelServer, site: str, settings: Path) -> None:
+        self._interface, self._server, self._site, self._settings = interface, server, site, settings
 
     def measure(self, case: Case, size: int, timed: int) -> list[float]:
         steps = [Command("new", "new"), *case.steps(size)]
@@ -60,6 +60,8 @@ class Driver:
         for step in steps[-timed:]:
             self._do(step)
             clock.append(cpu_seconds(self._interface.processes))
+        for step in case.after:
+            self._do(step)
         return [after - before for before, after in pairwise(clock)]
 
     def _do(self, step: Step) -> None:
@@ -69,10 +71,15 @@ class Driver:
                 told = self._turn(step)
                 is_right = re.search(step.expect, told) and not re.match(r"\w*Error|Denied", told)
                 check(bool(is_right), f"{step.calls[-1:]} gave {told[:600]!r}")
-            case Command(line, expect):
+            case Configure(settings):
+                self._settings.write_text(json.dumps(_SETTINGS | settings))
+            case Command(line, expect, reply):
+                self._server.script(*[says(reply)] * (_MOST_SUMMARIES if reply else 0))
                 said = self._interface.send(f"/{line}", expect)
                 check(bool(re.search(expect, said)), f"`{line}` gave {said[-600:]!r}")
-            case UserCell(code):
+                self._server.replies.clear()
+            case UserCell(code, replies):
+                self._server.script(*[says(_CLOSING)] * replies)
                 check(page.in_cell(code).finish().status == "ok", f"The cell {code!r} failed.")
             case Sort(rows):
                 sent = [page.client.comm_messages, [cell.outputs for cell in page.client.cells.values()]]
@@ -95,9 +102,12 @@ class Driver:
             return told
         self._server.requests.clear()
         pieces = re.findall(r"(?s).{1,4}", turn.reply)
-        self._server.script(*(calls(tool, **arguments) for tool, arguments in made), says(*pieces, _CLOSING))
+        for tool, arguments in made:
+            self._server.script(calls(tool, **arguments), *[says(turn.answer)] * bool(turn.answer))
+        self._server.script(*[] if turn.replayed else [says(*pieces, _CLOSING)])
         said = self._interface.send("Go on.", _CLOSING)
-        check(_CLOSING in said and not self._server.replies, f"The turn ended with {said[-600:]!r}")
+        is_whole = _CLOSING in said and turn.shows in said
+        check(is_whole and not self._server.replies, f"The turn ended with {said[-600:]!r}")
         return str(self._server.tool_results()[-1]) if made else ""
 
 
@@ -117,7 +127,10 @@ def driving(name: str) -> Iterator[tuple[Driver, Path]]:
         site = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Files, directory=str(project)))
         threading.Thread(target=site.serve_forever, daemon=True).start()
         with site, INTERFACES[name][0](project, environ) as interface:
-            yield Driver(interface, server, f"http://127.0.0.1:{site.server_port}"), project
+            yield (
+                Driver(interface, server, f"http://127.0.0.1:{site.server_port}", home / "settings.json"),
+                project,
+            )
             site.shutdown()
 
 
@@ -132,7 +145,8 @@ def column(name: str, cases: dict[str, Case]) -> dict[str, str]:
                 for row, *small, large in zip(rows, *runs, strict=True):
                     cells[row] = f"{min(small) * 1000:,.0f} / {large * 1000:,.0f}"
                     print(f"{name}, {row}: {cells[row]}", file=sys.stderr)
-                shutil.rmtree(project / "src", ignore_errors=True)
+                for folder in ("src", ".agents"):
+                    shutil.rmtree(project / folder, ignore_errors=True)
     return cells
 
 

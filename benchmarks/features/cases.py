@@ -3,21 +3,31 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+from uuid import uuid4
 
 
 @dataclass(frozen=True)
 class Turn:
-    """A call to each round, and then the reply. What the model is told of the last call matches `expect`."""
+    """A call to each round, and then the reply. What the model is told of the last call matches `expect`.
+
+    `answer` is a subagent's to each call. What the user sees matches `shows`. A `replayed` turn asks no model.
+    """
 
     calls: Sequence[tuple[str, dict[str, Any]]] = ()
     expect: str = ""
     reply: str = ""
+    answer: str = ""
+    shows: str = ""
+    replayed: bool = False
 
 
 @dataclass(frozen=True)
 class Command:
+    """`reply` is what the model says, if the command asks it."""
+
     line: str
     expect: str
+    reply: str = ""
 
 
 @dataclass(frozen=True)
@@ -29,20 +39,34 @@ class Sort:
 
 @dataclass(frozen=True)
 class UserCell:
+    """`replies` is how many times it asks the model."""
+
     code: str
+    replies: int = 0
 
 
-Step = Turn | Command | Sort | UserCell
+@dataclass(frozen=True)
+class Configure:
+    """Settings on top of the usual ones."""
+
+    settings: dict[str, Any]
+
+
+Step = Turn | Command | Sort | UserCell | Configure
 
 
 @dataclass(frozen=True)
 class Case:
-    """Its last steps are timed, one for each name that it has. It may need a `model` of ours or a `page`."""
+    """Its last steps are timed, one for each name that it has. It may need a `model` of ours or a `page`.
+
+    The steps `after` it put things back for the next.
+    """
 
     unit: str
     sizes: tuple[int, int]
     steps: Callable[[int], Sequence[Step]]
     needs: tuple[str, ...] = ()
+    after: Sequence[Step] = ()
 
 
 def _call(tool: str, expect: str, /, **arguments: Any) -> Turn:
@@ -97,6 +121,41 @@ def _report(sections: int) -> str:
         "| city | fare |\n|---|---|\n| Lyon | {0}.5 |\n\n```python\ntrips.groupby('city').head({0})\n```\n\n"
     )
     return "".join(map(section.format, range(sections)))
+
+
+def _skills(count: int) -> list[Step]:
+    text = "---\\nname: s{n}\\ndescription: Checks region {n}.\\n---\\n" + "Compare the fares.\\n" * 50
+    code = f"""for n in range({count}):
+    (folder := pathlib.Path(f'.agents/skills/s{{n}}')).mkdir(parents=True, exist_ok=True)
+    (folder / 'SKILL.md').write_text(f'{text}')"""
+    return [_set_up(code), _call("Skill", "Compare", name="s0")]
+
+
+def _replay(count: int) -> list[Step]:
+    turn, file = Turn(_steps(count), "step", _report(1)), f"{uuid4().hex}.yaml"
+    recording = [Command(f"record {file}", "yaml"), turn, Command("record off", "(?i)record")]
+    return [*recording, Command("new", "new conv"), Command(f"replay {file}", "yaml"), Turn(replayed=True)]
+
+
+def _cited(numbers: int) -> list[Step]:
+    calls = [("RunPython", {"code": f"print([n + 0.25 for n in range(100, {100 + numbers})])"})]
+    reply = "".join(f"Zone {n % 9 + 1} paid {n + 100.25}. " for n in range(numbers)) + "All paid 98765.4. "
+    return [Configure({"citations": True}), Turn(calls, "cite:", reply, shows="not computed")]
+
+
+def _hooked(count: int) -> list[Step]:
+    hook = {"matcher": "RunPython", "hooks": [{"type": "command", "command": "echo >> hook.log"}]}
+    counting = ("RunPython", {"code": "print(len(open('hook.log').read()), 'hooks')"})
+    emptying = _set_up("pathlib.Path('hook.log').write_text('')")
+    turn = Turn([*_steps(count - 1), counting], rf"\b{count} hooks")
+    return [emptying, Configure({"hooks": {"PreToolUse": [hook]}}), turn]
+
+
+def _team(tasks: int) -> list[Step]:
+    code = f"""from codeagent_jupyter import Task, Team
+run = Team({{'trips': trips}}).run([Task(f't{{n}}', 'Describe trips.') for n in range({tasks})])
+assert all(run[f't{{n}}'].text for n in range({tasks}))"""
+    return [_trips(1_000), UserCell(code, tasks)]
 
 
 _ROWS, _LINES, _MODEL = (1_000, 1_000_000), (100, 200_000), ("model",)
@@ -181,7 +240,20 @@ CASES = {
         ],
         _MODEL,
     ),
-    "One more turn; `export`; `new`; `resume`": Case(
+    "Skill": Case("skills", (1, 200), _skills, _MODEL),
+    "Subagents": Case(
+        "subagents",
+        (1, 20),
+        lambda n: [
+            Turn([("Agent", {"prompt": f"Check {at}."}) for at in range(n)], "Sound", answer="Sound.")
+        ],
+        _MODEL,
+    ),
+    "A team": Case("tasks", (1, 8), _team, ("cell",)),
+    "Calls with a command as a hook": Case("calls", (3, 20), _hooked, after=[Configure({})]),
+    "Citations": Case("numbers", (3, 500), _cited, _MODEL, [Configure({})]),
+    "A replayed turn": Case("calls", (3, 50), _replay, _MODEL, [Command("replay off", "(?i)model|replay")]),
+    "One more turn; `export`; `new`; `resume`; `keep all`; `compact`": Case(
         "turns",
         (3, 100),
         lambda n: [
@@ -189,6 +261,8 @@ CASES = {
             Command("export a.ipynb --no-run --replace", "a.ipynb"),
             Command("new", "new conv"),
             Command("resume", "Resumed"),
+            Command("keep all", "(?i)step|cells|kept"),
+            Command("compact", "(?i)summar|compact", "The steps added up squares."),
         ],
     ),
     "`undo`": Case(

@@ -40,6 +40,7 @@ def _in_lab(how: str, folder: Path, environ: dict[str, str]) -> Iterator[Interfa
     with Kernel(folder, environ) as kernel, ExitStack() as stack:
         kernel.connect().run("%load_ext codeagent_jupyter")
         page, processes, outside = LabPage(kernel), [kernel.manager.provisioner.pid], None
+        page.override = lambda request: {"result": {"kept": [1]}} if request["action"] == "keep" else None
 
         def send(line: str, _: str) -> str:
             page.forget()
@@ -80,7 +81,7 @@ def _python(folder: Path, environ: dict[str, str]) -> Iterator[Interface]:
 
 
 INTERFACES: dict[str, tuple[Callable[..., AbstractContextManager[Interface]], set[str]]] = {
-    "Magic": (partial(_in_lab, "cell"), {"model", "page"}),
+    "Magic": (partial(_in_lab, "cell"), {"model", "page", "cell"}),
     "Panel": (partial(_in_lab, "panel"), {"model", "page"}),
     "Terminal": (_terminal, {"model"}),
     "Python": (_python, {"model"}),
