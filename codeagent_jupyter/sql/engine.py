@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, compress, islice
 from typing import Any
 
 from sqlglot import exp
@@ -15,6 +16,8 @@ from ..core.errors import ToolError
 from .parsing import generate
 
 MAX_RESULT_CHARACTERS = 50_000_000
+_MOST_AT_ONCE = 128
+_SIZED = frozenset({str, bytes, list})
 
 # The views of a catalog that hold only names and types. Others hold settings, passwords and others' queries.
 SCHEMA_VIEWS = frozenset(
@@ -126,20 +129,20 @@ def engine_errors() -> Iterator[None]:
 
 
 def collect(columns: Iterable[Column], next_row: Callable[[], Iterable[Any] | None], limit: int) -> Result:
-    """Take rows from a cursor one at a time, so that huge values are refused before many are held."""
+    """Take rows from a cursor a few at a time, so that huge values are refused before many are held."""
     rows: list[tuple[Any, ...]] = []
-    size = 0
-    while (row := next_row()) is not None:
-        if len(rows) == limit:
-            return Result(tuple(columns), rows, truncated=True)
-        rows.append(tuple(row))
-        size += sum(len(value) for value in rows[-1] if type(value) in (str, bytes, list))
-        if size > MAX_RESULT_CHARACTERS:
+    size, step, source = 0, 1, map(tuple, iter(next_row, None))
+    while batch := list(islice(source, min(step, limit - len(rows)))):
+        rows += batch
+        values = list(chain.from_iterable(batch))
+        added = sum(map(len, compress(values, map(_SIZED.__contains__, map(type, values)))))
+        if (size := size + added) > MAX_RESULT_CHARACTERS:
             raise ResultTooLarge(
                 f"The result is over the limit of {MAX_RESULT_CHARACTERS:,} characters. "
                 "Select fewer rows, or a part of each long value."
             )
-    return Result(tuple(columns), rows)
+        step = min(2 * step, _MOST_AT_ONCE) if added < MAX_RESULT_CHARACTERS // 100 else 1
+    return Result(tuple(columns), rows, truncated=len(rows) == limit and next(source, None) is not None)
 
 
 def unknown_functions(tree: exp.Expr) -> set[str]:

@@ -20,12 +20,13 @@ THEME = "ansi_dark"
 # Without HTML, which rich would drop: `<class 'int'>` stays on the screen.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 _PARSER.inline.ruler.at("emphasis", emphasis)
+_BLOCKS = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
 
 
 def settled(text: str) -> int:
     """How much of the text is whole blocks, which nothing that follows can change."""
     lines = text.split("\n")[:-1]
-    starts = [each.map[0] for each in _PARSER.parse("\n".join(lines)) if each.level == 0 and each.map]
+    starts = [each.map[0] for each in _BLOCKS.parse("\n".join(lines)) if each.level == 0 and each.map]
     return sum(len(line) + 1 for line in lines[: starts[-1]]) if len(starts) > 1 else 0
 
 

@@ -37,6 +37,17 @@ def test_glob_patterns(call, project, pattern, found):
     assert call("Glob", pattern=f"{project}/{pattern}").replace("\t0 B", "").split() == found.split()
 
 
+@pytest.mark.parametrize(
+    "pattern", ["^b", "b$", r"\Ab", r"b\Z", r"b(?!\s)", r"(?<!\s)b", r"b\s*+$", "(?i)^B$", "^a", "^c$"]
+)
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_pattern_sees_each_line_by_itself(call, pattern, end):
+    create({"a.py": end.join(["\ufeffa", "b", "c", "d"])})
+    number, line = {"^a": (1, "a"), "^c$": (3, "c")}.get(pattern, (2, "b"))
+    assert call("Grep", pattern=pattern) == f"a.py:{number}:{line}"
+    assert call("Grep", pattern=r"a\s+b") == "No matches."
+
+
 def test_gitignore_is_honoured_at_every_level(call):
     create({".gitignore": "\ufeff*.log\r\n!\r\ndata/\r\n", "src/.gitignore": "!keep.log\n/local.py\n"})
     create({".git/info/exclude": "mine.py"})

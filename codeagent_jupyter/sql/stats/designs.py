@@ -179,7 +179,7 @@ def _series(name: str, cells: Sequence[Any]) -> Any:
     if types == {bool}:
         return pd.Series(cells, dtype="boolean")
     if types <= {int, float, Decimal}:
-        series = pd.Series(np.array(cells, dtype=float))
+        series = pd.Series(np.fromiter(cells, float, len(cells)))
         if np.isinf(series).any():
             raise DataError(f"{name} has infinite values. Filter them out in the SQL.")
         return series

@@ -142,7 +142,8 @@ def _edited(old: str, new: str, everywhere: bool, before: str | None) -> str:
         raise ToolError("The file does not exist. Write creates one.")
     if not old or old == new:
         raise ToolError("old_string must be some text of the file, and differ from new_string.")
-    pattern = re.compile(_LINE_END.pattern.join(map(re.escape, _LINE_END.split(old)[::2])))
+    line_end = _LINE_END.pattern if "\r" in before else "\n"  # Plain text is far quicker to find.
+    pattern = re.compile(line_end.join(map(re.escape, _LINE_END.split(old)[::2])))
     first = pattern.search(before)
     if not first:
         raise ToolError(

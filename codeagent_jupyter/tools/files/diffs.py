@@ -1,16 +1,17 @@
 """The unified diff that a human approves."""
 
-import io
+import operator
 from collections.abc import Iterator, Sequence
 from difflib import Match, SequenceMatcher
+from itertools import compress, count
 
 # difflib can take time in proportion to the product of the line counts.
 MAX_COMPARISONS = 4_000_000
 
 
-class _Matcher(SequenceMatcher[str]):
-    def __init__(self, old: Sequence[str], new: Sequence[str]) -> None:
-        super().__init__()  # Given the lines, it would index all of them.
+class _Matcher(SequenceMatcher[bytes]):
+    def __init__(self, old: Sequence[bytes], new: Sequence[bytes]) -> None:
+        super().__init__(None, [], [])  # Given the lines, it would index all of them.
         self._old, self._new = old, new
 
     def get_matching_blocks(self) -> list[Match]:
@@ -28,16 +29,16 @@ class _Matcher(SequenceMatcher[str]):
         return [*(block for block in blocks if block.size), Match(len(old), len(new), 0)]
 
 
-def _common(a: Sequence[str], b: Sequence[str]) -> int:
-    return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+def _common(a: Sequence[bytes], b: Sequence[bytes]) -> int:
+    return next(compress(count(), map(operator.ne, a, b)), min(len(a), len(b)))
 
 
-def _greedy_blocks(a: Sequence[str], b: Sequence[str]) -> Iterator[Match]:
+def _greedy_blocks(a: Sequence[bytes], b: Sequence[bytes]) -> Iterator[Match]:
     """One pass that rejoins at the nearest equal lines: always a true diff, if not the shortest."""
     i = j = 0
     while i < len(a) and j < len(b):
-        in_a: dict[str, int] = {}
-        in_b: dict[str, int] = {}
+        in_a: dict[bytes, int] = {}
+        in_b: dict[bytes, int] = {}
         for step in range(max(len(a) - i, len(b) - j)):
             x, y = a[min(i + step, len(a) - 1)], b[min(j + step, len(b) - 1)]
             in_a.setdefault(x, i + step)
@@ -69,15 +70,16 @@ def unified_diff(before: str | None, after: str, name: str) -> str:
     return "".join(out)
 
 
-def _lines(text: str) -> list[str]:
-    return io.StringIO(text.removeprefix("\ufeff"), newline="").readlines()
+def _lines(text: str) -> list[bytes]:
+    """As bytes, which end a line only where a file does."""
+    return text.removeprefix("\ufeff").encode(errors="surrogatepass").splitlines(keepends=True)
 
 
 def _span(start: int, end: int) -> str:
     return f"{start + 1 if end > start else start},{end - start}"
 
 
-def _marked(mark: str, lines: Sequence[str]) -> Iterator[str]:
-    for line in lines:
+def _marked(mark: str, lines: Sequence[bytes]) -> Iterator[str]:
+    for line in (each.decode(errors="surrogatepass") for each in lines):
         bare = line.rstrip("\r\n")
         yield f"{mark}{bare}\n" if bare != line else f"{mark}{bare}\n\\ No newline at end of file\n"

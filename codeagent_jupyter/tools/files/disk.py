@@ -56,6 +56,7 @@ async def off_loop(name: str, work: Callable[[Deadline], T]) -> T:
 
 MAX_EDIT_BYTES = 10_000_000
 SNIFF_BYTES = 8192
+_PIECE_CHARS = 8192
 
 
 def open_regular(path: Path) -> BinaryIO:
@@ -105,9 +106,13 @@ def decode(data: bytes, name: str, first_line: int = 1) -> str:
 def bounded_lines(file: BinaryIO, width: int, deadline: Deadline) -> Generator[str, None, None]:
     """Lines without their ends. One that is longer than `width` comes cut to `width` + 1 characters."""
     with io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape") as text:
-        while line := text.readline(width + 1):
+        while piece := text.read(min(width, _PIECE_CHARS)):
             deadline.left()
-            yield line.removesuffix("\n")
-            while line and not line.endswith("\n"):
+            *whole, last = piece.split("\n")
+            yield from whole
+            if last:
+                last += text.readline(width + 1 - len(last))
+                yield last.removesuffix("\n")
+            while last and not last.endswith("\n"):
                 deadline.left()
-                line = text.readline(1 << 20)
+                last = text.readline(1 << 20)

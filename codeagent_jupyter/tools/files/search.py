@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 MAX_RESULTS = 200
 SHOWN_CHARS = 300
 SECONDS_PER_LINE = 1.0
+SIEVE_SECONDS = 0.02
 MAX_REPEATS = 200_000
+# What could see past a line's end, or not give it back: lookaround, flags, `\A`, `\Z`, `*+` and the like.
+_BOUND_TO_ONE_LINE = re.compile(r"\((?:\?(?!:|i\))|\*)|\\[AGKRXZz]|[*+?}]\+")
 
 BINARY = "as binary or UTF-16 files"
 NOT_UTF8 = "in part, as files that are not UTF-8 (search them in Python with the right encoding)"
@@ -67,8 +70,11 @@ async def grep(
 
     def hits(walk: Walk, deadline: Deadline) -> Iterator[str]:
         compiled = _compile(pattern, ignore_case)
+        sieve = _sieve(compiled)
         wanted = glob or "*"
         for file in walk.matches(wanted if "/" in wanted else f"**/{wanted}"):
+            if sieve and _has_no_match(file, sieve):
+                continue
             for number, text in _search(file, compiled, walk, deadline, context):
                 yield walk.name(file) if files_only else f"{walk.name(file)}:{number}:{text}"
                 if files_only:
@@ -124,6 +130,25 @@ def _compile(pattern: str, ignore_case: bool) -> Pattern[str]:
         raise ToolError(f"The pattern is not a valid regex: {error}. Escape literal text with \\.") from None
 
 
+def _sieve(pattern: Pattern[str]) -> Pattern[str] | None:
+    """A pattern that matches a whole text wherever this one matches a line of it, if there is one."""
+    import regex
+
+    if _BOUND_TO_ONE_LINE.search(pattern.pattern) or not pattern.pattern.isascii():
+        return None
+    return regex.compile(pattern.pattern, pattern.flags | regex.MULTILINE, cache_pattern=False)
+
+
+def _has_no_match(file: Path, sieve: Pattern[str]) -> bool:
+    """One search of a whole file costs a tenth of one for each line. In doubt, the lines are searched."""
+    try:
+        data = b"\0" if is_notebook(file) else read_whole(file, LONGEST_LINE)
+        text = data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").replace("\r", "\n")
+        return b"\0" not in data and not sieve.search(text, timeout=SIEVE_SECONDS, concurrent=True)
+    except (OSError, ToolError, MemoryError):
+        return False
+
+
 def _search(
     file: Path, pattern: Pattern[str], walk: Walk, deadline: Deadline, context: ToolContext
 ) -> Iterator[tuple[int, str]]:
@@ -132,6 +157,7 @@ def _search(
     lines = without_private_keys(_lines(file, walk, deadline, context.notebooks), context.redact)
     lines, as_row = under_headings(lines, file)
     for number, line in enumerate(lines, 1):
+        deadline.left()
         if watch_encoding and re.search("[\udc80-\udcff]", line):
             walk.left_out[NOT_UTF8] += 1
             watch_encoding = False

@@ -95,6 +95,7 @@ class Displays:
 
     def clear(self, wait: bool = False) -> None:
         if self._capture.owns_thread():
+            self._capture.catch_up()
             self._transcript.clear()
         else:
             self._clear(wait)

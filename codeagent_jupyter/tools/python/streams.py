@@ -24,6 +24,8 @@ from .patches import patched
 LIVE_SECONDS = 0.05
 LIVE_TEXT = 8_000
 PIPE_BYTES = 1 << 20
+# `print` writes each of its arguments by itself, and recording each costs more than the write does.
+BATCH_TEXT = 8_000
 
 _CALL: ContextVar[Capture | None] = ContextVar("codeagent_capture", default=None)
 _open: list[Capture] = []
@@ -39,9 +41,11 @@ class Capture:
         self.redact = redact
         self.lock = threading.RLock()
         self.pipe: Pipe | None = None
-        self.process = os.getpid()
+        self.is_forked = False
         self._output = output
         self._pending = Ends(LIVE_TEXT)
+        self._batch: list[str] = []
+        self._batched = 0
         self._at_line_start = True
         self._over = threading.Event()
         self._bystanders: set[threading.Thread] = set()
@@ -57,16 +61,23 @@ class Capture:
 
     def write(self, text: str) -> None:
         with self.lock:
-            self.catch_up()
-            self._record(text)
+            if self.pipe:
+                self.pipe.drain()
+            self._batch.append(text)
+            self._batched += len(text) + 1
+            if self._batched > BATCH_TEXT:
+                self._record("")
 
     def write_line(self, text: str) -> None:
+        self.catch_up()
         self.write(("" if self._at_line_start else "\n") + text + "\n")
 
     def catch_up(self) -> None:
-        """Take in what was written straight to a descriptor, so that it keeps its place in the order."""
-        if self.pipe:
-            self.pipe.drain()
+        """Record all that was written, also straight to a descriptor, so that it keeps its place."""
+        with self.lock:
+            if self.pipe:
+                self.pipe.drain()
+            self._record("")
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -87,6 +98,8 @@ class Capture:
             yield
 
     def _record(self, text: str) -> None:
+        """After what is in the batch."""
+        text, self._batch, self._batched = "".join([*self._batch, text]), [], 0
         if text:
             self.transcript.write(text)
             self._pending.add(text)
@@ -98,6 +111,7 @@ class Capture:
         while not over:
             over = self._over.wait(LIVE_SECONDS)
             with self.lock:
+                self._record("")
                 pending, self._pending = self._pending, Ends(LIVE_TEXT)
             if text := without_colour(pending.text()):
                 self._output(text)
@@ -131,6 +145,15 @@ def redacting_workers(redact: Callable[[str], str]) -> Iterator[None]:
     _divert(sys.stderr)
     with _noting_workers(lambda: (now := threading.current_thread()) is caller or now in _workers, redact):
         yield
+
+
+def _note_fork() -> None:
+    for capture in _open:
+        capture.is_forked = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def _owner() -> Capture | None:
@@ -176,7 +199,7 @@ class _Diversion:
     def __call__(self, text: str) -> object:
         if not (_open or _workers) or not isinstance(text, str):
             return self._write(text)
-        if (capture := _owner()) and capture.process == os.getpid():
+        if (capture := _owner()) and not capture.is_forked:
             capture.write(text)
             return len(text)
         redact = next((each.redact for each in _open), None) or _workers.get(threading.current_thread())
@@ -199,7 +222,7 @@ class CapturedStream(io.TextIOBase):
         if not isinstance(text, str):
             raise TypeError(f"write() argument must be str, not {type(text).__name__}")
         capture = _owner()
-        if capture and capture.process == os.getpid():
+        if capture and not capture.is_forked:
             capture.write(text)
         elif capture and capture.pipe:
             # A forked child has only a copy of the transcript.
