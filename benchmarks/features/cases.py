@@ -10,7 +10,8 @@ from uuid import uuid4
 class Turn:
     """A call to each round, and then the reply. What the model is told of the last call matches `expect`.
 
-    `answer` is a subagent's to each call. What the user sees matches `shows`. A `replayed` turn asks no model.
+    `answer` is a subagent's to each call. What the user sees matches `shows`.
+    A `replayed` turn asks no model.
     """
 
     calls: Sequence[tuple[str, dict[str, Any]]] = ()
