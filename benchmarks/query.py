@@ -145,7 +145,7 @@ def shield(engine: str = "pandas", rows: int = ROWS) -> None:
     numbers = {"cost": random.random(rows), "age": random.integers(0, 99, rows)}
     table = pa.table({"ward": wards, **numbers, "floor": random.integers(0, 12, rows)})
     keys = {"a row to a person": np.arange(rows), "5 rows to a person": random.integers(0, rows // 5, rows)}
-    queries, costs, more = QUERIES | CHECKED_QUERIES, ["cost"], {}
+    queries, costs, more = QUERIES | CHECKED_QUERIES, ["cost"], dict[str, Any]()
     if engine == "pandas":
         # Each run asks of another column, so that the ledger has not seen its figures.
         queries, costs = queries | OTHER_SHAPES, [f"cost{at}" for at in range(3)]

@@ -68,21 +68,20 @@ def aggregate(checker: Checker, k: int, measure: str | None, by: Sequence[str]) 
 
     (told, _), (true, order) = labelled(release.told), labelled(release.true)
     marks = {(order.index(row), column): mark for (row, column), mark in release.marks.items()}
-    why = {(order.index(row), column): reason for (row, column), reason in release.why.items()}
-    return replace(release, told=told, true=true, marks=marks, why=why)
+    return replace(release, told=told, true=true, marks=marks)
 
 
 class _Table:
     def __init__(self, checker: Checker, k: int) -> None:
-        [node] = checker.tree.find_all(exp.Table)
-        parts = tuple(part.name for part in node.parts)
+        [parts] = checker.tables
         self._checker, self._engine, self._k = checker, checker.engine, k
         self._protected = protected = checker.protected.get(parts)
         self.name = self._engine.quoted(*parts)
-        columns = self._engine.run(self._tree(f"SELECT * FROM {self.name} LIMIT 0"), 0).columns
-        listed = {c.name: c for t in self._engine.catalog() if t.parts == parts for c in t.columns}
-        names = [each.name for each in columns if protected is None or protected.may_name(each.name)]
-        self._columns = {each.name: listed.get(each.name, each) for each in columns if each.name in names}
+        self._columns = {
+            each.name: each
+            for each in checker.tables[parts].columns
+            if not protected or protected.may_name(each.name)
+        }
         self._people = "count(*)"
         if protected and protected.counting == "key":
             self._people = f"count(DISTINCT {self._engine.quoted(protected.person)})"

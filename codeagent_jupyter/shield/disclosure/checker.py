@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -13,19 +14,19 @@ from sqlglot import exp
 
 from ...core.errors import ToolError
 from ...sql.checking import CheckedQuery
-from ...sql.engine import Column, EngineError, Result, ResultTooLarge, Table
+from ...sql.engine import Column, EngineError, Result, ResultTooLarge
 from ...sql.kinds import is_database, kind_of
 from ...sql.parsing import limited
 from ...sql.querying import plan
 from ...workspace.variables import Workspace, user_variables
 from ..tables import ProtectedTable
-from .dialects import DIALECTS, aliased, literal, raw, run, select
+from .dialects import DIALECTS, aliased, constants, raw, run
 from .evidence import EXACT_ROWS, Evidence
 from .language import OURS, RANKS, check_language, with_quartiles
 from .ledger import Draft, Ledger
 from .registered import Test, rare_values
 from .relations import Grouping, Relation, Trace
-from .release import Release, compared, notes_on, reasons_for
+from .release import Release, marks_for, notes_on
 from .rewriting import ROWS, Released, Rewriter
 from .rules import Rules, Verdicts
 from .stored_ledger import Loaded, StoredLedger
@@ -70,20 +71,18 @@ class Checker:
         protected: dict[tuple[str, ...], ProtectedTable],
         ledger: Ledger,
     ):
-        self.engine, self.tree, self.protected = query.engine, query.tree, protected
+        self.engine, self.tree, self.tables, self.protected = (
+            query.engine,
+            query.tree,
+            query.tables,
+            protected,
+        )
+        self.is_made = any(table.derived for table in protected.values())
+        self.file_notes = file_notes(self.engine, protected.values(), shield)
         self._shield, self._query, self._k = shield, query, shield.policy.k
         self._ledger = ledger
-        self._sizes: list[int] | None = None
         self._notes: list[str] = []
         self._verdicts: list[tuple[Grouping, Verdicts, list[str]]] = []
-
-    @property
-    def is_protected(self) -> bool:
-        return bool(self.protected)
-
-    @property
-    def file_notes(self) -> tuple[str, ...]:
-        return file_notes(self.engine, self.protected.values(), self._shield)
 
     def release(self, limit: int, tree: exp.Expr | None = None) -> Release:
         """Of the query, or of another `tree` over its tables. Raises ToolError for what cannot be checked."""
@@ -110,12 +109,11 @@ class Checker:
         except (EngineError, ResultTooLarge):
             # Its failing could only be due to what was held back.
             true = told
-        marks = compared(told, true, traces)
+        marks = marks_for(told, true, traces, [verdicts for _, verdicts, _ in self._verdicts], self._k)
         held = frozenset(at for at, trace in enumerate(traces) if trace.is_held)
-        why = reasons_for(marks, true, traces, [verdicts for _, verdicts, _ in self._verdicts], self._k)
         if (held or relation.is_partial) and query.tree.find(exp.Having, exp.Limit, *RANKS):
             notes += ("HAVING, ranks and LIMIT went by the released figures alone.",)
-        return Release(told, true, marks, notes, held, why)
+        return Release(told, true, marks, notes, held)
 
     def rows(self) -> PersonRows:
         rewritten, relation, columns = self._rewritten(self._query)
@@ -178,12 +176,9 @@ class Checker:
         every, verdicts = tuple(range(len(grouping.labels))), Verdicts()
         for positions in sorted(grouping.sets or [every], key=len):
             labels = [grouping.labels[at] for at in positions]
-            evidence = (
-                whole
-                if positions == every
-                else Evidence(replace(grouping, labels=labels), self.engine, self._k)
-            )
-            part = Rules(evidence, self._k, self._ledger, self._rare, self._row_counts()).apply()
+            coarser = replace(grouping, labels=labels)
+            evidence = whole if positions == every else Evidence(coarser, self.engine, self._k)
+            part = Rules(evidence, self._k, self._ledger, self.rare, self._sizes).apply()
             verdicts.extend(part, [positions.index(at) if at in positions else None for at in every])
         self._notes += notes_on(verdicts, [figure.name for figure in grouping.figures], self._k)
         self._verdicts.append((grouping, verdicts, whole.types))
@@ -191,7 +186,7 @@ class Checker:
 
     def _true(self, query: CheckedQuery, limit: int) -> Result:
         """Large tables are not read again, where the one grouping's true figures are at hand."""
-        if len(self._verdicts) > 1 or sum(self._row_counts()) <= EXACT_ROWS:
+        if len(self._verdicts) > 1 or sum(self._sizes) <= EXACT_ROWS:
             return query.run(limit)
         [(grouping, verdicts, types)] = self._verdicts
         tree, table = resolved(query.tree, query, self.protected), Verdicts(rows=verdicts.true)
@@ -206,46 +201,29 @@ class Checker:
             for at, place in enumerate(places)
         ]
         names = [f"{OURS}c{at}" for at in range(len(traces))]
-        types = types[: len(names)]
-        rows = [[each.text for each in row] for row in verdicts.rows] or [[None] * len(names)]
-        written = (
-            ", ".join(
-                [*(literal(text, kind, self.engine) for text, kind in zip(row, types, strict=True)), "0"]
-            )
-            for row in rows
-        )
-        first = "col{}" if self.engine.dialect == "duckdb" else "column{}"
-        start = int(self.engine.dialect != "duckdb")
-        columns = [f"{first.format(at + start)} AS {name}" for at, name in enumerate(names)]
-        table = select(columns or ["0"], raw(f"VALUES ({'), ('.join(written)})"))
-        table.set("where", None if verdicts.rows else exp.Where(this=raw("1 = 0")))
+        texts = [[each.text for each in row] for row in verdicts.rows]
+        table = constants(texts, dict(zip(names, types, strict=False)), self.engine)
         source = aliased(table, f"{OURS}released")
         source.meta["is_one_row"] = not width
         return Released(
             source, Relation(dict(zip(names, traces, strict=True)), is_partial=bool(verdicts.hidden))
         )
 
-    def _rare(self, column: str, values: Collection[Any], test: Test) -> Collection[Any]:
+    def rare(self, column: str, values: Collection[Any], test: Test = "anywhere") -> Collection[Any]:
         origins = {each.name: each for table in self.protected.values() for each in table.origins}
-        # Code can also join a name to other text.
-        found = {each for each in values if isinstance(each, str) and self._shield.scan(each).findings}
-        return found | rare_values(column, values, origins.values(), self._k, test=test)
+        return rare_values(column, values, origins.values(), self._shield, test)
 
-    def _row_counts(self) -> list[int]:
-        if self._sizes is None:
-            self._sizes = [
-                self._count(self._query.tables[parts])
-                if table.data is None or table.rows is None
-                else table.rows
-                for parts, table in self.protected.items()
-            ]
-        return self._sizes
+    @cached_property
+    def _sizes(self) -> list[int]:
+        return [self._count(parts, table) for parts, table in self.protected.items()]
 
-    def _count(self, table: Table) -> int:
-        """The model is never told a database table's exact size, so an estimate serves for a long one."""
-        if (table.rows or 0) > EXACT_ROWS:
-            return table.rows or 0
-        name = exp.to_table(self.engine.quoted(*table.parts), self.engine.dialect)
+    def _count(self, parts: tuple[str, ...], table: ProtectedTable) -> int:
+        if table.data is not None and table.rows is not None:
+            return table.rows
+        # The model is never told a database table's exact size, so an estimate serves for a long one.
+        if (estimate := self.tables[parts].rows or 0) > EXACT_ROWS:
+            return estimate
+        name = exp.to_table(self.engine.quoted(*parts), self.engine.dialect)
         return int(self.engine.run(exp.select(raw("count(*)")).from_(name), 1).rows[0][0])
 
 

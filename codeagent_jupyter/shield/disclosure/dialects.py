@@ -10,8 +10,7 @@ from typing import Literal, TypeAlias
 from sqlglot import exp
 
 from ...sql.engine import Engine, Result
-from .clauses import free_columns
-from .language import OURS
+from .language import OURS, free_columns
 
 DIALECTS = ("duckdb", "sqlite", "postgres")
 PRIME = 2**31 - 1
@@ -37,8 +36,11 @@ def raw(sql: str) -> exp.Expr:
     return exp.Var(this=sql)
 
 
-def select(columns: Sequence[str], source: exp.Expr, *, by: Sequence[str] = ()) -> exp.Select:
+def select(
+    columns: Sequence[str], source: exp.Expr, *, where: str = "", by: Sequence[str] = ()
+) -> exp.Select:
     query = exp.Select(expressions=list(map(raw, columns)), from_=exp.From(this=aliased(source, "t")))
+    query.set("where", exp.Where(this=raw(where)) if where else None)
     query.set("group", exp.Group(expressions=list(map(raw, by))) if by else None)
     return query
 
@@ -90,18 +92,29 @@ def as_text(sql: str, dialect: str) -> str:
 
 
 def cast(sql: str, type_name: str) -> str:
-    return f"CAST({sql} AS {type_name})" if type_name else sql
+    # Without its length, PostgreSQL's `character` holds one.
+    return f"CAST({sql} AS {'bpchar' if type_name == 'character' else type_name})" if type_name else sql
 
 
-def literal(text: str | None, type_name: str, engine: Engine) -> str:
+def literal(text: str | None, engine: Engine) -> str:
+    """To be cast to its type."""
     if engine.dialect == "sqlite":
         return {None: "NULL", "Inf": "9e999", "-Inf": "-9e999"}.get(text, str(text))
-    # Without its length, PostgreSQL's `character` holds one.
-    name = "bpchar" if type_name == "character" else type_name
-    return f"CAST({'NULL' if text is None else engine.literal(text)} AS {name})"
+    return "NULL" if text is None else engine.literal(text)
 
 
-def as_number(sql: str, kind: TypeKind) -> str:
+def constants(rows: Sequence[Sequence[str | None]], types: dict[str, str], engine: Engine) -> exp.Select:
+    """A query for these rows of texts, with columns of these names and types."""
+    # VALUES needs a row and a column.
+    written = (
+        ", ".join([*(literal(text, engine) for text in row), "0"]) for row in rows or [[None] * len(types)]
+    )
+    prefix, first = ("col", 0) if engine.dialect == "duckdb" else ("column", 1)
+    columns = [f"{cast(f'{prefix}{at}', types[name])} AS {name}" for at, name in enumerate(types, first)]
+    return select(columns or ["0"], raw(f"VALUES ({'), ('.join(written)})"), where="" if rows else "1 = 0")
+
+
+def as_number(sql: str, kind: str) -> str:
     forms = {"boolean": "CAST({} AS INTEGER)", "interval": "EXTRACT(EPOCH FROM {})"}
     return forms.get(kind, "{}").format(sql)
 
@@ -110,10 +123,7 @@ def hashed(columns: Sequence[tuple[str, str]], dialect: str) -> str:
     """A number under 2**31 from columns and their types. It is the same for 7 and 7.0."""
     if dialect == "duckdb":
         casts = {"number": "DOUBLE", "text": "TEXT"}
-        values = [
-            f"CAST({name} AS {cast})" if (cast := casts.get(type_kind(kind))) else name
-            for name, kind in columns
-        ]
+        values = [cast(name, casts.get(type_kind(kind), "")) for name, kind in columns]
         return f"CAST(hash({', '.join(values)}) >> 33 AS INTEGER)"
     if dialect == "postgres":
         forms = {"number": "hashfloat8(CAST({} AS FLOAT8))"}

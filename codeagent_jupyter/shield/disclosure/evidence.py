@@ -68,6 +68,7 @@ class Facts:
     total: float = 0
     """Of absolute values."""
     top_two: float = 0
+    """Or, where units are buckets, a bound on it."""
     kth_low: Value = Value()
     kth_high: Value = Value()
     sets: dict[str, PersonSet] = field(default_factory=dict)
@@ -104,9 +105,8 @@ class Evidence:
             for _, trace in grouping.labels
         ]
         self._labels = [f"l{at}" for at in range(len(grouping.labels))]
-        self._names = [*self._labels, *(f"f{at}" for at in range(len(self.own)))]
-        values = self._rows({f"v{at}": each.node for at, each in enumerate(self.series)})
-        self.types, self._series_types = types_of([self._figures(), values], engine)
+        self._values = {f"v{at}": each.node for at, each in enumerate(self.series)}
+        self.types, self._series_types = types_of([self._figures(), self._rows(self._values)], engine)
         """Of the labels, then of the figures."""
         for series, name in zip(self.series, self._series_types, strict=True):
             series.kind = type_kind(name)
@@ -122,7 +122,8 @@ class Evidence:
         if is_cheap and all(map(self._is_in_cells, self.grouping.figures, self.own)):
             groups = self._in_one_pass(by_means=by_means)
         else:
-            result = self._run(select([*self._forms(self._names), "n"], self._figures()))
+            figures = self._figures()
+            result = self._run(select([*self._forms(figures.named_selects[:-1]), "n"], figures))
             groups = [self._group(cells, rows) for *cells, rows in result]
             self.gather(groups, exact=not is_cheap, by_means=by_means)
         # Only an exact pass gives a set of people, and not of rows, where a person has many.
@@ -178,7 +179,7 @@ class Evidence:
             return
         [person] = self.grouping.people
         loosest = (max if end == "min" else min)(bounds, key=lambda bound: bound.plain)
-        value = literal(loosest.text, self._series_types[at], self._engine)
+        value = cast(literal(loosest.text, self._engine), self._series_types[at])
         tests = [f"v{at} {'<=' if end == 'min' else '>='} {value}"]
         found = self._facts(person, self._query(person, exact=True), tests)
         for group in groups:
@@ -241,7 +242,7 @@ class Evidence:
     def _among(self, groups: Collection[Group]) -> list[str]:
         tests = []
         for at, name in enumerate(self._labels):
-            values = {literal(group.key[at], self.types[at], self._engine) for group in groups}
+            values = {cast(literal(group.key[at], self._engine), self.types[at]) for group in groups}
             tests.append(f"({name} IN ({', '.join(values)}) OR {name} IS NULL)")
         return tests
 
@@ -301,8 +302,7 @@ class Evidence:
         return query
 
     def _query(self, person: Person, *, exact: bool, by_means: bool = False) -> FactsQuery:
-        has_row = person.row is not None
-        query = FactsQuery(self._labels, self._engine.dialect, self._k, exact=exact, has_row=has_row)
+        query = FactsQuery(self._labels, self._engine.dialect, self._k, exact=exact, has_row=bool(person.row))
         for at, series in enumerate(self.series):
             query.add(at, series, by_means=by_means and series.is_only_averaged)
         if not person.is_unique and not person.many:
@@ -313,10 +313,9 @@ class Evidence:
         self, person: Person, query: FactsQuery, tests: list[str]
     ) -> dict[Labels, tuple[list[Facts], dict[str, Any]]]:
         """By group: the facts of each series, and all the query's columns."""
-        columns = {f"v{at}": each.node for at, each in enumerate(self.series)} | {"h": person.hash}
-        columns |= ({"p": person.id} if query.is_exact else {}) | (
-            {"r": person.row} if person.row and query.has_row else {}
-        )
+        columns = self._values | {"h": person.hash}
+        if query.is_exact:
+            columns |= {"p": person.id} | ({"r": person.row} if person.row else {})
         population = replace(
             person.population,
             row_hashing=person.population.row_hashing if person.row else "",
@@ -332,13 +331,9 @@ class Evidence:
             table[:, numbers[:, 0]] = numbers[:, 1:].T
             sets: list[dict[str, PersonSet]] = [{} for _ in self.series]
             for (at, part), names in query.sets.items():
-                both = table[list(map(query.sketch.index, names))]
-                has_values = part == "all" and f"sums{at}" in cells
-                values = (
-                    Values(_by_bucket(cells[f"sums{at}"]), np.zeros(BUCKETS, np.int64))
-                    if has_values
-                    else None
-                )
+                both, values = table[list(map(query.sketch.index, names))], None
+                if part == "all" and f"sums{at}" in cells:
+                    values = Values(_by_bucket(cells[f"sums{at}"]), np.zeros(BUCKETS, np.int64))
                 sets[at][part] = PersonSet(population, both[:3], both[3:], values)
             found[row[:width]] = [_read(cells, at, each) for at, each in enumerate(sets)], cells
         return found

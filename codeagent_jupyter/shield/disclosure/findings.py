@@ -17,6 +17,7 @@ from ...sql.stats.methods import Method, quiet
 from ...sql.stats.models import Check
 from ...sql.stats.reports import Figures, Findings, report
 from ..cleaning import CHECKED
+from .leverage import fewest
 from .release import HELD, ReleasedResult
 
 Change: TypeAlias = tuple[int, int, Any, str]
@@ -120,7 +121,7 @@ def _changes(table: Figures, design: Design, verdict: Verdict, k: int) -> Iterat
             for at in range(first, first + 1 + len(INTERVAL)):
                 if not np.isnan(row[at]):
                     value, why = (_time if middle == "median time" else _order)(row[at], group, people, k)
-                    is_shared = value is not HELD and _count(people, group.values[0] == value) >= k
+                    is_shared = value is not HELD and fewest(people, group.values[0] == value) >= k
                     value, why = (HELD, _COPIED) if is_shared and verdict.is_copied(value) else (value, why)
                     yield from [(number, at, value, why)] if value != row[at] else ()
 
@@ -134,12 +135,12 @@ def _order(value: float, group: Group, people: Sequence[Array], k: int) -> tuple
 
 def _time(value: float, group: Group, people: Sequence[Array], k: int) -> tuple[Any, str]:
     time, event = group.values
-    if _count(people, time == value) >= k:
+    if fewest(people, time == value) >= k:
         return value, ""
     nearest = np.flatnonzero(event)[np.argsort(abs(time[event == 1] - value), kind="stable")]
     for owners in people:
         nearest = nearest[np.sort(np.unique(owners[nearest], return_index=True)[1])]
-    if len(nearest) < k or min(_count(people, time >= value), _count(people, time <= value)) < k:
+    if len(nearest) < k or min(fewest(people, time >= value), fewest(people, time <= value)) < k:
         return HELD, _THIN
     return float(f"{time[nearest[:k]].mean():.3g}"), _POOLED
 
@@ -155,17 +156,13 @@ def _inner_range(values: Array, people: Sequence[Array], k: int) -> tuple[float,
     return max(lows), min(highs)
 
 
-def _count(people: Sequence[Array], chosen: Array) -> int:
-    return min(len(np.unique(owners[chosen])) for owners in people)
-
-
 def _survival(design: Design, findings: Findings, verdict: Verdict, k: int) -> Figures:
     rows = []
     for group, curve in zip(design.groups, findings.curves, strict=True):
         people = [each[group.rows] for each in verdict.people]
         for time in verdict.times.get(group.label, ()):
             at = int(np.searchsorted(curve.times, time, side="right")) - 1
-            if _count(people, group.values[0] >= time) >= k:
+            if fewest(people, group.values[0] >= time) >= k:
                 estimate = (curve.survival[at], curve.low[at], curve.high[at]) if at >= 0 else (1, None, None)
                 rows.append((curve.label, time, *estimate))
     return Figures("Survival at round times", ("group", "time", "survival", *INTERVAL), rows)

@@ -27,11 +27,10 @@ from ...sql.stats.methods import METHODS, Method, all_rows, analyse, quiet
 from ...tools.stats import Fit
 from . import moments
 from .checker import Checker, PersonRows
-from .clauses import conjuncts
 from .dialects import aliased, run
 from .findings import Verdict, round_times, told
-from .leverage import LEAST_DF, SINGLED_OUT, TOO_FEW, singles_out
-from .registered import rare_values
+from .language import conjuncts
+from .leverage import LEAST_DF, SINGLED_OUT, TOO_FEW, fewest, singles_out
 from .release import Release
 from .rewriting import UNCHECKED
 
@@ -42,7 +41,7 @@ _TESTS = (exp.Case, exp.If, exp.Predicate)
 
 def prepared(checker: Checker, method: Method, formula: str | None, k: int, *, in_engine: bool) -> Fit:
     """With `in_engine`, no row is fetched."""
-    if not checker.is_protected:
+    if not checker.protected:
         return partial(analyse, all_rows(lambda limit: checker.release(limit).told), method, formula)
     rows = checker.rows()
     used = _used([column.name for column in rows.columns], formula)
@@ -69,13 +68,11 @@ def prepared(checker: Checker, method: Method, formula: str | None, k: int, *, i
             verdict = _Implied(checker, rows.columns, data, design, method).verdict(people, k)
             if not verdict.refusal:
                 draft.commit()
-    is_made = any(table.derived for table in checker.protected.values())
     notes = (*rows.notes, *checker.file_notes)
-    origins = {each.name: each for table in checker.protected.values() for each in table.origins}.values()
     measured = next((name for name in (*_outcomes(data, design), *used) if name not in data.labels), "")
 
     def is_copied(value: float) -> bool:
-        return is_made and value not in (0, 1) and bool(rare_values(measured, [float(value)], origins, k))
+        return checker.is_made and value not in (0, 1) and bool(checker.rare(measured, [float(value)]))
 
     return partial(told, method, design, replace(verdict, people=people, notes=notes, is_copied=is_copied), k)
 
@@ -101,7 +98,7 @@ def _fetched(
     ]
     for at in range(len(wanted)):
         present = np.array([row[at] is not None and row[at] == row[at] for row in cells], bool)
-        if _fewest(people, np.flatnonzero(present)) <= LEAST_DF:
+        if fewest(people, np.flatnonzero(present)) <= LEAST_DF:
             raise ToolError(TOO_FEW)
     # A column that is not used may still be named, as in `y ~ . - x`.
     columns = [name for name in names if name in used]
@@ -115,18 +112,14 @@ def _design(data: Data, used: list[str], method: Method, people: Sequence[Array]
         return method.design(data)
     except DataError:
         # Its words could describe the few who have every value.
-        if _fewest(people, np.flatnonzero(np.all([data[name].notna() for name in used], axis=0))) <= LEAST_DF:
+        if fewest(people, np.flatnonzero(np.all([data[name].notna() for name in used], axis=0))) <= LEAST_DF:
             raise ToolError(TOO_FEW) from None
         raise
 
 
-def _fewest(people: Sequence[Array], rows: Array) -> int:
-    return min(len(np.unique(each[rows])) for each in people)
-
-
 def _refusal(data: Data, design: Design, method: Method, people: Sequence[Array], k: int) -> str:
     for rows, estimates, columns in _matrices(data, design, method):
-        if _fewest(people, rows) - estimates < LEAST_DF:
+        if fewest(people, rows) - estimates < LEAST_DF:
             return TOO_FEW
         owners = [each[rows] for each in people]
         if singles_out([values for _, values in columns], owners, k):
@@ -220,8 +213,7 @@ class _Implied:
             for select in selected.find_all(exp.Select)
             for each in select.selects
         )
-        is_made = any(table.derived for table in self._checker.protected.values())
-        return bool(terms) and is_plain and not (is_saturated or is_chosen or is_made)
+        return bool(terms) and is_plain and not (is_saturated or is_chosen or self._checker.is_made)
 
     def _groupings(self, names: list[str]) -> Iterator[tuple[Sequence[str], dict[str, exp.Expr]]]:
         data, design = self._data, self._design
@@ -296,7 +288,7 @@ def _refused(release: Release, labels: Sequence[str], *, is_table: bool = False)
         notes.append("Merge rare labels with CASE, or drop that term.")
     if is_table:
         notes.append("If a few rows lack a label, give them a common one with coalesce.")
-    why = "; ".join(dict.fromkeys(release.why.values()))
+    why = "; ".join(dict.fromkeys(why for _, why in release.marks.values()))
     return Verdict(" ".join([f"It would imply figures{by} that are held back.", *notes]), why)
 
 

@@ -19,6 +19,11 @@ SINGLED_OUT = (
 )
 
 
+def fewest(people: Sequence[Array], rows: Array) -> int:
+    """How many people those rows are of. `people` says whose each row is, by each key."""
+    return min(len(np.unique(owners[rows])) for owners in people)
+
+
 def limits(k: int) -> dict[int, float]:
     """The share that so many people may not reach. All but one of k people who are alike stay under it."""
     return {k - 1: max(0.99, 1 - 0.5 / k)} | {

@@ -6,7 +6,6 @@ result as the real ones, for the methods that depend on nothing else.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations_with_replacement
 from typing import Any
@@ -23,7 +22,7 @@ from ...sql.stats.formulas import Formula, parse_formula
 from ...sql.stats.methods import METHODS, Method
 from ..frames import kind_of_type
 from .checker import PersonRows
-from .dialects import raw, run, select, types_of
+from .dialects import as_number, run, select, types_of
 from .leverage import LEAST_DF, SINGLED_OUT, TOO_FEW, limits
 
 IN_ENGINE = (
@@ -76,13 +75,13 @@ class _Table:
 
     def __init__(self, engine: Engine, rows: PersonRows, used: list[str]) -> None:
         self._engine, self._keys = engine, [f"p{at}" for at in range(rows.keys)]
+        self._counts = [f"count(DISTINCT {key})" for key in self._keys]
         self._sql = {c.name: f"c{at}" for at, c in enumerate(rows.columns) if c.name in used}
         tests = [f"{each} IS NOT NULL" for each in self._sql.values()]
-        self._rows = select([*self._sql.values(), *self._keys], rows.query)
-        self._rows.set("where", exp.Where(this=raw(" AND ".join(tests))))
+        self._rows = select([*self._sql.values(), *self._keys], rows.query, where=" AND ".join(tests))
         some = f"count(CASE WHEN {' OR '.join(tests)} THEN 1 END)"
         [(self.selected, filled)] = self._run(select(["count(*)", some], rows.query))
-        [(self.size, *people)] = self._run(select(["count(*)", *self._counts()], self._rows))
+        [(self.size, *people)] = self._run(select(["count(*)", *self._counts], self._rows))
         self.people, self.has_partial_rows = min(people), filled > self.size
         if self.people <= LEAST_DF:
             raise ToolError(TOO_FEW)
@@ -121,7 +120,7 @@ class _Table:
     def cells(self, labels: list[str], numbers: list[str], k: int) -> list[tuple[Any, int, Array, Array]]:
         """Each group's labels, size, means and centred cross products. Those of a small one stay inside."""
         by = [self._sql[name] for name in labels]
-        sizes = select([f"{count} AS n{at}" for at, count in enumerate(self._counts())], self._rows, by=by)
+        sizes = select([f"{count} AS n{at}" for at, count in enumerate(self._counts)], self._rows, by=by)
         least = [f"min(n{at})" for at in range(len(self._keys))]
         [(groups, *people)] = self._run(select(["count(*)", *least], sizes))
         if min(people) < k or groups > MOST_GROUPS:
@@ -172,15 +171,9 @@ class _Table:
         window = f"OVER (PARTITION BY {', '.join(by)})" if by else "OVER ()"
         columns = []
         for at, name in enumerate(numbers):
-            value = (
-                f"CAST({self._sql[name]} AS INTEGER)" if self._kinds[name] == "boolean" else self._sql[name]
-            )
-            value = f"CAST({value} AS DOUBLE PRECISION)"
+            value = f"CAST({as_number(self._sql[name], self._kinds[name])} AS DOUBLE PRECISION)"
             columns += [f"avg({value}) {window} AS m{at}", f"{value} - avg({value}) {window} AS z{at}"]
         return select([*by, *self._keys, *columns], self._rows.copy())
-
-    def _counts(self) -> Sequence[str]:
-        return [f"count(DISTINCT {key})" for key in self._keys]
 
     def _run(self, query: exp.Expr) -> list[tuple[Any, ...]]:
         return run(query, self._engine, MOST_GROUPS).rows

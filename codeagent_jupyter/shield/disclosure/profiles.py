@@ -171,7 +171,7 @@ class _Reader:
         rows = self._rows([each for each, _ in asked])
         if step > 1:
             rows = select(["*", f"hash({'p' if self._key else 'row_number() OVER ()'}) AS h"], rows)
-            rows = select(["*"], rows).where(f"h % {step} = 0")
+            rows = select(["*"], rows, where=f"h % {step} = 0")
         texts = [
             _pattern(f"CAST(c{at} AS TEXT)") if part == "patterns" else f"CAST(c{at} AS TEXT)"
             for at, (_, part) in enumerate(asked)
@@ -209,10 +209,8 @@ class _Reader:
                 )
         cells, doubtful = iter(self._run(measures, self._rows(profiles))[0] if profiles else ()), []
         for each in profiles:
-            each.missing, each.distinct, each.people_missing, each.people_present = (
-                int(next(cells) or 0) for _ in range(4)
-            )
-            self._set_ends(each, [_firsts(next(cells) or (), next(cells) or ()) for _ in range(2)])
+            counts = [next(cells) for _ in range(4)]
+            self._fill(each, counts, [_firsts(next(cells) or (), next(cells) or ()) for _ in range(2)])
             present = self.rows - each.missing
             is_short = each.people_missing < k <= each.missing or each.people_present < min(2 * k, present)
             if self._key and (is_short or (each.is_ranged and present and not each.ends)):
@@ -229,13 +227,11 @@ class _Reader:
             measures += [f"CAST({end}({end}{at}, {self._k}) AS TEXT[])" for end in ("min", "max")]
         cells = iter(self._run(measures, select(own, self._rows(profiles), by=["p"]))[0])
         for each in profiles:
-            each.missing, each.distinct, each.people_missing, each.people_present = (
-                int(next(cells) or 0) for _ in range(4)
-            )
-            self._set_ends(each, [next(cells) or () for _ in range(2)])
+            self._fill(each, [next(cells) for _ in range(4)], [next(cells) or () for _ in range(2)])
 
-    def _set_ends(self, each: _Profile, outermost: Sequence[Sequence[str]]) -> None:
+    def _fill(self, each: _Profile, counts: Sequence[Any], outermost: Sequence[Sequence[str]]) -> None:
         k = self._k
+        each.missing, each.distinct, each.people_missing, each.people_present = (int(x or 0) for x in counts)
         if each.is_ranged and each.people_present >= 2 * k - 1 and min(map(len, outermost)) >= k:
             each.ends = tuple(values[k - 1] for values in outermost)
             each.repeated = [values[0] for values in outermost if values[0] == values[k - 1]]
@@ -269,8 +265,7 @@ def _drop_repeated(profiles: Sequence[_Profile], table: ProtectedTable, shield: 
     for (column, test), some in asked.items():
         texts = {text for each in some for text in (*each.repeated, *dict(each.labels))}
         texts -= {"0", "1", "0.0", "1.0"}
-        rare = {text for text in texts if shield.scan(text).findings}
-        rare |= rare_values(column, texts, table.origins, shield.policy.k, test=test) if texts else set()
+        rare = rare_values(column, texts, table.origins, shield, test) if texts else set()
         for each in some:
             if any(label in rare for label, _ in each.labels):
                 each.labels = [pair for pair in each.labels if pair[0] not in rare]

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Collection, Iterable
 from decimal import Decimal
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from sqlglot import exp
 
@@ -16,6 +16,9 @@ from ...sql.engines.local import DataFiles, beside_query
 from ...sql.files import is_data_file
 from ..tables import ProtectedTable
 from .dialects import raw, select, type_kind
+
+if TYPE_CHECKING:
+    from ..state import Shield
 
 Test: TypeAlias = Literal["anywhere", "there", "unproven"]
 """A value is rare if few have it in any column, or in the one of that name, or unless many have it there."""
@@ -27,18 +30,13 @@ _NUMBER = re.compile(r"\d{4}-\d\d[\d :.T-]*|(?<![\w.])(\d+(?:\.\d+)?)")
 
 
 def rare_values(
-    column: str,
-    values: Collection[Any],
-    origins: Iterable[ProtectedTable],
-    k: int,
-    *,
-    test: Test = "anywhere",
+    column: str, values: Collection[Any], origins: Iterable[ProtectedTable], shield: Shield, test: Test
 ) -> set[Any]:
     """Those that 1 to k-1 people have in a registered column, unless k have them in the one of that name.
 
-    So is a text, such as a band's, that has one of a column's outermost numbers in it.
+    So is a text, such as a band's, that has one of a column's outermost numbers in it, or a name.
     """
-    only_there = test != "anywhere"
+    k, only_there = shield.policy.k, test != "anywhere"
     rare = set(values) if test == "unproven" else set()
     common: set[Any] = set()
     for origin in origins:
@@ -60,7 +58,7 @@ def rare_values(
                         common |= {value for value, people in counts.items() if people >= k}
         except ToolError:
             rare |= set(values)
-    return rare - common
+    return rare - common | {each for each in values if isinstance(each, str) and shield.scan(each).findings}
 
 
 def data_of(table: ProtectedTable) -> Any:
@@ -75,18 +73,14 @@ def _quoting(engine: Engine, origin: ProtectedTable, column: Column, values: set
     ]
     if not numbers or type_kind(column.type) != "number" or origin.class_of(column.name) == "identifier":
         return set()
-    name, rows = engine.quoted(column.name), _rows(engine, origin, column)
+    low = high = engine.quoted(column.name)
+    rows = _rows(engine, origin, column)
     if origin.counting == "key":
-        rows = select(
-            [f"min({name}) AS low", f"max({name}) AS high"], rows, by=[engine.quoted(origin.person)]
-        )
-    low, high = ("low", "high") if origin.counting == "key" else (name, name)
+        rows = select([f"min({low}) AS low", f"max({high}) AS high"], rows, by=[engine.quoted(origin.person)])
+        low, high = "low", "high"
     [ends] = engine.run(select([f"min({low}, {k})", f"max({high}, {k})"], rows), 1).rows
-    outer = {float(value) for end in ends if end for value in end if value != end[-1] or len(end) < k} - {
-        0,
-        1,
-    }
-    return {text for text, each in numbers for value in outer if _is_written(abs(value), each)}
+    outer = {float(value) for end in ends if end for value in end if value != end[-1] or len(end) < k}
+    return {text for text, each in numbers for value in outer - {0, 1} if _is_written(abs(value), each)}
 
 
 def _is_written(value: float, number: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias, cast
@@ -18,7 +18,8 @@ from .evidence import Value
 from .relations import Trace
 from .rules import Verdicts
 
-Mark: TypeAlias = Literal["held", "replaced"]
+Marks: TypeAlias = dict[tuple[int, int], tuple[Literal["held", "replaced"], str]]
+"""By row and column: what became of a cell, and why, for the user."""
 
 HELD = "(held back)"
 
@@ -70,13 +71,11 @@ class Release:
     told: Result
     """For the model. A figure that is held back is None, and a group that is left out is absent."""
     true: Result
-    marks: Mapping[tuple[int, int], Mark] = field(default_factory=dict)
-    """By the row and column of `true`."""
+    marks: Marks = field(default_factory=dict)
+    """Of the cells of `true`."""
     notes: tuple[str, ...] = ()
     """For the model: what was held back or replaced, why, and how to ask instead."""
     held_columns: frozenset[int] = frozenset()
-    why: Mapping[tuple[int, int], str] = field(default_factory=dict)
-    """For the user: the reason for each mark."""
     is_open: bool = False
     """Whether it read no protected table, and so was not checked."""
 
@@ -114,14 +113,10 @@ def notes_on(verdicts: Verdicts, names: Sequence[str], k: int) -> list[str]:
     return notes
 
 
-def reasons_for(
-    marks: Mapping[tuple[int, int], Mark],
-    true: Result,
-    traces: Sequence[Trace],
-    groupings: Sequence[Verdicts],
-    k: int,
-) -> dict[tuple[int, int], str]:
-    """Each cell's own, as far as the labels in its row tell which group it is of."""
+def marks_for(
+    told: Result, true: Result, traces: Sequence[Trace], groupings: Sequence[Verdicts], k: int
+) -> Marks:
+    """Rows are paired by their labels, which also tell which group a cell is of, as far as they can."""
     # By a grouping and the labels so far, its groups by their next label.
     splits: dict[tuple[object, ...], dict[object, list[list[Value]]]] = {}
     labels = {
@@ -140,35 +135,28 @@ def reasons_for(
             found, path = splits[path].get(label, found), (*path, label)
         return found
 
-    why = {}
-    for (row, column), mark in marks.items():
+    def why_held(row: int, column: int) -> str:
         sources = traces[column].released
-        reasons = {group[at].reason for number, at in sources for group in groups_of(row, number)} - {""}
-        if mark == "held":
-            texts = (text.format(k=k) for reason, (_, text) in _REASONS.items() if reason in reasons)
-            why[row, column] = "; ".join(texts) or "it depends on what was held back"
-        elif any(each.replaced for each in groupings):
-            why[row, column] = f"it got the {_ordinal(k)} value from that end, or a figure made from that"
-        else:
-            why[row, column] = "it got a figure made from the released groups alone"
-    return why
+        reasons = {group[at].reason for number, at in sources for group in groups_of(row, number)}
+        texts = (text.format(k=k) for reason, (_, text) in _REASONS.items() if reason in reasons)
+        return "; ".join(texts) or "it depends on what was held back"
 
-
-def compared(told: Result, true: Result, traces: Sequence[Trace]) -> dict[tuple[int, int], Mark]:
-    """Rows are paired by their labels. This tells the model nothing, since only the user sees the marks."""
-    labels = [at for at, trace in enumerate(traces) if not trace.is_figure]
+    why_replaced = "it got a figure made from the released groups alone"
+    if any(each.replaced for each in groupings):
+        why_replaced = f"it got the {_ordinal(k)} value from that end, or a figure made from that"
+    paired = [at for at, trace in enumerate(traces) if not trace.is_figure]
     waiting: dict[str, list[tuple[Any, ...]]] = {}
     for row in told.rows:
-        waiting.setdefault(repr([row[at] for at in labels]), []).append(row)
-    marks: dict[tuple[int, int], Mark] = {}
+        waiting.setdefault(repr([row[at] for at in paired]), []).append(row)
+    marks: Marks = {}
     for number, row in enumerate(true.rows):
-        alike = waiting.get(repr([row[at] for at in labels]))
+        alike = waiting.get(repr([row[at] for at in paired]))
         given = alike.pop(0) if alike else None
         for at, value in enumerate(row):
             if given is None or (given[at] is None and value is not None):
-                marks[number, at] = "held"
+                marks[number, at] = "held", why_held(number, at)
             elif not _is_same(given[at], value):
-                marks[number, at] = "replaced"
+                marks[number, at] = "replaced", why_replaced
     return marks
 
 
@@ -184,11 +172,11 @@ def tool_result(release: Release, redact: Callable[[str], str] = str) -> Release
     text = query_result(replace(release.told, rows=rows), redact).value.replace(repr(HELD), HELD)
     marks: dict[int, list[tuple[int, str, str]]] = {}
     for (row, column), mark in release.marks.items():
-        marks.setdefault(row, []).append((column, mark, release.why[row, column]))
+        marks.setdefault(row, []).append((column, *mark))
     full = query_result(release.true, redact, partial(hold_rows, marks=marks))
     payload = cast(dict[str, Any], full.artifacts[0]["payload"])
     payload["marks"] = [
-        [row, column, mark, release.why[row, column]]
+        [row, column, *mark]
         for (row, column), mark in release.marks.items()
         if row < len(payload["rows"]) and column < len(payload["columns"])
     ]

@@ -10,18 +10,34 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from sqlglot import exp
 
 from ...core.errors import ToolError
 from ...sql.checking import CheckedQuery, listed
-from .clauses import after_grouping, calls_in, conjuncts, free_columns, grouping_sets, labels_of, substitute
 from .dialects import aliased
-from .language import OURS, RANKS, aggregates_in, function_of, own_nodes, read_aggregate
+from .language import (
+    OURS,
+    RANKS,
+    after_grouping,
+    aggregates_in,
+    calls_of,
+    conjuncts,
+    free_columns,
+    function_of,
+    grouping_sets,
+    labels_of,
+    own_nodes,
+    read_aggregate,
+    substitute,
+    windows_of,
+)
 from .relations import (
     Figure,
     Grouping,
     Relation,
+    Scope,
     Term,
     Trace,
     is_present,
@@ -30,7 +46,6 @@ from .relations import (
     seen_as,
 )
 from .tables import Protected, base_relation
-from .tracing import Scope
 
 ROWS = (
     "The Shield gives figures about groups of people, never rows. Call Query again, and compute the answer "
@@ -111,15 +126,15 @@ class Rewriter:
         else:
             self._hold_incomplete(select, scope, is_partial)
         columns = {each.alias_or_name: scope.trace(each) for each in select.selects}
-        if len(columns) < len(select.selects) and scope.people:
-            raise ToolError("Two columns of a subquery have one name. Name each column, without *.")
+        if len(columns) < len(select.selects):
+            if scope.people:
+                raise ToolError("Two columns of a subquery have one name. Name each column, without *.")
+            columns = {str(at): scope.trace(each) for at, each in enumerate(select.selects)}
         if not scope.people or scope.is_linked:
-            if len(columns) < len(select.selects):
-                columns = {str(at): scope.trace(each) for at, each in enumerate(select.selects)}
             return Relation(columns, is_partial=is_partial and labels != [])
         if labels is not None:
             return self._by_person(select, scope, labels, columns)
-        if select.args.get("limit") or select.args.get("offset") or select.args.get("distinct"):
+        if _is_limited(select) or select.args.get("distinct"):
             # The figures and their evidence must come from the same rows, even where the order has ties.
             select.order_by(*(person.id.copy() for person in scope.people), copy=False)
         return self._exported(select, Relation(columns, scope.people))
@@ -132,7 +147,7 @@ class Rewriter:
             if name in scope.sources:
                 raise ToolError(f"Two tables are called {name:.80}. Give each an alias.")
             scope.sources[name] = relation = self.relation(clause.this)
-            people = [seen_as(person, name) for person in relation.people]
+            people = [person.through(partial(seen_as, name)) for person in relation.people]
             joined += [name] * (not people and not _is_one_row(clause.this))
             if clause is first:
                 scope.people = people
@@ -174,7 +189,8 @@ class Rewriter:
                 continue
             relation = self.relation(node, scope)
             free = free_columns(node)
-            if any(set(map(id, call.find_all(exp.Column))) & set(map(id, free)) for call in calls_in(node)):
+            calls = (call for select in node.find_all(exp.Select) for call in aggregates_in(select))
+            if any(set(map(id, call.find_all(exp.Column))) & set(map(id, free)) for call in calls):
                 raise ToolError("In a subquery, aggregate only its own columns.")
             if relation.people:
                 first, test = next(iter(relation.columns.values())), node.parent
@@ -195,9 +211,7 @@ class Rewriter:
             scope.nested[id(node)] = replace(trace, terms=())
 
     def _check_windows(self, select: exp.Select, scope: Scope) -> None:
-        for window in (each for part in after_grouping(select) for each in own_nodes(part)):
-            if not isinstance(window, exp.Window):
-                continue
+        for window in windows_of(select):
             if len(scope.people) == 1 and any(map(scope.is_key, window.args.get("partition_by") or ())):
                 continue
             if not isinstance(window.this, RANKS):
@@ -214,14 +228,8 @@ class Rewriter:
 
     def _hold_incomplete(self, select: exp.Select, scope: Scope, is_partial: bool) -> None:
         """What is computed from a figure that was held back is held back too, and never a wrong number."""
-        calls = [each for part in after_grouping(select) for each in aggregates_in(part)]
-        windows = [
-            each
-            for part in after_grouping(select)
-            for each in own_nodes(part)
-            if isinstance(each, exp.Window) and each.this and not isinstance(each.this, RANKS)
-        ]
-        for node in (*calls, *windows):
+        windows = [each for each in windows_of(select) if each.this and not isinstance(each.this, RANKS)]
+        for node in (*calls_of(select), *windows):
             if is_partial or scope.trace(node).is_held:
                 blank = node.replace(exp.Case(ifs=[exp.If(this=exp.false(), true=node.copy())]))
                 scope.nested[id(blank)] = Trace(is_figure=True, is_held=True)
@@ -251,7 +259,7 @@ class Rewriter:
         select.set(
             "group", exp.Group(expressions=[each.copy() for each in (*labels, person.id, person.hash)])
         )
-        if select.args.get("limit") or select.args.get("offset"):
+        if _is_limited(select):
             select.order_by(person.id.copy(), copy=False)
         is_unique = person.is_unique or all(map(scope.is_key, labels))
         person = replace(
@@ -271,14 +279,12 @@ class Rewriter:
 
     def _group(self, select: exp.Select, scope: Scope, labels: list[exp.Expr]) -> None:
         """Have the grouping judged, and make `select` read what was released."""
-        calls = list(dict.fromkeys(call for part in after_grouping(select) for call in aggregates_in(part)))
+        calls = list(dict.fromkeys(calls_of(select)))
         grouping = self._grouping(select, scope, labels, calls)
         sets = tuple(tuple(map(labels.index, each)) for each in grouping_sets(select))
         released = self._released_as(replace(grouping, sets=sets))
         if not released.relation.is_whole and not sets and not select.args.get("having"):
-            self._totals(
-                select, replace(grouping, labels=[]), dict(zip(calls, grouping.figures, strict=True))
-            )
+            self._totals(select, grouping, calls)
         for key in _ROW_CLAUSES:
             select.set(key, None)
         names = dict(zip((each.copy() for each in (*labels, *calls)), released.relation.columns, strict=True))
@@ -326,13 +332,11 @@ class Rewriter:
 
     def _broadcast(self, select: exp.Select, scope: Scope) -> None:
         """A window that gives each row its group's figure gives it the released one."""
-        for window in [each for part in after_grouping(select) for each in own_nodes(part)]:
-            if not isinstance(window, exp.Window) or not aggregates_in(window.this.copy()):
-                continue
+        for window in windows_of(select):
             labels = window.args.get("partition_by") or []
-            if len(list(window.iter_expressions())) > len(labels) + 1 or any(map(scope.is_key, labels)):
-                continue
-            window.replace(self._looked_up(self._grouping(select, scope, labels, [window.this]), labels))
+            is_plain = len(list(window.iter_expressions())) <= len(labels) + 1
+            if aggregates_in(window.this.copy()) and is_plain and not any(map(scope.is_key, labels)):
+                window.replace(self._looked_up(self._grouping(select, scope, labels, [window.this]), labels))
 
     def _looked_up(self, grouping: Grouping, labels: list[exp.Expr]) -> exp.Subquery:
         """A subquery for the one figure of the group that has these labels."""
@@ -353,16 +357,15 @@ class Rewriter:
         self._kept.append(released.source)
         return released
 
-    def _totals(self, select: exp.Select, whole: Grouping, figures: dict[exp.Expr, Figure]) -> None:
+    def _totals(self, select: exp.Select, grouping: Grouping, calls: list[exp.Expr]) -> None:
         """`sum(count(*)) OVER ()` takes in groups that are held back, so it is judged as a figure itself."""
-        for window in [
-            each for part in select.selects for each in own_nodes(part) if isinstance(each, exp.Window)
-        ]:
+        figures = dict(zip(calls, grouping.figures, strict=True))
+        for window in windows_of(select):
             figure = figures.get(window.this.this) if isinstance(window.this, exp.Sum) else None
             if figure is None or len(list(window.iter_expressions())) > 1:
                 continue
             if figure.aggregate.kind == "count" or isinstance(function_of(figure.call), exp.Sum):
-                window.replace(self._looked_up(replace(whole, figures=[figure]), []))
+                window.replace(self._looked_up(replace(grouping, labels=[], figures=[figure]), []))
 
     def _combined(self, node: exp.SetOperation, outer: Scope | None) -> Relation:
         left, right = (self.relation(side, outer) for side in (node.this, node.expression))
@@ -381,12 +384,7 @@ class Rewriter:
             if is_partial and not isinstance(node, exp.Union):
                 raise ToolError("Groups were held back, so the Shield cannot compare those two lists.")
             return Relation(columns, is_partial=is_partial)
-        if (
-            len(left.people) != 1
-            or len(right.people) != 1
-            or node.args.get("limit")
-            or node.args.get("offset")
-        ):
+        if not len(left.people) == len(right.people) == 1 or _is_limited(node):
             raise ToolError("A union of people's rows needs one protected table on each side, and no LIMIT.")
         [one], [other] = left.people, right.people
         is_all = isinstance(node, exp.Union) and not node.args.get("distinct")
@@ -427,15 +425,8 @@ class Rewriter:
                 select.append("expressions", exp.alias_(node.copy(), name))
             return made[node]
 
-        people = [
-            replace(each, id=column(each.id), hash=column(each.hash), row=each.row and column(each.row))
-            for each in relation.people
-        ]
-        columns = {
-            name: replace(trace, terms=tuple(Term(column(t.node), t.role, t.column) for t in trace.terms))
-            for name, trace in relation.columns.items()
-        }
-        return Relation(columns, people)
+        people = [each.through(column) for each in relation.people]
+        return Relation({name: trace.through(column) for name, trace in relation.columns.items()}, people)
 
     def _name(self) -> str:
         return f"{OURS}{next(self._numbers)}"
@@ -475,6 +466,10 @@ def _links(test: exp.Expr, scope: Scope, name: str, others: set[str]) -> bool:
 
 def _own(name: str) -> exp.Expr:
     return exp.column(name, quoted=True)
+
+
+def _is_limited(query: exp.Expr) -> bool:
+    return bool(query.args.get("limit") or query.args.get("offset"))
 
 
 def _is_one_row(source: exp.Expr) -> bool:

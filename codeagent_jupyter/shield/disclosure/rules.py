@@ -138,15 +138,12 @@ class Rules:
                 self._evidence.sharpen(loose, series, end)
 
     def _cells(self, at: int, groups: list[Group], hidden: dict[int, str]) -> list[_Cell]:
-        cells = []
+        cells, kind = [], self._figures[at].aggregate.kind
         for group in groups:
             value, reason = (Value(), hidden[id(group)]) if id(group) in hidden else self._judge(at, group)
             cells.append(_Cell(group, value, reason, dict(self._sets(at, group))))
         for series, term in self._evidence.terms[at]:
-            if term.role == "made" and (kind := self._figures[at].aggregate.kind) not in (
-                "count",
-                "distinct",
-            ):
+            if term.role == "made" and kind not in ("count", "distinct"):
                 passed = [cell.group for cell in cells if not cell.reason]
                 repeating = set(map(id, self._repeating(passed, series, term.column, kind)))
                 for cell in cells:

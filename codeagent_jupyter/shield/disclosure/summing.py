@@ -106,10 +106,8 @@ class FactsQuery:
             for name, end in (("low", "min"), ("high", "max")):
                 self._total(f"{name}{at}", end, self._of_unit(f"{end}({self._of_cell('sum', value)} / n)"))
         elif series.is_shaped:
-            low, high = self._end("min", value), self._end("max", value)
-            self._total(f"low{at}", "min", low)
-            self._total(f"high{at}", "max", high)
-            self._total(f"alike{at}", "max", alike := self._alike(low, high))
+            low = self._end("min", value)
+            alike = self._shape(at, low, self._end("max", value))
             for end in ("min", "max") if series.is_made else ():
                 test = f"{alike} >= {self._k} AND {alike} * {self._k} >= {self._window(f'count({low})')}"
                 self._total(f"common_{end}{at}", end, f"CASE WHEN {test} THEN {low} END")
@@ -123,9 +121,7 @@ class FactsQuery:
     def add_repeats(self) -> None:
         """The most people that have the same number of rows."""
         rows = self._rows("1 IS NOT NULL")
-        self._total("alike0", "max", self._alike(rows, rows))
-        self._total("low0", "min", rows)
-        self._total("high0", "max", rows)
+        self._shape(0, rows, rows)
 
     def figure(self, function: str, own: list[int], series: Series) -> str:
         """An aggregate of the `own` series, from the cells, which saves reading the rows again."""
@@ -148,8 +144,7 @@ class FactsQuery:
         labels, bucket = self._labels, f"h & {BUCKETS - 1}"
         unit = ["b", "p"] if self.is_exact else ["b"]
         keys = [*labels, f"{bucket} AS b", *unit[1:], *_named(self._signs)]
-        cells = select([*keys, *_named(self._cell)], rows)
-        cells.set("where", exp.Where(this=raw(where)) if where else None)
+        cells = select([*keys, *_named(self._cell)], rows, where=where)
         if not self.is_exact:
             # PostgreSQL would sort all the rows if that served later steps, so there it goes backwards.
             # SQLite always sorts, and fastest if the first key varies.
@@ -230,8 +225,13 @@ class FactsQuery:
     def _rank(self, name: str, order: str) -> str:
         return self._window("row_number()", order=f"ORDER BY {name} {order} NULLS LAST")
 
-    def _alike(self, low: str, high: str) -> str:
-        return self._window(f"count(CASE WHEN {low} = {high} THEN 1 END)", within=(low,))
+    def _shape(self, at: int, low: str, high: str) -> str:
+        """From each unit's lowest and highest value. Gives how many units have only that same one."""
+        alike = self._window(f"count(CASE WHEN {low} = {high} THEN 1 END)", within=(low,))
+        self._total(f"low{at}", "min", low)
+        self._total(f"high{at}", "max", high)
+        self._total(f"alike{at}", "max", alike)
+        return alike
 
     def _count(self, name: str, test: str) -> None:
         self._total(name, "sum", f"CASE WHEN {test} THEN 1 ELSE 0 END")

@@ -8,6 +8,8 @@ from codeagent_jupyter.core.errors import ToolError
 from codeagent_jupyter.shield.disclosure import checker, evidence, rules
 from codeagent_jupyter.shield.disclosure.release import tool_result
 
+from .conftest import Asker
+
 EVERYWHERE = """
 SELECT sex, round(100.0 * count(*) / sum(count(*)) OVER (), 1) AS pct FROM patients GROUP BY sex ORDER BY pct DESC
 SELECT CASE WHEN age < 40 THEN 'young' ELSE 'old' END AS band, count(*), avg(bmi) FROM patients GROUP BY band ORDER BY 1
@@ -67,12 +69,12 @@ def test_and_so_does_one_in_duckdbs_own_words(ask_frames, sql):
         "stddev(bmi - 26), var_pop(age + 1e9), variance(cost) FILTER (sex = 'F'), corr(bmi, age)",
     ],
 )
-def test_a_large_table_gives_the_same_in_one_pass(ask_frames, monkeypatch, figures):
+def test_a_large_table_gives_the_same_in_one_pass(ask_frames, frames, monkeypatch, figures):
     sql = f"SELECT ward, {figures} FROM patients GROUP BY 1"
     slow = ask_frames(sql + " ORDER BY 1")
     for module in (checker, evidence, rules):
         monkeypatch.setattr(module, "EXACT_ROWS", 0)
-    quick = ask_frames(sql + " ORDER BY 1")
+    quick = Asker(frames, dict(frames), None)(sql + " ORDER BY 1")
     assert quick.told.rows == [pytest.approx(row) for row in slow.told.rows]
     assert quick.true.rows == [pytest.approx(row, nan_ok=True) for row in slow.true.rows]
     assert quick.marks == slow.marks

@@ -17,6 +17,10 @@ def ask(ask, request, monkeypatch):
     return ask
 
 
+def kinds(release):
+    return {cell: kind for cell, (kind, _) in release.marks.items()}
+
+
 def test_a_figure_rests_on_k_people(ask, frames):
     assert ask.value("SELECT avg(bmi) FROM patients WHERE pid < 50004") is None
     expected = frames["patients"].bmi[10:15].mean()
@@ -122,7 +126,7 @@ def test_an_extreme_becomes_the_kth_persons_value_and_says_so(ask, frames):
     patients = frames["patients"]
     assert release.told.rows == [(patients.cost.nlargest(5).iloc[-1], patients.bmi.nsmallest(5).iloc[-1])]
     assert release.true.rows == [(patients.cost.max(), patients.bmi.min())]
-    assert release.marks == {(0, 0): "replaced", (0, 1): "replaced"}
+    assert kinds(release) == {(0, 0): "replaced", (0, 1): "replaced"}
     assert "replaced" in release.notes[0]
     rows = frames["visits"].query("fee < 80.01")
     highest = rows.groupby("pid").fee.max().nlargest(5).iloc[-1]
@@ -156,7 +160,7 @@ def test_a_hidden_group_takes_another_with_it_for_good(ask):
     release = ask(sql)
     assert release.told.rows == [("A", None), ("B", 100), ("C", 100), ("D", 100)] == ask.rows(sql)
     assert release.true.rows == [("A", 99), ("B", 100), ("C", 100), ("D", 100), ("ICU", 1)]
-    assert release.marks == {(0, 1): "held", (4, 0): "held", (4, 1): "held"}
+    assert kinds(release) == {(0, 1): "held", (4, 0): "held", (4, 1): "held"}
     assert ask.value("SELECT count(*) FROM patients WHERE ward = 'A'") is None
 
 
