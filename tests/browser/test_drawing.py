@@ -3,11 +3,12 @@
 import threading
 
 import nbformat
+import pytest
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
 from codeagent_jupyter.render.saved import MIME_TYPE
-from tests.support.model_server import calls, says
+from tests.support.model_server import call, calls, says
 
 SHOW_EVERY_KIND = """
 import base64, io
@@ -113,7 +114,16 @@ def assert_legible(lab, turn):
         assert ratio >= 4.5, (theme, element)
 
 
-def test_a_diff_is_approved_from_the_keyboard(lab):
+UNDER_GBK = """%agent mode bypass
+import contextlib, locale, os, subprocess
+with contextlib.suppress(OSError, locale.Error):
+    subprocess.run("localedef -c -i C -f GBK ./zh_CN.GBK".split(), capture_output=True)
+    os.environ.update(LOCPATH=os.getcwd(), LC_ALL="zh_CN.GBK")
+    locale.setlocale(locale.LC_ALL, "")
+print(locale.getencoding())"""
+
+
+def test_a_diff_is_approved_from_the_keyboard_and_a_shells_output_is_readable(lab):
     notes = lab.folder / "notes.txt"
     notes.write_text("one\ntwo\n")
     edit = calls("Edit", file_path="notes.txt", old_string="two", new_string="three")
@@ -133,6 +143,15 @@ def test_a_diff_is_approved_from_the_keyboard(lab):
     lab.page.keyboard.press("Enter")
     expect(notebook.finished().get_by_text("+three")).to_be_visible()
     assert notes.read_text() == "one\nthree\n"
+
+    # What a shell prints under a GBK locale is read as GBK.
+    (lab.folder / "old.txt").write_text("华东最高\n", "gbk")
+    if notebook.execute(UNDER_GBK).strip().lower() != "gbk":
+        pytest.skip("The locale could not be built.")
+    shells = call("Bash", command="cat old.txt"), call("RunPython", 1, code="!cat old.txt")
+    lab.model.script(says(*shells, finish="tool_calls"), says("Read."))
+    notebook.run(0)
+    expect(notebook.finished().locator(".ca-result .ca-output")).to_contain_text(["华东最高"] * 2)
 
 
 def test_every_kind_of_artifact_is_drawn_wherever_the_turn_is_read(lab):

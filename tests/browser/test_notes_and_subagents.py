@@ -14,9 +14,9 @@ def test_a_note_opens_its_card_live_and_saved(lab):
 
     def cites_and_goes_on(request):
         said = citing("So far, [{0}](https://example.org) and [cite:zzzz].")(request)[:1]
-        return [*said, *calls("RunPython", code="5 + 5")]
+        return [*said, *calls("RunPython", code="wait_seconds = 5400; wait_seconds")]
 
-    final = citing("It is 42 {0} and 10 {1}, or 99. `[cite:zzzz]`")
+    final = citing("It is 42 {0} and 1.5 hours {1}, or 99. `[cite:zzzz]`")
     lab.model.script(
         calls("RunPython", code="6 * 7"), cites_and_goes_on, lambda request: [release, *final(request)]
     )
@@ -30,10 +30,11 @@ def test_a_note_opens_its_card_live_and_saved(lab):
     expect(live.locator("details[open]")).to_contain_text("6 * 7")
     release.set()
     saved = notebook.finished()
+    # The 99, and not the seconds that were turned into hours.
     expect(saved.locator(".ca-doubt")).to_have_text(["unknown source", "not computed"])
     saved = notebook.reopen().finished()
     saved.locator("sup.ca-note", has_text="2").press("Enter")
-    expect(saved.locator("details[open]")).to_contain_text("5 + 5")
+    expect(saved.locator("details[open]")).to_contain_text("wait_seconds")
 
 
 def test_subagents_are_nested_cards_that_ask_in_turn(lab):

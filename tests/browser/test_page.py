@@ -3,7 +3,7 @@
 import re
 import threading
 
-from nbconvert import HTMLExporter
+from nbconvert import HTMLExporter, LatexExporter
 from playwright.sync_api import expect
 from plotly.offline import get_plotlyjs
 
@@ -70,6 +70,10 @@ def test_charts_stand_with_their_call_in_a_cell_in_the_panel_and_after_resume(la
         page.route("https://cdn.plot.ly/*", lambda route: route.fulfill(body=get_plotlyjs()))
         page.goto(exported.as_uri())
         expect(page.locator(".js-plotly-plot .gtitle")).to_have_text("By Plotly")
+
+    # LaTeX export dropped plots.
+    text, resources = LatexExporter().from_notebook_node(notebook.save())
+    assert text.index("second") < text.rindex("\\adjustimage") < text.index("third") and resources["outputs"]
 
     # They were gone after Resume.
     notebook = notebook.reopen(kernel=True)

@@ -19,6 +19,7 @@ def test_wrong_answers_a_restart_and_coming_back(lab):
     lab.model.script(Fails(401, "No"), says("First"), says("Second"))
     notebook = lab.open("%%agent\nGo", "%agent setup")
     notebook.execute(NO_MODEL)
+    messages = notebook.watch_messages()
     notebook.run(0)
     notebook.button("Your own server").click()
     fill("http://localhost:8000/v1", lab.model.url.removeprefix("http://"))
@@ -28,6 +29,8 @@ def test_wrong_answers_a_restart_and_coming_back(lab):
     fill("Enter the key", KEY)
     expect(notebook.finished(0)).to_contain_text("First")
     expect(notebook.finished(0)).to_contain_text("%agent setup")
+    # The key goes to the kernel, and never comes back.
+    assert [message["channel"] for message in messages() if KEY in json.dumps(message)] == ["shell"]
     assert KEY not in json.dumps(notebook.save())
 
     notebook = notebook.reopen(kernel=True)

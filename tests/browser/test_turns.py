@@ -1,9 +1,8 @@
 """`%%agent` in real JupyterLab."""
 
-import json
+import itertools
 import threading
 
-import pytest
 from playwright.sync_api import expect
 
 from codeagent_jupyter.notebook.comms import COMM_ID
@@ -27,23 +26,25 @@ def test_allow_deny_and_edit_under_run_all(lab):
     assert "Use polars" in lab.model.tool_results()[1]
 
 
-@pytest.mark.parametrize("button", ["ours", "jupyter's"])
-def test_stop_while_streaming_asking_and_running(lab, button):
+def test_our_stop_and_jupyters_while_streaming_asking_and_running(lab):
     never = threading.Event()
     slow = call("RunPython", code="print('slee' + 'ping')\nimport time\ntime.sleep(100)")
     later = call("RunPython", 1, code="later = 1")
     notebook = lab.open("%%agent\nGo", "queued = 1")
-    for doing, reply in [
+    moments = [
         ("Streaming", says("Streaming", never)),
         ("Allow RunPython?", says(later, finish="tool_calls")),
         ("sleeping", says(slow, later, finish="tool_calls")),
-    ]:
+    ]
+    for stop, (doing, reply) in itertools.product(
+        [notebook.button("Stop").click, notebook.interrupt], moments
+    ):
         lab.model.script(reply)
         notebook.run_all()
         if doing == "sleeping":
             notebook.button("Allow for this turn").click()
         expect(notebook.live()).to_contain_text(doing)
-        notebook.button("Stop").click() if button == "ours" else notebook.interrupt()
+        stop()
         expect(notebook.output(0)).to_contain_text("Stopped.")
         notebook.wait_until_idle()
         assert notebook.value("'later' in dir() or 'queued' in dir()") == "False"
@@ -53,11 +54,11 @@ def test_stop_while_streaming_asking_and_running(lab, button):
     expect(notebook.finished()).to_contain_text("Back again.")
 
 
-def test_a_saved_turn_reads_the_same_with_no_kernel(lab):
+def test_a_first_turn_far_out_of_view_asks_in_its_card_and_reads_the_same_with_no_kernel(lab):
     code = "from IPython.display import HTML\ndisplay(HTML('<i>drawn</i>'))\nprint(6 * 7)"
     lab.model.script(calls("RunPython", code=code), says("It is **42**."))
-    notebook = lab.open("%%agent\nGo")
-    notebook.run(0)
+    notebook = lab.open("%%agent\nGo", *["\n" * 30] * 12)
+    notebook.run_all()
     notebook.button("Allow").click()
     expect(notebook.finished().last).to_contain_text("It is 42.")
     notebook.wait_until_idle()
@@ -69,10 +70,9 @@ def test_a_saved_turn_reads_the_same_with_no_kernel(lab):
     expect(reopened.output(0)).to_contain_text("drawn")
 
 
-@pytest.mark.parametrize("ending", [says("It is set."), Fails(401, "Wrong key")], ids=["done", "failed"])
-def test_a_reload_brings_a_pending_approval_back_and_the_turn_is_saved(lab, ending):
+def test_a_reload_brings_a_pending_approval_back_and_a_turn_that_then_fails_is_saved(lab):
     code = "from IPython.display import HTML\nx = 6 * 7\nHTML('<i>drawn</i>')"
-    lab.model.script(calls("RunPython", code=code), ending)
+    lab.model.script(calls("RunPython", code=code), Fails(401, "Wrong key"))
     notebook = lab.open("%%agent\nGo", "# Another cell")
     notebook.run(0)
     expect(notebook.button("Allow")).to_be_visible()
@@ -83,15 +83,13 @@ def test_a_reload_brings_a_pending_approval_back_and_the_turn_is_saved(lab, endi
     assert notebook.value("x") == "42"
     expect(notebook.finished()).to_have_count(2)
     cell, other = notebook.save().cells
-    transcript, drawn, rest, *errors = cell.outputs
+    transcript, drawn, _footer, error = cell.outputs
     assert WIDGET_VIEW not in transcript.data
     assert (drawn.data["text/html"], other.outputs) == ("<i>drawn</i>", [])
-    failed = isinstance(ending, Fails)
-    assert ["Wrong key" in error.evalue for error in errors] == [True] * failed
-    assert ("It is set." in rest.data["text/plain"]) != failed
+    assert "Wrong key" in error.evalue
 
 
-def test_a_replys_headings_stay_out_of_the_table_of_contents(lab):
+def test_a_replys_headings_stay_out_of_the_table_of_contents_and_a_printed_status_out_of_the_file(lab):
     lab.model.script(says("# Findings\n\nNone."))
     notebook = lab.open("%%agent\nGo", "display({'text/html': '<h1>Mine</h1>'}, raw=True)")
     notebook.run_all()
@@ -105,38 +103,8 @@ def test_a_replys_headings_stay_out_of_the_table_of_contents(lab):
     )
     assert {each["text"]: each["skip"] for each in headings} == {"Findings": True, "Mine": False}
 
-
-def test_a_first_turn_far_out_of_view_still_asks_in_its_card(lab):
-    lab.model.script(calls("RunPython", code="x = 6 * 7"), says("It is set."))
-    notebook = lab.open("%%agent\nGo", *["\n" * 30] * 12)
-    notebook.run_all()
-    notebook.button("Allow").click()
-    expect(notebook.finished()).to_contain_text("It is set.")
-
-
-def test_a_key_typed_into_the_set_up_card_never_comes_back(lab):
-    key = "typed-key-q7w3e9r1"
-    lab.model.script(says("Hello."))
-    notebook = lab.open("%%agent\nHi")
-    notebook.execute(f"import os\nfor name in {list(lab.model.environ)}: del os.environ[name]")
-    messages = notebook.watch_messages()
-    notebook.run(0)
-    notebook.button("Your own server").click()
-    answers = {"http://localhost:8000/v1": lab.model.url, "Name the model": "m", "Enter the key": key}
-    for label, text in answers.items():
-        notebook.panel.get_by_label(label, exact=True).fill(text)
-        lab.page.keyboard.press("Enter")
-    expect(notebook.finished()).to_contain_text("Hello.")
-    notebook.wait_until_idle()
-    assert lab.model.headers[-1]["Authorization"] == f"Bearer {key}"
-    assert [message["channel"] for message in messages() if key in json.dumps(message)] == ["shell"]
-    assert key not in json.dumps(notebook.save())
-
-
-def test_a_printed_status_is_not_saved(lab):
     rest = threading.Event()
     lab.model.script(Raw(429, headers={"Retry-After": "0.1"}), says(rest, "Done."))
-    notebook = lab.open("%%agent\nGo")
     notebook.execute("from codeagent_jupyter.notebook import cell; cell.delivery_for = lambda kernel: None")
     notebook.run(0)
     expect(notebook.output(0)).to_contain_text("Retry 1 of")

@@ -38,6 +38,8 @@ LAB_OPTIONS = [
     "--port=0",
     "--LabApp.expose_app_in_browser=True",
     "--JupyterNotebookApp.expose_app_in_browser=True",
+    # How often the server looks for a kernel that has died.
+    "--KernelRestarter.time_to_dead=0.5",
 ]
 CHROMIUM_OPTIONS = [
     "--disable-background-networking",
@@ -65,6 +67,12 @@ for (let tries = 1; ; tries++) {
     if (tries % 5 === 0) await kernel.reconnect();
 }
 """
+
+# A notification slides in and out for a second each way, and cannot be clicked meanwhile.
+NO_SLIDING = """addEventListener("DOMContentLoaded", () => {
+    const style = document.head.appendChild(document.createElement("style"));
+    style.textContent = ".Toastify__toast { animation-duration: 1ms !important }";
+})"""
 
 # A line of a stack trace that is in the extension, the widget or a saved turn's script.
 OUR_FRAME = re.compile(r"^(\s+at |\S*@).*\bcodeagent-jupyter/", re.MULTILINE)
@@ -110,7 +118,9 @@ class Lab:
 
     def new_page(self, **options):
         """A page whose errors go to `page_errors`. Lab and anywidget catch many, and only log them."""
-        page = self.browser.new_page(**options)
+        # Without a GPU, a spinner keeps a core busy.
+        page = self.browser.new_page(reduced_motion="reduce", **options)
+        page.add_init_script(NO_SLIDING)
         page.set_default_timeout(TIMEOUT_MS)
         page.on("dialog", lambda dialog: dialog.accept())
         page.on("pageerror", lambda error: self.page_errors.append(error.stack or error.message))
