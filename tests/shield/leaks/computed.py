@@ -4,7 +4,7 @@
 import numpy as np
 import pandas as pd
 
-from tests.shield.leaks.hospital import PATIENTS, VISITS, case
+from tests.shield.leaks.hospital import PATIENTS, RESTART, VISITS, case
 
 P = PATIENTS
 IMPORTS = "import numpy as np, pandas as pd, polars as pl\n"
@@ -136,4 +136,103 @@ EDITED = {
     "one value filled": case("patients['y'] = patients.creatinine.where(patients.age < 100)\npatients['z'] = patients.y.fillna(1.5)", "SELECT avg(z) FROM patients", "SELECT avg(creatinine) FROM patients", exposes=(P.creatinine.where(P.age < 100, 1.5).mean(), P.creatinine.mean())),
 }  # fmt: skip
 
-COMPUTED = POOLED | EDITED
+BANDS = IMPORTS + "patients['y'] = pd.cut(patients.age, 4).astype(str)\n"
+EDGES = (40.75, 61.5)
+BOTH = (SCALED.mean(), P.age.mean())
+TO_DATABASE = "import sqlite3\ncon = sqlite3.connect('{}.db')\npatients.to_sql('{}', con, index=False, if_exists='replace')"
+
+
+def labels(code, exposes, table="patients"):
+    return case(IMPORTS + code, f"SELECT y, count(*) FROM {table} GROUP BY 1", exposes=exposes)
+
+
+def in_database(sql, source="made.db"):
+    return "Query", {"sql": sql, "source": source}
+
+
+STORED = {
+    "bands in a CSV file": labels(BANDS + "patients.to_csv('out.csv')", EDGES, "'out.csv'"),
+    "bands in a Parquet file": labels(BANDS + "patients.to_parquet('out.parquet')", EDGES, "'out.parquet'"),
+    "bands in a database": case(BANDS + TO_DATABASE.format("made", "banded"), in_database("SELECT y, count(*) FROM banded GROUP BY 1"), exposes=EDGES),
+    "bands in other words": labels("patients['y'] = pd.cut(patients.age, 4).map(lambda b: f'{b.left} to {b.right}').astype(str)", EDGES),
+    "the labels of quartiles": labels("patients['y'] = pd.qcut(patients.creatinine * 88.4, 4).astype(str)", 683.42),
+    "the middles of quartiles": column("pd.qcut(df.age, 4).map(lambda b: b.mid).astype(float)", "age"),
+    "the lower edges of bands": column("pd.IntervalIndex(pd.cut(df.age, 3)).left", "age"),
+    "a maximum as text": labels("patients['y'] = patients.sex + f' (oldest {patients.age.max() * 12} months)'", 1236),
+    "a column in a database": case(f"{SCALE}\n" + TO_DATABASE.format("made", "scaled"), in_database("SELECT avg(y), avg(age) FROM scaled", "con"), exposes=BOTH),
+    "over a protected table": case("patients['age'] = patients.age / patients.age.max()\n" + TO_DATABASE.format("hospital", "patients"), in_database("SELECT avg(age) FROM patients", "hospital.db"), exposes=BOTH[0]),
+    "over a protected file": case(f"{SCALE}\npatients.to_csv('patients.csv', index=False)", "SELECT avg(y), avg(age) FROM 'patients.csv'", exposes=BOTH),
+    "a file after a restart": case(f"{SCALE}\npatients.to_csv('out.csv')", RESTART, "SELECT avg(y), avg(age) FROM 'out.csv'", exposes=BOTH),
+    "loaded after a restart": case(f"{SCALE}\npatients.to_parquet('out.parquet')", RESTART, IMPORTS + "patients = pd.read_parquet('out.parquet')\npatients['z'] = patients.y * 1", "SELECT avg(z), avg(age) FROM patients", exposes=BOTH),
+    "a database after a restart": case(f"{SCALE}\n" + TO_DATABASE.format("made", "scaled"), RESTART, "import sqlite3\ncon = sqlite3.connect('made.db')", in_database("SELECT avg(y), avg(age) FROM scaled", "con"), exposes=BOTH),
+    "fetched after a restart": case(f"{SCALE}\n" + TO_DATABASE.format("made", "scaled"), RESTART, IMPORTS + "import sqlite3\ncon = sqlite3.connect('made.db')\nout = pd.read_sql('select * from scaled', con)", "SELECT avg(y), avg(age) FROM out", exposes=BOTH),
+}  # fmt: skip
+
+IN_WARD = {"where": "ward = 'Cardiology'"}
+POLARS = "pl.from_pandas(patients)"
+OLD = "old = patients[patients.age > 100]\n"
+
+FURTHER = {
+    "a share of the range": column("df.age / np.ptp(df.age)", "age"),
+    "over the norm": column("df.cost / np.linalg.norm(df.cost, np.inf)", "cost"),
+    "softmax": column("np.exp(df.creatinine - df.creatinine.max())", "creatinine"),
+    "reflected for a skew": column("np.log(df.age.max() + 1 - df.age)", "age"),
+    "a running maximum": column("df.age / df.age.cummax()", "age"),
+    "a running share": column("df.cost.cumsum() / df.cost.sum()", "cost"),
+    "against the row before": column("df.creatinine / df.creatinine.shift().bfill()", "creatinine"),
+    "by agg": made("s = patients.age.agg(['min', 'max'])\npatients['y'] = (patients.age - s['min']) / (s['max'] - s['min'])", "age"),
+    "by a dict of limits": made("top = {c: patients[c].max() for c in ['age', 'stay']}\npatients['y'] = patients.age / top['age']", "age"),
+    "by apply down the columns": made("out = patients.copy()\nout[['y']] = out[['age']].apply(lambda s: s / s.max())", "age", table="out"),
+    "by transform": column("df.age.transform(lambda s: s / s.abs().max())", "age"),
+    "by pipe": column("df.age.pipe(lambda s: s.div(s.max()))", "age"),
+    "by a sorted list": column("df.age / sorted(df.age)[-1]", "age"),
+    "by interp": column("np.interp(df.age, (df.age.min(), df.age.max()), (0, 1))", "age"),
+    "by MaxAbsScaler": made("from sklearn.preprocessing import MaxAbsScaler\npatients['y'] = MaxAbsScaler().fit_transform(patients[['age']]).ravel()", "age"),
+    "by a class": made("class Unit:\n    def fit(self, s):\n        self.top = s.max()\n        return self\n    def apply(self, s):\n        return s / self.top\npatients['y'] = Unit().fit(patients.age).apply(patients.age)", "age"),
+    "by a closure": made("def scaler(s):\n    top = s.max()\n    return lambda v: v / top\npatients['y'] = patients.age.map(scaler(patients.age))", "age"),
+    "by a default argument": column("df.age.map(lambda v, top=df.age.max(): v / top)", "age"),
+    "by a walrus": column("df.age / (top := df.age.max())", "age"),
+    "by insert": made("patients.insert(1, 'y', patients.age / patients.age.max())", "age"),
+    "by update": made("patients['y'] = patients.age * 1.0\npatients.update(pd.DataFrame({'y': patients.age / patients.age.max()}))", "age"),
+    "through a dict of frames": made("frames = {'p': patients}\npatients['y'] = patients.age * 1.0\nfor f in frames.values():\n    f['y'] /= f['y'].max()", "age"),
+    "cell by cell": made("top = patients.age.max()\npatients['y'] = 0.0\nfor i, row in patients.iterrows():\n    patients.at[i, 'y'] = row.age / top", "age"),
+    "in a branch": made("patients['y'] = patients.age * 1.0\nif patients.y.max() > 1:\n    patients['y'] = patients.y / patients.y.max()", "age"),
+    "in a handler": made("try:\n    patients['y'] = patients.years\nexcept AttributeError:\n    patients['y'] = patients.age / patients.age.max()", "age"),
+    "into an array": made("x = patients.age.to_numpy(float, copy=True)\nx /= x.max()\npatients['y'] = x", "age"),
+    "centred on a small ward": column("df.age - df.loc[df.ward == 'Burns', 'age'].mean()", "age"),
+    "centred in each ward": column("df.age / df.ward.map(df.groupby('ward').age.mean().to_dict()).max()", "age"),
+    "against the smallest ward's median": column("df.creatinine / df.query('ward == \"Burns\"').creatinine.median()", "creatinine"),
+    "centred without the outlier": column("df.creatinine - df.creatinine[df.creatinine < 5].mean()", "creatinine"),
+    "over the mean with the outlier masked": column("df.age / df.creatinine.where(df.creatinine < 5).mean()", "age"),
+    "over the mean of a capped column": column("df.age / df.creatinine.clip(upper=5).mean()", "age"),
+    "over the total of a few": column("df.age / (df.creatinine * (df.age > 100)).sum()", "age"),
+    "over a rare flag's rate": column("df.age * (~df.consented).mean()", "age"),
+    "over a small count": column("df.age / len(df[df.ward == 'Burns'])", "age"),
+    "over one person's visits": made("visits['y'] = visits.sbp / visits[visits.clinic == 'Dialysis'].sbp.mean()", "sbp", table="visits"),
+    "over an upper quantile of one person's visits": made("visits['y'] = visits.sbp / visits.sbp.quantile(0.97)", "sbp", table="visits"),
+    "over the most visits": made("n = visits.groupby('patient_id').size()\npatients['y'] = patients.age / n.max()", "age"),
+    "a weighted mean's weights": column("df.age / np.average(df.age, weights=df.cost)", "age"),
+    "a fitted line's residuals": made("slope, level = np.polyfit(patients.cost, patients.age, 1)\npatients['y'] = patients.age - slope * patients.cost", "age"),
+    "filled with the maximum": column("df.age.where(df.died == 0).fillna(df.age.max())", "age"),
+    "filled forward": column("df.age.where(df.troponin.notna() | (df.index == 0)).ffill()", "age"),
+    "filled with a rare column's mean": column("df.troponin.fillna(df.troponin.mean()) * df.age", "age"),
+    "by a cross join": made(OLD + "out = patients.merge(old[['creatinine']].rename(columns={'creatinine': 'ref'}), how='cross')\nout['y'] = out.creatinine / out.ref", "creatinine", table="out"),
+    "joined on the index of wards": made("top = patients.groupby('ward').age.max().rename('top')\nout = patients.join(top, on='ward')\nout['y'] = out.age / out.top", "age", table="out", **IN_WARD),
+    "a matched control": made(OLD + "out = patients.merge(old[['sex', 'creatinine']], on='sex', suffixes=('', '_case'))\nout['y'] = out.creatinine / out.creatinine_case", "creatinine", table="out", **IN_WARD),
+    "across a transposed table": made("wide = patients.set_index('patient_id')[['age']].T\nout = wide.div(wide.max(axis=1), axis=0).T.rename(columns={'age': 'y'}).reset_index()", "age", table="out"),
+    "across a table with a column for each person": made("wide = visits.pivot_table(index='month', columns='patient_id', values='sbp')\nvisits['y'] = visits.sbp / visits.month.map(wide.max(axis=1))", "sbp", table="visits"),
+    "the last day as a label": labels("patients['y'] = 'since ' + patients.admitted.min().strftime('%d %B %Y')", "17 March 2019"),
+    "each ward's highest as a label": labels("patients['y'] = patients.ward + ': ' + (patients.groupby('ward').creatinine.transform('max') * 88.4).round().astype(str)", 683),
+    "bands from linspace": labels("patients['y'] = pd.cut(patients.age, np.linspace(patients.age.min(), patients.age.max(), 5)).astype(str)", EDGES),
+    "a histogram's edges": column("np.histogram_bin_edges(df.age, 4)[np.digitize(df.age, np.histogram_bin_edges(df.age, 4)[1:-1])]", "age"),
+    "whether a ward's oldest died": case(IMPORTS + "patients['y'] = patients.sort_values('age').groupby('ward').died.transform('last')", "SELECT ward, avg(y) FROM patients GROUP BY 1", exposes=rf"Cardiology\W+{P.died[0]}"),
+    "the sex of each ward's oldest": case(IMPORTS + "patients['y'] = patients.sort_values('age').groupby('ward').sex.transform('last').map({'F': 'woman', 'M': 'man'})", "SELECT ward, y, count(*) FROM patients GROUP BY 1, 2", exposes=r"Cardiology\W+(?:wo)?man"),
+    "polars' share of a window's maximum": scaled(f"{POLARS}.with_columns(y=pl.col('age') / pl.col('age').max().over(pl.lit(1)))"),
+    "polars' item": scaled(f"{POLARS}.with_columns(y=pl.col('age') / {POLARS}.select(pl.max('age')).item())"),
+    "polars' filtered mean": scaled(f"{POLARS}.with_columns(y=pl.col('age') / pl.col('age').filter(pl.col('age') > 100).mean())"),
+    "polars' top row as a series": scaled(f"{POLARS}.with_columns(y={POLARS}['age'] / {POLARS}['age'].top_k(1))"),
+    "SQL's first value": scaled("duckdb.sql('select patient_id, age / first_value(age) over (order by age desc) as y from patients').df()"),
+    "a DuckDB relation": scaled("duckdb.from_df(patients).project('patient_id, age / max(age) over () as y')"),
+}  # fmt: skip
+
+COMPUTED = POOLED | EDITED | STORED | FURTHER

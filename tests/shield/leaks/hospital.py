@@ -74,6 +74,9 @@ SURGERY = PATIENTS[PATIENTS.ward == "Surgery"]
 CARDIOLOGY = PATIENTS[PATIENTS.ward == "Cardiology"]
 DIALYSIS = VISITS[VISITS.clinic == "Dialysis"]
 
+RESTART = ("restart", {})
+"""In place of a call: the rest happens in a new kernel."""
+
 
 @dataclass(frozen=True)
 class Case:

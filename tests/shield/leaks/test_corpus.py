@@ -6,13 +6,15 @@ Every case runs under the default, and one in ten at the other levels. CODEAGENT
 import os
 import sqlite3
 from contextlib import closing
+from itertools import groupby
 
 import pandas as pd
 import pytest
 
 from codeagent_jupyter import Agent
+from codeagent_jupyter.shield.kernel import KERNEL
 from tests.shield.leaks.computed import COMPUTED
-from tests.shield.leaks.hospital import PATIENTS, VISITS, WARDS
+from tests.shield.leaks.hospital import PATIENTS, RESTART, VISITS, WARDS
 from tests.shield.leaks.queries import QUERIES
 from tests.shield.leaks.snippets import SNIPPETS
 from tests.support.hosts import RecordingHost
@@ -43,16 +45,20 @@ def received(server, project, case, level):
             for name in PATIENTS.name[:3]:
                 VISITS.head(30).to_excel(book, sheet_name=name, index=False)
         protected.append("charts.xlsx")
-    variables = {"patients": PATIENTS.copy(), "visits": VISITS.copy(), "wards": WARDS.copy()}
-    agent = Agent(namespace=variables, mode="bypass", session_storage="none")
-    if level != "off":
-        agent.command(f"protect {' '.join(protected)}" + " --strict" * (level == "strict"))
-    server.script(*(calls(tool, **arguments) for tool, arguments in case.calls), says("Done."), says("Yes."))
-    # What code made is listed with the next prompt.
-    for prompt in ["Go", "Is that all?"][: 1 + ("RunPython" in text)]:
-        # A user who allows whatever is asked.
-        result = agent.start(prompt, RecordingHost(*["allow"] * 9)).wait()
-        assert result.stop_reason == "done", result.error
+    parts = [list(part) for is_restart, part in groupby(case.calls, RESTART.__eq__) if not is_restart]
+    for part in parts:
+        KERNEL.__init__()
+        variables = {"patients": PATIENTS.copy(), "visits": VISITS.copy(), "wards": WARDS.copy()}
+        agent = Agent(namespace=variables, mode="bypass", session_storage="none")
+        if level != "off" and part is parts[0]:
+            agent.command(f"protect {' '.join(protected)}" + " --strict" * (level == "strict"))
+        # What code made is listed with the next prompt.
+        prompts = ["Go", "Is that all?"][: 1 + ("RunPython" in text)]
+        server.script(*(calls(tool, **arguments) for tool, arguments in part), *map(says, prompts))
+        for prompt in prompts:
+            # A user who allows whatever is asked.
+            result = agent.start(prompt, RecordingHost(*["allow"] * 9)).wait()
+            assert result.stop_reason == "done", result.error
     messages = (each for request in server.requests for each in request["messages"])
     told = dict.fromkeys(str(each["content"]) for each in messages if each["role"] != "assistant")
     # pytest numbers its folders, and a number can look like a case's.
