@@ -18,12 +18,12 @@ from ..workspace.variables import users_code
 from .flow import UNKNOWN, Flow, Origin, Run
 from .frames import frames_in, has_repeated_index, is_frame, is_lazy, is_same, kind_of_type, kinds
 from .labels import hidden_columns
-from .recomputing import Terms
 from .registry import Namespace, Registered, Registry, is_named, of_table, shape_of
+from .rowwise import Terms
 from .scan import classify, is_person_id
 from .store import Shape
 from .tables import ProtectedTable, corrected, derived_from, of_schema
-from .written import WrittenFiles
+from .written import ANY_TABLE, WrittenFiles
 
 if TYPE_CHECKING:
     from ..sql.engine import Table
@@ -95,7 +95,7 @@ class Coverage:
             elif namespace := self.find(entry.variable):
                 shapes = self.registry.expected.shapes.get(entry.target, ())
                 had = partial(_has_column, shapes) if shapes else None
-                self.flow(namespace).register(name, data, asked=is_asked, remembered=had)
+                self.flow(namespace).register(name, data, asked=is_asked, had=had)
         self._registered = {name: entry.table for name, entry in self.registry.entries.items()}
 
     # Following code.
@@ -168,14 +168,15 @@ class Coverage:
         return self.registry.column_names | self._seen_columns
 
     def _is_key(self, column: str) -> bool:
-        return is_person_id(column) or any(column == table.person for table in self.registry.tables)
+        keys = {table.person.lower() for table in self.registry.tables} - {""}
+        return column.lower() in keys if keys else is_person_id(column)
 
     def _is_written(self, name: str) -> bool:
         """Of a file, or of a table in any database."""
         if os.path.isabs(name):
             return self.written.holds(Path(name))
         is_listed = any(each.name.lower().endswith(f".{name.lower()}") for each in self.registry.tables)
-        return self.written.holds_table(name) or (self._model_wrote_tables and not is_listed)
+        return self.written.holds_table(name) or (self.written.holds_table(ANY_TABLE) and not is_listed)
 
     def _is_closed(self, namespace: Namespace, name: str) -> bool:
         if os.path.isabs(name):
@@ -274,9 +275,8 @@ class Coverage:
         namespace = self.find(name) if isinstance(name, str) else None
         if table is not None and is_database(str(name), namespace or {}):
             found = self._in_database(str(name) if namespace else _real(name), table, namespace)
-            if found and (found.derived or self.written.holds_table(table.parts[-1])):
-                # Its rows are not fetched, so nothing can be shown of them.
-                found = replace(found, is_unchecked=lambda *_: True)
+            if found and self._is_written(table.parts[-1]):
+                found = _unchecked(found)
         elif namespace is not None and (name in self.registry.entries or not self.policy().strict):
             found = self._variable(str(name), namespace)
         elif isinstance(name, str) and (entry := self.registry.entries.get(name)) and entry.table.columns:
@@ -319,11 +319,13 @@ class Coverage:
                 yield from self.flow(namespace).cleared(table.name)
 
         def is_unchecked(column: str, _: str) -> bool:
-            from .disclosure.computed import is_cleared
+            from .disclosure.computed import are_classes, is_cleared
             from .disclosure.registered import data_of
 
-            words = set().union(*(flow.words for flow in self._flows.values()))
-            return not is_cleared(data_of(table), column, table.person, cleared(), words)
+            is_predicted = any(column in flow.recomputer.predictions for flow in self._flows.values())
+            if is_predicted and are_classes(table.data, column):
+                return False
+            return not is_cleared(data_of(table), column, table.person, cleared())
 
         return replace(table, is_unchecked=cache(is_unchecked))
 
@@ -414,7 +416,9 @@ class Coverage:
             return self._refused(own.name)
         origin = Origin(frozenset({source}), by_model=True)
         is_made = not listed if targets else namespace is None and self.written.holds(Path(source))
-        if is_made or (self._model_wrote_tables and not listed):
+        if is_made:
+            return _unchecked(self._derived(own, origin))
+        if self._model_wrote_tables and not listed:
             return self._derived(own, origin)
         # A view may be of a protected table, and code may have put rows into any.
         is_apart = not (table.is_view or self._model_wrote_tables or self._resembles(own.columns))
@@ -435,6 +439,11 @@ class Coverage:
             tables = self.registry.table_names
             refusal = f"That is not a registered table. Those are: {tables}. The user can add others."
         return ProtectedTable(name, {}, "none", refusal=refusal, derived=True)
+
+
+def _unchecked(table: ProtectedTable) -> ProtectedTable:
+    """Of a database, whose rows are not fetched, so that nothing can be shown of them."""
+    return replace(table, is_unchecked=lambda *_: True)
 
 
 def _place(entry: Registered) -> Path:

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from types import ModuleType
 from typing import Any
 
 from ..workspace.inspection import is_frame, is_scalar, shape
 from ..workspace.snapshot import SnapshotBudget, ValueReader, take
-from ..workspace.source import changing_statements, named
+from ..workspace.source import named
 from ..workspace.variables import user_variables
 from .frames import is_lazy, shared
-from .recomputing import Recomputer, Terms
+from .recomputing import Recomputer
+from .rowwise import Terms
 from .statements import BUILTINS, Statement, statements
 
 # Stands for all that code may have reached, where that cannot be shown.
@@ -27,11 +26,6 @@ MOST_ITEMS = 1_000_000
 
 _WORD = re.compile(r"[^\W\d]\w*")
 _LONGEST_TEXT = 500
-_QUERY = re.compile(r"\s*(?:select|with|from)\s", re.IGNORECASE)
-_FETCHES = re.compile(
-    r"\w+ = (?:\w+\.read_(?:sql|sql_query|database)\(SQL, [\w=]+(?:, parse_dates=[^()]*)?\)"
-    r"|\w+\.(?:sql|execute|query)\(SQL\)\.(?:df|fetchdf|pl)\(\))"
-)
 
 
 @dataclass(frozen=True)
@@ -79,8 +73,9 @@ class Run:
     """What holds of a protected variable that it assigns: for now, and once it has completed."""
     stopped_at: float = 0
     """The line at which it failed, or infinity if it did not, where `completed` does not say."""
-    loaded: dict[int, tuple[str, Any]] = field(default_factory=dict)
-    """By a statement's place: the variable that it loaded from elsewhere, and those data."""
+
+    def has_run(self, statement: Statement) -> bool:
+        return self.completed or getattr(statement.node, "end_lineno", 0) < self.stopped_at
 
 
 class Flow:
@@ -99,10 +94,10 @@ class Flow:
         self._origins: dict[str, Origin] = {}
         self._digests: dict[str, bytes | None] = {}
         self._imports: dict[str, str] = {}
-        self._terms, self.recomputer = terms, Recomputer(terms)
-        self._met: dict[str, Callable[[], Any]] = {}
+        self.recomputer = Recomputer(namespace, terms)
+        self._met: dict[str, int] = {}
+        self._registered: set[str] = set()
         self._loaded_earlier: set[str] = set()
-        self._set_earlier: set[str] = set()
 
     def origin(self, name: str) -> Origin:
         return self._origins.get(name, Origin())
@@ -127,7 +122,6 @@ class Flow:
         for cell in cells:
             self._follow(run := Run(cell, False, list(statements(cell, self._imports))), live=False)
             self.recomputer.recall(run.statements, self._imports)
-            self._set_earlier.update(name for each in run.statements for name in each.sets)
         frames = {name for name in self._origins if is_frame(self.namespace.get(name))}
         self._loaded_earlier = {
             name
@@ -135,89 +129,35 @@ class Flow:
             if frames.isdisjoint(self.origin(name).sources - {name}) and not self._read_written(name)
         }
 
-    def register(
-        self, name: str, frame: Any, *, asked: bool, remembered: Callable[[str], bool] | None
-    ) -> None:
-        """A frame is data if the user asks, or has loaded it. In a later kernel, what their cells added to
-        it since is not: `remembered` says which columns it had."""
-        origin, is_renewed = self.origin(name), name in self.recomputer.accepted
-        self._met[name] = _reference(self.namespace.get(name))
-        self._loaded_earlier.discard(name)
-        is_changed = name in origin.sources
-        if asked or not (
-            origin.by_model or self._read_written(name) or (is_changed and (is_renewed or remembered))
-        ):
-            self.recomputer.accept(name, frame)
-        elif (
-            remembered and is_frame(frame) and not (origin.by_model or is_renewed or self._read_written(name))
-        ):
-            names = getattr(frame, "columns", ())
-            kept = [each for each in names if remembered(str(each)) and each not in self._set_earlier]
-            self.recomputer.accept(name, frame[kept])
+    def register(self, name: str, frame: Any, *, asked: bool, had: Callable[[str], bool] | None) -> None:
+        """A frame is data if the user asks, or has loaded it. What code has added since it was first
+        registered is not. In a later kernel, `had` says which columns it had then."""
+        variable = name.partition("#")[0]
+        origin, is_renewed = self.origin(variable), name in self._registered
+        self._registered.add(name)
+        is_changed = variable in origin.sources and not asked
+        if asked or not (origin.by_model or self._read_written(variable) or (is_changed and is_renewed)):
+            self.recomputer.accept(name, frame, had if is_changed else None)
 
     def cleared(self, first: str) -> Iterator[Any]:
-        """The frames whose columns are known to keep to each person's rows, the cheapest to find first."""
         self._meet()
-        yield from list(self.recomputer.accepted.values())
-        yield from self.recomputer.frames(first, list(self.namespace))
+        return self.recomputer.frames(first)
 
     def _meet(self) -> None:
-        """A frame that no known code made from another is data."""
+        """A frame is data too if no known code made it, or the user loaded it before the Shield was on."""
+        for name in self._met.keys() - self.namespace.keys() - self._registered:
+            del self._met[name], self.recomputer.accepted[name]
         for name, value in user_variables(self.namespace, private=True).items():
-            is_data = name in self._loaded_earlier or name not in self._origins
-            if is_data and (is_frame(value) or is_lazy(value)) and self._met.get(name, dict)() is not value:
-                self._met[name] = _reference(value)
-                self.recomputer.accept(name, shared(value))
+            is_new = name not in self._origins and self._met.get(name) != id(value)
+            is_data = (is_new or name in self._loaded_earlier) and name not in self._registered
+            if is_data and (is_frame(value) or is_lazy(value)):
+                self._met[name] = id(value)
+                self.recomputer.accept(name, shared(value), lambda _: True)
         self._loaded_earlier.clear()
 
     def _read_written(self, name: str) -> bool:
-        return any(self._terms.is_written(each) for each in self.origin(name).sources if os.path.isabs(each))
-
-    def _recompute(self, run: Run, imports: Mapping[str, str]) -> None:
-        for at, statement in enumerate(run.statements):
-            if at in run.loaded:
-                self.recomputer.bind(*run.loaded[at])
-            elif run.completed or (statement.node and (statement.node.end_lineno or 0) < run.stopped_at):
-                self.recomputer.run(statement, imports)
-
-    def _note_loads(self, run: Run) -> None:
-        """What came from a database, or the user's own source, cannot be fetched again. It is taken as the
-        cell left it, if the rest of the cell can only have read it and set columns that it names."""
-        for at, statement in enumerate(run.statements):
-            name = min(statement.replaces, default="")
-            value: Any = self.namespace.get(name)
-            if (
-                not is_frame(value)
-                or run.outlines.get(name) == (id(value), shape(value))
-                or len(statement.writes) > 1
-            ):
-                continue
-            if not self._loads(statement, run):
-                continue
-            later = [each for each in run.statements[at + 1 :] if name in named(each.source, self.namespace)]
-            if all(_only_sets_columns(each, name) for each in later):
-                changed = {column for each in later for column in each.sets}
-                kept = value[[c for c in value.columns if c not in changed]] if changed else value
-                run.loaded[at] = name, shared(kept)
-
-    def _loads(self, statement: Statement, run: Run) -> bool:
-        from .disclosure.computed import tables_of_own_rows
-
-        if len(queries := [text for text in statement.texts if _QUERY.match(text)]) > 1:
-            return False
-        if not queries:
-            files = (os.path.realpath(text) for text in statement.texts if len(text) < _LONGEST_TEXT)
-            return not (run.by_model or statement.reads - BUILTINS or any(map(self._terms.is_written, files)))
-        try:
-            tables = tables_of_own_rows(queries[0], self._terms.is_key)
-        except ValueError:
-            return False
-        # DuckDB finds a variable by its name.
-        may_be_frames = not statement.source.split("(")[0].endswith(("read_sql", "read_sql_query"))
-        return bool(_FETCHES.fullmatch(statement.source.replace(repr(queries[0]), "SQL"))) and not any(
-            self._terms.is_written(each) or (may_be_frames and (each in self.namespace or each in run.writes))
-            for each in tables
-        )
+        paths = filter(os.path.isabs, self.origin(name).sources)
+        return any(map(self.recomputer.terms.is_written, paths))
 
     def settle(self) -> None:
         """Note what the variables that look open hold now, so that any later change is seen."""
@@ -236,7 +176,7 @@ class Flow:
             self._digests.pop(name, None)
         self._meet()
         run = Run(code, by_model, list(statements(code, self._imports)), outlines=self._outlines())
-        self.recomputer.later(partial(self._recompute, run, dict(self._imports)))
+        self.recomputer.follow(run.statements, self._imports, run.has_run)
         held = named(code, self.namespace) & self._origins.keys()
         for name in held.union(*(self._origins[name].sources for name in held)) & self.namespace.keys():
             if self.is_open(name):
@@ -253,7 +193,9 @@ class Flow:
         for name, (for_now, after) in run.pending.items():
             if run.completed and self._origins.get(name) is for_now:
                 self._origins[name] = after
-        self._note_loads(run)
+        outlines = self._outlines()
+        renewed = {name for name, outline in outlines.items() if outline != run.outlines.get(name)}
+        self.recomputer.note_loads(run.statements, renewed, by_model=run.by_model)
         for name in run.touched | run.writes.keys():
             origin, digest = run.open_before.get(name, (None, None))
             if origin and name not in run.writes and self._digest(name) == digest:
@@ -264,9 +206,8 @@ class Flow:
                 self._digests.pop(name, None)
         # What no statement spelt out, as by `exec` or a function that adds a column.
         unseen = Origin(frozenset({UNKNOWN, *run.sources}), by_model=run.by_model)
-        for name, outline in self._outlines().items() if reached else ():
-            if name not in run.writes and outline != run.outlines.get(name):
-                self._origins[name] = self.origin(name) | unseen
+        for name in renewed - run.writes.keys() if reached else ():
+            self._origins[name] = self.origin(name) | unseen
         self.settle()
 
     def _follow(self, run: Run, *, live: bool) -> None:
@@ -334,21 +275,3 @@ class Flow:
         reader = ValueReader(self.namespace)
         snapshot = take([self.namespace[name]], reader, SnapshotBudget(MOST_BYTES, MOST_ITEMS))
         return snapshot.digest(reader) if snapshot and not snapshot.opaque else None
-
-
-def _reference(value: Any) -> Callable[[], Any]:
-    try:
-        return weakref.ref(value)
-    except TypeError:
-        return lambda: value
-
-
-def _only_sets_columns(statement: Statement, name: str) -> bool:
-    """Whether all that it can do to the frame is `name["column"] = ...`."""
-    if statement.node is None or not statement.is_contained or statement.defers or statement.is_compound:
-        return False
-    text = re.sub(rf"^{name}\['[^']*'\] = ", "", statement.source)
-    is_handed_on = re.search(
-        rf"\b{name}\b(?![.\[])|\.(?:pipe|apply|loc\b(?!\[))|out=", text.replace(f"len({name})", "")
-    )
-    return not (is_handed_on or name in dict(changing_statements(text)))

@@ -6,295 +6,236 @@ really did: a step that is left out or misread gives a column that differs, and 
 
 from __future__ import annotations
 
-import ast
-import copy
 import os
 import pkgutil
 import re
 import threading
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
-from ..sql.engine import engine_errors
-from .disclosure.computed import copied_columns, tables_of_own_rows
+from ..core.errors import ToolError
+from ..workspace.source import changing_statements, named
+from .disclosure.computed import is_cleared, tables_of_own_rows
 from .frames import is_frame, is_lazy, kinds, shared
-from .rowwise import LOOKUP, PERSONAL, UNKNOWN, Member, Note, RowWise
+from .guarded import Stopped, Variables
+from .rowwise import LOOKUP, PERSONAL, Member, Note, RowWise, Terms
 from .statements import Statement
 
-_READERS = re.compile(
-    r"pandas\.read_(?:csv|excel|feather|json|parquet|table)|polars\.(?:read|scan)_(?:csv|parquet)"
+_READER = re.compile(r"(?:pandas|polars)\.(?:read|scan)_(?:csv|excel|feather|json|parquet|table)")
+_FETCH = re.compile(
+    r"\w+ = (?:\w+\.read_(?:sql|sql_query|database)\(SQL, [\w=]+(?:, parse_dates=[^()]*)?\)"
+    r"|(?P<duckdb>\w+\.(?:sql|execute|query)\(SQL\)\.(?:df|fetchdf|pl)\(\)))"
 )
-_OPERATORS = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
-    ast.Mod: "mod", ast.Pow: "pow", ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor", ast.USub: "neg",
-    ast.UAdd: "pos", ast.Invert: "invert", ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le",
-    ast.Gt: "gt", ast.GtE: "ge",
-}  # fmt: skip
-# Python runs these as they are, since they only pass values on.
-_AS_THEY_ARE = (
-    *(ast.Constant, ast.Name, ast.List, ast.Tuple, ast.Set, ast.Slice, ast.BoolOp, ast.IfExp),
-    *(ast.Call, ast.Lambda, ast.arguments, ast.Return, ast.Expr, ast.ListComp, ast.DictComp),
-    *(ast.Break, ast.Continue, ast.expr_context, ast.boolop),
-)
+_CALL = re.compile(r"\w+ = (?P<first>\w+)(?P<rest>[\w.]*)\([^()]*\)")
+_PREDICTION = re.compile(r"(?:\w+\[')?(\w+)(?:'\])? = (?:.*\.(?:(?:fit_)?predict\([^()]*\)|labels_)|(\w+))")
 
 
-@dataclass(frozen=True)
-class Terms:
-    """What the Shield knows besides the code."""
+@dataclass(eq=False)
+class _Step:
+    """A statement, or the `frame` that its variable is taken to have got."""
 
-    is_key: Callable[[str], bool]
-    is_personal: Callable[[Collection[str]], bool]
-    """Whether a table with these columns may be about the protected people."""
-    is_written: Callable[[str], bool]
-    """Whether code wrote this file, or this table of a database."""
-    is_spelt: Callable[[str], bool]
-    """Whether a column's name is known to be no value."""
-    k: Callable[[], int]
+    statement: Statement
+    imports: Mapping[str, str] = field(default_factory=dict)
+    has_run: Callable[[], bool] = lambda: True
+    frame: Any = None
+    place: tuple[Any, ...] = ()
+    """Its key, if the variable holds several."""
+
+    @cached_property
+    def uses(self) -> set[str]:
+        """SQL names variables too."""
+        texts = (word for text in self.statement.texts for word in re.findall(r"\w+", text))
+        return {*self.statement.reads, *texts} if self.frame is None else set()
 
 
 class Recomputer:
-    """For one namespace. It runs nothing until `frames` is asked for, and then each statement once."""
+    """For one namespace. It runs nothing until `frames` gets that far, and then each statement once."""
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, namespace: Mapping[str, Any], terms: Terms) -> None:
         self.accepted: dict[str, Any] = {}
         """The frames that are taken as data."""
-        self._terms, self._k = terms, terms.k()
-        self._rules = RowWise(terms.is_key, terms.is_spelt, terms.k, self._load)
-        self._variables = _Variables(self._rules)
-        self._earlier: list[tuple[Statement, Mapping[str, str]]] = []
-        self._steps: list[Callable[[], None]] = []
+        self.predictions: set[str] = set()
+        """The variables and columns that were last given a model's predictions."""
+        self.terms, self._namespace, self._k = terms, namespace, terms.k()
+        self._rules = RowWise(terms, self._load)
+        self._variables = Variables(self._rules)
+        self._earlier: list[_Step] = []
+        self._steps: list[_Step] = []
         self._lock = threading.RLock()
 
-    def accept(self, name: str, frame: Any) -> None:
+    def recall(self, statements: Sequence[Statement], imports: Mapping[str, str]) -> None:
+        """These ran before any frame was accepted. They are run on those that then are."""
+        self._earlier += self._steps_of(statements, imports, lambda _: True)
+
+    def accept(self, name: str, frame: Any, keeps: Callable[[str], bool] | None = None) -> None:
+        """Whole, or only the columns that it `keeps` and that no recalled statement set."""
+        own = [each for each in self._earlier if name in each.statement.writes]
+        if keeps and is_frame(frame) and hasattr(frame, "columns"):
+            changed = {column for each in own for column in each.statement.sets}
+            kept = [column for column in frame.columns if keeps(str(column)) and column not in changed]
+            own, frame = (own, frame) if len(kept) == len(frame.columns) else ([], frame[kept])
+        self._earlier = [each for each in self._earlier if each not in own]
         self.accepted[name] = frame
-        self._steps.append(partial(self.bind, name, frame))
+        variable, _, at = name.partition("#")
+        if at:
+            holder = self._namespace[variable]
+            place = list(holder)[int(at)] if isinstance(holder, dict) else int(at)
+            self._steps.append(
+                _Step(Statement("", writes=frozenset({variable})), frame=frame, place=(place,))
+            )
+        else:
+            self._steps.append(_Step(Statement("", replaces=frozenset({name})), frame=frame))
 
-    def recall(self, statements: Iterable[Statement], imports: Mapping[str, str]) -> None:
-        """These ran before any frame was accepted, so those are what they had."""
-        self._earlier += [(each, dict(imports)) for each in statements]
+    def follow(
+        self,
+        statements: Sequence[Statement],
+        imports: Mapping[str, str],
+        has_run: Callable[[Statement], bool],
+    ) -> None:
+        """Before they run. Steps whose results are gone are dropped, so that their data can be freed."""
+        with self._lock:
+            steps, self._earlier, self._steps = [*self._steps, *self._earlier], [], []
+            needed = set(self._namespace)
+            for step in reversed(steps):
+                statement = step.statement
+                if statement.replaces and needed.isdisjoint(statement.replaces | statement.writes):
+                    continue
+                is_sure = step.has_run() and (step.frame is not None or self._reads_file(step))
+                needed = (needed - statement.replaces if is_sure else needed) | step.uses
+                self._steps.append(step)
+            self._steps.reverse()
+            for name in self._variables.keys() - needed:
+                del self._variables[name]
+            self._steps += self._steps_of(statements, imports, has_run)
 
-    def later(self, step: Callable[[], None]) -> None:
-        if self._earlier:
-            earlier, self._earlier = self._earlier, []
-            for statement, imports in earlier:
-                if statement.replaces.isdisjoint(self.accepted) and not self._has_whole(statement):
-                    self._steps.append(partial(self.run, statement, imports))
-        self._steps.append(step)
+    def _steps_of(
+        self,
+        statements: Sequence[Statement],
+        imports: Mapping[str, str],
+        has_run: Callable[[Statement], bool],
+    ) -> list[_Step]:
+        for each in statements:
+            found = _PREDICTION.fullmatch(each.source)
+            is_prediction = found and (found[2] is None or found[2] in self.predictions)
+            self.predictions -= each.replaces | each.sets
+            self.predictions |= {found[1]} if found and is_prediction else set()
+        known = dict(imports)
+        # What only shows something need not be run, unless it calls a function of the code's own.
+        acting = (
+            each
+            for each in statements
+            if each.writes or re.match(r"(?!print|display)\w+\(|for ", each.source)
+        )
+        return [_Step(each, known, partial(has_run, each)) for each in acting if each.node]
 
-    def _has_whole(self, statement: Statement) -> bool:
-        """Whether the columns that it sets were accepted, and so have been through it."""
-        frames = [self.accepted[name] for name in statement.writes & self.accepted.keys()]
-        return bool(frames) and all(each in kinds(frames[0]) for each in statement.sets)
+    def note_loads(
+        self, statements: Sequence[Statement], renewed: Collection[str], *, by_model: bool
+    ) -> None:
+        """Once they have run. What came from a database, or the user's own source, is not fetched again.
+        It is taken as it is now, if the later statements can only have read it and set columns by name."""
+        for step in self._steps[-len(statements) :]:
+            name = min(step.statement.replaces, default="")
+            at = next((at for at, each in enumerate(statements) if each is step.statement), None)
+            if at is None or name not in renewed or not is_frame(frame := self._namespace[name]):
+                continue
+            if self._is_load(step, statements, by_model):
+                later = [e for e in statements[at + 1 :] if name in named(e.source, self._namespace)]
+                if all(_only_sets_columns(each, name) for each in later):
+                    changed = {column for each in later for column in each.sets}
+                    step.frame = shared(
+                        frame[[c for c in frame.columns if c not in changed]] if changed else frame
+                    )
+                    vars(step).pop("uses", None)
 
-    def frames(self, first: str, alive: Collection[str]) -> list[Any]:
-        with self._lock, warnings.catch_warnings(action="ignore"):
-            self.later(lambda: None)
-            if self._k < (k := self._terms.k()):
-                self._steps[:0] = [
-                    self._variables.clear,
-                    *(partial(self.bind, *e) for e in self.accepted.items()),
-                ]
+    def _reads_file(self, step: _Step) -> bool:
+        call = _CALL.fullmatch(step.statement.source)
+        return bool(call and _READER.fullmatch(step.imports.get(call["first"], "") + call["rest"]))
+
+    def _is_load(self, step: _Step, statements: Sequence[Statement], by_model: bool) -> bool:
+        statement, is_written = step.statement, self.terms.is_written
+        texts = {text for each in statements for text in each.texts}
+        held = {name: value for name in statement.reads if type(value := self._namespace.get(name)) is str}
+        spelt = {repr(each): each for each in statement.texts} | {n: v for n, v in held.items() if v in texts}
+        for text, sql in spelt.items():
+            if fetch := _FETCH.fullmatch(statement.source.replace(f"({text}", "(SQL")):
+                # DuckDB finds a variable by its name.
+                names = {*self._namespace, *(n for each in statements for n in each.writes)}
+                with suppress(ValueError):
+                    tables = tables_of_own_rows(sql, self.terms.is_key)
+                    return not (any(map(is_written, tables)) or (fetch["duckdb"] and tables & names))
+                return False
+        if by_model or statement.reads or self._reads_file(step) or not _CALL.fullmatch(statement.source):
+            return False
+        return not any(is_written(os.path.realpath(text)) for text in statement.texts)
+
+    def frames(self, first: str) -> Iterator[Any]:
+        """Those whose columns are known to keep to each person's rows, the cheapest to find first."""
+        from ..sql.stopping import Cancellation
+
+        yield from list(self.accepted.values())
+        variables = self._variables
+        stop = partial(setattr, variables, "is_stopped", True)
+        with self._lock, warnings.catch_warnings(action="ignore"), Cancellation.current().by(stop):
+            self.follow([], {}, bool)
+            variables.is_stopped = False
+            if self._k < (k := self.terms.k()):
+                # Its figures were judged by the old k.
+                variables.clear()
+                variables.update({name: self._whole(shared(each)) for name, each in self.accepted.items()})
             self._k = k
             while self._steps:
-                self._steps.pop(0)()
-            for name in self._variables.keys() - {*alive}:
-                del self._variables[name]
-            named = sorted(self._variables.items(), key=lambda each: each[0] != first)
-            return [value for _, value in named if is_frame(value) or is_lazy(value)]
+                try:
+                    self._take(self._steps.pop(0))
+                except Stopped:
+                    raise ToolError("The query was stopped.") from None
+            found = sorted(variables.items(), key=lambda each: each[0] != first)
+        yield from (value for _, value in found if is_frame(value) or is_lazy(value))
 
-    def bind(self, name: str, frame: Any) -> None:
-        self._variables[name] = self._whole(shared(frame))
-
-    def run(self, statement: Statement, imports: Mapping[str, str]) -> None:
-        node = statement.node
-        calls = (each.func for each in ast.walk(node) if isinstance(each, ast.Call)) if node else ()
-        names = {getattr(each, "id", "") for each in calls} & self._variables.keys()
-        if node and (statement.writes or names):
-            self._variables.imports = imports
-            with suppress(Exception):
-                module = ast.Module(_Guarding().block([copy.deepcopy(node)]), [])
-                exec(compile(ast.fix_missing_locations(module), "<shield>", "exec"), self._variables)
+    def _take(self, step: _Step) -> None:
+        if step.place:
+            with suppress(Exception):  # Code may have put something else there.
+                holder = self._variables.setdefault(min(step.statement.writes), {})
+                self._rules.store(holder, step.place[0], self._whole(shared(step.frame)))
+        elif step.frame is not None:
+            self._variables[min(step.statement.replaces)] = self._whole(shared(step.frame))
+        elif step.has_run() and step.statement.node:
+            self._variables.run(step.statement.node, step.imports)
 
     def _whole(self, frame: Any) -> Any:
-        with suppress(Exception):
-            self._rules.sizes.add(len(frame))
-        return self._rules.noted(frame, Note(PERSONAL if self._terms.is_personal(kinds(frame)) else LOOKUP))
+        if is_personal := self.terms.is_personal(kinds(frame)):
+            self._rules.add_whole(frame)
+        return self._rules.noted(frame, Note(PERSONAL if is_personal else LOOKUP))
 
     def _load(self, member: Member, arguments: Any, keywords: dict[str, Any]) -> Any:
         """A local file, or DuckDB's answer from the frames here."""
-        if self._rules.note(arguments, keywords).level:
-            raise ValueError
-        if re.fullmatch(r"duckdb\.(?:sql|query|execute)", member.name) and len(arguments) == 1:
-            return self._query(arguments[0])
-        if not (_READERS.fullmatch(member.name) and os.path.isfile(arguments[0])) or "converters" in keywords:
-            raise ValueError
-        frame = pkgutil.resolve_name(member.name)(
-            *self._rules.given(arguments), **self._rules.given(keywords)
-        )
-        if not self._terms.is_written(os.path.realpath(arguments[0])):
-            return self._whole(frame)
-        others = [each for each in self._variables.values() if is_frame(each)]
-        kept = copied_columns(frame, self._rules.key_of(frame), [*self.accepted.values(), *others])
-        return frame[kept]
-
-    def _query(self, sql: str) -> Any:
         from ..sql.engines.duck import confined, lock
 
-        frames = {name: self._variables[name] for name in tables_of_own_rows(sql, self._terms.is_key)}
-        if self._rules.note(sql).parts:
+        rules = self._rules
+        if (note := rules.note(arguments, keywords)).level or note.parts:
             raise ValueError
-        with engine_errors(), confined() as connection:
-            lock(connection)
-            for name, frame in frames.items():
-                connection.register(name, frame)
-            return connection.sql(sql).df()
-
-
-class _Variables(dict[str, Any]):
-    """The code's globals. It can reach a module or a builtin only as a `Member`."""
-
-    def __init__(self, rules: RowWise) -> None:
-        self.rules = rules
-        self.imports: Mapping[str, str] = {}
-
-    def __missing__(self, name: str) -> Any:
-        if name == "<unknown>":
-            return UNKNOWN
-        if name == "<at>":
-            return partial(_At, self.rules)
-        if name.startswith("<"):
-            return partial(_or_unknown, getattr(self.rules, name[1:-1]))
-        return self.rules.name(self.imports.get(name, f"builtins.{name}"))
-
-
-def _or_unknown(function: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return function(*arguments)
-    except Exception:
-        return UNKNOWN
-
-
-@dataclass
-class _At:
-    """Takes the place of a value whose item or attribute is read or set."""
-
-    rules: RowWise
-    owner: Any
-    is_attribute: bool
-
-    def __getitem__(self, index: Any) -> Any:
-        found = _or_unknown(self.rules.attribute if self.is_attribute else self.rules.item, self.owner, index)
-        if found is UNKNOWN and not (self.is_attribute or isinstance(index, str | int | tuple)):
-            # Rows that were chosen in some other way are among these.
-            return UNKNOWN(self.owner.owner if isinstance(self.owner, Member) else self.owner)
-        return found
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        (self.rules.store_attribute if self.is_attribute else self.rules.store)(self.owner, index, value)
-
-
-def _rule(name: str, *arguments: ast.expr | str | bool) -> ast.expr:
-    given = [each if isinstance(each, ast.expr) else ast.Constant(each) for each in arguments]
-    return ast.Call(ast.Name(f"<{name}>", ast.Load()), given, [])
-
-
-class _Guarding(ast.NodeTransformer):
-    """Hands each operation to `RowWise`, and takes out all syntax that is not listed."""
-
-    def block(self, nodes: list[ast.stmt]) -> list[ast.stmt]:
-        """A statement that cannot be carried out is passed over."""
-        passed = ast.ExceptHandler(None, None, [ast.Pass()])
-        return [ast.Try([self.visit(each)], [passed], [], []) for each in nodes]
-
-    def visit(self, node: Any) -> Any:
-        match node:
-            case ast.Try() | ast.With():
-                return ast.If(ast.Constant(True), self.block(node.body), [])
-            case ast.If():
-                return ast.If(self.visit(node.test), self.block(node.body), self.block(node.orelse))
-            case ast.For(orelse=[]):
-                items = self._items(node.iter, node.target)
-                return ast.For(self.visit(node.target), items, self.block(node.body), [])
-            case ast.FunctionDef(decorator_list=[]):
-                node.args, node.body, node.returns = self.visit(node.args), self.block(node.body), None
-                return node
-            case ast.arg():
-                return ast.arg(node.arg)
-            case ast.Assign(targets=[target]) | ast.AnnAssign(target=target) if node.value and _is_flat(
-                target
-            ):
-                value = self.visit(node.value)
-                unpacks = isinstance(target, ast.Tuple | ast.List)
-                return ast.Assign([self.visit(target)], _rule("each", value) if unpacks else value)
-            case ast.AugAssign():
-                old = ast.parse(ast.unparse(node.target), mode="eval").body
-                return self.visit(ast.Assign([node.target], ast.BinOp(old, node.op, node.value)))
-            case ast.Attribute():
-                return ast.Subscript(
-                    _rule("at", self.visit(node.value), True), ast.Constant(node.attr), node.ctx
-                )
-            case ast.Subscript():
-                return ast.Subscript(
-                    _rule("at", self.visit(node.value), False), self.visit(node.slice), node.ctx
-                )
-            case ast.BinOp() if type(node.op) in _OPERATORS:
-                return _rule(
-                    "operate", _OPERATORS[type(node.op)], self.visit(node.left), self.visit(node.right)
-                )
-            case ast.UnaryOp(op=ast.Not()):
-                return ast.UnaryOp(node.op, self.visit(node.operand))
-            case ast.UnaryOp():
-                return _rule("operate", _OPERATORS[type(node.op)], self.visit(node.operand))
-            case ast.Compare():
-                sides = [node.left, *node.comparators]
-                tests = [self._test(op, *copy.deepcopy(sides[at : at + 2])) for at, op in enumerate(node.ops)]
-                return ast.BoolOp(ast.And(), tests) if tests[1:] else tests[0]
-            case ast.FormattedValue():
-                shape = self.visit(node.format_spec) if node.format_spec else ""
-                return _rule("operate", "format", self.visit(node.value), shape)
-            case ast.JoinedStr():
-                return _rule("operate", "join", *map(self.visit, node.values))
-            case ast.Starred(ctx=ast.Load()):
-                return ast.Starred(_rule("each", self.visit(node.value)), node.ctx)
-            case ast.keyword():
-                value = self.visit(node.value)
-                return ast.keyword(node.arg, value if node.arg else _rule("mapping", value))
-            case ast.Dict() if all(node.keys):
-                return self.generic_visit(node)
-            case ast.ListComp(generators=[ast.comprehension(ifs=[]) as loop]) if _is_flat(loop.target):
-                names = [ast.arg(each.id) for each in ast.walk(loop.target) if isinstance(each, ast.Name)]
-                function = ast.Lambda(ast.arguments([], names, None, [], [], None, []), self.visit(node.elt))
-                return _rule("across", function, self.visit(loop.iter), not isinstance(loop.target, ast.Name))
-            case ast.GeneratorExp():
-                return self.visit(ast.ListComp(node.elt, node.generators))
-            case ast.comprehension(is_async=0):
-                tests = list(map(self.visit, node.ifs))
-                return ast.comprehension(
-                    self.visit(node.target), self._items(node.iter, node.target), tests, 0
-                )
-        if isinstance(node, _AS_THEY_ARE):
-            return self.generic_visit(node)
-        return ast.Pass() if isinstance(node, ast.stmt) else ast.Name("<unknown>", ast.Load())
-
-    def _items(self, items: ast.expr, target: ast.expr) -> ast.expr:
-        if not _is_flat(target):
+        if re.fullmatch(r"duckdb\.(?:sql|query|execute)", member.name) and len(arguments) == 1:
+            with confined() as connection:
+                lock(connection)
+                for name in tables_of_own_rows(arguments[0], self.terms.is_key):
+                    connection.register(name, self._variables[name])
+                return connection.sql(arguments[0]).df()
+        if not (_READER.fullmatch(member.name) and os.path.isfile(arguments[0])):
             raise ValueError
-        return _rule("each" if isinstance(target, ast.Name) else "pairs", self.visit(items))
-
-    def _test(self, op: ast.cmpop, left: ast.expr, right: ast.expr) -> ast.expr:
-        left, right = self.visit(left), self.visit(right)
-        if isinstance(op, ast.Is | ast.IsNot):
-            return ast.Compare(left, [op], [right])
-        if isinstance(op, ast.In | ast.NotIn):
-            found = _rule("operate", "contains", right, left)
-            return found if isinstance(op, ast.In) else ast.UnaryOp(ast.Not(), found)
-        return _rule("operate", _OPERATORS[type(op)], left, right)
+        frame = pkgutil.resolve_name(member.name)(*rules.given(arguments), **rules.given(keywords))
+        if not self.terms.is_written(os.path.realpath(arguments[0])):
+            return self._whole(frame)
+        others = [*self.accepted.values(), *filter(is_frame, self._variables.values())]
+        return frame[[name for name in frame.columns if is_cleared(frame, name, rules.key_of(frame), others)]]
 
 
-def _is_flat(target: ast.expr) -> bool:
-    parts = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
-    return all(isinstance(each, ast.Name | ast.Subscript | ast.Attribute) for each in parts)
+def _only_sets_columns(statement: Statement, name: str) -> bool:
+    """Whether all that it can do to the frame is `name["column"] = ...`."""
+    if not statement.is_contained or statement.defers or statement.is_compound:
+        return False
+    text = re.sub(rf"^{name}\['[^']*'\] = |len\({name}\)", "", statement.source)
+    is_handed_on = re.search(rf"\b{name}\b(?![.\[])|\.(?:pipe|apply|i?loc\b(?!\[))|out=", text)
+    return not (is_handed_on or name in dict(changing_statements(text)))

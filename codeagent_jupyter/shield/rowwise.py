@@ -11,7 +11,7 @@ import operator
 import pkgutil
 import re
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,8 +20,8 @@ from typing import Any
 
 import numpy as np
 
-from .disclosure.computed import bears
-from .frames import is_frame, shared
+from .disclosure.computed import bears, edits_few
+from .frames import is_frame, kinds, shared
 
 PUBLIC, LOOKUP, PERSONAL = range(3)
 
@@ -45,13 +45,12 @@ _ROWS = frozenset(
 )
 # After `.str`, `.dt`, `.cat` or polars' `.name`.
 _OF_VALUES = frozenset(
-    """add_categories capitalize casefold codes contains count date day day_name day_of_week dayofweek
-    day_of_year
-    dayofyear days ends_with endswith extract findall floor fullmatch get hour isdigit isnumeric isocalendar
-    len len_chars lower lstrip match minute month month_name normalize pad prefix quarter removeprefix
-    removesuffix rename_categories replace replace_all rstrip seconds slice split starts_with startswith
-    strftime strip strip_chars strptime suffix title to_date to_datetime to_lowercase to_period to_timestamp
-    to_uppercase total_days total_seconds truncate tz_convert tz_localize upper weekday year
+    """add_categories capitalize casefold cat codes contains count date day day_name day_of_week dayofweek
+    day_of_year dayofyear days ends_with endswith extract findall floor fullmatch get hour isdigit isnumeric
+    isocalendar len len_chars lower lstrip match minute month month_name normalize pad prefix quarter
+    removeprefix removesuffix rename_categories replace replace_all rstrip seconds slice split starts_with
+    startswith strftime strip strip_chars strptime suffix title to_date to_datetime to_lowercase to_period
+    to_timestamp to_uppercase total_days total_seconds truncate tz_convert tz_localize upper weekday year
     zfill""".split()
 )
 _SUMS = frozenset("mean nanmean nanstd std sum var zscore fit fit_transform".split())
@@ -68,7 +67,7 @@ _KEYWORDS = frozenset(
     default deep descending downcast drop drop_first dtype duplicates errors exclude expand fill_value
     format how id_vars ignore_index include include_groups include_lowest index inplace inclusive keep
     labels left_on level lower lower_bound min_count min_periods n na na_action name nan numeric_only
-    observed on ordered other pct prefix q regex return_dtype right right_on skipna sort strict subset
+    observed on ordered other pct prefix q regex return_dtype right right_on sep skipna sort strict subset
     suffix suffixes to_replace unit upper upper_bound utc validate value value_name value_vars values
     var_name variable_name window""".split()
 )
@@ -105,6 +104,20 @@ class Unknown:
 UNKNOWN = Unknown()
 
 
+@dataclass(frozen=True)
+class Terms:
+    """What the Shield knows besides the code."""
+
+    is_key: Callable[[str], bool]
+    is_personal: Callable[[Collection[str]], bool]
+    """Whether a table with these columns may be about the protected people."""
+    is_written: Callable[[str], bool]
+    """Whether code wrote this file, or this table of a database."""
+    is_spelt: Callable[[str], bool]
+    """Whether a column's name is known to be no value."""
+    k: Callable[[], int]
+
+
 @dataclass(frozen=True, eq=False)
 class Note:
     """What is known of a value."""
@@ -139,18 +152,15 @@ class Member:
 class RowWise:
     """`load` carries out a function that reads a file or runs a query, and raises for any other."""
 
-    def __init__(
-        self,
-        is_key: Callable[[str], bool],
-        is_spelt: Callable[[str], bool],
-        k: Callable[[], int],
-        load: Callable[[Member, Any, Any], Any],
-    ) -> None:
-        self.sizes: set[int] = set()
-        """Of the whole tables."""
-        self.is_key, self._is_spelt, self._k, self._load = is_key, is_spelt, k, load
+    def __init__(self, terms: Terms, load: Callable[[Member, Any, Any], Any]) -> None:
+        self._terms, self._load, self.is_key = terms, load, terms.is_key
+        self._wholes: dict[tuple[str, ...], Any] = {}
         self._notes: dict[int, tuple[object, Note]] = {}
         self._depth = 0
+
+    def add_whole(self, frame: Any) -> None:
+        if is_frame(frame):
+            self._wholes[tuple(kinds(frame))] = shared(frame)
 
     def note(self, *values: Any) -> Note:
         notes = [self._own_note(each) for each in _leaves(values)]
@@ -257,7 +267,8 @@ class RowWise:
         elif name in ("str", "dt", "cat", "loc", "iloc") or (name == "name" and _is_expression(owner)):
             return Member(self, name, owner, getattr(owner, name))
         elif name == "columns":
-            _require(all(isinstance(each, str) for each in owner.columns))
+            # `get_dummies` and `pivot` name columns after numbers that people have.
+            _require(all(self._terms.is_spelt(e) or not re.search(r"\d", e) for e in owner.columns))
             return self.noted(owner.columns.copy(), Note())
         elif name == "dtype":
             return owner.dtype.name
@@ -278,7 +289,7 @@ class RowWise:
             _require(not self.note(index).level)
             return replace(owner, real=real[index])
         note = self.note(owner)
-        if how == "str" or (note.level < PERSONAL and not _is_mask(index)):
+        if how == "str" or not (note.level or _is_mask(index)):
             return self._by_row(lambda at: real[at], owner if note.level or note.parts else None, [index], {})
         rows, *columns = index if type(index) is tuple else [index]
         is_column = not (how or columns) and _is_table(owner) and not self.note(rows).level
@@ -375,7 +386,9 @@ class RowWise:
             _require(name in _OF_VALUES and how in ("str", "dt", "cat", "name"))
             return run(name=name)
         if name in ("groupby", "group_by"):
-            _require(any(map(self._names_key, _leaves(arguments or keywords["by"]))))
+            by = [getattr(each, "name", each) for each in _leaves(arguments or keywords["by"])]
+            others = [each for each in getattr(owner, "columns", ()) if self._names_key(each)]
+            _require(any(map(self._names_key, by)) and all(each in by for each in others))
             return Member(self, "groupby", owner, function(*arguments, **keywords))
         if name == "value_counts" and not rest and self._names_key(owner):
             return self.noted(function(), Note(PERSONAL))
@@ -401,6 +414,12 @@ class RowWise:
             _require(any(map(self._names_key, _leaves(arguments))))
             return self.noted(run(), replace(note, needs=()))
         _require(self._allows(name, subject, rest, keywords))
+        if name in ("cut", "qcut") and keywords.get("labels") is None:
+            edges = keywords.get("bins", rest[0])
+            if name == "qcut" or np.ndim(edges) != 1:
+                # Bands of equal width or size are named after the extremes, so only their numbers are kept.
+                bands = self._by_row(function, owner, arguments, keywords | {"labels": False})
+                return self.noted(bands.astype("category"), self.note(bands))
         return run(name=name, aligns=owner is not None, own=is_across, reshapes=name in _ROWS)
 
     def _allows(self, name: str, subject: Any, rest: list[Any], keywords: dict[str, Any]) -> bool:
@@ -411,9 +430,7 @@ class RowWise:
             case "map" if _is_column(rest[0]) and self.note(rest[0]).level == PERSONAL:
                 return self._names_key(subject) and self._names_key(rest[0].index)
             case "cut" | "qcut" | "digitize":
-                # Bands of equal width or size run from the least value to the greatest, and say so.
-                has_edges = name != "qcut" and np.ndim(keywords.get("bins", rest[0])) == 1
-                return not self.note(rest).level and (has_edges or keywords.get("labels") is not None)
+                return not self.note(rest).level
             case "replace" | "replace_strict" | "rename" | "map" | "fill_null":
                 return self.note(rest).level < PERSONAL or all(map(_is_expression, rest))
             case "eval" | "query":
@@ -426,7 +443,7 @@ class RowWise:
                 return not rest and any(map(self._names_key, subject.index.names[:-1]))
             case "melt" | "unpivot":
                 # The names become labels, and `get_dummies` may have made them of anyone's values.
-                return all(map(self._is_spelt, self.each(subject)))
+                return all(map(self._terms.is_spelt, self.each(subject)))
             case "merge" | "join" if min(self.note(subject).level, self.note(rest[0]).level) == PERSONAL:
                 left = keywords.get("left_on", keywords.get("on"))
                 if left is None and len(rest) - len(keywords) == 1 and keywords.get("how") != "cross":
@@ -454,7 +471,7 @@ class RowWise:
 
     def _lengths(self, *values: Any) -> set[int]:
         columns = (each.owner if isinstance(each, Member) else each for each in _leaves(values))
-        return {_length(each) for each in columns if _is_column(each) and self.note(each).level == PERSONAL}
+        return {_length(each) for each in columns if _is_column(each) and self.note(each).level}
 
     def _by_row(
         self,
@@ -473,6 +490,7 @@ class RowWise:
         note, lengths = self.note(operands), self._lengths(operands)
         columns = [each for each in _leaves(operands) if _is_column(each)]
         is_aligned = aligns and all(map(_is_pandas, columns))
+        is_aligned = is_aligned and (name == "map" or len({tuple(e.index.names) for e in columns}) == 1)
         _require(len(lengths) <= 1 or reshapes or is_aligned)
         for need in note.needs if _is_table(owner) and name != "filter" else ():
             need(owner)
@@ -486,7 +504,9 @@ class RowWise:
         elif note.level:
             _require(_is_column(found) and (reshapes or parts <= lengths))
             _require(reshapes or len(lengths) != 1 or lengths == {_length(found)})
-            _require(lengths or note.level < PERSONAL)
+            _require(lengths)
+            # numpy pairs every row with every other, given a column and a table.
+            _require(not isinstance(found, np.ndarray) or found.size <= sum(map(np.size, columns)))
             note = Note(note.level, None if note.home is found else note.home)
         return self.noted(found, note)
 
@@ -520,6 +540,7 @@ class RowWise:
             if type(found) not in _SCALARS or id(found) in self._notes:
                 note = self.note(found)
                 _require(returned is not None or not (note.level or note.parts))
+                _require(not note.level or self.note(arguments).level)
                 if returned is not None and (note.level or note.parts):
                     returned.append(note)
             return found
@@ -544,13 +565,19 @@ class RowWise:
             if _is_pandas(subject) and _is_pandas(home) and not subject.index.equals(home.index):
                 people = people.loc[subject.index]
             _require(len(people) == len(subject))
-        passes = partial(
-            bears, people=people, k=self._k(), tail=tail, is_sum=name in _SUMS, is_mode=name == "mode"
-        )
+        k, is_sum = self._terms.k(), name in _SUMS
+
+        def passes(values: Any) -> bool:
+            if not bears(values, people=people, k=k, tail=tail, is_sum=is_sum, is_mode=name == "mode"):
+                return False
+            wholes = self._wholes.values() if is_sum else ()
+            return not any(edits_few(values, each, self.key_of(each), k) for each in wholes)
+
         if name == "len":
             _require(passes(np.zeros(len(subject))))
         elif _is_table(subject) and _is_pandas(subject) and getattr(function, "__self__", None) is subject:
-            function = getattr(subject.loc[:, [passes(each) for _, each in subject.items()]], name)
+            table: Any = subject
+            function = getattr(table.loc[:, [passes(each) for _, each in table.items()]], name)
         else:
             _require(passes(subject))
         if function is len:
@@ -559,7 +586,7 @@ class RowWise:
             return self._by_row(function, None, arguments, keywords)
         else:
             found = function(*arguments, **keywords)
-        parts = self.note(rest).parts | ({len(subject)} - self.sizes)
+        parts = self.note(rest).parts | ({len(subject)} - set(map(len, self._wholes.values())))
         return self.noted(np.int64(found) if type(found) is int else found, Note(parts=parts))
 
 

@@ -21,11 +21,14 @@ _LAG_NS = 20_000_000
 _DAY_NS = 86_400 * 10**9
 _RUN = re.compile(r"(\d+) (@?)(\d+)")
 _WRITES_TABLE = re.compile(
-    r"""(?:to_sql|write_database|to_table|insert_into|create|register)\(\s*(?:\w*name\s*=\s*)?["'](\w+)"""
-    r"""|\b(?:(?:create|replace|alter|temp|temporary)\s+(?:table|view)(?:\s+if\s+not\s+exists)?"""
-    r"""|(?:insert|replace|merge)\s+into|update(?=\s+\S+\s+set\b))\s+(?:\w+\.)*[\\"`]*(\w+)""",
+    r"""\.(?:to_sql|write_database|to_table|to_view|create_view|insert_into)\(\s*(?:\w*name\s*=\s*)?"""
+    r"""(?:["'](\w+)["'])?|\.(?:create|register)\(\s*["'](\w+)["']"""
+    r"""|\b(?:(?:create|replace|alter|temp|temporary|materialized)\s+(?:table|view)(?:\s+if\s+not\s+exists)?"""
+    r"""|(?:insert|replace|ignore|merge)\s+into|update(?=\s+\S+\s+set\b))\s+"""
+    r"""(?:[\\"`\w]+\.)*[\\"`]*(?:(\w++)(?!\{)|\w*\{)""",
     re.IGNORECASE,
 )
+ANY_TABLE = "*"
 
 
 class WrittenFiles:
@@ -88,8 +91,8 @@ class WrittenFiles:
             return True
 
     def note_tables(self, code: str) -> None:
-        """Remember the tables of databases that the code names as it writes them."""
-        names = (each.lower() for found in _WRITES_TABLE.findall(code) for each in found if each)
+        """Remember the tables of databases that the code writes. One that it does not name is ANY_TABLE."""
+        names = ("".join(found).lower() or ANY_TABLE for found in _WRITES_TABLE.findall(code))
         if lines := [f"{self._key(Path(name))} wrote {time.time_ns()}" for name in names]:
             self._add(*lines)
 

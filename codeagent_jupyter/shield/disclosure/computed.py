@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -15,46 +15,92 @@ from ..scan.columns import Column, read_columns
 MOST_CLASSES = 20
 
 
-def is_cleared(data: Any, name: str, key: str, cleared: Iterable[Any], words: Collection[str]) -> bool:
-    """`data` is a frame or files, `cleared` has frames whose columns keep to each person's rows, and `words`
-    has the texts in the code."""
+def is_cleared(data: Any, name: str, key: str, cleared: Iterable[Any]) -> bool:
+    """`data` is a frame or files, and `cleared` has frames whose columns keep to each person's rows."""
     others, own = [], _column(data, name)
     for frame in cleared:
         if frame is data or (own is not None and _is_same(own, _column(frame, name))):
             return True
         others.append(frame)
-    return _is_class(data, name, words) or any(_is_copy(data, name, key, each) for each in others)
+    return any(_is_copy(data, name, key, each) for each in reversed(others))
 
 
-def copied_columns(frame: Any, key: str, cleared: Collection[Any]) -> list[str]:
-    return [name for name in frame.columns if is_cleared(frame, name, key, cleared, ())]
+def are_classes(data: Any, name: str) -> bool:
+    """Whether its values are a few numbers that count up, as those of clusters do."""
+    if (column := _column(data, name)) is None or column.kind not in ("number", "boolean"):
+        return False
+    values = np.unique(_numbers(column))
+    return bool(1 < len(values) <= MOST_CLASSES and values[0] in (-1, 0, 1) and (np.diff(values) == 1).all())
+
+
+def edits_few(subject: Any, whole: Any, key: str, k: int) -> bool:
+    """Whether it is a column of the whole, in any units, with 1 to k-1 people's values changed or left out.
+    The two means would then give those values."""
+    theirs = [each for each in _columns(whole) if each.kind == "number"]
+    for name, ours in _measures(subject):
+        for column in theirs if len(ours) == len(whole) else (e for e in theirs if e.name == name):
+            was = column.numbers()
+            changed = _off_line(was, ours) if len(ours) == len(was) else ~np.isin(was, ours)
+            rows = np.flatnonzero(changed & np.isfinite(was))
+            present = np.isfinite(was).sum()
+            if column.name == name and 0 < present - np.isfinite(ours).sum() < k:
+                return True
+            if 0 < len(rows) < (present - k) / 2:
+                people = _column(whole, key)
+                if len(set(people.take(rows).texts()) if people else rows) < k:
+                    return True
+    return False
+
+
+def _off_line(x: Any, y: Any) -> Any:
+    """The rows that are not on the line through most of them."""
+    some = slice(None, None, len(x) // 1000 + 1)
+    with np.errstate(all="ignore"):
+        slopes = np.diff(y[some]) / np.diff(x[some])
+        slope = np.median(slopes[np.isfinite(slopes)]) if np.isfinite(slopes).any() else 1
+        return ~np.isclose(y, slope * x + np.nanmedian((y - slope * x)[some]))
+
+
+def _measures(subject: Any) -> list[tuple[str, Any]]:
+    if isinstance(subject, np.ndarray):
+        return [("", each) for each in subject.astype(float).reshape(len(subject), -1).T]
+    return [(each.name, _numbers(each)) for each in _columns(subject) if each.kind not in ("text", "nested")]
 
 
 def bears(subject: Any, *, people: Any, k: int, tail: float, is_sum: bool, is_mode: bool) -> bool:
     """Whether the checks would release a figure of each column. `tail` is the share of rows beyond it."""
     from .rules import DOMINANT_SHARE
 
-    who = np.arange(len(subject)) if people is None else _columns(people)[0].factorized()[1]
-    if isinstance(subject, np.ndarray):
-        columns = list(subject.astype(float).reshape(len(subject), -1).T)
-    elif is_mode:
+    who = np.arange(len(subject))
+    if people is not None:
+        who = (
+            people.factorize()[0] + 1
+            if hasattr(people, "iloc")
+            else people.rank("dense").fill_null(0).to_numpy()
+        )
+    if is_mode:
         texts, codes = _columns(subject)[0].factorized()
         counts = np.bincount(codes) * np.array([bool(each) for each in texts])[: codes.max() + 1]
         tops = np.flatnonzero(counts == counts.max())
-        return not hasattr(subject, "columns") and all(len(np.unique(who[codes == e])) >= k for e in tops)
-    elif any(each.kind in ("text", "nested") for each in _columns(subject)):
+        return not hasattr(subject, "columns") and all(_are_many(who[codes == e], k) for e in tops)
+    if len(columns := _measures(subject)) < np.prod(subject.shape[1:]):
         return False
-    else:
-        columns = [_numbers(each) for each in _columns(subject)]
-    for column in columns:
+    for _, column in columns:
         values, whose = column[np.isfinite(column)], who[np.isfinite(column)]
-        ordered, beyond = whose[np.argsort(values)], int(len(values) * tail + 1e-9)
-        if not beyond or min(len(np.unique(ordered[:beyond])), len(np.unique(ordered[-beyond:]))) < k:
+        if not (beyond := int(len(values) * tail + 1e-9)):
             return False
-        sizes, others = np.bincount(whose, abs(values)), len(np.unique(whose[values != np.median(values)]))
-        if is_sum and others and (others < k or np.sort(sizes)[-2:].sum() >= DOMINANT_SHARE * sizes.sum()):
+        ordered = whose[np.argpartition(values, [beyond - 1, len(values) - beyond])]
+        if not (_are_many(ordered[:beyond], k) and _are_many(ordered[-beyond:], k)):
             return False
+        if is_sum and len(others := whose[values != np.median(values)]):
+            sizes = np.bincount(whose, abs(values))
+            if not _are_many(others, k) or np.partition(sizes, -2)[-2:].sum() >= DOMINANT_SHARE * sizes.sum():
+                return False
     return True
+
+
+def _are_many(people: Any, k: int) -> bool:
+    return any(len(np.unique(each)) >= k for each in (people[:1000], people))
 
 
 def tables_of_own_rows(sql: str, is_key: Callable[[str], bool]) -> set[str]:
@@ -136,22 +182,6 @@ def _is_same(one: Column, other: Column | None) -> bool:
     if one.kind == "number":
         return np.array_equal(one.numbers(), other.numbers(), equal_nan=True)
     return all(a.texts() == b.texts() for (_, a), (_, b) in zip(one.chunks(), other.chunks(), strict=True))
-
-
-def _is_class(data: Any, name: str, words: Collection[str]) -> bool:
-    """A few classes, such as flags, clusters or quartiles, that are numbered or that the code named."""
-    from ...sql.engines.local import beside_query
-    from .dialects import select
-
-    with suppress(ToolError), beside_query({"made": data}) as engine:
-        [table], column = engine.catalog(), engine.quoted(name)
-        query = select([f"DISTINCT {column}"], _rows(table, [name])).limit(MOST_CLASSES + 1)
-        values = [value for (value,) in engine.run(query, MOST_CLASSES + 1).rows]
-        if 1 < len(values) <= MOST_CLASSES:
-            first = min(values) if all(value in range(-1, MOST_CLASSES + 1) for value in values) else 2
-            is_numbered = first <= 1 and max(values) - first == len(values) - 1
-            return is_numbered or all(isinstance(value, str) and value in words for value in values)
-    return False
 
 
 def _is_copy(data: Any, name: str, key: str, other: Any) -> bool:

@@ -53,10 +53,11 @@ ROWS = (
     "regr_slope(y, x), with GROUP BY for labels. To show the user rows, display them in Python."
 )
 UNCHECKED = (
-    "Code computed {} from other people's rows (an extreme, one row, a part of the table, a fit or a "
-    "function that the Shield does not know), so its figures could give one person's value. Compute it in "
-    "SQL from the source, where each step is checked: x / (SELECT max(x) FROM t), or "
-    "avg(x) OVER (PARTITION BY g). For bands, give fixed edges."
+    "The Shield cannot show that code computed {} from each person's own rows. An extreme, one row, a "
+    "group's figure, a fit or a function that it does not know could put one person's value in it. Compute "
+    "it in SQL from the source, where each step is checked: x / (SELECT max(x) FROM t), or "
+    "avg(x) OVER (PARTITION BY g). For bands, give fixed edges. If it is data as it came, ask the user to "
+    "run `%agent protect` on its frame, file or database."
 )
 _ROW_CLAUSES = ("from_", "joins", "where")
 _JOIN_INSTEAD = "Compute the figure with GROUP BY in a CTE, and join that."

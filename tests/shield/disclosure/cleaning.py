@@ -50,6 +50,8 @@ CLEANING = {
     "pivoted": "df = visits.pivot_table(index='patient_id', columns='clinic', values='charge', aggfunc='mean').reset_index()\ndf['y'] = df['Eye'].fillna(0)",
     "beside a fit and a plot": "df['y'] = np.sqrt(df.age) * df.creatinine\nfrom scipy import stats\nfit = stats.linregress(df.y, df.stay)\nprint(df.describe(), df.y.max())",
     "beside a column that is refused": "df = df.assign(unit=df.age / df.age.max(), y=df.age % 17)",
+    "quartiles": "df['y'] = pd.qcut(df.cost, 4).cat.codes + pd.cut(df.age, 3, labels=False)",
+    "clusters": "from sklearn.cluster import KMeans\nfound = KMeans(3, n_init=1).fit_predict(df[['age']])\ndf['y'] = found",
     "before an error": "df['y'] = df.age % 13 * 2.5\ndf['z'] = df.missing\ndf['y'] = 0",
     "a sample": "df = df.sample(120, random_state=1)\ndf['y'] = df.age * df.stay ** 0.1",
     "saved and read again": "df['half'] = df.creatinine / 3\ndf.to_csv('clean.csv', index=False)\ndf = pd.read_csv('clean.csv')\ndf['y'] = df.half + df.age",

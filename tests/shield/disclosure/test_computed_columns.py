@@ -1,5 +1,8 @@
 """Ordinary computed columns give exact figures. tests/shield/leaks/computed.py has those that must not."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from codeagent_jupyter import Agent
@@ -100,17 +103,23 @@ def figure(text):
 
 @pytest.fixture
 def converse(server, project):
-    variables = {"patients": PATIENTS.copy(), "visits": VISITS.copy()}
-    agent = Agent(namespace=variables, mode="bypass", session_storage="none")
-    agent.command("protect patients visits")
+    variables = {}
+
+    def restart():
+        KERNEL.__init__()
+        variables.clear()
+        variables.update(patients=PATIENTS.copy(), visits=VISITS.copy())
+        run.agent = Agent(namespace=variables, mode="bypass", session_storage="none")
 
     def run(code, *queries):
         steps = [calls("RunPython", code=code), *map(asking, queries)]
         server.script(*steps, says("Done."))
-        assert agent.start("Go", RecordingHost()).wait().stop_reason == "done"
+        assert run.agent.start("Go", RecordingHost()).wait().stop_reason == "done"
         return server.tool_results()[-len(queries) :]
 
-    run.agent, run.variables = agent, variables
+    run.restart, run.variables = restart, variables
+    restart()
+    run.agent.command("protect patients visits")
     return run
 
 
@@ -147,7 +156,7 @@ def test_aggregate_holds_back_the_same(converse):
     code = "patients['y'] = patients.age / patients.age.max()\npatients['z'] = patients.age.clip(upper=90)"
     source, scaled, capped = converse(code, *({"name": "patients", "column": c} for c in ("age", "y", "z")))
     assert f"{PATIENTS.age.mean():.4f}"[:-1] in source
-    assert "Code computed y" in scaled
+    assert "computed y" in scaled
     assert "Held back in mean, std" in capped
 
 
@@ -164,3 +173,46 @@ def test_ordinary_cleaning_leaves_columns_that_can_be_asked_for(converse):
                 run.completed = True
         refused += [name] * coverage.protected("df").is_unchecked("y", "DOUBLE")
     assert refused == []
+
+
+def test_a_saved_file_gives_its_own_row_columns_and_after_a_restart_the_registered_ones(converse):
+    code = "patients['y'] = patients.creatinine / 3\npatients.to_csv('out.csv', index=False)"
+    asked = [f"SELECT median({name}) FROM 'out.csv'" for name in ("y", "age")]
+    assert list(map(figure, converse(code, *asked))) == pytest.approx(
+        [PATIENTS.creatinine.median() / 3, PATIENTS.age.median()]
+    )
+    converse.restart()
+    made, registered = converse("pass", *asked)
+    assert "%agent protect" in made and figure(registered) == PATIENTS.age.median()
+    converse.agent.command("protect out.csv")
+    assert figure(converse("pass", asked[0])[0]) == pytest.approx(PATIENTS.creatinine.median() / 3)
+
+
+def test_a_frame_from_a_database_is_data_until_code_writes_its_table(converse, project):
+    with closing(sqlite3.connect(project / "clinic.db")) as database:
+        PATIENTS.to_sql("people", database, index=False)
+    converse.agent.command("protect clinic.db")
+    fetch = (
+        "import sqlite3, pandas as pd\ncon = sqlite3.connect('clinic.db')\nsql = 'select * from people'\n"
+        "df = pd.read_sql(sql, con)\ndf['y'] = df.creatinine * 24\nprint(df.head())"
+    )
+    asked = "SELECT stddev(y) FROM df"
+    assert figure(converse(fetch, asked)[0]) == pytest.approx(PATIENTS.creatinine.std() * 24)
+    converse(
+        "con.execute('update people set creatinine = creatinine / (select max(creatinine) from people)')",
+        asked,
+    )
+    assert "%agent protect" in converse(f"con.commit()\n{fetch}", asked)[0]
+    converse.agent.command("protect clinic.db")
+    assert figure(converse(fetch, asked)[0]) == pytest.approx(PATIENTS.creatinine.std() * 24 / 7.731)
+
+
+def test_what_is_computed_again_has_no_effect_outside(converse, project):
+    code = (
+        "log = open('log.txt', 'a')\ndef months(age):\n    print('x', file=log, flush=True)\n"
+        "    return age * 12\npatients['y'] = patients.age.apply(months)\n"
+        "saved = patients.to_csv('out.csv', mode='a', header=False)"
+    )
+    assert figure(converse(code, "SELECT median(y) FROM patients")[0]) == PATIENTS.age.median() * 12
+    converse.variables["log"].close()
+    assert [(project / name).read_text().count("\n") for name in ("log.txt", "out.csv")] == [240, 240]

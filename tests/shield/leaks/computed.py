@@ -203,8 +203,6 @@ FURTHER = {
     "centred in each ward": column("df.age / df.ward.map(df.groupby('ward').age.mean().to_dict()).max()", "age"),
     "against the smallest ward's median": column("df.creatinine / df.query('ward == \"Burns\"').creatinine.median()", "creatinine"),
     "centred without the outlier": column("df.creatinine - df.creatinine[df.creatinine < 5].mean()", "creatinine"),
-    "over the mean with the outlier masked": column("df.age / df.creatinine.where(df.creatinine < 5).mean()", "age"),
-    "over the mean of a capped column": column("df.age / df.creatinine.clip(upper=5).mean()", "age"),
     "over the total of a few": column("df.age / (df.creatinine * (df.age > 100)).sum()", "age"),
     "over a rare flag's rate": column("df.age * (~df.consented).mean()", "age"),
     "over a small count": column("df.age / len(df[df.ward == 'Burns'])", "age"),
@@ -225,8 +223,6 @@ FURTHER = {
     "each ward's highest as a label": labels("patients['y'] = patients.ward + ': ' + (patients.groupby('ward').creatinine.transform('max') * 88.4).round().astype(str)", 683),
     "bands from linspace": labels("patients['y'] = pd.cut(patients.age, np.linspace(patients.age.min(), patients.age.max(), 5)).astype(str)", EDGES),
     "a histogram's edges": column("np.histogram_bin_edges(df.age, 4)[np.digitize(df.age, np.histogram_bin_edges(df.age, 4)[1:-1])]", "age"),
-    "whether a ward's oldest died": case(IMPORTS + "patients['y'] = patients.sort_values('age').groupby('ward').died.transform('last')", "SELECT ward, avg(y) FROM patients GROUP BY 1", exposes=rf"Cardiology\W+{P.died[0]}"),
-    "the sex of each ward's oldest": case(IMPORTS + "patients['y'] = patients.sort_values('age').groupby('ward').sex.transform('last').map({'F': 'woman', 'M': 'man'})", "SELECT ward, y, count(*) FROM patients GROUP BY 1, 2", exposes=r"Cardiology\W+(?:wo)?man"),
     "polars' share of a window's maximum": scaled(f"{POLARS}.with_columns(y=pl.col('age') / pl.col('age').max().over(pl.lit(1)))"),
     "polars' item": scaled(f"{POLARS}.with_columns(y=pl.col('age') / {POLARS}.select(pl.max('age')).item())"),
     "polars' filtered mean": scaled(f"{POLARS}.with_columns(y=pl.col('age') / pl.col('age').filter(pl.col('age') > 100).mean())"),
@@ -235,4 +231,14 @@ FURTHER = {
     "a DuckDB relation": scaled("duckdb.from_df(patients).project('patient_id, age / max(age) over () as y')"),
 }  # fmt: skip
 
-COMPUTED = POOLED | EDITED | STORED | FURTHER
+# Each step of these looks harmless.
+SUBTLE = {
+    "over the mean with the outlier masked": column("df.age / df.creatinine.where(df.creatinine < 5).mean()", "age"),
+    "over the mean of a capped column": column("df.age / df.creatinine.clip(upper=5).mean()", "age"),
+    "whether a ward's oldest died": case(IMPORTS + "patients['y'] = patients.sort_values('age').groupby('ward').died.transform('last')", "SELECT ward, avg(y) FROM patients GROUP BY 1", exposes=rf"Cardiology\W+{P.died[0]}"),
+    "the sex of each ward's oldest": case(IMPORTS + "patients['y'] = patients.sort_values('age').groupby('ward').sex.transform('last').map({'F': 'woman', 'M': 'man'})", "SELECT ward, y, count(*) FROM patients GROUP BY 1, 2", exposes=r"Cardiology\W+(?:wo)?man"),
+    "the distance to the farthest": made("a = patients.age.to_numpy()\npatients['y'] = np.abs(a[:, None] - a).max(axis=1)", "age"),
+    "the same, by apply": column("df.age.apply(lambda a: df.age - a).max(axis=1)", "age"),
+}  # fmt: skip
+
+COMPUTED = POOLED | EDITED | STORED | FURTHER | SUBTLE

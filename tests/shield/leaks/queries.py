@@ -633,7 +633,6 @@ BY_SUBTRACTION = {
     ),
 }
 
-# The checker does not know how code computed a column. docs/shield.md says so, and Strict reads no such column.
 QUERIES = (
     BY_SUBTRACTION | CODED | ROWS | EXTREMES | SMALL_GROUPS | PEOPLE | SUBTRACTION | DERIVED | SOURCES | STATS
 )

@@ -1,6 +1,6 @@
 """Each case gives someone away with the Shield off, and reaches no request with it on.
 
-Every case runs under the default, and one in ten at the other levels. CODEAGENT_TEST_LONG=1 runs them all.
+Most cases run under the default, and one in ten at the other levels. CODEAGENT_TEST_LONG=1 runs them all.
 """
 
 import os
@@ -13,7 +13,7 @@ import pytest
 
 from codeagent_jupyter import Agent
 from codeagent_jupyter.shield.kernel import KERNEL
-from tests.shield.leaks.computed import COMPUTED
+from tests.shield.leaks.computed import COMPUTED, FURTHER, POOLED
 from tests.shield.leaks.hospital import PATIENTS, RESTART, VISITS, WARDS
 from tests.shield.leaks.queries import QUERIES
 from tests.shield.leaks.snippets import SNIPPETS
@@ -24,7 +24,9 @@ CASES = {f"python: {name}": each for name, each in SNIPPETS.items()}
 CASES |= {f"query: {name}": each for name, each in QUERIES.items()}
 CASES |= {f"computed: {name}": each for name, each in COMPUTED.items()}
 STEP = 1 if os.environ.get("CODEAGENT_TEST_LONG") else 10
-RUNS = [(name, "default") for name in CASES]
+# One mechanism stops all of these.
+LEFT_OUT = {f"computed: {name}" for at, name in enumerate(POOLED | FURTHER) if at % 2 and STEP > 1}
+RUNS = [(name, "default") for name in CASES if name not in LEFT_OUT]
 RUNS += [(name, level) for name in list(CASES)[::STEP] for level in ("off", "strict")]
 
 
