@@ -34,14 +34,14 @@ def data_file() -> dict[str, Any]:
 
 
 CASES: list[tuple[str, Callable[[], dict[str, Any]], list[str]]] = [
-    ("1 GB pandas frame", lambda: {"df": pd.DataFrame(columns(1000))}, ["type(df)", "df.c0 /= 2.2"]),
+    ("1 GB pandas frame", lambda: {"df": pd.DataFrame(columns(1000))}, ["id(df)", "df.c0 /= 2.2"]),
     (
         "1 GB polars frame",
         lambda: {"df": pl.DataFrame(columns(1000))},
-        ["type(df)", "df[0, 'c0'] = 1"],
+        ["id(df)", "df[0, 'c0'] = 1"],
     ),
-    ("500 MB pandas frame", lambda: {"df": pd.DataFrame(columns(500))}, ["type(df)"]),
-    ("50 MB pandas frame", lambda: {"df": pd.DataFrame(columns(50))}, ["type(df)"]),
+    ("500 MB pandas frame", lambda: {"df": pd.DataFrame(columns(500))}, ["id(df)"]),
+    ("50 MB pandas frame", lambda: {"df": pd.DataFrame(columns(50))}, ["id(df)"]),
     ("100 MB array", lambda: {"x": np.ones(12_500_000)}, ["x *= 2"]),
     (
         "1,000 small frames",

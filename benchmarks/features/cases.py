@@ -134,7 +134,7 @@ def _skills(count: int) -> list[Step]:
 
 def _replay(count: int) -> list[Step]:
     turn, file = Turn(_steps(count), "step", _report(1)), f"{uuid4().hex}.yaml"
-    recording = [Command(f"record {file}", "yaml"), turn, Command("record off", "(?i)record")]
+    recording: list[Step] = [Command(f"record {file}", "yaml"), turn, Command("record off", "(?i)record")]
     return [*recording, Command("new", "new conv"), Command(f"replay {file}", "yaml"), Turn(replayed=True)]
 
 

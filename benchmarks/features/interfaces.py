@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from tests.support.kernel import Kernel
 from tests.support.lab_page import LabPage
@@ -39,7 +40,8 @@ class Interface:
 def _in_lab(how: str, folder: Path, environ: dict[str, str]) -> Iterator[Interface]:
     with Kernel(folder, environ) as kernel, ExitStack() as stack:
         kernel.connect().run("%load_ext codeagent_jupyter")
-        page, processes, outside = LabPage(kernel), [kernel.manager.provisioner.pid], None
+        page: Any = LabPage(kernel)
+        processes, outside = [kernel.manager.provisioner.pid], None
         page.override = lambda request: {"result": {"kept": [1]}} if request["action"] == "keep" else None
 
         def send(line: str, _: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -207,8 +208,8 @@ class _Saver:
             return
         size = block.size + block.cells * 8
         fits = size <= self._may_copy[named]
-        shared = block.kind.share(block.value) if block.saved is None else block.saved
-        wanted = fits and (shared is None or size <= COPIED_FRAME_BYTES or (named and bypasses))
+        share = cache(lambda: block.kind.share(block.value) if block.saved is None else block.saved)
+        wanted = fits and (size <= COPIED_FRAME_BYTES or (named and bypasses) or share() is None)
         copy = None
         # A copy is of use only where it can be checked, and only of what is still as it was.
         if (
@@ -218,7 +219,7 @@ class _Saver:
         ):
             copy = block.kind.copy(block.value)
         if copy is None:
-            block.saved, block.shared = shared, shared is not None
+            block.saved, block.shared = share(), share() is not None
         else:
             block.saved, block.shared = copy, False
             self._may_copy[named] -= size

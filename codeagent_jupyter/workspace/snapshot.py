@@ -135,8 +135,9 @@ class ValueReader:
 
     def block(self, kind: DataAdapter, value: Any, budget: SnapshotBudget | None = None) -> DataBlock:
         """Read if the budget has room, or if there is no budget."""
-        block = self._blocks.get(id(value)) or DataBlock(kind, value, *kind.size(value))
-        self._blocks[id(value)] = block
+        if (block := self._blocks.get(id(value))) is None:
+            size, cells = kind.size(value) if budget else (0, 0)  # Only a budget needs it.
+            block = self._blocks[id(value)] = DataBlock(kind, value, size, cells)
         self.read(block, budget)
         return block
 

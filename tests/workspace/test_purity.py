@@ -1,3 +1,5 @@
+import contextlib
+import itertools
 import sys
 from collections import defaultdict
 
@@ -8,6 +10,7 @@ import polars as pl
 import pytest
 
 from codeagent_jupyter.workspace.purity import only_reads
+from codeagent_jupyter.workspace.reading_calls import LIBRARIES, METHODS
 from codeagent_jupyter.workspace.snapshot import digest_of
 
 
@@ -147,6 +150,36 @@ def test_what_changes_a_value_is_never_proved(code):
 )
 def test_nor_is_what_cannot_be_followed(code):
     assert not only_reads(code, variables())
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_listed_call_writes_to_what_it_is_given(project):
+    makers = [
+        lambda: np.array([[3.5, -1.5], [2.5, 0.5]]),
+        lambda: pd.Series([3.5, None, -1.5]),
+        lambda: pd.DataFrame({"a": [3.5, None], 0: [2, 2]}),
+        lambda: pl.Series([3, None, 1]),
+        lambda: pl.DataFrame({"a": [3, 1]}),
+        lambda: [3, 1, 0],
+        lambda: {0: 1, "a": 2},
+    ]
+    calls = [(make, name, most) for make in makers for name, most in METHODS.items() if name != "sort"]
+    calls += [(lambda: np, name, most) for name, most in LIBRARIES["numpy"].items()]
+    worked = 0
+    for make, name, most in calls:
+        if not callable(function := getattr(owner := make(), name, None)):
+            continue
+        arrays = [np.array([[9.5, -7.5], [8.5, 6.5]]), np.array([9.5, -7.5])]
+        before = repr([owner, arrays])
+        first = [makers[0]()] if owner is np else []
+        # `out` would be the last, after an axis or the like.
+        for count in range(min(most, 3) + 1 - len(first)):
+            for filler, last in itertools.product([0, None][: 1 + (count > 1)], [0, "a", *arrays]):
+                with contextlib.suppress(Exception):
+                    function(*first, *[*[filler] * (count - 1), last][:count])
+                    worked += 1
+        assert repr([owner, arrays]) == before, name
+    assert worked > 1_000 and not list(project.glob("a*"))
 
 
 def test_a_plot_is_proved_unless_it_could_draw_on_an_open_figure():
