@@ -11,7 +11,7 @@ from ..core.events import Emit, Notice, StopReason
 from ..core.shield_policy import BOUNDARIES
 from ..core.tools import ApprovedCall, Arguments, FinishedCall, TurnObserver
 from .audit import AuditLog, LogRecord
-from .history import CHECKED_TOOLS
+from .cleaning import CHECKED_TOOLS
 from .state import Shield
 from .tables import ProtectedTable
 

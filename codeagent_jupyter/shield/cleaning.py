@@ -16,6 +16,8 @@ Json = dict[str, Any]
 _FIXED = "type role status stop_reason level usage id call_id parent name held".split()  # noqa: SIM905
 # Their results are words, or tables without their small groups.
 _SUMMARIES = ("Aggregate", "DescribeData", "AskUser", "Skill", "Agent")
+# They check each figure of protected data before they give it.
+CHECKED_TOOLS = ("Query", "Stats", "Aggregate", "DescribeData")
 CHECKED = "(Checked by the Shield.)"
 """The last line of a result whose figures were checked, which a stored session is not searched for."""
 
@@ -51,7 +53,9 @@ class Cleaner:
                 calls = {"calls": list(map(self._call, record["calls"]))} if "calls" in record else {}
                 return record | words | calls
             case {"type": "message", "role": "tool", "text": str(text)}:
-                return record if _is_checked(record) else record | {"text": self.text(text, _kind(record))}
+                return (
+                    record if self._is_checked(record) else record | {"text": self.text(text, _kind(record))}
+                )
             case {"type": "message", "text": str(text)}:
                 context, end, prompt = text.rpartition("\n</context>\n\n")
                 return record | {"text": self.text(context, "result") + end + self.text(prompt)}
@@ -66,7 +70,7 @@ class Cleaner:
     def event(self, event: Json) -> Json:
         if event.get("type") != "tool_result":
             return {name: value if name in _FIXED else self._json(value) for name, value in event.items()}
-        if _is_checked(event):
+        if self._is_checked(event):
             return event
         kind = _kind(event)
         value = self.text(event.get("value", ""), kind)
@@ -75,6 +79,14 @@ class Cleaner:
         if value == event.get("value", "") and self.text(drawn, kind) == drawn:
             return event
         return _without_displays(event) | {"value": value, "artifacts": []}
+
+    def _is_checked(self, result: Json) -> bool:
+        """Its k-th values are real, so a scan could see a row in it, and in the replies that quote it."""
+        text = str(result.get("text") or result.get("value"))
+        if found := is_checked(result.get("name"), text):
+            self.characters += len(text)
+            self._shield.registry.figures.add(text)
+        return found
 
     def _call(self, call: Json) -> Json:
         try:
@@ -111,10 +123,8 @@ def _without_displays(event: Json) -> Json:
     return {name: value for name, value in event.items() if name != "displays"}
 
 
-def _is_checked(result: Json) -> bool:
-    """Its k-th values and labels are real ones, in which a scan could see a row."""
-    text = str(result.get("text") or result.get("value"))
-    return result.get("name") in ("Query", "Stats", "Aggregate") and text.endswith(f"\n{CHECKED}")
+def is_checked(tool: object, text: str) -> bool:
+    return tool in CHECKED_TOOLS and text.endswith(f"\n{CHECKED}")
 
 
 def _kind(result: Json) -> TextKind:

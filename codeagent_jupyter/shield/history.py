@@ -11,12 +11,10 @@ from typing import Any
 
 from ..core.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from ..core.shield_policy import ShieldPolicy
-from .cleaning import CHECKED, strings
+from .cleaning import CHECKED_TOOLS, is_checked, strings
 from .state import Shield
 
 WITHHELD = "[withheld by the Shield]"
-# They check each figure before they give it.
-CHECKED_TOOLS = ("Query", "Stats", "Aggregate", "DescribeData")
 
 _UNTIL_INDEXED = "[withheld by the Shield until the protected data is loaded again]"
 _CONTEXT = re.compile(r"\A(?:<context>\n.*?\n</context>\n\n){1,2}", re.DOTALL)
@@ -78,7 +76,7 @@ def _revised(message: Message, shield: Shield) -> Message:
         return replace(message, opaque=None)
     if isinstance(message, UserMessage):
         return replace(message, text=_CONTEXT.sub("", message.text))
-    if message.name == "Aggregate" and message.text.endswith(f"\n{CHECKED}"):
+    if message.name == "Aggregate" and is_checked(message.name, message.text):
         return message
     # Without that line, its table was open then, or it came from a tool of the user's by that name.
     if message.name == "Aggregate" or (message.name in _WORDS and not shield.policy.strict):

@@ -17,6 +17,7 @@ from ..tools.python.tools import python_tools
 from ..tools.query import QueryPlanner, note_database
 from ..tools.stats import Fit, fitting_tools
 from ..workspace.variables import Workspace, user_variables
+from .cleaning import CHECKED
 from .disclosure.tool import checked_query
 from .egress import filtered
 from .frames import is_frame, is_lazy
@@ -129,7 +130,10 @@ async def _described(shield: Shield, workspace: Workspace, name: str, search: st
         found = table or protection(shield, engine.catalog()[0], None, variables)
         if found and found.refusal and not found.columns:
             raise ToolError(found.refusal)
-        return _text(profiles.profile(name, found, engine, shield, search)) if found else None
+        if found is None:
+            return None
+        shown = _text(profiles.profile(name, found, engine, shield, search))
+        return replace(shown, value=f"{shown.value}\n{CHECKED}")
 
     return await with_engine(sources.local_source([name], variables), describe)
 

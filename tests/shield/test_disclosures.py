@@ -1,6 +1,7 @@
 """`%agent protect` says where the data had gone before it, and `--clean` takes it out of stored sessions."""
 
 import json
+import re
 
 import nbformat
 import pytest
@@ -40,6 +41,14 @@ def test_turns_that_held_none_of_it_are_not_reported(bench):
     bench.call("DescribeData", name="patients")
     bench.turn(says("Done."), prompt=f"Is {NAME} in @patients since 2023-07-01?")
     assert NOTHING in bench.command("protect patients --k 6")
+
+
+def test_checked_figures_and_replies_that_quote_them_are_not_reported_after_a_restart(shielded):
+    told = shielded.call("DescribeData", name="patients")
+    born = re.search(r"birth_date.*?(\d{4}-\d\d-\d\d)", told)[1]
+    assert born in shielded.turn(says(f"One of the first was born on {born}.")).text
+    KERNEL.__init__()
+    assert NOTHING in shielded.make().command("protect patients")
 
 
 def test_rows_that_went_out_are_reported_and_cleaned_from_every_session(bench, home):

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core.errors import ToolError
 from ..frames import is_frame, kinds
-from ..scan.columns import Column, read_columns
+from ..scan.columns import FrameColumn, read_columns
 
 MOST_CLASSES = 20
 
@@ -155,11 +155,11 @@ def tables_of_own_rows(sql: str, is_key: Callable[[str], bool]) -> set[str]:
     return {each.name for each in tree.find_all(exp.Table)} - {each.alias for each in tree.find_all(exp.CTE)}
 
 
-def _columns(frame: Any) -> list[Column]:
+def _columns(frame: Any) -> list[FrameColumn]:
     return [each for each in read_columns(frame) if not each.is_index]
 
 
-def _column(frame: Any, name: str) -> Column | None:
+def _column(frame: Any, name: str) -> FrameColumn | None:
     """Reading the others would cost as much again for each."""
     if not is_frame(frame):
         return None
@@ -168,13 +168,13 @@ def _column(frame: Any, name: str) -> Column | None:
     return found[0] if len(found) == 1 else None
 
 
-def _numbers(column: Column) -> Any:
+def _numbers(column: FrameColumn) -> Any:
     if column.kind == "boolean":
         return np.array([{"True": 1, "False": 0}.get(text, np.nan) for text in column.texts()])
     return column.numbers()
 
 
-def _is_same(one: Column, other: Column | None) -> bool:
+def _is_same(one: FrameColumn, other: FrameColumn | None) -> bool:
     if other is None or (one.rows, one.kind) != (other.rows, other.kind):
         return False
     if hasattr(one.series, "iloc") and hasattr(other.series, "iloc") and one.series.equals(other.series):

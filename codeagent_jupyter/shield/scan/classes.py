@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ...core.shield_policy import CLASSES
-from .columns import Column, Kind, read_columns
+from .columns import FrameColumn, Kind, read_columns
 from .personal import is_personal
 from .text import DATE
 
@@ -122,7 +122,7 @@ def classify(frame: Any, k: int) -> dict[str, ColumnClass]:
     return classes
 
 
-def _references(ids: Column, others: list[Column]) -> list[str]:
+def _references(ids: FrameColumn, others: list[FrameColumn]) -> list[str]:
     """The columns that hold these ids too, as `reports_to` does. Ids that count up hold any number."""
     samples = {column.name: np.unique(np.array(column.sample(), float)) for column in others}
     samples = {name: some for name, some in samples.items() if len(some) >= 5 and (some % 1 == 0).all()}
@@ -132,7 +132,7 @@ def _references(ids: Column, others: list[Column]) -> list[str]:
     return [name for name, some in samples.items() if np.isin(some, known).mean() > 0.8]
 
 
-def _counts_up(column: Column, slack: float) -> bool:
+def _counts_up(column: FrameColumn, slack: float) -> bool:
     """Whether its numbers span little more than its rows."""
     values = np.array(column.sample(), float)
     return len(values) < 2 or bool(np.ptp(values) < slack * column.rows)
@@ -167,7 +167,7 @@ def person_by_name(identifiers: Iterable[str]) -> str | None:
     return next((name for key in _PERSON_KEYS for name in ranked if key.search(_words(name))), None)
 
 
-def may_be_person(column: Column) -> bool:
+def may_be_person(column: FrameColumn) -> bool:
     """For an identifier. `student` may also be yes, no or part-time, so such a name alone is not enough."""
     name = _words(column.name)
     if column.kind not in ("number", "text") or not any(key.search(name) for key in _PERSON_KEYS):
@@ -206,7 +206,7 @@ def is_lifelong(name: str) -> bool:
     return bool(_BIRTH.search(_words(name)))
 
 
-def class_of(column: Column, k: int) -> ColumnClass:
+def class_of(column: FrameColumn, k: int) -> ColumnClass:
     name = _words(column.name)
     if column.kind == "boolean":
         return "open"
@@ -256,7 +256,7 @@ def holds_names(name: str, sample: list[str]) -> bool:
     return bool(_PERSON.search(_words(name))) or _mostly(sample, _FULL_NAME.fullmatch)
 
 
-def _number_class(column: Column, name: str, sample: list[str], named: bool) -> ColumnClass:
+def _number_class(column: FrameColumn, name: str, sample: list[str], named: bool) -> ColumnClass:
     whole = all(text.lstrip("-").isdigit() for text in sample)
     amount = bool(_AMOUNT.search(name))
     if whole and not amount and len(set(sample)) > 2 and (named or _PERSON.fullmatch(name)):

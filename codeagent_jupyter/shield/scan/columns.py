@@ -26,7 +26,7 @@ _NESTED = (Mapping, list, tuple, set, frozenset, np.ndarray)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Column:
+class FrameColumn:
     """`series` is pandas' own, since narwhals has no index and refuses repeated labels, or else narwhals'."""
 
     name: str
@@ -42,14 +42,14 @@ class Column:
     def _is_pandas(self) -> bool:
         return hasattr(self.series, "iloc")
 
-    def take(self, rows: slice | Array) -> Column:
+    def take(self, rows: slice | Array) -> FrameColumn:
         return replace(self, series=self.series.iloc[rows] if self._is_pandas else self.series[rows])
 
-    def chunks(self, size: int = _CHUNK) -> Iterator[tuple[int, Column]]:
+    def chunks(self, size: int = _CHUNK) -> Iterator[tuple[int, FrameColumn]]:
         """With each one's first row. Nothing as long as the column is made, so memory stays low."""
         return ((start, self.take(slice(start, start + size))) for start in range(0, self.rows, size))
 
-    def copy(self) -> Column:
+    def copy(self) -> FrameColumn:
         return replace(self, series=self.series.copy()) if self._is_pandas else self
 
     def objects(self) -> list[Any]:
@@ -86,7 +86,7 @@ class Column:
         codes = np.array([seen.setdefault(text, len(seen)) for text in self.texts()], np.intp)
         return list(seen), codes
 
-    def leading(self, size: int) -> Column:
+    def leading(self, size: int) -> FrameColumn:
         """The first characters of each text."""
         if self._is_pandas:
             return replace(self, series=self.series.astype(str).str.slice(0, size))
@@ -113,7 +113,7 @@ class Column:
         return np.array([float(text or "nan") for text in self.texts()])
 
     @cached_property
-    def spread(self) -> Column:
+    def spread(self) -> FrameColumn:
         """Rows from all through the column, at uneven steps, since sorted data has periods."""
         if self.rows <= _SAMPLE:
             return self
@@ -147,10 +147,12 @@ class Column:
         return (part for chunk in chunks for part in PolarsFrame().parts(chunk))
 
 
-def read_columns(frame: Any) -> list[Column]:
+def read_columns(frame: Any) -> list[FrameColumn]:
     """Every column, after the levels of a pandas index that does more than count rows."""
     if library_of(frame) != "pandas":
-        return [Column(name, _narwhals_kind(series), series) for name, series in _narwhals_columns(frame)]
+        return [
+            FrameColumn(name, _narwhals_kind(series), series) for name, series in _narwhals_columns(frame)
+        ]
     if frame.ndim == 1:
         frame = frame.to_frame("value" if frame.name is None else frame.name)
     index, columns = frame.index, []
@@ -158,10 +160,12 @@ def read_columns(frame: Any) -> list[Column]:
         for at, name in enumerate(index.names):
             unnamed = "index" if index.nlevels == 1 else f"level_{at}"
             level = frame._constructor_sliced(index.get_level_values(at), copy=False)
-            columns.append(Column(unnamed if name is None else str(name), _pandas_kind(level), level, True))
+            columns.append(
+                FrameColumn(unnamed if name is None else str(name), _pandas_kind(level), level, True)
+            )
     for name, series in frame.items():
         bare = type(series)(series.array, dtype=series.dtype, copy=False)
-        columns.append(Column(str(name), _pandas_kind(bare), bare))
+        columns.append(FrameColumn(str(name), _pandas_kind(bare), bare))
     return columns
 
 
@@ -213,7 +217,7 @@ def _narwhals_kind(series: Any) -> Kind:
 
 
 def _kind_of_objects(series: Any) -> Kind:
-    values = (value for _, chunk in Column("", "text", series).chunks() for value in chunk.objects())
+    values = (value for _, chunk in FrameColumn("", "text", series).chunks() for value in chunk.objects())
     found = {type(value) for value in values if type(value) is not float or value == value}
     types = {cls for cls in found if cls.__name__ not in _MISSING}
     if any(issubclass(cls, _NESTED) for cls in types):

@@ -21,7 +21,7 @@ from .classes import (
     may_be_person,
     person_among,
 )
-from .columns import Column, read_columns
+from .columns import FrameColumn, read_columns
 from .rows import TableVersion
 from .text import DATE, readings
 from .words import Array, CellWords, among, distinct, keys_of
@@ -156,8 +156,8 @@ class FrameIndex:
 
 
 def _find_people(
-    pairs: Sequence[tuple[Column, IndexedColumn]], rows: int, person: str | None
-) -> tuple[str | None, Column | None, int]:
+    pairs: Sequence[tuple[FrameColumn, IndexedColumn]], rows: int, person: str | None
+) -> tuple[str | None, FrameColumn | None, int]:
     """The person key. If that repeats, also its column and how many people it names."""
     counts = {s.name: c.distinct for s, c in pairs if 2 * c.present > rows and may_be_person(s)}
     person = person_among(counts) if person is None else person or None
@@ -206,7 +206,7 @@ def _gathered(pieces: Iterable[Array], most: int, dtype: Any) -> tuple[Array, in
     return distinct(keys[:size] if 2 * size > len(keys) else keys[:size].copy()), size
 
 
-def _identifiers(source: Column, column: IndexedColumn, sets: list[KeySet]) -> IndexedColumn:
+def _identifiers(source: FrameColumn, column: IndexedColumn, sets: list[KeySet]) -> IndexedColumn:
     sample, role = source.sample(), Role.IDENTIFIER
     if source.kind == "date" or holds_dates(sample):
         role, pieces = Role.DAY, (days for days, _ in map(_day_reader(source), _chunks(source)))
@@ -227,7 +227,7 @@ def _identifiers(source: Column, column: IndexedColumn, sets: list[KeySet]) -> I
     return column
 
 
-def _chunks(source: Column) -> Iterator[Column]:
+def _chunks(source: FrameColumn) -> Iterator[FrameColumn]:
     return (chunk for _, chunk in source.chunks(_BLOCK // 4))
 
 
@@ -236,7 +236,7 @@ def _rows_at_once(sample: Sequence[str]) -> int:
     return max(1, _BLOCK * max(len(sample), 1) // (sum(map(len, sample)) + 8 * len(sample) + 8))
 
 
-def _integer_type(source: Column) -> Any:
+def _integer_type(source: FrameColumn) -> Any:
     """The smallest that holds every value, or None if they are not whole or too long for a float."""
     most = 0.0
     for chunk in _chunks(source):
@@ -247,7 +247,7 @@ def _integer_type(source: Column) -> Any:
     return np.int32 if most < 2**31 else np.int64 if most < 2**53 else None
 
 
-def _parts(source: Column, sample: list[str], role: Role) -> Iterator[tuple[Role, Array]]:
+def _parts(source: FrameColumn, sample: list[str], role: Role) -> Iterator[tuple[Role, Array]]:
     is_name = role is not Role.TEXT and holds_names(source.name, sample)
     parts, phrases, left = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], PARTS
     for _, chunk in source.chunks(_rows_at_once(sample)):
@@ -286,10 +286,10 @@ def _names_in(values: CellWords) -> Array:
     return values.keys(first[named], stop[named])
 
 
-def _day_reader(source: Column) -> Callable[[Column], tuple[Array, bool]]:
+def _day_reader(source: FrameColumn) -> Callable[[FrameColumn], tuple[Array, bool]]:
     """For a chunk, each row's day, and whether any has a time."""
 
-    def of_dates(chunk: Column) -> tuple[Array, bool]:
+    def of_dates(chunk: FrameColumn) -> tuple[Array, bool]:
         moments = chunk.numbers()
         return (days := np.floor(moments)), bool((days < moments).any())
 
@@ -306,7 +306,7 @@ def _day_reader(source: Column) -> Callable[[Column], tuple[Array, bool]]:
     timed = any(":" in text and "00:00" not in text for text in sample)
     is_iso = all(re.match(r"\d{4}-\d\d-\d\d", text) for text in sample)
 
-    def of_texts(chunk: Column) -> tuple[Array, bool]:
+    def of_texts(chunk: FrameColumn) -> tuple[Array, bool]:
         texts, codes = (chunk.leading(10) if is_iso else chunk).factorized()
         return np.array([day_of(_day_part(text)) for text in texts], float)[codes], timed
 
@@ -317,12 +317,12 @@ def _day_part(text: str) -> str:
     return text if (colon := text.find(":")) < 0 else text[: colon - 2]
 
 
-def _labels(source: Column, whose: Column | None, k: int) -> Iterator[tuple[Role, Array]]:
+def _labels(source: FrameColumn, whose: FrameColumn | None, k: int) -> Iterator[tuple[Role, Array]]:
     sample = source.sample()
     if source.kind == "date" or holds_dates(sample):
         read, timed = _day_reader(source), []
 
-        def days(chunk: Column) -> tuple[Array, Array]:
+        def days(chunk: FrameColumn) -> tuple[Array, Array]:
             found, has_times = read(chunk)
             timed.append(has_times)
             low, high = (int(end.reduce(found, initial=0)) for end in (np.fmin, np.fmax))
@@ -339,7 +339,7 @@ def _labels(source: Column, whose: Column | None, k: int) -> Iterator[tuple[Role
         source.kind == "number" and all(re.fullmatch(r"\d{4,9}", t) for t in sample)
     ):
 
-        def labels(chunk: Column) -> tuple[Array, Array]:
+        def labels(chunk: FrameColumn) -> tuple[Array, Array]:
             texts, codes = chunk.factorized()
             blocks = range(0, len(texts), _BLOCK // 16)
             return np.concatenate([keys_of(texts[at : at + blocks.step]) for at in blocks]), codes
@@ -348,7 +348,7 @@ def _labels(source: Column, whose: Column | None, k: int) -> Iterator[tuple[Role
 
 
 def _by_people(
-    source: Column, read: Callable[[Column], tuple[Array, Array]], whose: Column | None, k: int
+    source: FrameColumn, read: Callable[[FrameColumn], tuple[Array, Array]], whose: FrameColumn | None, k: int
 ) -> tuple[Array, Array]:
     """The keys that fewer than k people have, and the others. `read` gives keys, and a code for each row.
 
@@ -382,7 +382,7 @@ def _by_people(
     return distinct(pending[0][0].copy()), shared
 
 
-def _person_keys(whose: Column, start: int, size: int, rows: Array) -> Array:
+def _person_keys(whose: FrameColumn, start: int, size: int, rows: Array) -> Array:
     """Rows that name nobody count as one person, since they may be."""
     some = whose.take(slice(start, start + size)).take(rows)
     return np.nan_to_num(some.numbers()).view(np.int64) if some.kind == "number" else keys_of(some.texts())

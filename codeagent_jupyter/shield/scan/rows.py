@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .columns import Column
+from .columns import FrameColumn
 from .text import Number, ReleasedFigures, ScannedText
 from .words import Array, keys_of
 
@@ -66,7 +66,7 @@ class Record:
 class _ColumnProfile:
     """A column, and a sample of it, for the chance that one row has a given value."""
 
-    def __init__(self, column: Column, checksum: Hashable) -> None:
+    def __init__(self, column: FrameColumn, checksum: Hashable) -> None:
         self.column, self.name, self.kind, self.checksum = column, column.name, column.kind, checksum
         self.is_ordered = column.kind in ("number", "date")
         self._size = max(column.spread.rows, 1)
@@ -104,7 +104,7 @@ class _ColumnProfile:
 class TableVersion:
     """One version of a table."""
 
-    def __init__(self, columns: Sequence[Column], earlier: Sequence[TableVersion] = ()) -> None:
+    def __init__(self, columns: Sequence[FrameColumn], earlier: Sequence[TableVersion] = ()) -> None:
         self.count = columns[0].rows if columns else 0
         # An unnamed index of numbers is the rows' old positions.
         positions = ("index", "number", True)
@@ -264,7 +264,7 @@ class _Search:
             )
 
 
-def _ordered(column: Column) -> Array:
+def _ordered(column: FrameColumn) -> Array:
     return np.floor(column.numbers()) if column.kind == "date" else column.numbers()
 
 
@@ -310,7 +310,7 @@ def _run(searches: Sequence[_Search], profiles: Sequence[_ColumnProfile]) -> Ite
             yield match
 
 
-def _near(column: Column, ranges: Array) -> tuple[Array, Array]:
+def _near(column: FrameColumn, ranges: Array) -> tuple[Array, Array]:
     """The rows whose value may be in one of the ranges, and those values, in their order."""
     low, high = ranges.min(), ranges.max()
     scale = (_GRID - 3) / max(high - low, 1e-9 * abs(high), 1e-100)

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .words import Words, distinct
+from .words import Words, among, distinct
 
 TextKind: TypeAlias = Literal["result", "prose"]
 
@@ -96,8 +96,10 @@ class ReleasedFigures:
     def add(self, result: str) -> None:
         if hash(result) not in self._seen:
             text = ScannedText(result)
-            keys = [text.keys(*run) for run in text.runs()]
-            self.keys = distinct(np.concatenate([self.keys, *keys]))
+            for run in text.runs():
+                keys = distinct(text.keys(*run))
+                new = keys[~among(keys, self.keys)]
+                self.keys = np.insert(self.keys, self.keys.searchsorted(new), new)
             self.days |= {day for date in text.dates for day in date.days}
             self._numbers = distinct(np.append(self._numbers, [abs(each.value) for each in text.numbers]))
             self._seen.add(hash(result))
