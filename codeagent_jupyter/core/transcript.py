@@ -162,6 +162,9 @@ class Transcript:
                 self.artifacts += event.artifacts
             case e.Question(approval=False):
                 labels = {option.id: option.label for option in event.options}
+                # A lone box is labelled with what to type, which does not read as an answer.
+                if len(boxes := [option.id for option in event.options if option.input]) == 1:
+                    labels[boxes[0]] = "You typed an answer"
                 self._questions[event.id] = QuestionCard(f"{event.title}\n{event.text}".strip(), labels)
                 items.append(self._questions[event.id])
             case e.Answered(id, choice) if id in self._questions and choice in self._questions[id].labels:

@@ -201,6 +201,7 @@ class Work:
         self._channel, self._request, self._receive = channel, request, receive
         self._page = channel.page(request)
         self._question: Question | None = None
+        self._count = len(channel.shell.history_manager.input_hist_raw) - 1
 
     def begin(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -259,7 +260,7 @@ class Work:
         above = cells[: cells.index(cell)] if cell in cells else None
         place = {"id": cell, "source": self._request["content"].get("code"), "above": above}
         origin = {"tab": self._page.tab, "request": header["msg_id"], "outputs": [*self.outputs.values()]}
-        self.send({"type": "cell", "blocks": self.blocks, **place, **origin})
+        self.send({"type": "cell", "blocks": self.blocks, "count": self._count, **place, **origin})
 
 
 Delivery: TypeAlias = Callable[..., AbstractContextManager[None]]

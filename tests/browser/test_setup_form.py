@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.support.model_server import Fails, says
 
-KEY = "typed-on-the-form"
+KEY, TYPED = "typed-on-the-form", "You typed an answer"
 NO_MODEL = """import os
 for name in ("MODEL", "BASE_URL", "API_KEY"): del os.environ[f"CODEAGENT_{name}"]"""
 
@@ -26,6 +26,7 @@ def test_wrong_answers_a_restart_and_coming_back(lab):
     fill("Name the model", "analyst")
     fill("Enter the key", "mistyped-key")
     expect(notebook.live(0)).to_contain_text("refused that key")
+    expect(notebook.live(0).locator(".ca-notice b")).to_have_text(["Your own server", *[TYPED] * 2])
     fill("Enter the key", KEY)
     expect(notebook.finished(0)).to_contain_text("First")
     expect(notebook.finished(0)).to_contain_text("%agent setup")

@@ -52,6 +52,7 @@ def test_a_reload_without_saving_at_an_approval_and_during_run_all(lab):
     notebook.wait_until_idle()
     _, one, two, three = notebook.save().cells
     assert (two.source, three.source, three.outputs) == ("%%agent\nTwo", "%%agent\nAs saved", [])
+    assert (one.execution_count, two.execution_count) == (2, 3)
     for cell, answer in ((one, "Did one."), (two, "Did two.")):
         [output] = cell.outputs
         assert output.data["text/plain"].endswith(answer)

@@ -91,7 +91,10 @@ def test_a_command_is_small_and_has_no_footer():
 def test_what_is_live_only_is_never_saved():
     rows = (artifact("text", {"text": "PRIVATE"}),)
     preview, started, finished = call(withheld="3 rows were withheld.", unsent=rows)
-    options = (e.Option("key", "OpenAI", input="secret", initial="PRIVATE"),)
+    options = (
+        e.Option("key", "OpenAI", input="secret", initial="PRIVATE"),
+        e.Option("own", "Own", input="line"),
+    )
     page = Page(
         e.Started("m", "default", "strict"),
         e.Status("PRIVATE"),

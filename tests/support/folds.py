@@ -108,7 +108,7 @@ FOLDS = {
             *(finish("a"), e.Question("Which?", OPTIONS, "Pick one", id="q"), e.Answered("q", "other")),
             *(e.Question("Again?", OPTIONS, id="r"), e.Answered("r", None)),
         ],
-        [call(), ["question", "Which? Pick one", "Other"], ["question", "Again?", "No answer"]],
+        [call(), ["question", "Which? Pick one", "You typed an answer"], ["question", "Again?", "No answer"]],
     ),
     "stop leaves text, and closes what was open": (
         [

@@ -94,7 +94,9 @@ export class QuestionForm {
   /** What stays in the transcript of a question that was not an approval. */
   record(choice: string | null): HTMLElement {
     const { title, text, options } = this.question;
-    const label = options.find((option) => option.id === choice)?.label ?? "No answer";
+    const chosen = options.find((option) => option.id === choice);
+    const isLoneBox = chosen?.input && options.filter((option) => option.input).length === 1;
+    const label = isLoneBox ? "You typed an answer" : (chosen?.label ?? "No answer");
     const asked = withCodeSpans(`${title}${text ? `\n${text}` : ""}\n`);
     return h("div", "ca-notice", ...asked, h("b", "", visible(label)));
   }

@@ -73,6 +73,11 @@ export class Link {
     );
   }
 
+  /** A new page holds its messages for 3 s while a busy kernel does not say who it is. This one has spoken. */
+  sendWaiting(): void {
+    (this.kernel as { _sendPending?(): void } | undefined)?._sendPending?.();
+  }
+
   /** Tell the kernel that this page has the notebook, and its outline. With `watch`, it sends the conversation. */
   hello(watch: boolean): void {
     const outline = outliners.get(this.context)?.();

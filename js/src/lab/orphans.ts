@@ -80,10 +80,14 @@ function adopt(work: Work, place: Place, heard?: KernelMessage.IMessage[]): void
   for (const output of place.outputs) write(output, placeOf(work.key, cell, partOf(output.data)));
   let isOpen = place.blocks;
   if (isOpen) showRunning(cell, true);
+  else cell.executionCount = place.count;
 
   const close = () => {
     // With no outputs, it has been cleared or run again, and its state is no longer ours.
-    if (isOpen && !cell.isDisposed && cell.outputs.length) showRunning(cell, false);
+    if (isOpen && !cell.isDisposed && cell.outputs.length) {
+      showRunning(cell, false);
+      cell.executionCount = place.count;
+    }
     isOpen = false;
   };
   const leave = () => {

@@ -94,6 +94,8 @@ export interface Place {
   request: string;
   /** Whether the cell is still running, which it need not be for a team. */
   blocks: boolean;
+  /** The cell's execution count, which Jupyter tells only the page that ran it. */
+  count: number;
   outputs: Pick<IOutput, "data" | "metadata">[];
 }
 

@@ -113,7 +113,10 @@ class Running {
   }
 
   private receive(message: FromKernel): void {
-    if (message.type === "running") this.keep(message.work);
+    if (message.type === "running") {
+      this.link.sendWaiting();
+      this.keep(message.work);
+    }
     const work = message.type === "work" ? running.get(message.key) : undefined;
     if (message.type === "work" && work?.owner === this)
       for (const listener of [...work.listeners]) listener(message.message);
