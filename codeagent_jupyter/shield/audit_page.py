@@ -13,7 +13,7 @@ from typing import Any
 from ..core.shield_policy import CLASSES, EVERYTHING
 from ..core.text import counted
 from .audit import FILE_BYTES, LogContents, LogRecord
-from .disclosure.rules import DOMINANT_SHARE
+from .disclosure.computed import DOMINANT_SHARE
 
 _STYLE = """
 body{font:15px/1.5 system-ui,sans-serif;color:#1b1b1b;background:#fff;max-width:56em;margin:2em auto;

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.shield_policy import EVERYTHING, ShieldPolicy, split_target
 from ..sql.kinds import is_database
 from ..workspace.variables import users_code
+from .disclosure.computed import are_classes, is_cleared
 from .flow import UNKNOWN, Flow, Origin, Run
 from .frames import frames_in, has_repeated_index, is_frame, is_lazy, is_same, kind_of_type, kinds
 from .labels import hidden_columns
@@ -319,13 +320,13 @@ class Coverage:
                 yield from self.flow(namespace).cleared(table.name)
 
         def is_unchecked(column: str, _: str) -> bool:
-            from .disclosure.computed import are_classes, is_cleared
-            from .disclosure.registered import data_of
+            from ..sql.engines.local import DataFiles
 
             is_predicted = any(column in flow.recomputer.predictions for flow in self._flows.values())
             if is_predicted and are_classes(table.data, column):
                 return False
-            return not is_cleared(data_of(table), column, table.person, cleared())
+            data = DataFiles.named(table.name) if table.data is None else table.data
+            return not is_cleared(data, column, table.person, cleared())
 
         return replace(table, is_unchecked=cache(is_unchecked))
 

@@ -12,6 +12,7 @@ from ...core.errors import ToolError
 from ..frames import is_frame, kinds
 from ..scan.columns import FrameColumn, read_columns
 
+DOMINANT_SHARE = 0.9
 MOST_CLASSES = 20
 
 
@@ -69,8 +70,6 @@ def _measures(subject: Any) -> list[tuple[str, Any]]:
 
 def bears(subject: Any, *, people: Any, k: int, tail: float, is_sum: bool, is_mode: bool) -> bool:
     """Whether the checks would release a figure of each column. `tail` is the share of rows beyond it."""
-    from .rules import DOMINANT_SHARE
-
     who = np.arange(len(subject))
     if people is not None:
         who = (

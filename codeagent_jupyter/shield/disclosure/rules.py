@@ -13,12 +13,11 @@ from functools import reduce
 from itertools import pairwise
 from typing import Any
 
+from .computed import DOMINANT_SHARE
 from .evidence import EXACT_ROWS, Evidence, Facts, Group, Value
 from .ledger import ANY_COLUMN, PEOPLE, Draft, Ledger, PersonSet, Topic, is_count
 from .registered import Test
 from .relations import Figure, Person
-
-DOMINANT_SHARE = 0.9
 
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?")
 
