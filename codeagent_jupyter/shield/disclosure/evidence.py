@@ -130,7 +130,8 @@ class Evidence:
         if is_cheap and not people[0].is_unique and sum(each.rows for each in groups) <= EXACT_ROWS:
             self.gather(groups, exact=True)
         elif by_means:
-            self.gather([each for each in groups if self._needs_range(each)], exact=False, only=True)
+            unsettled = list(filter(self._needs_range, groups))
+            self.gather(unsettled, exact=False, only=len(unsettled) < len(groups))
         return groups
 
     def add_histograms(self, groups: Collection[Group], *, is_large: bool) -> None:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from ..store import Store
 
 VERSION = 1
-MOST_SETS = 500_000
+MOST_SETS = 250_000
 _LOCK_SECONDS = 30
 _MADE = "made"
 _NAME = re.compile(r"\.(\w+)\.(\d+)\.gz$")

@@ -121,6 +121,8 @@ class DuckDB(Engine):
         columns = [
             Column(name, str(kind)) for name, kind in zip(relation.columns, relation.types, strict=True)
         ]
+        if not limit:
+            return Result(tuple(columns), [])
         values = ", ".join(_exact(position, column) for position, column in enumerate(columns, 1))
         try:
             cursor = self.connection.execute(f"SELECT {values} FROM ({sql}) LIMIT {limit + 1}")
