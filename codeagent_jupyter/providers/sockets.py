@@ -6,12 +6,14 @@ httpx2's own parse HTTP in Python, which costs more for each chunk than all else
 from __future__ import annotations
 
 import asyncio
+import io
 import os
 import re
 import socket
 import ssl
 import sys
 import weakref
+from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
@@ -24,6 +26,8 @@ from ..system.loop import TICK_SECONDS, next_tick
 
 CONNECT_SECONDS = 10
 _LONGEST_HEADER = 100 * 1024
+# aiohttp warns of a larger body that is not a file.
+_LARGEST_BYTES = 2**20
 # A short reply gains nothing by pauses.
 _READS_BEFORE_PAUSING = 10
 # This much is read without waiting for the tick.
@@ -32,27 +36,45 @@ _BACKLOG_BYTES = 64 * 1024
 
 def transport_for(tls: ssl.SSLContext, proxy: str | None) -> httpx2.AsyncBaseTransport:
     """Raises ValueError or httpx2.InvalidURL for a bad proxy, and ImportError if SOCKS is not installed."""
-    if proxy and httpx2.Proxy(proxy).url.scheme.startswith("socks"):
-        return httpx2.AsyncHTTPTransport(tls, proxy=proxy)
-    return _Pool(tls, URL(proxy) if proxy else None)
+    parsed = httpx2.Proxy(proxy) if proxy else None
+    if parsed and parsed.url.scheme != "http":
+        return httpx2.AsyncHTTPTransport(tls, proxy=parsed)
+    return _Pool(tls, parsed)
 
 
 class _Pool(httpx2.AsyncBaseTransport):
     """It adds no header, keeps no cookie and follows no redirect. Use on one loop."""
 
-    def __init__(self, tls: ssl.SSLContext, proxy: URL | None) -> None:
+    def __init__(self, tls: ssl.SSLContext, proxy: httpx2.Proxy | None) -> None:
         self._tls, self._proxy = tls, proxy
         self._session: aiohttp.ClientSession | None = None
+        self._lenient: httpx2.AsyncHTTPTransport | None = None
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        if not self._lenient:
+            try:
+                return await self._send(request)
+            except aiohttp.ClientHttpProxyError:
+                raise
+            except (aiohttp.ClientResponseError, aiohttp.InvalidURL):
+                # Such as a gateway that passes on Content-Length and sends chunks, which httpx2 takes.
+                self._lenient = self._lenient or httpx2.AsyncHTTPTransport(self._tls, proxy=self._proxy)
+        return await self._lenient.handle_async_request(request)
+
+    async def _send(self, request: httpx2.Request) -> httpx2.Response:
         self._session = self._session or self._open()
+        proxy, body, is_tunnelled = self._proxy, request.content, request.url.scheme == "https"
+        # In the URL, aiohttp would refuse some passwords and send others in Latin-1.
+        user = proxy and proxy.raw_auth
+        login = [("Proxy-Authorization", f"Basic {b64encode(b':'.join(user)).decode()}")] if user else []
         reply = await self._session.request(
             request.method,
             URL(str(request.url), encoded=True),
-            headers=request.headers.multi_items(),
-            data=request.content or None,
+            headers=request.headers.multi_items() + ([] if is_tunnelled else login),
+            data=io.BytesIO(body) if len(body) > _LARGEST_BYTES else body or None,
             allow_redirects=False,
-            proxy=self._proxy,
+            proxy=str(proxy.url) if proxy else None,
+            proxy_headers=login,
         )
         return httpx2.Response(reply.status, headers=reply.raw_headers, stream=_PacedBody(reply))
 

@@ -3,7 +3,8 @@
 import ipaddress
 import os
 import ssl
-from urllib.parse import urlsplit
+from contextlib import suppress
+from urllib.parse import SplitResult, urlsplit
 
 from ..core.errors import SettingsError
 
@@ -39,7 +40,21 @@ def proxy_for(url: str) -> str | None:
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc.rpartition("@")[2]):
         return None
+    if any(_names(entry.strip().lower(), parts) for entry in proxies.get("no", "").split(",")):
+        return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _names(entry: str, url: SplitResult) -> bool:
+    """The forms in NO_PROXY that urllib passes over: a network, an IPv6 address, a wildcard and a URL."""
+    host = url.hostname or ""
+    with suppress(ValueError):
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
+    entry = entry.removeprefix(f"{url.scheme}://").rstrip("/")
+    return any(
+        entry in ("*", name) or (entry.startswith("*.") and name.endswith(entry[1:]))
+        for name in (host, url.netloc.lower())
+    )
 
 
 def is_loopback(host: str) -> bool:

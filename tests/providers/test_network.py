@@ -9,6 +9,8 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
+from base64 import b64encode
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -21,10 +23,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from codeagent_jupyter.core.errors import ProviderError, SettingsError
+from codeagent_jupyter.core.messages import UserMessage
 from codeagent_jupyter.providers import sockets
 from codeagent_jupyter.system.loop import next_tick
 from codeagent_jupyter.system.network import proxy_for
-from tests.support.model_server import ModelServer, says
+from tests.support.model_server import ModelServer, Raw, says
 from tests.support.wire import KEY, Client, anthropic_reply, text_block
 
 
@@ -169,6 +172,59 @@ def test_no_proxy_names_the_hosts_that_bypass_it(proxy, monkeypatch):
     monkeypatch.setenv("NO_PROXY", ".inside.test,other.test:8443")
     hosts = ("a.inside.test", "other.test:8443", "other.test", "outside.test")
     assert [bool(proxy_for(f"https://{host}")) for host in hosts] == [False, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("entry", "inside", "outside"),
+    [
+        ("10.0.0.0/8", "10.1.2.3:8000", "11.1.2.3"),
+        ("fd00::1", "[fd00::1]:8000", "[fd00::2]"),
+        ("fd00::/8", "[fd00::1]", "10.1.2.3"),
+        ("*.Corp.test", "a.corp.test:8000", "notcorp.test"),
+        ("https://a.test:8000", "a.test:8000", "a.test"),
+    ],
+)
+def test_no_proxy_takes_networks_wildcards_and_urls(entry, inside, outside, proxy, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", f"localhost, {entry},")
+    assert not proxy_for(f"https://{inside}") and proxy_for(f"https://{outside}")
+    monkeypatch.setenv("NO_PROXY", f"{entry}, *")
+    assert not proxy_for(f"https://{outside}")
+
+
+def test_any_password_reaches_the_proxy_alone(home, secure, proxy, remote, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", secure.ca)
+    monkeypatch.setenv("HTTPS_PROXY", f"http://me:密[é]%40@127.0.0.1:{proxy.server_port}")
+    monkeypatch.setenv("HTTP_PROXY", f"http://me:密[é]%40@127.0.0.1:{remote.port}")
+    for server, scheme in ((secure, "https"), (remote, "http")):
+        server.script(says("Hi"))
+        assert Client(home, server, "vllm:m", base_url=f"{scheme}://model.test/v1").ask().message.text == "Hi"
+    login = "Basic " + b64encode("me:密[é]@".encode()).decode()
+    assert login in proxy.seen[-1] and remote.headers[0]["Proxy-Authorization"] == login
+    assert login not in str(secure.headers[0])
+
+
+def test_a_proxy_that_speaks_tls_serves_a_plain_endpoint(home, secure, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", secure.ca)
+    monkeypatch.setenv("HTTP_PROXY", f"https://127.0.0.1:{secure.port}")
+    secure.script(says("Hi"))
+    assert Client(home, secure, "vllm:m", base_url="http://model.test/v1").ask().message.text == "Hi"
+
+
+def test_a_gateway_that_sends_both_a_length_and_chunks_is_understood(client, remote):
+    body = json.dumps({"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]}).encode()
+    headers = {"Content-Length": "5", "Transfer-Encoding": "chunked"}
+    remote.script(*[Raw(200, b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body), headers)] * 3)
+    talk = client()
+    assert [talk.ask().message.text, talk.ask().message.text] == ["Hi", "Hi"]
+
+
+def test_a_large_request_is_sent_whole_where_warnings_are_errors(client, remote):
+    remote.script(says("Hi"))
+    talk, text = client(), "x" * 1_100_000
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", module="aiohttp")
+        talk.ask(UserMessage(text))
+    assert remote.requests[0]["messages"][-1]["content"] == text
 
 
 @pytest.mark.parametrize("url", ["ftp://127.0.0.1:1", "http://127.0.0.1:port"])
