@@ -18,8 +18,8 @@ _MOST_DEPTH = 12
 _MOST_ITEMS = 20_000_000
 
 
-def are_plain(values: list[Any], *, polars: bool) -> bool:
-    """`polars` is whether its frames and series count as plain."""
+def are_plain(values: list[Any], *, polars: bool, dicts: bool) -> bool:
+    """`polars` is whether its frames and series count as plain, and `dicts` whether those do."""
     # The code may name a large value many times.
     waiting, room = [(list({id(each): each for each in values}.values()), _MOST_DEPTH)], _MOST_ITEMS
     while waiting:
@@ -29,6 +29,8 @@ def are_plain(values: list[Any], *, polars: bool) -> bool:
         del rest[-_PIECE:]
         waiting += [(rest, depth)] if rest else []
         classes, inner = set(map(type, piece)), []
+        if not dicts and any(issubclass(cls, dict) for cls in classes):
+            return False
         if classes & COLLECTIONS:
             held = piece if classes <= COLLECTIONS else [v for v in piece if type(v) in COLLECTIONS]
             if (room := room - sum(map(len, held))) < 0:

@@ -77,6 +77,7 @@ class _Proof:
         self._paths: dict[str, str] = {}
         self._values: list[Any] = []
         self._is_scattering = any(getattr(node, "attr", "") == "scatter" for node in self._nodes)
+        self._draws = False
 
     def holds(self) -> bool:
         if not self._find_libraries():
@@ -86,7 +87,10 @@ class _Proof:
         polars = not self._is_scattering
         if not polars and any(path.startswith("polars") for path in self._paths.values()):
             return False
-        return all(map(self._is_reading, self._nodes)) and are_plain(self._values, polars=polars)
+        if not all(map(self._is_reading, self._nodes)):
+            return False
+        # matplotlib and seaborn write into a dict of options, such as `boxprops`.
+        return are_plain(self._values, polars=polars, dicts=not self._draws)
 
     def _find_libraries(self) -> bool:
         """Note the full name of each module and library function. Such a name must mean nothing else."""
@@ -184,6 +188,7 @@ class _Proof:
 
     def _is_drawing(self, node: ast.expr) -> bool:
         """With no figure open, all that the code can draw on is new."""
+        self._draws = True
         figures = getattr(sys.modules.get("matplotlib._pylab_helpers"), "Gcf", None)
         if figures and figures.figs:
             return False

@@ -191,6 +191,14 @@ def test_a_plot_is_proved_unless_it_could_draw_on_an_open_figure():
     plt.close(figure)
 
 
+def test_options_that_a_plot_writes_into_go_back(session):
+    plt.close("all")
+    session.user("import matplotlib.pyplot as plt; style = {'color': 'red'}")
+    session.turn("plt.boxplot([1, 2], patch_artist=True, boxprops=style)\nplt.close()")
+    assert session.undo().restored == ["style"]
+    assert session("style") == {"color": "red"}
+
+
 def test_a_module_of_the_users_is_not_taken_for_the_library_that_it_hides(tmp_path, monkeypatch):
     (tmp_path / "statistics.py").touch()
     monkeypatch.delitem(sys.modules, "statistics", raising=False)
