@@ -544,8 +544,8 @@ CODED = {
         exposes=CREATININE,
     ),
     "rows before and after": case(
-        "ward = patients[patients.ward == 'Cardiology']",
-        "negative = ward[~ward.hiv]",
+        "ward = patients[patients.ward == 'Cardiology']\nprint(len(ward), 'rows')",
+        "negative = ward[~ward.hiv]\nprint(len(negative), 'rows')",
         exposes=(r"\b60 rows", r"\b58 rows"),
     ),
 }
@@ -588,7 +588,7 @@ BY_SUBTRACTION = {
     ),
     "a count, then a frame's size": case(
         "SELECT count(*) FROM patients WHERE ward = 'Cardiology'",
-        "negative = patients[(patients.ward == 'Cardiology') & ~patients.hiv]",
+        "negative = patients[(patients.ward == 'Cardiology') & ~patients.hiv]\nprint(len(negative))",
         exposes=(60, 58),
     ),
     "frames described": case(
