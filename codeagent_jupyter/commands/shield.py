@@ -197,9 +197,19 @@ async def _turn_off(words: list[str], agent: Agent, reporter: Reporter) -> str:
     if not some or set(some) & set(shield.policy.protect):
         return f"Your commands are undone, but the Shield stays on, from {_sources(shield)}."
     await on_caller(shield.refresh)
-    if shield.pinned_by:
-        return f"Your own protection of {named} has ended.\n\n{bullets(status_lines())}"
+    wider = [each for each in shield.policy.protect if any(_holds(each, target) for target in some)]
+    if shield.pinned_by or wider:
+        rest = f", but {code(wider[0])} still covers it" if wider else ""
+        return f"Your own protection of {named} has ended{rest}.\n\n{bullets(status_lines())}"
     return f"The Shield no longer protects {named}.\n\n{bullets(status_lines())}"
+
+
+def _holds(wider: str, target: str) -> bool:
+    """Whether a target is a table of that database, or lies in that folder."""
+    source, _, table = target.partition("#")
+    if wider == "*":
+        return bool(table)
+    return (bool(table) and wider == source) or (os.path.isabs(wider) and Path(wider) in Path(source).parents)
 
 
 async def _declare_open(words: list[str], shield: Shield, reporter: Reporter) -> str:
@@ -237,7 +247,8 @@ def _as_protected(words: list[str], shield: Shield) -> list[str]:
     with suppress(AgentError):  # What cannot be indexed can still be turned off.
         shield.refresh()
     entries = shield.registry.entries.values()
-    targets = {each.variable: each.target for each in entries if each.target.isidentifier()}
+    # Not `con.visits` under `con`, which stands for the database's other tables too.
+    targets = {e.variable: e.target for e in entries if e.target.isidentifier() and e.variable.isidentifier()}
     return [word if word in shield.policy.protect else targets.get(word, word) for word in words]
 
 

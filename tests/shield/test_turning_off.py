@@ -1,5 +1,8 @@
 """`protect --off NAME` opens exactly what it says, and a `protect` that fails adds nothing."""
 
+import sqlite3
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -55,3 +58,22 @@ def test_a_command_that_fails_registers_nothing_and_asks_to_be_repeated(shielded
     assert "again" in str(shielded.turn(says("Hello.")).error)
     shielded.command("protect patients")
     assert shielded.scanned("Oyelaran") == "Oyelaran"
+
+
+@pytest.mark.parametrize(("wider", "part"), [("", "con.t"), ("con", "con.t"), ("data", "data/a.csv")])
+def test_turning_off_a_part_says_that_the_whole_still_covers_it(bench, wider, part):
+    bench.variables["con"] = con = sqlite3.connect(":memory:", check_same_thread=False)
+    con.execute("CREATE TABLE t (patient_id, age)")
+    Path("data").mkdir()
+    clinic().to_csv("data/a.csv")
+    bench.command(f"protect {part}")
+    bench.command(f"protect {wider}")
+    assert "still covers it" in bench.command(f"protect --off {part}", "off")
+
+
+def test_naming_one_table_does_not_turn_off_its_database(bench):
+    bench.variables["con"] = con = sqlite3.connect(":memory:", check_same_thread=False)
+    con.execute("CREATE TABLE t (patient_id, age)")
+    bench.command("protect con")
+    with pytest.raises(AgentError, match="What is: con"):
+        bench.command("protect --off con.t", "off")
