@@ -84,7 +84,7 @@ class Progress:
         self._work.send_cell()
 
     def _beat(self, count: int) -> None:
-        """ipywidgets does not tell a view of a crash. So the view goes by a timer, which each beat resets."""
+        """ipywidgets may not tell a view of a crash. So the view goes by a timer, which each beat resets."""
         if not (self._is_over or self._in_lab):
             self._pulse.value = _timer(f"ca-team-{self._work.key}", count)
             self._loop.call_later(SILENT_SECONDS / 3, self._beat, count + 1)

@@ -255,7 +255,7 @@ def test_a_secret_is_masked_and_leaves_no_trace(view):
     view.button("Send").click()
     view.emit(e.Answered("q", "hosted"))
     assert view.answers == [("hosted", "hunter2")]
-    expect(view.turn.locator(".ca-body")).to_have_text("Choose a model Hosted")
+    expect(view.turn.locator(".ca-body")).to_have_text("Choose a model You typed an answer")
     expect(view.turn.locator("input")).to_have_count(0)
 
 

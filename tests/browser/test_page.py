@@ -182,6 +182,7 @@ def test_what_the_user_types_in_the_edit_box_the_composer_and_a_prompt_cell(lab)
     sidebar.wait_for("2*3*4")
     expect(sidebar.last.locator(".ca-prose p")).to_have_text([*ARITHMETIC, *EMPHASIS.values()])
     assert notebook.value("a, b") == "(1, 2)"
+    expect(sidebar.last.locator(".ca-subject", has_text="if sales")).to_be_visible()
 
     # An attachment was added to a slash command's arguments.
     file = {"name": "a.txt", "mimeType": "text/plain", "buffer": b"x"}

@@ -3,6 +3,7 @@ import pytest
 
 from codeagent_jupyter import AgentError
 from codeagent_jupyter.teams import dispatch
+from codeagent_jupyter.teams.progress import as_html
 from tests.support.model_server import Fails, calls, says
 from tests.support.teams import Desk, done, statuses, until
 
@@ -16,6 +17,7 @@ def test_the_lead_plans_reviews_and_plans_again(team, server):
     server.script(plans("a", "b"), plans("b2", after=["a"]), says("The total is 6."))
     run = team({"sales": pd.DataFrame({"who": ["Ada Lovelace"]})}, executor=desk).lead("Find the total")
     assert (run.answer, statuses(run)) == ("The total is 6.", {"a": "done", "b": "failed", "b2": "done"})
+    assert "<p>The total is 6.</p>" in as_html(run)
     review = server.tool_results()[0]
     assert all(part in review for part in ("Sum is 6", "Task b (failed)", "Mind the gaps", "Rounds left: 2"))
     assert "Sum is 6" in desk.assignments["b2"].briefing["earlier tasks"]
