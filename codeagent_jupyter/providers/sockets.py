@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import io
+import logging
 import os
 import re
 import socket
@@ -38,6 +39,7 @@ def transport_for(tls: ssl.SSLContext, proxy: str | None) -> httpx2.AsyncBaseTra
     """Raises ValueError or httpx2.InvalidURL for a bad proxy, and ImportError if SOCKS is not installed."""
     parsed = httpx2.Proxy(proxy) if proxy else None
     if parsed and parsed.url.scheme != "http":
+        logging.getLogger("httpcore2.socks").setLevel(logging.INFO)  # At DEBUG, it writes out the password.
         return httpx2.AsyncHTTPTransport(tls, proxy=parsed)
     return _Pool(tls, parsed)
 
