@@ -94,8 +94,10 @@ def _rows(node: exp.Expr, engine: Engine) -> Iterator[list[exp.Expr]]:
 
 
 def _names_in(value: exp.Expr, is_counted: Callable[[exp.Expr], bool]) -> Iterable[str]:
-    """Of the columns, fields and keys whose text it may hold."""
-    for node in value.walk(prune=lambda node: node is not value and is_counted(node)):
+    """Of the columns, fields and keys whose text it may hold. A comparison gives none."""
+    for node in value.walk(
+        prune=lambda n: isinstance(n, exp.Predicate) or (n is not value and is_counted(n))
+    ):
         is_key = isinstance(node, exp.Literal) and isinstance(node.parent, exp.Bracket)
         if is_key or isinstance(node, exp.Identifier | exp.JSONPathKey):
             yield node.name

@@ -306,7 +306,11 @@ def _in_csv(text: str) -> Iterator[Span]:
     if not (first := _HEADINGS.match(text)):
         return
     names = [name.strip('" ') for name in first[2].split(first[3])]
-    may_hold = any(map(names_a_secret, names)) or value_column(names) is not None
+    told = list(filter(names_a_secret, names))
+    # Read has seen to the files that are tables. In another, this is a sentence or an import.
+    if text.startswith("1\t") and told and all(len(name.split()) > 2 for name in told):
+        return
+    may_hold = bool(told) or value_column(names) is not None
     mark, rows = first[3], []
     cell = re.compile(rf'{mark}("(?:[^"]|"")*+"|[^{mark}\r]*)')
     for line in _LINE[bool(first[1])].finditer(text, first.end()) if may_hold else ():

@@ -139,10 +139,12 @@ def test_nor_under_the_name_that_a_view_gives_it(analyst, server, request, libra
     with closing(library.connect(place)) as connection:
         connection.execute("CREATE TABLE users (id INTEGER, name TEXT, password TEXT)")
         connection.execute(f"INSERT INTO users VALUES {str([*map(tuple, USERS[45:55].values)])[1:-1]}")
+        views += ["tested AS SELECT CASE WHEN password = '' THEN 'Ab-0-0' ELSE 'Ab-1-1' END AS p FROM users"]
         for view in [*views, "safe AS SELECT 'Ab-12-' || length(password) AS p FROM users"]:
             connection.execute(f"CREATE VIEW {view}")
         connection.commit()
         answered = {f"SELECT upper(name), p FROM v{n} WHERE id = 50": [["ANA", MARK]] for n in range(5)}
         answered["SELECT max(p) FROM safe"] = [["Ab-12-6"]]
+        answered["SELECT max(p) FROM tested"] = [["Ab-1-1"]]
         refused = [f"SELECT max(p) FROM v{n}" for n in range(5)]
         check(analyst({"db": connection}, allow=["Query(db)"]), server, refused, answered, "db")

@@ -364,6 +364,20 @@ def test_a_password_column_is_removed_from_a_later_page_and_a_match(server, proj
     assert "2,Never" in survey.text
 
 
+def test_a_title_or_an_import_is_not_taken_for_a_heading(server, project):
+    files = {
+        "help.txt": "Reset your password\nGo to page-7, then click B-12\nThanks, Bo-2024\n",
+        "load.py": "from settings import api_key\nrows = fetch(2024)\n",
+        "log.txt": "10:00:00,123 INFO user changed password\n10:00:01,456 ERROR disk-1 is full\n",
+        "form.csv": "Who,Your wifi password\nAna,Made-up-1x\n",
+        "list": "DB password\nMade-up-2x\n",
+    }
+    for name, text in files.items():
+        (project / name).write_text(text)
+    told = Analyst(server, {}).calls([("Read", {"file_path": name}) for name in files])
+    assert [each.text.count(MARK) for each in told] == [0, 0, 0, 1, 1]
+
+
 def test_so_it_is_however_the_file_was_saved(server, project):
     files = {
         "signs.csv": ("#,user.id,Rate %,password", "1,a,2,PW"),

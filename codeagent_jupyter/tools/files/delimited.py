@@ -6,11 +6,12 @@ from itertools import chain, islice
 from pathlib import Path
 from statistics import mode
 
-from ...workspace.credentials import MARK, names_a_secret, secret_cells
+from ...workspace.credentials import MARK, is_credential, names_a_secret, secret_cells
 from ...workspace.texts import value_column
 
 _SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".dat", ".txt")
 _TOP_LINES = 50
+_WORDS_OF_A_SENTENCE = 4
 _MOST_LINES_IN_A_ROW = 100
 # The second group is for a quote that the line leaves open.
 _CELL = {mark: re.compile(rf'[{mark}]( *"(?:[^"]|"")*+(?:"|(\Z))[^{mark}]*|[^{mark}]*)') for mark in ",;\t|"}
@@ -39,27 +40,30 @@ class _Table:
         for line, row in zip(top, rows, strict=True) if width > may_be_prose else ():
             # Titles come first. R writes no heading above the rows' names.
             names = [""] * (width - len(row)) + row
-            if len(row) >= width - 1 and (any(map(names_a_secret, names)) or value_column(names)):
+            is_title = len(row) < width - 1 or (len(row) == 1 < width and " " in row[0])
+            told = list(filter(names_a_secret, names))
+            if may_be_prose and self._mark in ",;":
+                is_title |= any(len(name.split()) >= _WORDS_OF_A_SENTENCE for name in told)
+            if not is_title and (told or value_column(names)):
                 self.headings[line] = names
             if len(row) >= width:
                 break
         # One secret in a column shows that its plain words are secrets too.
         rows = [row for line, row in zip(top, rows, strict=True) if line not in self.headings]
-        found = {
-            at: row
+        self._secret_columns = {
+            (at, names[at])
             for names in self.headings.values()
-            for row in rows
-            for _, at in _secret_cells(names, [row])
+            for _, at in _secret_cells(names, rows)
+            if names_a_secret(names[at])
         }
-        self._evidence = list(found.values())
 
     def follow(self, lines: Iterator[str]) -> Iterator[str]:
         """A quoted cell can go on over several lines."""
         for line in lines:
             yield line
             if '"' in line or self._earlier:
+                is_open = self._cells(f'" {line}' if self._earlier else line)[-1][2] is not None
                 self._earlier.append(line)
-                is_open = self._cells(" ".join(self._earlier))[-1][2] is not None
                 if not is_open or len(self._earlier) > _MOST_LINES_IN_A_ROW:
                     self._earlier.clear()
 
@@ -70,13 +74,11 @@ class _Table:
         for text in dict.fromkeys([" ".join([*self._earlier, line]), line]):
             cells, start = self._cells(text), len(text) - len(line) + 1
             own = self._texts(cells)
-            places = {
-                at
-                for names in self.headings.values()
-                for rows in ([own], [own, *self._evidence])
-                for row, at in _secret_cells(names, rows)
-                if row == 0 and cells[at].end(1) > start
+            found = {at for names in self.headings.values() for _, at in _secret_cells(names, [own])}
+            found |= {
+                at for at, name in self._secret_columns if at < len(own) and is_credential(name, own[at])
             }
+            places = [at for at in found if cells[at].end(1) > start]
             for at in sorted(places, reverse=True):
                 line = line[: max(0, cells[at].start(1) - start)] + MARK + line[cells[at].end(1) - start :]
             if places:
