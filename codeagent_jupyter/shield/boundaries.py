@@ -129,6 +129,7 @@ class Boundaries:
         return history.WITHHELD
 
     def access(self, access: Access) -> Access:
+        self.shield.coverage.access = access
         return ShieldedAccess(access, self.shield)
 
     def notebooks(self, *, blind: bool) -> Shown:

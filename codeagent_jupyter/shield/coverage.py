@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import os
 import re
+import traceback
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -20,13 +21,14 @@ from .flow import UNKNOWN, Flow, Origin, Run
 from .frames import frames_in, has_repeated_index, is_frame, is_lazy, is_same, kind_of_type, kinds
 from .labels import hidden_columns
 from .registry import Namespace, Registered, Registry, is_named, of_table, shape_of
-from .rowwise import Terms
+from .rerun.values import Terms
 from .scan import classify, is_person_id
 from .store import Shape
 from .tables import ProtectedTable, corrected, derived_from, of_schema
 from .written import ANY_TABLE, WrittenFiles
 
 if TYPE_CHECKING:
+    from ..core.tools import Access
     from ..sql.engine import Table
 
 # JSON and plain text are as often settings and notes, so only the scan and the record of writes judge them.
@@ -51,6 +53,8 @@ class Coverage:
         """That of the latest turn, which comes first where several agents have a variable of one name."""
         self.unnamed: set[str] = set()
         """The variables that appeared while the model's code ran."""
+        self.access: Access | None = None
+        """The permission gate of the latest call."""
         self.policy, self._namespaces = policy, namespaces
         self._flows: dict[int, Flow] = {}
         self._cells: list[tuple[ExitStack, Run]] = []
@@ -69,6 +73,7 @@ class Coverage:
                 lambda columns: any(map(self._is_key, columns)) or self._resembles(columns),
                 self._is_written,
                 lambda name: name in self.known_names or self._is_spelt_out(name),
+                self._may_read_again,
                 lambda: self.policy().k,
             )
             self._flows[id(namespace)] = Flow(namespace, partial(self._is_closed, namespace), terms)
@@ -132,10 +137,11 @@ class Coverage:
         stack, code = ExitStack(), users_code(cell)
         self._cells.append((stack, stack.enter_context(self.running(namespace, code, by_model=False))))
 
-    def cell_ended(self, *, failed: bool) -> None:
+    def cell_ended(self, result: Any) -> None:
+        """`result` is IPython's, if it has one."""
         if self._cells:
             stack, run = self._cells.pop()
-            run.completed = not failed
+            run.completed, run.stopped_at = bool(result and result.success), _failed_line(result)
             stack.close()
 
     # Variables.
@@ -178,6 +184,13 @@ class Coverage:
             return self.written.holds(Path(name))
         is_listed = any(each.name.lower().endswith(f".{name.lower()}") for each in self.registry.tables)
         return self.written.holds_table(name) or (self.written.holds_table(ANY_TABLE) and not is_listed)
+
+    def _may_read_again(self, name: str) -> bool:
+        """A file that the user protected or loaded a protected table from, or one that needs no approval."""
+        path, origins = Path(name), (each.origin for each in self.registry.entries.values())
+        if self.registers(path) or any(name in each.sources for each in origins if not each.by_model):
+            return True
+        return bool(self.access and self.access.may_read(path, under=Path(os.devnull)))
 
     def _is_closed(self, namespace: Namespace, name: str) -> bool:
         if os.path.isabs(name):
@@ -314,19 +327,19 @@ class Coverage:
     def _computed(self, table: ProtectedTable) -> ProtectedTable:
         """A frame or a file, each column of which is unchecked until it is shown to keep to its rows."""
 
-        def cleared() -> Iterator[Any]:
+        def cleared(column: str) -> Iterator[Any]:
             yield from list(self._file_data.values())
             for namespace in self.namespaces():
-                yield from self.flow(namespace).cleared(table.name)
+                yield from self.flow(namespace).cleared(table.name, column)
 
         def is_unchecked(column: str, _: str) -> bool:
             from ..sql.engines.local import DataFiles
 
-            is_predicted = any(column in flow.recomputer.predictions for flow in self._flows.values())
+            is_predicted = any(column in flow.rerun.predictions for flow in self._flows.values())
             if is_predicted and are_classes(table.data, column):
                 return False
             data = DataFiles.named(table.name) if table.data is None else table.data
-            return not is_cleared(data, column, table.person, cleared())
+            return not is_cleared(data, column, table.person, cleared(column))
 
         return replace(table, is_unchecked=cache(is_unchecked))
 
@@ -440,6 +453,15 @@ class Coverage:
             tables = self.registry.table_names
             refusal = f"That is not a registered table. Those are: {tables}. The user can add others."
         return ProtectedTable(name, {}, "none", refusal=refusal, derived=True)
+
+
+def _failed_line(result: Any) -> int:
+    """0 if it is not known, as where our own magics have shifted the lines."""
+    error = result and result.error_in_exec
+    if error is None or users_code(cell := result.info.raw_cell) != cell.strip():
+        return 0
+    # The first frame is IPython's own.
+    return next((line for _, line in list(traceback.walk_tb(error.__traceback__))[1:]), 0)
 
 
 def _unchecked(table: ProtectedTable) -> ProtectedTable:

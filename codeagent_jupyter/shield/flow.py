@@ -14,8 +14,8 @@ from ..workspace.snapshot import SnapshotBudget, ValueReader, take
 from ..workspace.source import named
 from ..workspace.variables import user_variables
 from .frames import is_lazy, shared
-from .recomputing import Recomputer
-from .rowwise import Terms
+from .rerun.steps import Rerun, Step
+from .rerun.values import Terms
 from .statements import BUILTINS, Statement, statements
 
 # Stands for all that code may have reached, where that cannot be shown.
@@ -61,6 +61,7 @@ class Run:
     by_model: bool
     statements: list[Statement]
     completed: bool = False
+    steps: list[Step] = field(default_factory=list)
     open_before: dict[str, tuple[Origin, bytes | None]] = field(default_factory=dict)
     """The variables in its reach that were shown to be open, each with its digest."""
     outlines: dict[str, object] = field(default_factory=dict)
@@ -94,7 +95,7 @@ class Flow:
         self._origins: dict[str, Origin] = {}
         self._digests: dict[str, bytes | None] = {}
         self._imports: dict[str, str] = {}
-        self.recomputer = Recomputer(namespace, terms)
+        self.rerun = Rerun(namespace, terms)
         self._met: dict[str, int] = {}
         self._registered: set[str] = set()
         self._loaded_earlier: set[str] = set()
@@ -121,7 +122,7 @@ class Flow:
         """Follow cells that ran before anything was protected. Any of them may have failed half way."""
         for cell in cells:
             self._follow(run := Run(cell, False, list(statements(cell, self._imports))), live=False)
-            self.recomputer.recall(run.statements, self._imports)
+            self.rerun.recall(run.statements, self._imports)
         frames = {name for name in self._origins if is_frame(self.namespace.get(name))}
         self._loaded_earlier = {
             name
@@ -137,27 +138,27 @@ class Flow:
         self._registered.add(name)
         is_changed = variable in origin.sources and not asked
         if asked or not (origin.by_model or self._read_written(variable) or (is_changed and is_renewed)):
-            self.recomputer.accept(name, frame, had if is_changed else None)
+            self.rerun.accept(name, frame, had if is_changed else None)
 
-    def cleared(self, first: str) -> Iterator[Any]:
+    def cleared(self, variable: str, column: str) -> Iterator[Any]:
         self._meet()
-        return self.recomputer.frames(first)
+        return self.rerun.frames(variable, column)
 
     def _meet(self) -> None:
         """A frame is data too if no known code made it, or the user loaded it before the Shield was on."""
         for name in self._met.keys() - self.namespace.keys() - self._registered:
-            del self._met[name], self.recomputer.accepted[name]
+            del self._met[name], self.rerun.accepted[name]
         for name, value in user_variables(self.namespace, private=True).items():
             is_new = name not in self._origins and self._met.get(name) != id(value)
             is_data = (is_new or name in self._loaded_earlier) and name not in self._registered
             if is_data and (is_frame(value) or is_lazy(value)):
                 self._met[name] = id(value)
-                self.recomputer.accept(name, shared(value), lambda _: True)
+                self.rerun.accept(name, shared(value), lambda _: True)
         self._loaded_earlier.clear()
 
     def _read_written(self, name: str) -> bool:
         paths = filter(os.path.isabs, self.origin(name).sources)
-        return any(map(self.recomputer.terms.is_written, paths))
+        return any(map(self.rerun.terms.is_written, paths))
 
     def settle(self) -> None:
         """Note what the variables that look open hold now, so that any later change is seen."""
@@ -176,7 +177,7 @@ class Flow:
             self._digests.pop(name, None)
         self._meet()
         run = Run(code, by_model, list(statements(code, self._imports)), outlines=self._outlines())
-        self.recomputer.follow(run.statements, self._imports, run.has_run)
+        run.steps = self.rerun.follow(run.statements, self._imports, run.has_run)
         held = named(code, self.namespace) & self._origins.keys()
         for name in held.union(*(self._origins[name].sources for name in held)) & self.namespace.keys():
             if self.is_open(name):
@@ -195,7 +196,7 @@ class Flow:
                 self._origins[name] = after
         outlines = self._outlines()
         renewed = {name for name, outline in outlines.items() if outline != run.outlines.get(name)}
-        self.recomputer.note_loads(run.statements, renewed, by_model=run.by_model)
+        self.rerun.note_loads(run.steps, renewed, by_model=run.by_model)
         for name in run.touched | run.writes.keys():
             origin, digest = run.open_before.get(name, (None, None))
             if origin and name not in run.writes and self._digest(name) == digest:

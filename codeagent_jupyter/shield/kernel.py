@@ -106,7 +106,7 @@ class ShieldSwitch:
 
     def _after_cell(self, result: Any) -> None:
         if self.shield:
-            self.shield.coverage.cell_ended(failed=not (result and result.success))
+            self.shield.coverage.cell_ended(result)
 
     def turn_off(self, targets: Collection[str] = ()) -> None:
         """For these targets, or for all. Only for a person's confirmed command. Raises OSError."""

@@ -29,6 +29,8 @@ def hidden_columns(
     people share and that k of its rows have."""
     words = {word for name in (*known, *_GENERIC) for word in _BREAK.split(name)} | {""}
     tidied = set(map(_tidied, known)) - {""}
+    # As in `column + "_z"`.
+    spelt = {each.strip("_") for each in written}
 
     @cache
     def labels() -> set[str]:
@@ -43,7 +45,7 @@ def hidden_columns(
         if name in known or name in _GENERIC or _tidied(name) in tidied:
             return True
         parts = _BREAK.split(name)
-        own = name in written or all(part in words or (part in written and part.isalpha()) for part in parts)
+        own = name in written or all(part in words or (part in spelt and part.isalpha()) for part in parts)
         if any(part.isdigit() for part in parts) and name not in written:
             own = False
         if own and (table.rows is None or table.rows >= k or name not in labels()):

@@ -11,7 +11,7 @@ import dis
 import importlib
 import re
 import warnings
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from types import BuiltinFunctionType, CodeType
 
@@ -109,7 +109,7 @@ def _statement(node: ast.stmt, imports: MutableMapping[str, str]) -> Statement:
         id(each.func): str(each.args[0].value)
         for each in nodes
         if isinstance(each, ast.Call) and each.args and isinstance(each.args[0], ast.Constant)
-        if _READERS.fullmatch(_full_name(each.func, imports))
+        if _READERS.fullmatch(full_name(each.func, imports))
     }
     words = texts | {each.attr for each in nodes if isinstance(each, ast.Attribute)}
     stacks = "concat" in words and not re.search(r"axis=(?:1|'columns')|'horizontal'", source)
@@ -147,7 +147,7 @@ def _imported(node: ast.Import | ast.ImportFrom, imports: MutableMapping[str, st
 def _is_contained(node: ast.AST, imports: MutableMapping[str, str], readers: set[int]) -> bool:
     if id(node) in readers:
         return True
-    if isinstance(node, ast.Name | ast.Attribute) and _is_harmless(_full_name(node, imports)):
+    if isinstance(node, ast.Name | ast.Attribute) and _is_harmless(full_name(node, imports)):
         return True
     match node:
         case ast.Name(id=name):
@@ -162,9 +162,9 @@ def _is_contained(node: ast.AST, imports: MutableMapping[str, str], readers: set
     return not isinstance(node, _UNPROVEN) and all(_is_contained(part, imports, readers) for part in parts)
 
 
-def _full_name(node: ast.expr, imports: MutableMapping[str, str]) -> str:
+def full_name(node: ast.expr, imports: Mapping[str, str]) -> str:
     if isinstance(node, ast.Attribute):
-        return (owner := _full_name(node.value, imports)) and f"{owner}.{node.attr}"
+        return (owner := full_name(node.value, imports)) and f"{owner}.{node.attr}"
     return imports.get(node.id, "") if isinstance(node, ast.Name) else ""
 
 
