@@ -22,6 +22,7 @@ from .tables import ProtectedTable
 ADVICE = "Get figures from Query or Stats, or write {{name}} in your reply to show the user a variable."
 
 _LINE = re.compile(r"Line (\d{1,6})\b")
+_PICTURE = "a picture"
 _MOST_VARIABLES = 12
 _MOST_COLUMNS = 40
 
@@ -99,12 +100,13 @@ def outcome(coverage: Coverage, result: ToolResult, run: Run | None, namespace: 
         lines = [_error(coverage, errors[0], run, failed_line(result, run))]
     else:
         lines = ["It failed."]
+    shown = list(dict.fromkeys(_shown(coverage, result))) if run and not strict else []
     if run and not strict:
         made = [name for name in run.writes if name in namespace and name[0] != "_"][-_MOST_VARIABLES:]
         lines += [
             f"- {name}: {outline(coverage, name, namespace) or type_name(namespace[name])}" for name in made
         ]
-        if shown := dict.fromkeys(_shown(coverage, result)):
+        if shown:
             lines.append(f"It showed {', '.join(shown)}. You cannot see that, so do not describe it.")
     if strict:
         lines.append(
@@ -112,6 +114,9 @@ def outcome(coverage: Coverage, result: ToolResult, run: Run | None, namespace: 
         )
     elif result.is_error and run:
         lines.append(f"Only the user sees the values. Changes made before the error remain. {TRY_AGAIN}")
+    elif shown == [_PICTURE]:
+        # With the usual advice, a small model tells the user to put the picture in a variable.
+        lines.append("The Shield withheld the output from you alone. The user sees it above your reply.")
     else:
         lines.append(f"The Shield withheld the output, which the user saw. {ADVICE}")
     return "\n".join(lines)
@@ -147,7 +152,7 @@ def _shown(coverage: Coverage, result: ToolResult) -> Iterator[str]:
             size = rows_text(rows, coverage.policy().k, tables)
             yield f"a table of {size} ({_columns(columns, table.hidden)})"
         elif item.get("kind") != "error":
-            yield "a picture" if item.get("kind") == "image" else "text"
+            yield _PICTURE if item.get("kind") == "image" else "text"
     if result.displays:
         yield "formatted output"
 

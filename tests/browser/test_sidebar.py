@@ -15,6 +15,12 @@ from tests.support.model_server import calls, says
 from tests.support.sidebar import Sidebar, serious_faults
 
 CELLS = "[...jupyterapp.shell.currentWidget.model.cells]"
+# A read waits for the writes before it, which a reload would abort.
+FILES_STORED = """async () => {
+  const done = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
+  const database = await done(indexedDB.open("codeagent-jupyter"));
+  return (await done(database.transaction("files").objectStore("files").getAll())).map((each) => each.length);
+}"""
 HAND_OVER = """(box, [how, name, data]) => {
   const files = new DataTransfer();
   files.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], name));
@@ -273,6 +279,7 @@ def test_the_composer(lab, sidebar):
     for how, name, data in [("paste", "image.png", picture.getvalue()), ("drop", "q3.csv", b"k\n8675309\n")]:
         box.evaluate(HAND_OVER, [how, name, base64.b64encode(data).decode()])
     expect(sidebar.button("Remove q3.csv")).to_be_visible()
+    assert lab.page.evaluate(FILES_STORED) == [2]
     lab.reload()
     notebook = lab.open_file(notebook.name)
     expect(sidebar.root.locator(".ca-chip")).to_have_text(["image.png", "q3.csv"])

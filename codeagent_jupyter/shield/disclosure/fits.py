@@ -18,6 +18,7 @@ from scipy.stats import rankdata
 from sqlglot import exp
 
 from ...core.errors import ToolError
+from ...core.host import as_command
 from ...sql.checking import listed
 from ...sql.engine import Column, Result
 from ...sql.stats import designs
@@ -50,7 +51,7 @@ def prepared(checker: Checker, method: Method, formula: str | None, k: int, *, i
             f"{listed(identifiers)} is an identifier. Leave it out: the Shield counts the people."
         )
     if unchecked := [name for name in used if name in rows.unchecked]:
-        raise ToolError(UNCHECKED.format(listed(unchecked)))
+        raise ToolError(UNCHECKED.format(listed(unchecked), as_command("protect")))
     try:
         with quiet():
             if in_engine:

@@ -15,6 +15,7 @@ from functools import partial
 from sqlglot import exp
 
 from ...core.errors import ToolError
+from ...core.host import as_command
 from ...sql.checking import CheckedQuery, listed
 from .dialects import aliased
 from .language import (
@@ -57,7 +58,7 @@ UNCHECKED = (
     "group's figure, a fit or a function that it does not know could put one person's value in it. Compute "
     "it in SQL from the source, where each step is checked: x / (SELECT max(x) FROM t), or "
     "avg(x) OVER (PARTITION BY g). For bands, give fixed edges. If it is data as it came, ask the user to "
-    "run `%agent protect` on its frame, file or database."
+    "run `{}` on its frame, file or database."
 )
 _ROW_CLAUSES = ("from_", "joins", "where")
 _JOIN_INSTEAD = "Compute the figure with GROUP BY in a CTE, and join that."
@@ -322,7 +323,7 @@ class Rewriter:
         ]
         measured = (each.trace for each in figures if each.aggregate.kind != "distinct")
         if unchecked := Trace.of([*(trace for _, trace in traced), *measured]).unchecked:
-            raise ToolError(UNCHECKED.format(listed(sorted(unchecked))))
+            raise ToolError(UNCHECKED.format(listed(sorted(unchecked)), as_command("protect")))
         copy = select.copy()
         rows = exp.Select(**{key: copy.args.get(key) for key in _ROW_CLAUSES})
         inner = (each for node in (rows, *nodes) for each in node.find_all(exp.Select))
