@@ -30,6 +30,10 @@ CHANGES = {
         "Filter": "df = df.filter(df['age'] > 47)",
     },
 }
+COMPUTED_QUERY = "select ward, avg({}) from df group by ward"
+# Fifty cells that the column does not need.
+OTHER_CELLS = ["df['c'] = df.cost + df.age", "old = df[df.age > 90]", "mean = df.creatinine.mean()"] * 16
+OTHER_CELLS += ["by_ward = df.groupby('ward').age.mean()"] * 2
 
 
 def table(rows: int, visits: int) -> pl.DataFrame:
@@ -130,15 +134,47 @@ def measure(server: ModelServer, library: str, rows: int, visits: int) -> Iterat
         yield f"{name} in a cell and take a turn, less the cell's own code", f"{taken - sum(own):.2f} s"
 
 
+def measure_computed(server: ModelServer, rows: int, visits: int) -> Iterator[tuple[str, str]]:
+    shell: Any = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    agent = Agent(namespace=shell.user_ns, mode="bypass")
+
+    def ask(column: str, *cells: str) -> str:
+        for cell in cells:
+            shell.run_cell(cell).raise_error()
+        server.script(calls("Query", sql=COMPUTED_QUERY.format(column)), says("Done."))
+        taken = cost(lambda: agent.start("Go on.", RecordingHost()).wait())
+        assert "Ward A" in server.tool_results()[-1] and "held back" not in server.tool_results()[-1]
+        return taken
+
+    for size in (1_000, rows):  # Imports are not the Shield's cost.
+        shell.user_ns["df"] = table(size, visits).to_pandas()
+        bare = ask("cost")
+    yield "Without the Shield", bare
+    agent.command("protect df")
+    ask("creatinine")
+    yield "A column of the table", ask("cost")
+    yield "The same, once a cell has added another", ask("cost", "df['ratio'] = df.cost / df.creatinine")
+    yield "That ratio", ask("ratio")
+    yield "The ratio again", ask("ratio")
+    yield "A z-score", ask("z", "df['z'] = (df.cost - df.cost.mean()) / df.cost.std()")
+    yield "A product, after 50 other cells", ask("product", *OTHER_CELLS, "df['product'] = df.age * df.cost")
+    yield "The product again", ask("product")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--visits", type=int, default=1, help="rows for each person")
     parser.add_argument("--library", choices=CHANGES, default="pandas")
+    parser.add_argument("--computed", action="store_true", help="queries of columns that cells computed")
     options = parser.parse_args()
     with scripted_model() as server:
         print("| Work | CPU, and the rise in peak memory |\n|---|---|")
-        for row in measure(server, options.library, options.rows, options.visits):
+        size = options.rows, options.visits
+        rows = (
+            measure_computed(server, *size) if options.computed else measure(server, options.library, *size)
+        )
+        for row in rows:
             print("| {} | {} |".format(*row), flush=True)
 
 

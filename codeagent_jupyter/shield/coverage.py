@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.shield_policy import EVERYTHING, ShieldPolicy, split_target
 from ..sql.kinds import is_database
 from ..workspace.variables import users_code
-from .disclosure.computed import are_classes, is_cleared
+from .disclosure.computed import are_classes, is_cleared, is_unchanged
 from .flow import UNKNOWN, Flow, Origin, Run
 from .frames import frames_in, has_repeated_index, is_frame, is_lazy, is_same, kind_of_type, kinds
 from .labels import hidden_columns
@@ -321,7 +321,9 @@ class Coverage:
                     own = replace(own, rows=len(value), columns=classify(value, self.policy().k))
                 origin = replace(origin, sources=origin.sources | {name})
                 self._tables[key] = self._derived(own, origin)
-            self._tables[key] = self._computed(self._tables[key])
+            table, was = self._tables[key], entry and flow.rerun.accepted.get(name)
+            is_as_registered = cache(partial(is_unchanged, value, key=table.person, was=was))
+            self._tables[key] = self._computed(replace(table, is_as_registered=is_as_registered))
         return self._tables[key]
 
     def _computed(self, table: ProtectedTable) -> ProtectedTable:

@@ -27,6 +27,12 @@ def is_cleared(data: Any, name: str, key: str, cleared: Iterable[Any]) -> bool:
     return any(_is_copy(data, name, key, each) for each in reversed(others))
 
 
+def is_unchanged(data: Any, name: str, key: str, was: Any) -> bool:
+    """Whether the column and the person key are those of `was`, row for row."""
+    columns = ((column_of(data, each), column_of(was, each)) for each in {name, key} - {""})
+    return all(now is not None and _is_same(now, then) for now, then in columns)
+
+
 def are_classes(data: Any, name: str) -> bool:
     """Whether its values are a few numbers that count up, as those of clusters do."""
     if (column := column_of(data, name)) is None or column.kind not in ("number", "boolean"):

@@ -134,6 +134,7 @@ def base_relation(
             columns[projection.alias_or_name] = Trace()
             continue
         is_key = name.lower() == protected.person.lower()
+        is_made = protected.derived and not (is_key or protected.is_as_registered(name))
         topic = name.lower() if name.lower() in registered else f"{ANY_COLUMN} {name.lower()}"
         columns[projection.alias_or_name] = Trace(
             values=frozenset({topic}),
@@ -141,7 +142,7 @@ def base_relation(
             identifiers=frozenset({name} if is_key or protected.class_of(name) == "identifier" else ()),
             unchecked=frozenset({name} if protected.is_unchecked(name, types[name]) else ()),
             is_key=is_key,
-            terms=(Term(node.copy(), "made", name),) if protected.derived and not is_key else (),
+            terms=(Term(node.copy(), "made", name),) if is_made else (),
         )
     return Relation(columns, [_person(table, protected, origins, dialect)])
 

@@ -125,7 +125,7 @@ def classify(frame: Any, k: int) -> dict[str, ColumnClass]:
 def _references(ids: FrameColumn, others: list[FrameColumn]) -> list[str]:
     """The columns that hold these ids too, as `reports_to` does. Ids that count up hold any number."""
     samples = {column.name: np.unique(np.array(column.sample(), float)) for column in others}
-    samples = {name: some for name, some in samples.items() if len(some) >= 5 and (some % 1 == 0).all()}
+    samples = {name: some for name, some in samples.items() if len(some) >= 5 and not np.modf(some)[0].any()}
     if not samples or ids.rows > _LONG or _counts_up(ids, 5):
         return []
     known = ids.numbers()

@@ -1,0 +1,206 @@
+"""The rerun that clears a computed column: in the user's own cells, and what it must never do."""
+
+import builtins
+import sqlite3
+import sys
+import time
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+from codeagent_jupyter import Agent
+from codeagent_jupyter.shield.kernel import KERNEL
+from codeagent_jupyter.shield.rerun.interpreter import Interpreter
+from tests.shield.leaks.hospital import PATIENTS
+from tests.support.hosts import RecordingHost
+from tests.support.model_server import calls, says
+from tests.support.told import table_in
+from tests.support.turns import write_settings
+
+LOAD, PROTECT = "df = pd.read_csv('export.csv')", "protect df"
+MAKE = "df['y'] = df.creatinine * 88.4"
+FETCH = "df = pd.read_sql('select * from patients', con)"
+SESSIONS = {
+    "a cell that fails half way": [LOAD, PROTECT, f"\n{MAKE}\ndf.missing\ndf['y'] = 0"],
+    "timed": [LOAD, PROTECT, "%time df['x'] = df.age * 2", "%%time\ndf['y'] = df.x / df.stay"],
+    "named by a suffix": [LOAD, PROTECT, "for c in ['age']:\n    df[c + '_sq'] = df[c] ** 2"],
+    "after a restart": [LOAD, PROTECT, "restart", LOAD, MAKE],
+    "a joined path": ["protect export.csv", f"df = pd.read_csv(os.path.join('.', 'export.csv'))\n{MAKE}"],
+    "fetched and cleaned in one cell": [
+        "protect export.db",
+        f"con = sqlite3.connect('export.db')\n{FETCH}\ncon.close()\n"
+        f"df = df[df.age > 30].dropna(how='all')\n{MAKE}",
+    ],
+    "fetched in a with block": [
+        "protect export.db",
+        f"with closing(sqlite3.connect('export.db')) as con:\n    {FETCH}",
+        MAKE,
+    ],
+}
+
+
+class Session:
+    def __init__(self, server):
+        self.server = server
+        self.restart()
+
+    def restart(self):
+        KERNEL.__init__()
+        InteractiveShell.clear_instance()
+        self.shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+        self.variables, self.agent = self.shell.user_ns, Agent(session_storage="none")
+        self.run("import os, pathlib, sqlite3, numpy as np, pandas as pd\nfrom contextlib import closing")
+        self.server.script(says("Hello."))
+        self.agent.run("Hello")
+
+    def run(self, *cells):
+        for cell in cells:
+            if cell == "restart":
+                self.restart()
+            elif cell.startswith("protect "):
+                self.agent.command(cell)
+            else:
+                self.shell.run_cell(cell, store_history=True)
+
+    def start(self, column="y", *first, answers=()):
+        self.server.script(*first, calls("Query", sql=f"SELECT median({column}) FROM df"), says("Done."))
+        return self.agent.start("Go", RecordingHost(*answers))
+
+    def ask(self, *arguments, **options):
+        assert self.start(*arguments, **options).wait().stop_reason == "done"
+        return self.server.tool_results()[-1]
+
+    def gives(self, column="y"):
+        median = pytest.approx(self.variables["df"][column].median())
+        return [list(row) for row in table_in(self.ask(column))] == [[median]]
+
+
+@pytest.fixture
+def session(server, project, monkeypatch, tmp_path):
+
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    PATIENTS.to_csv("export.csv", index=False)
+    with closing(sqlite3.connect("export.db")) as database:
+        PATIENTS.to_sql("patients", database, index=False)
+    yield Session(server)
+    InteractiveShell.clear_instance()
+    del builtins.__IPYTHON__, builtins.display
+
+
+@pytest.fixture
+def statements_run(monkeypatch):
+    found, run = [], Interpreter.run
+    monkeypatch.setattr(Interpreter, "run", lambda *given: (found.append(given[1]), run(*given)))
+    return found
+
+
+@pytest.mark.parametrize("name", SESSIONS)
+def test_a_column_of_an_ordinary_session_gives_its_figure(session, name):
+    session.run(*SESSIONS[name])
+    assert session.gives(session.variables["df"].columns[-1])
+
+
+def test_a_column_that_a_cell_changed_after_a_restart_is_not_taken_as_data(session):
+    session.run(LOAD, PROTECT, "restart", LOAD, "df['age'] = df.age / df.age.max()")
+    assert "cannot show" in session.ask("age")
+
+
+def test_only_the_statements_that_a_column_needs_are_run_and_only_once(session, statements_run):
+    others = [f"df['c{at}'] = df.age * {at}\nm{at} = df.stay.median()" for at in range(5)]
+    session.run(LOAD, PROTECT, MAKE, *others, MAKE, "df['y'] = df.y + df.c2")
+    assert session.gives("age")
+    assert statements_run == []
+    assert session.gives() and session.gives()
+    assert len(statements_run) == 3
+
+
+def test_a_rerun_changes_nothing_and_calls_nothing_of_the_users(session, project, capfd, recwarn):
+    class Meter:
+        calls = 0
+
+        def __radd__(self, _):
+            Meter.calls += 1
+            return 1
+
+    session.variables["meters"] = pd.DataFrame({"meter": [Meter()]})
+    session.run(
+        LOAD,
+        PROTECT,
+        "log = []\ndef note(d):\n    print('noted')\n    log.append(1)\n    d.to_csv('a.csv')\n    return d",
+        "df = note(df)\nread = 1 + meters.meter\ndf['noise'] = np.random.rand(len(df)) + np.log(df.died)",
+        "moved = pathlib.Path('a.csv').rename('b.csv')\nlast = pathlib.Path('b.csv').replace('c.csv')",
+        "one = pd.Series([1]).apply('to_csv', args=('d.csv',))",
+        "two = pd.Series([1]).agg('to_csv', 0, 'e.csv')",
+        "three = pd.DataFrame({'a': [1]}).eval('a.to_csv(\"f.csv\")', engine='python')",
+        "four = pd.DataFrame({'a': [1]}).eval('a.to_csv(\"g.csv\")')",
+        "df.fillna({'troponin': 0}, inplace=True)\ndf['y'] = df.age / df.age.max()",
+    )
+    for path in project.glob("?.csv"):
+        path.unlink()
+    (project / "a.csv").write_text("new")
+    frame, state, calls_before = session.variables["df"].copy(), np.random.get_state()[1:3], Meter.calls
+    capfd.readouterr(), recwarn.clear()
+    assert "cannot show" in session.ask()  # So every statement was tried.
+    assert {path.name: path.read_text() for path in project.glob("?.csv")} == {"a.csv": "new"}
+    assert (Meter.calls, session.variables["log"]) == (calls_before, [1])
+    assert session.variables["df"].equals(frame)
+    np.testing.assert_equal(np.random.get_state()[1:3], state)
+    assert "noted" not in capfd.readouterr().out
+    assert [str(each) for each in recwarn if each.category is RuntimeWarning] == []
+
+
+def test_a_file_that_a_rule_denies_is_not_read_again(session, project, monkeypatch):
+    for name in ("open.csv", "denied.csv"):
+        (project / name).write_text("sex,rate\nF,1\nM,2\n")
+    write_settings(project / ".codeagent", permissions={"deny": ["Read(denied.csv)"]})
+    session.run("restart", LOAD, PROTECT, "a = pd.read_csv('open.csv')\nb = pd.read_csv('denied.csv')")
+    session.run("df['y'] = df.age / df.age.max()")
+    read, read_csv = [], pd.read_csv
+    monkeypatch.setattr(pd, "read_csv", lambda path: (read.append(path), read_csv(path))[1])
+    session.ask()
+    assert str(project / "open.csv") in read
+    assert str(project / "denied.csv") not in read
+
+
+def test_code_that_was_denied_is_not_run(session, statements_run):
+    session.run(LOAD, PROTECT, "df['y'] = df.age / df.age.max()")
+    session.ask("y", calls("RunPython", code="df['z'] = df.age * 2"), answers=["deny"])
+    assert len(statements_run) == 1
+
+
+def test_a_loop_whose_end_is_not_computed_does_not_hang(session, monkeypatch):
+    monkeypatch.setattr("codeagent_jupyter.shield.rerun.interpreter._MOST_OPERATIONS", 2_000)
+    session.run(
+        LOAD,
+        PROTECT,
+        "n = 0\nwhile n < df.age.max():\n    n += 1",
+        "for n in range(10**10):\n    if n > df.age.max():\n        break",
+        "def fib(n):\n    if n > df.age.max():\n        return 1\n    fib(n + 1)\n    fib(n + 2)\nfib(100)",
+        "df['y'] = df.age / n",
+    )
+    assert "cannot show" in session.ask()
+
+
+def test_stop_ends_a_rerun_and_the_next_query_takes_it_up(session, monkeypatch):
+    session.run(LOAD, PROTECT, "df['y'] = df.creatinine.apply(np.cbrt)")
+    rows = []
+
+    def slow(value):
+        rows.append(value)
+        running.stop()
+        time.sleep(0.05)
+        return value
+
+    with monkeypatch.context() as patch:
+        patch.setattr(np, "cbrt", np.frompyfunc(slow, 1, 1))
+        running = session.start()
+        running.wait()
+        session.run("pass")  # It waits for the rerun.
+    assert 0 < len(rows) < 40
+    session.server.replies.clear()
+    assert session.gives()
