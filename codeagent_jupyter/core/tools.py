@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
@@ -237,6 +237,8 @@ class TurnObserver:
     """Answers in place of the configured model, as a replay does."""
     reads_values = False
     """Whether a cell's result must have its tables as RunPython's does, and not as Jupyter prints them."""
+    described: Collection[str] = ()
+    """The variables whose descriptions went with the prompt, in the turn that it replays."""
 
     def refusal(self, call_id: str) -> str:
         """Why a call must be denied, even if the gate would let it run."""

@@ -111,6 +111,8 @@ class TurnPlayer(CallObserver):
         super().__init__(start, parent)
         self.model = self
         self.reads_values = turn.version == 1
+        given = (call.arguments for call in turn.attached if call.tool == results.DESCRIBES)
+        self.described = [str(each.get("name")) for each in given if isinstance(each, dict)]
         self._player = player
         self._turn = turn
         self._place = place

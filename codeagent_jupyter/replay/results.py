@@ -55,7 +55,8 @@ def computed(finished: FinishedCall, *, ran: bool) -> str:
         return result.value
     if not (tool and ran) or tool.name in (READS_BACK, DESCRIBES):
         return ""
-    if is_withheld(finished):
+    # Code that only drew is withheld too, and its result is then all in our words.
+    if is_withheld(finished) or (finished.unsent and tool.python):
         return _passed(finished)
     if tool.group in ("custom", "mcp"):
         return result.value  # Their words are the user's, and may say more than what is shown.

@@ -116,7 +116,7 @@ def outcome(coverage: Coverage, result: ToolResult, run: Run | None, namespace: 
         lines.append(f"Only the user sees the values. Changes made before the error remain. {TRY_AGAIN}")
     elif shown == [_PICTURE]:
         # With the usual advice, a small model tells the user to put the picture in a variable.
-        lines.append("The Shield withheld the output from you alone. The user sees it above your reply.")
+        lines.append("The Shield withheld it from you. To finish, say only that the picture is shown above.")
     else:
         lines.append(f"The Shield withheld the output, which the user saw. {ADVICE}")
     return "\n".join(lines)

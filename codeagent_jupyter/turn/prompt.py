@@ -72,8 +72,7 @@ async def admit_prompt(turn: TurnContext, prompt: str, taken: list[tuple[str, st
         text = f"{loaded.text}\n\nFollow the skill above for this request:\n{prompt}"
     variables = turn.workspace.namespace if turn.workspace else ()
     named = mentioned(prompt, variables, "DescribeData" in turn.tools, turn.guard.level != "off")
-    if turn.lean and turn.guard.level == "on" and "DescribeData" not in turn.offered:
-        named += [(name, _call("DescribeData", name=name)) for name in _undescribed(turn, prompt)[:1]]
+    named += [(name, _call("DescribeData", name=name)) for name in _to_describe(turn, prompt)]
     wanted = {name: call for name, call in named if call.name in turn.tools}
     if "@" in prompt and (warning := _unattached(prompt, variables)):
         turn.reporter.emit(Notice(warning, "warning"))
@@ -87,14 +86,20 @@ async def admit_prompt(turn: TurnContext, prompt: str, taken: list[tuple[str, st
     return UserMessage(_with_context(context, text), tuple(image for r in results for image in r.images))
 
 
-def _undescribed(turn: TurnContext, prompt: str) -> list[str]:
-    """Narrow frames that the prompt names. A small model that cannot print one would guess its labels."""
+def _to_describe(turn: TurnContext, prompt: str) -> list[str]:
+    """A narrow frame that the prompt names. A small model that cannot print one would guess its labels."""
+    if turn.replayed:
+        # There is no model to be small, so it goes by what the recorded one was given.
+        given = {name for observer in turn.observers for name in observer.described}
+        return [name for name in _frames_in(prompt, turn) if name in given]
+    if not turn.lean or turn.guard.level != "on" or "DescribeData" in turn.offered:
+        return []
     return [
         name
         for name, columns in _frames_in(prompt, turn).items()
         if columns <= _NARROW_COLUMNS
         and not any(f"@{name}:\n" in message.text for message in turn.conversation.messages)
-    ]
+    ][:1]
 
 
 def _frames_in(prompt: str, turn: TurnContext) -> dict[str, int]:

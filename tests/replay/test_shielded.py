@@ -83,3 +83,22 @@ def test_no_turn_leaves_the_recording_unless_a_copy_is_kept(start, server, home)
     result = notebook.agent.start_command("protect patients", RecordingHost()).wait()
     assert "still holds protected data" in str(result.error)
     assert leaks() and KERNEL.shield
+
+
+@pytest.mark.parametrize("is_lean", [True, False])
+def test_a_turn_replays_whatever_the_size_of_the_model_that_is_set_now(is_lean, shielded, server, home):
+    write_settings(home, lean=is_lean)
+    server.script(says("Sixty."))
+    shielded("record r.yaml").ask("How many patients are there?")
+    assert ("@patients:" in str(server.requests[0])) == is_lean
+    write_settings(home, lean=not is_lean)
+    replayed = shielded("replay r.yaml").ask("How many patients are there?")
+    assert (replayed.error, replayed.text) == ("", "Sixty.")
+
+
+def test_our_words_about_a_withheld_plot_are_not_recorded(shielded, server):
+    server.script(calls("RunPython", code="patients.age.hist().figure"), says("Drawn."))
+    shielded("record r.yaml").ask("Draw the ages")
+    assert "a picture" in server.tool_results()[0]
+    assert "a picture" not in Path("r.yaml").read_text(encoding="utf-8")
+    assert shielded("replay r.yaml").ask("Draw the ages").text == "Drawn."
