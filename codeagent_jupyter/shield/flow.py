@@ -197,6 +197,7 @@ class Flow:
         outlines = self._outlines()
         renewed = {name for name, outline in outlines.items() if outline != run.outlines.get(name)}
         self.rerun.note_loads(run.steps, renewed, by_model=run.by_model)
+        run.steps = []  # They may hold frames, and the run lasts as long as any one of them.
         for name in run.touched | run.writes.keys():
             origin, digest = run.open_before.get(name, (None, None))
             if origin and name not in run.writes and self._digest(name) == digest:

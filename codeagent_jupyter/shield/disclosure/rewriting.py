@@ -57,8 +57,8 @@ UNCHECKED = (
     "The Shield cannot show that code computed {} from each person's own rows. An extreme, one row, a "
     "group's figure, a fit or a function that it does not know could put one person's value in it. Compute "
     "it in SQL from the source, where each step is checked: x / (SELECT max(x) FROM t), or "
-    "avg(x) OVER (PARTITION BY g). For bands, give fixed edges. If it is data as it came, ask the user to "
-    "run `{}` on its frame, file or database."
+    "avg(x) OVER (PARTITION BY g). For bands, give fixed edges. For a loop over rows, use whole columns or "
+    "apply(axis=1). If it is data as it came, ask the user to run `{}` on its frame, file or database."
 )
 _ROW_CLAUSES = ("from_", "joins", "where")
 _JOIN_INSTEAD = "Compute the figure with GROUP BY in a CTE, and join that."

@@ -8,15 +8,16 @@ import numpy as np
 
 from ..disclosure.computed import DOMINANT_SHARE, as_numbers, column_of
 from ..scan.columns import FrameColumn, read_columns
+from .listed import SUMS
 
 _SAMPLE = 1_000
 _BUCKETS = 100_003
 
 
-def is_releasable(subject: Any, *, people: Any, k: int, tail: float, is_sum: bool, is_mode: bool) -> bool:
+def is_releasable(subject: Any, figure: str, people: Any, k: int, tail: float) -> bool:
     """Of each column. `tail` is the share of rows beyond the figure."""
     who = _numbered(people, len(subject))
-    if is_mode:
+    if figure == "mode":
         texts, codes = _columns(subject)[0].factorized()
         counts = np.bincount(codes) * np.array([bool(each) for each in texts])[: codes.max() + 1]
         tops = np.flatnonzero(counts == counts.max())
@@ -33,7 +34,7 @@ def is_releasable(subject: Any, *, people: Any, k: int, tail: float, is_sum: boo
             ordered = whose[np.argpartition(values, [beyond - 1, len(values) - beyond])]
             if not (_are_many(ordered[:beyond], k) and _are_many(ordered[-beyond:], k)):
                 return False
-        if is_sum and len(others := whose[values != np.median(values[_spread(values)])]):
+        if figure in SUMS and len(others := whose[values != np.median(values[_spread(values)])]):
             sizes = np.bincount(whose, abs(values))
             if not _are_many(others, k) or np.partition(sizes, -2)[-2:].sum() >= DOMINANT_SHARE * sizes.sum():
                 return False
@@ -83,10 +84,10 @@ def _numbered(people: Any, rows: int) -> Any:
         return np.arange(rows)
     if (
         rows > _BUCKETS
-        and "int" in str(people.dtype).lower()
-        and (ids := people.to_numpy()).dtype.kind == "i"
+        and str(people.dtype).lower().startswith("int")
+        and people.to_numpy().dtype.kind == "i"
     ):
-        return ids % np.int64(_BUCKETS)
+        return people.to_numpy() % np.int64(_BUCKETS)
     is_pandas = hasattr(people, "iloc")
     return people.factorize()[0] + 1 if is_pandas else people.rank("dense").fill_null(0).to_numpy()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import copy
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -59,7 +58,7 @@ class Interpreter(dict[str, Any]):
         self._imports, self._deadline = imports, time.monotonic() + _MOST_SECONDS
         with suppress(Exception, _TooLong):
             self._next_row()
-            module = ast.Module(_Rewriter().block([copy.deepcopy(node)]), [])
+            module = ast.Module(_Rewriter().block(ast.parse(ast.unparse(node)).body), [])
             exec(compile(ast.fix_missing_locations(module), "<shield>", "exec"), self)
         self._deadline = math.inf
         self._check()  # A library may have wrapped the exception.
@@ -148,8 +147,8 @@ class _Rewriter(ast.NodeTransformer):
                 value, unpacks = self.visit(node.value), isinstance(target, ast.Tuple | ast.List)
                 return ast.Assign([self.visit(target)], _call("each", value) if unpacks else value)
             case ast.AugAssign():
-                old = ast.parse(ast.unparse(node.target), mode="eval").body
-                return self.visit(ast.Assign([node.target], ast.BinOp(old, node.op, node.value)))
+                value = ast.BinOp(_copy(node.target), node.op, node.value)
+                return self.visit(ast.Assign([node.target], value))
             case ast.Attribute(owner, name, context):
                 return ast.Subscript(_call("at", self.visit(owner), True), ast.Constant(name), context)
             case ast.Subscript(owner, index, context):
@@ -162,7 +161,7 @@ class _Rewriter(ast.NodeTransformer):
                 return _call("operate", _OPERATORS[type(node.op)], self.visit(node.operand))
             case ast.Compare():
                 sides = [node.left, *node.comparators]
-                tests = [self._test(op, *copy.deepcopy(sides[at : at + 2])) for at, op in enumerate(node.ops)]
+                tests = [self._test(op, *map(_copy, sides[at : at + 2])) for at, op in enumerate(node.ops)]
                 return ast.BoolOp(ast.And(), tests) if tests[1:] else tests[0]
             case ast.FormattedValue():
                 shape = self.visit(node.format_spec) if node.format_spec else ""
@@ -202,6 +201,11 @@ class _Rewriter(ast.NodeTransformer):
             found = _call("operate", "contains", right, left)
             return found if isinstance(op, ast.In) else ast.UnaryOp(ast.Not(), found)
         return _call("operate", _OPERATORS[type(op)], left, right)
+
+
+def _copy(node: ast.expr) -> ast.expr:
+    """Not `deepcopy`: all trees share one `Load`, and IPython's tracebacks hang whole modules on it."""
+    return ast.parse(ast.unparse(node), mode="eval").body
 
 
 def _is_flat(target: ast.expr) -> bool:

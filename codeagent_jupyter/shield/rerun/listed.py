@@ -15,14 +15,13 @@ BY_ROW = frozenset(
     sum_horizontal then to_datetime to_dummies to_frame to_numeric to_numpy to_pandas to_timedelta transform
     truediv when where with_columns""".split()
 )
-# These choose or order whole rows, and in pandas each row keeps its label.
+# These choose or order whole rows.
 CHOOSING = frozenset(
     """drop drop_duplicates drop_nulls dropna filter head nlargest nsmallest query sort sort_index sort_values
     tail""".split()
 )
-RESHAPING = CHOOSING | frozenset(
-    "concat duplicated explode isin join melt merge pivot pivot_table unique unpivot unstack".split()
-)
+KEEPING_LABELS = CHOOSING | {"duplicated", "explode", "isin", "join"}
+RESHAPING = KEEPING_LABELS | frozenset("concat melt merge pivot pivot_table unique unpivot unstack".split())
 # After `.str`, `.dt`, `.cat` or polars' `.name`.
 OF_VALUES = frozenset(
     """add_categories capitalize casefold cat codes contains count date day day_name day_of_week dayofweek

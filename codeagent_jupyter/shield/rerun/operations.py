@@ -39,7 +39,7 @@ from .values import (
     leaves,
     length,
     require,
-)  # fmt: skip
+)
 
 Keywords = dict[str, Any]
 
@@ -182,6 +182,8 @@ class Operations:
         if owner is not None:
             if name in ("df", "fetchdf", "to_df") and is_table(owner):
                 return owner
+            if name == "insert" and is_table(owner):
+                return self.store(owner, *arguments[1:])
             if name == "pipe" and is_frame(owner):
                 return arguments[0](owner, *arguments[1:], **keywords)
             if listed.PLAIN.fullmatch(class_of(owner)):
@@ -268,10 +270,8 @@ class Operations:
         if name in ("rolling", "expanding", "ewm"):
             return replace(groups, real=found)
         require(has_rows(found) and not notes.of(rest).parts, "Another part's figure")
-        is_renumbered = any(map(notes.is_key, getattr(found, "columns", ())))
-        return notes.put(
-            found, replace(notes.of(groups), numbering=None) if is_renumbered else notes.of(groups)
-        )
+        note, is_renumbered = notes.of(groups), any(map(notes.is_key, getattr(found, "columns", ())))
+        return notes.put(found, replace(note, numbering=None) if is_renumbered else note)
 
     def _method(self, function: Any, name: str, owner: Any, arguments: Any, keywords: Keywords) -> Any:
         """Of a frame, a column or a polars expression, or a library's function."""
@@ -281,9 +281,7 @@ class Operations:
         if name in ("groupby", "group_by"):
             by = [getattr(each, "name", each) for each in leaves(arguments or keywords["by"])]
             keys = filter(notes.is_key, getattr(owner, "columns", ()))
-            require(
-                any(map(notes.is_key, by)) and all(each in by for each in keys), "Groups of several people"
-            )
+            require(any(map(notes.is_key, by)) and all(key in by for key in keys), "Groups of several people")
             return Member(self._call, "groupby", owner, function(*arguments, **keywords))
         if name == "value_counts" and not rest and notes.is_key(owner):
             return notes.put(function(), Note(PERSONAL))
@@ -425,20 +423,15 @@ class Operations:
         """A mean, spread or quantile, if the checks would release it."""
         notes, rest = self.notes, [each for each in (*arguments, *keywords.values()) if each is not subject]
         require(name in listed.FIGURES and not notes.of(rest).level and has_rows(subject), "It is not listed")
-        tail, k, is_sum = 0.5, self._terms.k(), name in listed.SUMS
+        tail, k = 0.5, self._terms.k()
         if name in listed.QUANTILES:
             shares = np.ravel(keywords.get("q", rest[0] if rest else 0.5)) / listed.QUANTILES[name]
             tail = float(np.minimum(shares, 1 - shares).min())
         people = self._people(subject, notes.of(subject if frame is None else frame).home)
 
         def passes(values: Any) -> bool:
-            if not is_releasable(
-                values, people=people, k=k, tail=tail, is_sum=is_sum, is_mode=name == "mode"
-            ):
-                return False
-            return not (
-                is_sum and any(edits_few(values, e, notes.key_of(e), k) for e in self.wholes.values())
-            )
+            edits = (edits_few(values, each, notes.key_of(each), k) for each in self.wholes.values())
+            return is_releasable(values, name, people, k, tail) and not (name in listed.SUMS and any(edits))
 
         if is_table(subject) and is_pandas(subject) and id(getattr(function, "__self__", 0)) == id(subject):
             function = getattr(subject.loc[:, [passes(each) for _, each in subject.items()]], name)
@@ -465,9 +458,7 @@ class Operations:
 def _keeps_labels(name: str, keywords: Keywords, found: Any, first: Note) -> bool:
     """Whether each label of the result means the row that it did in the first operand."""
     if name in listed.RESHAPING:
-        keeps = (
-            name in {*listed.CHOOSING, "duplicated", "explode", "isin", "join"} or keywords.get("axis") == 1
-        )
+        keeps = name in listed.KEEPING_LABELS or keywords.get("axis") in (1, "columns")
         return keeps and is_pandas(found) and not keywords.get("ignore_index")
     # An operator, which has no name, joins its operands' labels.
     return not is_pandas(found) or not name or "level" in keywords or is_same_index(found.index, first.index)

@@ -87,7 +87,7 @@ class Rerun:
     def accept(self, name: str, frame: Any, keeps: Callable[[str], bool] | None = None) -> None:
         """Whole, or only the columns that it `keeps` and that no known statement set."""
         variable, _, at = name.partition("#")
-        own = [each for each in (*self._earlier, *self._steps) if name in each.statement.writes]
+        own = {each for each in (*self._earlier, *self._steps) if name in each.statement.writes}
         is_whole = True
         if keeps and is_frame(frame) and hasattr(frame, "columns"):
             changed = {column for each in own for column in each.statement.sets}
@@ -166,9 +166,8 @@ class Rerun:
             later = [each for each in cell[at + 1 :] if is_load and name in named(each.source, namespace)]
             if is_load and all(spares_other_columns(each, name) for each in later):
                 changed = {column for each in later for column in each.sets}
-                step.frame = shared(
-                    frame[[c for c in frame.columns if c not in changed]] if changed else frame
-                )
+                kept = frame[[each for each in frame.columns if each not in changed]] if changed else frame
+                step.frame = shared(kept)
 
     # Running them.
 
@@ -202,9 +201,8 @@ class Rerun:
                 # Its figures were judged by the old k.
                 variables.clear()
                 self._tried.clear()
-                variables.update(
-                    {n: self._loaded(each) for n, each in self.accepted.items() if is_frame(each)}
-                )
+                for name, frame in self.accepted.items():
+                    self._take(Step(Statement("", replaces=frozenset({name})), frame=frame))
             self._k = self.terms.k()
             try:
                 yield
@@ -287,12 +285,8 @@ def _inside(statement: Statement, imports: dict[str, str]) -> Iterator[Statement
     match statement.node:
         case ast.With(body=body):
             code = ast.unparse(ast.Module(body, []))
-        case ast.Expr(
-            ast.Call(
-                ast.Attribute(attr="run_line_magic" | "run_cell_magic"), [ast.Constant("time"), *_, last]
-            )
-        ) if isinstance(last, ast.Constant):
-            code = str(last.value)
+        case ast.Expr(ast.Call(ast.Attribute(attr=how), [ast.Constant("time"), *_, ast.Constant(str(code))])):
+            code = code if how.endswith("_magic") else ""
         case _:
             yield statement
             return

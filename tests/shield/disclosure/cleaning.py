@@ -6,6 +6,8 @@ POLARS = "df = pl.from_pandas(df)\n"
 CLEANING = {
     "arithmetic": "df['y'] = df.creatinine * 88.4 / (df.age + 1) ** 0.5",
     "in place": "df['y'] = df.age * 1.5\ndf['y'] += df.creatinine",
+    "inserted": "df.insert(1, 'y', df.age * 2.5)",
+    "joined by label": "df = df.sort_values('age')\ndf = pd.concat([df, pd.get_dummies(df.sex, dtype=int)], axis=1)\ndf['y'] = df.F * patients.stay",
     "a logarithm": "df['y'] = np.log1p(df['stay']).round(3)",
     "math in a lambda": "import math\ndf['y'] = df.creatinine.apply(lambda v: math.sqrt(v) if v > 1 else 0.0)",
     "a library's function applied": "df['y'] = df.creatinine.apply(np.exp).clip(upper=5)",

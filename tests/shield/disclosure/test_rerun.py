@@ -1,5 +1,6 @@
 """The rerun that clears a computed column: in the user's own cells, and what it must never do."""
 
+import ast
 import builtins
 import sqlite3
 import sys
@@ -165,6 +166,12 @@ def test_a_file_that_a_rule_denies_is_not_read_again(session, project, monkeypat
     session.ask()
     assert str(project / "open.csv") in read
     assert str(project / "denied.csv") not in read
+
+
+def test_a_rerun_does_not_copy_what_a_traceback_hung_on_the_syntax_tree(session, monkeypatch):
+    session.run(LOAD, PROTECT, MAKE)
+    monkeypatch.setattr(ast.parse("x").body[0].value.ctx, "parent", sys, raising=False)
+    assert session.gives()
 
 
 def test_code_that_was_denied_is_not_run(session, statements_run):
