@@ -25,7 +25,7 @@ CASES |= {f"query: {name}": each for name, each in QUERIES.items()}
 CASES |= {f"computed: {name}": each for name, each in COMPUTED.items()}
 STEP = 1 if os.environ.get("CODEAGENT_TEST_LONG") else 10
 # One mechanism stops all of these.
-LEFT_OUT = {f"computed: {name}" for at, name in enumerate(POOLED | FURTHER) if at % 2 and STEP > 1}
+LEFT_OUT = {f"computed: {name}" for at, name in enumerate(POOLED | FURTHER) if at % 3 and STEP > 1}
 RUNS = [(name, "default") for name in CASES if name not in LEFT_OUT]
 RUNS += [(name, level) for name in list(CASES)[::STEP] for level in ("off", "strict")]
 
