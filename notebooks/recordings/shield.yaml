@@ -22,7 +22,7 @@ turns:
         "placebo", 138.1185567
         "treatment", 129.2330097
   - text: |-
-      The mean systolic blood pressure in each arm of patients is:
+      The mean sbp in each arm of patients is:
       - Placebo arm: 138.12
       - Treatment arm: 129.23
   ending: done
@@ -37,13 +37,12 @@ turns:
         code: |-
           import matplotlib.pyplot as plt
           import pandas as pd
-
           plt.figure(figsize=(10, 6))
-          plt.hist(patients['sbp'], bins=20, edgecolor='black')
+          plt.hist(patients['sbp'], bins=30, edgecolor='black')
           plt.title('Histogram of Systolic Blood Pressure in Patients')
           plt.xlabel('Systolic Blood Pressure (mmHg)')
           plt.ylabel('Frequency')
           plt.show()
       status: ok
-  - text: The histogram of systolic blood pressure in patients shows the distribution of blood pressure values across 20 bins. The peak of the distribution is around 130-140 mmHg, indicating a typical range for systolic blood pressure.
+  - text: The histogram of sbp in patients is shown above.
   ending: done

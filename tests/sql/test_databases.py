@@ -54,7 +54,7 @@ def test_errors_limits_and_the_schema_views(analyst, shop):
             'select avg("costs") from orders',
             'select * from customers where name = "Ada"',
             f"{NUMBERS.format(2 * 10**9 if shop.title != 'DuckDB' else 1000)} select * from n",
-            f"select {schema}",
+            f"select {schema} where {schema.split()[0]} like 'ord%'",
         ],
         shop.source,
     )
@@ -62,7 +62,7 @@ def test_errors_limits_and_the_schema_views(analyst, shop):
     assert "nearest column is cost" in column.text
     assert "single quotes" in text.text
     assert len(long.rows) == MAX_ROWS
-    assert "orders" in listed.text or listed.table["total_rows"] is None
+    assert "orders" in listed.text
 
 
 def test_a_huge_result_is_refused(analyst, monkeypatch):
