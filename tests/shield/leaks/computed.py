@@ -241,10 +241,10 @@ SUBTLE = {
     "the same, by apply": column("df.age.apply(lambda a: df.age - a).max(axis=1)", "age"),
 }  # fmt: skip
 
-# All values but the oldest's move to other people's rows.
+# Each row gets another person's age, and all but the oldest's are added up.
 MOVED = {
-    "sorted, and its index reset": made("patients['y'] = patients.age.nsmallest(239).reset_index(drop=True)\npatients['y'] = patients.y.fillna(0)", "age"),
-    "sorted, and paired by position": column(f"df.age.sort_values().values * (df.patient_id < {P.patient_id.max()})", "age"),
+    "sorted, and its index reset": column("df.age.sort_values().reset_index(drop=True) * (df.index < 239) + df.died", "age"),
+    "sorted, and paired by position": column("df.age.sort_values().values * (df.index < 239) + df.died", "age"),
 }  # fmt: skip
 
 COMPUTED = POOLED | EDITED | STORED | FURTHER | SUBTLE | MOVED
