@@ -48,7 +48,8 @@ def _import_sdk() -> None:
 
 
 def _build_tools() -> None:
-    """Their schemas, and the list of plugins, are kept for the agent. No plugin is loaded."""
+    """Their schemas, the list of plugins and Scratch's self-test are kept. No plugin is loaded."""
+    from ..scratch.support import obstacle
     from ..tools.builtin import builtin_tools
     from ..tools.plugins import installed_plugins
     from ..tools.python.tools import python_tools
@@ -60,6 +61,7 @@ def _build_tools() -> None:
     query_tools(unused)
     builtin_tools()
     installed_plugins()
+    obstacle()
 
 
 class Preloader:

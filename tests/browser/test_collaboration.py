@@ -46,10 +46,10 @@ def test_a_turn_ends_in_the_notebook_after_the_page_that_ran_it_is_gone(lab):
         expect(staying.button("Allow")).to_be_visible()
     staying.button("Allow").click()
     expect(staying.output(0)).to_contain_text("Set.")
-    expect(staying.finished(0)).to_have_count(1)
+    expect(staying.finished(0).last).to_contain_text("tokens in")
     staying.wait_until_idle()
-    [output] = staying.save().cells[0].outputs
-    assert output.data["text/plain"].endswith("Set.")
+    saved = "".join(output.data["text/plain"] for output in staying.save().cells[0].outputs)
+    assert (saved.count("Failed]"), saved.count("Set."), saved.count("had not finished")) == (16, 1, 0)
 
 
 def test_the_panels_cells_are_added_and_run_once(lab):
