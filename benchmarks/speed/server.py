@@ -7,6 +7,7 @@ request arrived. `/python/N/v1` runs the code READING[N], and answers with its o
 Under `/held`, a reply waits for a GET of `/release`, so that a widget can be listening.
 """
 
+import itertools
 import json
 import re
 import subprocess
@@ -29,6 +30,8 @@ PAUSE_SECONDS = {"fast": 0.001, "usual": 0.01, "stamped": 0.01}
 
 _CHARACTERS_PER_TOKEN = 4
 _STAMP = "0000000000.0000 "
+_MOST_ROUNDS = 10_000
+_first_pages = itertools.count(0, _MOST_ROUNDS)
 _released = threading.Semaphore(0)
 
 
@@ -72,13 +75,15 @@ def _deltas(script: str, count: int, request: Json) -> list[Json]:
     if not request.get("tools"):
         return [{"content": "The user wants the whole ledger read. The pages so far are in order."}]
     results = [message for message in request["messages"] if message["role"] == "tool"]
-    done = _page(results[-1]) if results else 0
+    # No page comes again in a later conversation, or a client could remember having checked it.
+    page = _page(results[-1]) if results else next(_first_pages)
+    done = page % _MOST_ROUNDS
     if results and not _is_whole(results[-1]):
         return [{"content": f"Page {done} did not arrive whole."}]
     if done == count:
         return [{"content": closing(done, sum(map(_is_whole, results)))}]
-    opening = {"id": f"call_{done + 1}", "type": "function", "function": {"name": ledger_page.__name__}}
-    arguments = {"function": {"arguments": json.dumps({"page": done + 1})}}
+    opening = {"id": f"call_{page + 1}", "type": "function", "function": {"name": ledger_page.__name__}}
+    arguments = {"function": {"arguments": json.dumps({"page": page + 1})}}
     return [{"tool_calls": [{"index": 0, **fragment}]} for fragment in (opening, arguments)]
 
 

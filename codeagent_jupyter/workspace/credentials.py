@@ -41,6 +41,9 @@ _VENDOR = re.compile(
     ),
     re.ASCII,
 )
+# No vendor's key is shorter, and looking for a word that long takes a twentieth of the time.
+SHORTEST_KEY = 20
+_IN_A_KEY = bytes(ord("a" if re.fullmatch(rb"[\w.-]", bytes([byte])) else " ") for byte in range(256))
 # A name such as `pk_orders_2024` or `sk-toggleable__label`, or a stand-in.
 _NO_KEY = re.compile(
     r"(?!sk-(?:proj|ant)-\D*\d)(?:(?:[a-z]{0,18}+(?:[A-Z][a-z]{2,18}+)*+\d{0,4}+|[A-Z]{1,12}+)(?:[-_]|$)){1,12}"
@@ -70,6 +73,12 @@ _LOGIN = re.compile(
     r"""|machine \S{1,256}\s{1,9}login \S{1,256}\s{1,9}password ([^\s"'\\]{1,256})"""
     r"""|:(?:5432|5439|\*):(?![\da-f]{0,4}:[\da-f]{0,4}:)[\w*-]{1,64}:[\w*.@-]{1,64}:([^\s"'\\]{1,256})"""
 )
+# Every match of a pattern holds one of its signs, which are far quicker to look for.
+_SIGNS = {
+    _IN_URL: ("://",),
+    _WEBHOOK: ("hooks",),
+    _LOGIN: ("auth", "curl ", "identified by", "password", "密码是", ":543", ":*:"),
+}
 _WORDS = (
     r"(?:pass(?:word|wd|phrase|code)?|pwd?|secret|token|key|auth|credential|sig(?:nature)?|密码|密钥)"
     r"(?:_?\d\d?|_(?:prod|dev|test|staging|value))?"
@@ -148,13 +157,14 @@ _CHANGES = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z](?![a-z]{3}))
 
 def find_credentials(text: str) -> Iterator[Span]:
     """Where the credentials are, in no order. Spans may overlap."""
-    for match in _VENDOR.finditer(text):
+    has_long_word = b"a" * SHORTEST_KEY in text.encode(errors="replace").translate(_IN_A_KEY)
+    for match in _VENDOR.finditer(text) if has_long_word else ():
         if not _NO_KEY.fullmatch(match[0]):
             yield match.span()
     yield from _private_keys(text)
     lower = _lower(text)
-    for pattern in (_IN_URL, _WEBHOOK, _LOGIN):
-        for match in pattern.finditer(lower):
+    for pattern, signs in _SIGNS.items():
+        for match in pattern.finditer(lower) if any(sign in lower for sign in signs) else ():
             start, end = match.span(match.lastindex or 0)
             if _fits("token" if pattern is _IN_URL and match[3] else "password", text[start:end]):
                 yield start, end

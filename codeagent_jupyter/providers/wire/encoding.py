@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 
+from pydantic_core import to_json
+
 from ...core.messages import Message
 from ..table import Quirks
 from . import Wire
@@ -43,5 +45,8 @@ class Encoder:
 
 
 def _inside(value: Json | list[Json]) -> bytes:
-    # Half a surrogate pair, as in a file name that is not UTF-8, would be refused in every later request.
-    return _encode(value)[1:-1].encode(errors="replace")
+    try:
+        return to_json(value)[1:-1]
+    except ValueError:
+        # Half a surrogate pair, as in a file name that is not UTF-8, would be refused in every later request.
+        return _encode(value)[1:-1].encode(errors="replace")
