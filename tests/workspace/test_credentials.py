@@ -1,8 +1,10 @@
 import json
 import random
+import re
 
 import pytest
 
+from codeagent_jupyter.workspace import credentials
 from codeagent_jupyter.workspace.credentials import MARK
 from codeagent_jupyter.workspace.secrets import ScrubbedStream, Secrets
 
@@ -176,3 +178,7 @@ def test_what_was_matched_once_is_known_afterwards_unless_it_is_a_word():
 def test_a_json_value_is_known_by_its_key():
     given = {"password": "sunshine", "key": HEX, "signature": BODY, "api_key": {"type": "string"}}
     assert Secrets().scrub_json(given) == given | {"password": MARK}
+
+
+def test_no_vendors_key_is_too_short_for_the_quick_look():
+    assert re._parser.parse(credentials._VENDOR.pattern).getwidth()[0] == credentials.SHORTEST_KEY
