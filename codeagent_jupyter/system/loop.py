@@ -16,7 +16,7 @@ from typing import Protocol, TypeVar
 T = TypeVar("T")
 
 # A stream is read, and a page is sent its text, on one clock. Two clocks would add up their delays.
-TICK_SECONDS = 0.07
+TICK_SECONDS = 0.085
 
 _THREAD_NAME = "codeagent-turns"
 _starting = threading.Lock()
