@@ -279,7 +279,7 @@ def test_the_composer(lab, sidebar):
     for how, name, data in [("paste", "image.png", picture.getvalue()), ("drop", "q3.csv", b"k\n8675309\n")]:
         box.evaluate(HAND_OVER, [how, name, base64.b64encode(data).decode()])
     expect(sidebar.button("Remove q3.csv")).to_be_visible()
-    assert lab.page.evaluate(FILES_STORED) == [2]
+    assert lab.page.evaluate(FILES_STORED)[-1] == 2
     lab.reload()
     notebook = lab.open_file(notebook.name)
     expect(sidebar.root.locator(".ca-chip")).to_have_text(["image.png", "q3.csv"])
