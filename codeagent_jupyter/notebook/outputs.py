@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -15,11 +16,16 @@ from ..core.events import (
     Text,
     ToolFinished,
     ToolPreview,
+    Usage,
+    UsageUpdate,
 )
-from ..core.transcript import Transcript
-from .comms import channel_of
+from ..core.transcript import CallCard, Item, Transcript
+from .comms import Work, channel_of
 
 NOTHING = {"text/plain": ""}
+# Past either, a running turn's saved output goes on in a new part, so that a rewrite stays small.
+PART_ITEMS, PART_CHARACTERS = 6, 100_000
+UNFINISHED = "This turn had not finished when its kernel ended or the notebook was saved."
 
 
 class Outputs:
@@ -104,6 +110,62 @@ def has_content(events: Sequence[Event]) -> bool:
         isinstance(event, Text | Reasoning | Notice | ToolPreview) or getattr(event, "message", "")
         for event in events
     )
+
+
+class SavedSoFar:
+    """Keeps a running turn's output true to its last call, since a kernel that dies cannot write it.
+
+    Only the last part is rewritten. Once that is full, its finished calls stay there and a new one begins.
+    Part 0 is the turn's slot, unless that holds a widget, which a write would draw anew. The live view
+    hides all others.
+    """
+
+    def __init__(self, outputs: Outputs, work: Work) -> None:
+        self._outputs, self._work = outputs, work
+        self.part = self._first_item = self._saved = 0
+        self._is_full = False
+        self._drawn: dict[int, Any] = {}
+
+    def update(self, transcript: Transcript, *, in_slot: bool) -> None:
+        items = transcript.items[self._first_item :]
+        has_calls = self._saved or any(isinstance(item, CallCard) for item in items)
+        if not has_calls or self._saved == len(transcript.settled):
+            return
+        from ..render.saved import MIME_TYPE, bundle_of
+
+        self._saved = len(transcript.settled)
+        if self._is_full and (count := _finished(items)):
+            self._write(*bundle_of(items[:count], None, None, cites=True, drawn=self._drawn))
+            items, self._first_item = items[count:], self._first_item + count
+            self.part += 1
+        elif not (in_slot or self.part):
+            self.part = 1
+        usages = (each.usage for each in reversed(transcript.settled) if isinstance(each, UsageUpdate))
+        end = End("interrupted", next(usages, Usage()), 0.0, UNFINISHED)
+        data, metadata = bundle_of(items, transcript.started, end, cites=True, drawn=self._drawn)
+        self._write(data, metadata)
+        size = len(data["text/html"]) + len(metadata[MIME_TYPE]["events"])
+        self._is_full = len(items) > PART_ITEMS or size > PART_CHARACTERS
+        # This returns once the kernel has sent what it had. The call that comes next may kill it.
+        sys.stdout.flush()
+
+    def _write(self, data: dict[str, Any], metadata: Mapping[str, Any]) -> None:
+        key, part = self._work.key, self.part
+        if part:
+            data["text/html"] = f'<div class="ca-under-{key}">{data["text/html"]}</div>'
+        name, is_there = f"{key}-{part}" if part else key, part in self._work.outputs
+        self._outputs.put(name, self._work.mark(data, metadata, part), metadata, update=is_there)
+
+
+def _finished(items: list[Item]) -> int:
+    """How many of the first items can change no more."""
+    count = 0
+    for at, item in enumerate(items):
+        if isinstance(item, CallCard):
+            if not item.result:
+                break
+            count = at + 1
+    return count
 
 
 class HeadlessHost:

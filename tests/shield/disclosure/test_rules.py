@@ -4,6 +4,7 @@ import pytest
 
 from codeagent_jupyter.core.errors import ToolError
 from codeagent_jupyter.shield.disclosure import evidence, rules
+from codeagent_jupyter.sql.engine import ResultTooLarge
 
 HIV = "CASE WHEN hiv THEN 1 ELSE 0 END"
 
@@ -253,3 +254,13 @@ def test_so_is_a_sum_in_which_one_row_is_swapped_for_another_of_the_same_person(
     fees = "SELECT sum(fee) FROM visits WHERE kind <> 'dialysis' OR fee {}"
     assert ask.value(fees.format("< 70.1")) is not None
     assert ask.value(fees.format("> 79.9")) is None
+
+
+def test_the_model_cannot_tell_that_the_true_rows_were_too_large(ask, monkeypatch):
+    def too_large(*_):
+        raise ResultTooLarge("Too large")
+
+    sql = "SELECT ward, avg(bmi) FROM patients GROUP BY ward ORDER BY ward"
+    before = ask.rows(sql)
+    monkeypatch.setattr("codeagent_jupyter.shield.disclosure.checker.Checker._true", too_large)
+    assert ask.rows(sql) == before
