@@ -282,6 +282,7 @@ def test_the_composer(lab, sidebar):
     assert lab.page.evaluate(FILES_STORED)[-1] == 2
     lab.reload()
     notebook = lab.open_file(notebook.name)
+    sidebar.open()  # Lab saves its layout after a delay, so the reload may have closed the panel.
     expect(sidebar.root.locator(".ca-chip")).to_have_text(["image.png", "q3.csv"])
     notebook.run(1)
     expect(sidebar.banner).to_contain_text("The kernel is busy")
