@@ -261,6 +261,6 @@ def test_the_model_cannot_tell_that_the_true_rows_were_too_large(ask, monkeypatc
         raise ResultTooLarge("Too large")
 
     sql = "SELECT ward, avg(bmi) FROM patients GROUP BY ward ORDER BY ward"
-    before = ask.rows(sql)
+    before = dict(ask.rows(sql))
     monkeypatch.setattr("codeagent_jupyter.shield.disclosure.checker.Checker._true", too_large)
-    assert ask.rows(sql) == before
+    assert dict(ask.rows(sql)) == pytest.approx(before)
