@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from ..agent import current_agent
 from ..core.artifacts import artifact
+from ..core.errors import ToolError
 from ..core.tools import ToolResult
 from ..tools.results.frames import MAX_COLUMNS, MAX_ROWS
 from ..tools.results.paging import HELD_FRAMES, RowsUnavailable
@@ -53,5 +54,7 @@ def _reply(message: Mapping[str, Any]) -> dict[str, Any]:
         return page._asdict() | {"rows": current_agent().guard.redact_json(masked["payload"]["rows"])}
     except RowsUnavailable as why:
         return {"problem": str(why), "gone": True}
+    except (ToolError, KeyboardInterrupt) as why:
+        return {"problem": current_agent().guard.redact(str(why)) or "Stopped."}
     except Exception as error:
         return {"problem": f"The kernel could not sort or read these rows ({type(error).__name__})."}

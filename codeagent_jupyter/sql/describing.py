@@ -24,7 +24,8 @@ from .files import format_of
 from .frames import sql_names
 from .kinds import kind_of
 from .names import chosen_columns, matches
-from .querying import with_engine
+from .paging import rerun_of
+from .querying import plan, with_engine
 from .results import MAX_COLUMNS, PAGED_ROWS, Hold, query_result
 from .sources import Source, through
 
@@ -79,7 +80,9 @@ def _files(name: str, source: Source, engine: Engine, search: str, hold: Hold, l
     lines += ["First rows:", page.value.partition("\n")[2]]
     payload = {**page.artifacts[0]["payload"], "total_rows": count, "total_columns": len(table.columns)}
     shown = artifact("table", payload, title=name)
-    hold(shown, [row[:MAX_COLUMNS] for row in read.rows], cell)
+    sql = first.from_(exp.table_(name, quoted=True)).sql("duckdb")
+    rerun = rerun_of(lambda: plan(sql, None, {}), source.reads, read.columns) if read.truncated else None
+    hold(shown, [row[:MAX_COLUMNS] for row in read.rows], cell, rerun=rerun)
     return ToolResult("\n".join(lines), artifacts=(shown,))
 
 

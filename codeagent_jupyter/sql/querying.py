@@ -70,8 +70,12 @@ def _table_names(tree: exp.Expr) -> list[str]:
 
 
 async def with_engine(source: Source, use: Callable[[Engine], T]) -> T:
+    return await stoppable(opening(source, use), bound_to_caller=source.bound_to_caller)
+
+
+def opening(source: Source, use: Callable[[Engine], T]) -> Callable[[Cancellation], T]:
     def work(cancellation: Cancellation) -> T:
         with engine_errors(), source.open(cancellation) as engine, cancellation.by(engine.cancel):
             return use(engine)
 
-    return await stoppable(work, bound_to_caller=source.bound_to_caller)
+    return work

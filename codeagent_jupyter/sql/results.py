@@ -19,8 +19,11 @@ TEXT_CHARACTERS = 12_000
 ARTIFACT_CHARACTERS = 200_000
 
 T = TypeVar("T")
-# Takes a table, all the rows that were read for it, and what makes a cell of a value.
-Hold: TypeAlias = Callable[[Artifact, list[tuple[Any, ...]], Callable[[object], Cell]], None]
+# Takes a table, all the rows that were read for it, what makes a cell of a value, and perhaps a `rerun`.
+Hold: TypeAlias = Callable[..., None]
+# Takes a start, a count, a column and whether to descend. It gives those rows, or else the last such block,
+# and the number of all rows.
+Rerun: TypeAlias = Callable[[int, int, int | None, bool], tuple[list[tuple[Any, ...]], int]]
 
 
 def for_paging(run: Callable[[int], T]) -> T:

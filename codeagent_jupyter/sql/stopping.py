@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import TypeVar
 
 from ..core.errors import ToolError
@@ -39,7 +40,7 @@ class Cancellation:
 
     def __init__(self) -> None:
         self.reads_frames = False
-        self._requested = False
+        self.requested = False
         self._lock = threading.Lock()
         self._cancel: Callable[[], None] | None = None
 
@@ -49,13 +50,13 @@ class Cancellation:
         return _current.get(None) or Cancellation()
 
     def request(self) -> None:
-        if not self._requested:
-            self._requested = True
+        if not self.requested:
+            self.requested = True
             threading.Thread(target=self._insist, name="codeagent-query-stop", daemon=True).start()
 
     def stop_once(self) -> bool:
         """Whether an engine is open. It forgets a request that comes between two statements."""
-        self._requested = True
+        self.requested = True
         with self._lock, suppress(Exception):
             if self._cancel is None:
                 return False
@@ -67,7 +68,7 @@ class Cancellation:
         """`cancel` is called only inside this block, so that it cannot hit the clean-up that follows."""
         outer, self._cancel = self._cancel, cancel
         try:
-            if self._requested:
+            if self.requested:
                 raise ToolError("The query was stopped.")
             yield
         finally:
@@ -82,25 +83,11 @@ class Cancellation:
 async def stoppable(work: Callable[[Cancellation], T], *, bound_to_caller: bool) -> T:
     """`bound_to_caller` is for a connection that only works on the thread that made it."""
     cancellation = Cancellation()
-
-    def run() -> T:
-        token = _current.set(cancellation)
-        _running.add(cancellation)
-        try:
-            return work(cancellation)
-        finally:
-            _running.discard(cancellation)
-            _current.reset(token)
-
-    def on_callers_thread() -> T:
-        is_main = threading.current_thread() is threading.main_thread()
-        with _interrupt_as(cancellation.request) if is_main else nullcontext():
-            return run()
-
+    run = partial(_run, work, cancellation)
     async with _queues.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
         running: asyncio.Future[T]
         if bound_to_caller:
-            running = asyncio.ensure_future(on_caller(on_callers_thread))
+            running = asyncio.ensure_future(on_caller(run))
         else:
             running = asyncio.wrap_future(on_new_thread(run))
         running.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -115,6 +102,32 @@ async def stoppable(work: Callable[[Cancellation], T], *, bound_to_caller: bool)
             if not running.done():
                 cancellation.request()
                 await asyncio.wait([running], timeout=_PATIENCE_SECONDS)
+
+
+def stoppable_here(work: Callable[[Cancellation], T], seconds: float) -> T:
+    """Outside a turn. It blocks this thread."""
+    timer = threading.Timer(seconds, (cancellation := Cancellation()).request)
+    timer.start()
+    try:
+        return _run(work, cancellation)
+    except ToolError:
+        if cancellation.requested:
+            raise ToolError(f"That takes over {seconds:g} seconds. Ask for a query with ORDER BY.") from None
+        raise
+    finally:
+        timer.cancel()
+
+
+def _run(work: Callable[[Cancellation], T], cancellation: Cancellation) -> T:
+    is_main = threading.current_thread() is threading.main_thread()
+    token = _current.set(cancellation)
+    _running.add(cancellation)
+    try:
+        with _interrupt_as(cancellation.request) if is_main else nullcontext():
+            return work(cancellation)
+    finally:
+        _running.discard(cancellation)
+        _current.reset(token)
 
 
 def on_new_thread(work: Callable[[], T]) -> Future[T]:

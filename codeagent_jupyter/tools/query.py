@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..core.artifacts import Artifact, artifact
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from ..sql.checking import CheckedQuery
     from ..sql.engine import Result
     from ..sql.querying import QueryPlan
+    from ..sql.results import Hold
 
 _MOST_REMEMBERED = 100
 
@@ -47,6 +49,17 @@ class QueryPlanner:
             raise ToolError("What the query reads changed after it was allowed. Send it again.")
         note_database(self._workspace, source or "")
         return plan
+
+    def holding(self, sql: str, source: str | None, result: Result) -> Hold:
+        """Lets the user's table reach the rows that the result lacks."""
+        from ..sql.paging import rerun_of
+        from .results.paging import hold_rows
+
+        reads = self._judged.get((sql, source), ())
+        rerun = (
+            rerun_of(partial(self._plan, sql, source), reads, result.columns) if result.truncated else None
+        )
+        return partial(hold_rows, rerun=rerun)
 
     def completing(self, tool: Tool) -> Tool:
         """Small models leave `source` out. It is filled in before the call is shown, judged and recorded."""
@@ -82,14 +95,14 @@ def query_tools(workspace: Workspace) -> list[Tool]:
         """
         from ..sql.labels import with_labels
         from ..sql.results import for_paging, query_result
-        from .results.paging import hold_rows
 
         def run(checked: CheckedQuery) -> Result:
             result = for_paging(checked.run)
             # A database's table may be too large to scan for a hint.
             return result if source else with_labels(result, checked.tree, checked.engine.run)
 
-        return query_result(await planner.judged(sql, source).checked(run), context.redact, hold_rows)
+        result = await planner.judged(sql, source).checked(run)
+        return query_result(result, context.redact, planner.holding(sql, source, result))
 
     tools = [replace(query, reads=planner.reads), *stats_tools(planner.reads, planner.judged)]
     return [planner.completing(each) for each in tools]

@@ -50,7 +50,7 @@ def test_a_query_is_drawn_as_sql_and_a_table_and_jupyters_stop_cancels_one(lab):
     assert "1423.5" not in str(notebook.save()) + str(lab.model.requests)
     assert notebook.value("shop.execute('pragma query_only').fetchone()[0]") == "0"
 
-    # So do DescribeData's tables. A sort of a result that was cut says what it covers.
+    # So do DescribeData's tables. One that is too long to hold runs its query again, and says so.
     notebook.execute(LONG)
     looks = [call("DescribeData", at, name=name) for at, name in enumerate(("long", "long.csv", "wide"))]
     cut = call("Query", 3, sql="select n from long")
@@ -60,9 +60,9 @@ def test_a_query_is_drawn_as_sql_and_a_table_and_jupyters_stop_cancels_one(lab):
     for at, (column, top, rows, is_cut) in enumerate(
         [
             (0, "11999", "of 12,000 rows", False),
-            (0, "9999", "of the first 10,000 of 12,000 rows", True),
+            (0, "11999", "1–5 of 12,000 rows", True),
             (1, "c399", "of 400 rows", False),
-            (0, "9999", "of over 10,000 rows", True),
+            (0, "11999", "1–200 of 12,000 rows", True),
         ]
     ):
         table = place.locator(".ca-table").nth(at)
@@ -71,4 +71,11 @@ def test_a_query_is_drawn_as_sql_and_a_table_and_jupyters_stop_cancels_one(lab):
             expect(table.locator("thead th").nth(column)).to_have_attribute("aria-sort", direction)
         expect(table.locator("tbody td").nth(column)).to_have_text(top)
         expect(table.locator(".ca-pager")).to_contain_text(rows)
-        expect(table.get_by_text("Only the first 10,000 rows are sorted")).to_have_count(int(is_cut))
+        expect(table.get_by_text("From a new run of the query")).to_have_count(int(is_cut))
+        expect(table.locator(".ca-partial")).to_have_count(0)
+    table.locator(".ca-sort").click()
+    expect(table.locator(".ca-pager")).to_contain_text("of over 10,000 rows")
+    table.get_by_title("Last page").click()
+    expect(table.locator("tbody td").last).to_have_text("11999")
+    table.get_by_title("Previous page").click()
+    expect(table.locator(".ca-pager")).to_contain_text("11,601–11,800 of 12,000 rows")

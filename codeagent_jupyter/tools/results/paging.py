@@ -9,13 +9,17 @@ import threading
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from ...core.artifacts import Artifact
+from ...core.errors import ToolError
 from ...workspace.inspection import Cell, Stranger, by_str, by_type, is_a
 from ...workspace.variables import running_shell
 from .frames import MAX_COLUMNS, only_counts, read_page
 from .tables import rows_of
+
+if TYPE_CHECKING:
+    from ...sql.results import Rerun
 
 MOST_BYTES = 256_000_000
 MOST_BYTES_OF_A_LOOK = 8_000_000
@@ -23,6 +27,7 @@ MOST_TABLES = 200
 
 GONE = "The kernel no longer holds this table."
 _SAMPLE = 1_000
+_BLOCK_ROWS = 1_000
 
 # By row, the column, kind and reason of each cell that the Shield held back or replaced.
 Marks: TypeAlias = Mapping[int, list[tuple[int, str, str]]]
@@ -40,6 +45,8 @@ class RowsPage(NamedTuple):
     rows: list[list[Cell]]
     is_copy: bool
     marks: list[tuple[int, int, str, str]]
+    rerun: tuple[int, int] | None = None
+    """For rows from a new run of a query: the first one's position, and the number of all."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,8 @@ class Rows:
     rows: list[tuple[Any, ...]]
     shown: Callable[[object], Cell]
     marks: Marks = field(default_factory=dict)
+    rerun: Rerun | None = None
+    """For a result that has more rows than these."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -124,6 +133,8 @@ class HeldFrames:
             len(table) != held.total or _rows(table, slice(shown), shown, held.stranger) != held.first
         ):
             raise RowsUnavailable("This table was too large to copy, and its variable has changed since.")
+        if isinstance(table, Rows) and table.rerun and (column is not None or start + count > held.total):
+            return self._rerun(table, table.rerun, asked, start, count)
         which = slice(start, start + count)
         if column is not None:
             last, order = self._order
@@ -136,6 +147,23 @@ class HeldFrames:
             return table.page(which)
         return RowsPage(_rows(table, which, count, held.stranger), bool(held.size), [])
 
+    def _rerun(
+        self, table: Rows, rerun: Rerun, asked: tuple[str, int | None, bool], start: int, count: int
+    ) -> RowsPage:
+        """Rows are read in blocks of whole pages, and the last block is kept."""
+        size = count * max(1, _BLOCK_ROWS // count)
+        last, block = self._order
+        if last != (asked, size, start // size):
+            # The query reads the user's frames and connections, which running code may be using.
+            if threading.current_thread() is not threading.main_thread():
+                raise ToolError("That runs the query again. Try once the kernel is idle.")
+            block = rerun(start // size * size, size, *asked[1:])
+        rows, total = block
+        start = min(start, max(total - 1, 0) // count * count)
+        self._order = (asked, size, start // size), block
+        page = [list(map(table.shown, row[: len(table.rows[0])])) for row in rows[start % size :][:count]]
+        return RowsPage(page, False, [], (start, total))
+
 
 HELD_FRAMES = HeldFrames()
 
@@ -146,14 +174,20 @@ def hold_frame(table: Artifact, frame: Any, look: Look | None = None) -> None:
     held = len(frame) if isinstance(frame, Rows) else total or 0
     if shown < held and hasattr(running_shell(), "kernel") and (key := HELD_FRAMES.hold(frame, shown, look)):
         table["frame_id"] = key
+        if isinstance(frame, Rows) and frame.rerun:
+            table["frame_reruns"] = True
         if held != total:
             table["frame_rows"] = held
 
 
 def hold_rows(
-    table: Artifact, rows: list[tuple[Any, ...]], shown: Callable[[object], Cell], marks: Marks | None = None
+    table: Artifact,
+    rows: list[tuple[Any, ...]],
+    shown: Callable[[object], Cell],
+    marks: Marks | None = None,
+    rerun: Rerun | None = None,
 ) -> None:
-    hold_frame(table, Rows(rows, shown, marks or {}))
+    hold_frame(table, Rows(rows, shown, marks or {}, rerun))
 
 
 def _weakly(frame: Any, look: Look | None) -> Callable[[], Any]:

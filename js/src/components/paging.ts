@@ -20,6 +20,8 @@ export interface RowsReply {
   rows?: (null | boolean | number | string)[][];
   is_copy?: boolean;
   marks?: Marks;
+  /** For rows from a new run of a query: the first one's position, and the number of all. */
+  rerun?: [start: number, total: number] | null;
   problem?: string;
   gone?: boolean;
 }

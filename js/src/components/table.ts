@@ -17,6 +17,8 @@ interface Table {
 export interface Held {
   frame_id?: unknown;
   frame_rows?: unknown;
+  /** Whether it reaches the others by running a query again. */
+  frame_reruns?: unknown;
 }
 
 interface Mark {
@@ -25,6 +27,7 @@ interface Mark {
   meaning: string;
 }
 
+const RERUN = "From a new run of the query, so the data may have changed since the turn.";
 const MEANINGS = { held: "Held back from the model", replaced: "Replaced for the model" };
 
 /** The cells that the Shield held back or replaced, by `row,column`. render/marks.py has the same. */
@@ -93,7 +96,7 @@ function bodyOf({ columns, rows }: Table, marks: Map<string, Mark>): HTMLElement
   return h("tbody", "", ...body);
 }
 
-export function table(payload: Table, { frame_id: key, frame_rows }: Held = {}): Node {
+export function table(payload: Table, { frame_id: key, frame_rows, frame_reruns }: Held = {}): Node {
   const { columns, rows, total_rows } = payload;
   const sorter = { class: "ca-sort", role: "button", tabindex: "0", title: "Sort", ...OWN_KEYS };
   const headings = columns.map(({ name, type, numeric }) =>
@@ -106,16 +109,20 @@ export function table(payload: Table, { frame_id: key, frame_rows }: Held = {}):
   if (total_rows === rows.length) return element;
   element.dataset.partial = "true";
   const held = Number(frame_rows ?? total_rows);
-  if (typeof key === "string" && held && rows.length) addPaging(element, payload, key, held);
+  if (typeof key === "string" && held && rows.length) addPaging(element, payload, key, held, !!frame_reruns);
   return element;
 }
 
-function addPaging(element: HTMLElement, payload: Table, key: string, held: number): void {
+function addPaging(element: HTMLElement, payload: Table, key: string, held: number, reruns: boolean): void {
   const step = payload.rows.length;
-  const last = Math.floor((held - 1) / step) * step;
+  const lastOf = (total: number) => Math.floor(Math.max(0, total - 1) / step) * step;
+  // The kernel answers a start past the end with the last page.
+  const reach = ({ total_rows }: Table) => (reruns ? (total_rows ?? 1e15) : held);
+  const sized = (page: Table, start: number) => size(page, start, reruns ? (page.total_rows ?? held) : held);
+  let last = lastOf(reach(payload));
   const headings = [...element.querySelectorAll("thead th")] as HTMLTableCellElement[];
   const names = payload.columns.map(({ name }) => name);
-  const label = h("span", "", size(payload, 0, held));
+  const label = h("span", "", sized(payload, 0));
   const note = h("span", { class: "ca-paging-note", role: "status" });
   let view = { start: 0, column: null as number | null, descending: false };
   let latest = view;
@@ -144,9 +151,10 @@ function addPaging(element: HTMLElement, payload: Table, key: string, held: numb
     element.querySelector("tbody")?.replaceWith(bodyOf(page, marks));
     for (const part of [...element.children]) if (part !== grid && part !== pager) part.remove();
     pager.before(...legend(marks));
-    if (view.column !== null && held !== payload.total_rows) notePartialSort(element, held);
+    if (view.column !== null && reach(page) !== page.total_rows) notePartialSort(element, held);
+    last = lastOf(reach(page));
     grid?.scrollTo({ top: 0 });
-    label.textContent = size(page, view.start, held);
+    label.textContent = sized(page, view.start);
     for (const [i, heading] of headings.entries())
       heading.ariaSort = i !== view.column ? null : view.descending ? "descending" : "ascending";
     for (const [i, move] of moves.entries()) move.ariaDisabled = String(view.start === (i < 2 ? 0 : last));
@@ -158,10 +166,13 @@ function addPaging(element: HTMLElement, payload: Table, key: string, held: numb
     const reply = await askForRows(element, { key, count: step, names, ...wanted });
     clearTimeout(slow);
     if (latest !== wanted) return;
-    note.textContent = reply.problem ?? (reply.is_copy ? "" : "From the variable as it is now.");
+    note.textContent =
+      reply.problem ?? (reply.is_copy || reply.rerun ? "" : "From the variable as it is now.");
     if (reply.rows) {
-      view = wanted;
-      draw({ ...payload, rows: reply.rows, marks: reply.marks ?? [] });
+      const [start, total_rows] = reply.rerun ?? [wanted.start, payload.total_rows];
+      view = { ...wanted, start };
+      draw({ ...payload, rows: reply.rows, marks: reply.marks ?? [], total_rows });
+      if (reply.rerun) element.prepend(h("div", { class: "ca-caption", role: "status" }, RERUN));
     } else if (reply.gone) {
       const heading = wanted.column !== view.column && headings[wanted.column ?? -1];
       view = { start: 0, column: null, descending: false };

@@ -96,7 +96,7 @@ def test_a_frame_too_large_to_copy_is_read_in_place_until_it_changes_or_goes(mon
     monkeypatch.setattr(paging, "MOST_BYTES", 100)
     held, frame = HeldFrames(), pd.DataFrame({"n": range(1000)})
     key = held.hold(frame, 100)
-    assert held.page(key, 0, 1, 0, descending=True) == ([[999]], False, [])
+    assert held.page(key, 0, 1, 0, descending=True) == ([[999]], False, [], None)
     frame["n"] += 1
     with pytest.raises(RowsUnavailable, match="changed"):
         page(held, key)
