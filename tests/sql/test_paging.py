@@ -9,6 +9,7 @@ import pytest
 
 from codeagent_jupyter.core.events import ToolFinished
 from codeagent_jupyter.notebook.tables import answer
+from codeagent_jupyter.shield.kernel import KERNEL
 from codeagent_jupyter.sql import describing, results
 from codeagent_jupyter.sql import paging as rerunning
 from codeagent_jupyter.tools.results import paging
@@ -63,6 +64,16 @@ def test_unsorted_rows_are_paged_only_where_their_order_is_fixed(analyst, projec
     user.query("select n, count(*) from frame group by n")
     assert "Sort by a column" in ask(user, 400)["problem"]
     assert every_row(user, column=0) == [[n, 1] for n in range(1234)]
+
+
+def test_under_the_shield_a_table_that_is_not_protected_is_sorted_whole(analyst, request):
+
+    request.addfinalizer(KERNEL.__init__)
+    user = analyst({"frame": pd.DataFrame({"n": range(1234)}), "people": pd.DataFrame({"age": range(20)})})
+    user.agent.command("protect people")
+    user.query("select * from frame")
+    assert "Protected tables" in str(user.server.requests)
+    assert ask(user, column=0, descending=True)["rows"][0] == [1233]
 
 
 def test_a_click_reads_only_what_was_allowed(analyst, project, tmp_path_factory):

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias, cast
 from ...core.tools import ToolResult
 from ...sql.checking import listed
 from ...sql.engine import Result
-from ...sql.results import query_result
+from ...sql.results import Hold, query_result
 from ...tools.results.paging import hold_rows
 from ..cleaning import CHECKED
 from .evidence import Value
@@ -160,8 +160,10 @@ def marks_for(
     return marks
 
 
-def tool_result(release: Release, redact: Callable[[str], str] = str) -> ReleasedResult:
-    told = query_result(release.told, redact, hold_rows if release.is_whole else None)
+def tool_result(
+    release: Release, redact: Callable[[str], str] = str, hold: Hold = hold_rows
+) -> ReleasedResult:
+    told = query_result(release.told, redact, hold if release.is_whole else None)
     if release.is_whole:
         text = told.value if release.is_open else f"{told.value}\n{CHECKED}"
         return ReleasedResult(text, artifacts=told.artifacts)

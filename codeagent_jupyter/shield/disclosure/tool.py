@@ -42,6 +42,9 @@ def checked_query(shield: Shield, workspace: Workspace) -> Tool:
             )
             return replace(release, told=told)
 
-        return tool_result(await with_checker(shield, workspace, sql, source, run, planner), context.redact)
+        release = await with_checker(shield, workspace, sql, source, run, planner)
+        if release.is_open:  # A new run of a checked query would lack its marks.
+            return tool_result(release, context.redact, planner.holding(sql, source, release.told))
+        return tool_result(release, context.redact)
 
     return planner.completing(replace(query, reads=planner.reads))
