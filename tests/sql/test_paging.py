@@ -69,9 +69,9 @@ def test_unsorted_rows_are_paged_only_where_their_order_is_fixed(analyst, projec
 def test_under_the_shield_a_table_that_is_not_protected_is_sorted_whole(analyst, request):
 
     request.addfinalizer(KERNEL.__init__)
-    user = analyst({"frame": pd.DataFrame({"n": range(1234)}), "people": pd.DataFrame({"age": range(20)})})
+    user = analyst({"people": pd.DataFrame({"age": range(20)})})
     user.agent.command("protect people")
-    user.query("select * from frame")
+    user.query("select * from range(1234)")
     assert "Protected tables" in str(user.server.requests)
     assert ask(user, column=0, descending=True)["rows"][0] == [1233]
 
