@@ -6,11 +6,11 @@ import os
 import re
 from collections.abc import Collection
 from urllib.parse import parse_qsl
-from urllib.request import getproxies
 
 from ..core.errors import MalformedToolCall, PromptTooLong, ProviderError
 from ..core.host import as_command
 from ..core.text import brief
+from ..system.network import proxy_for
 from .failures import Failure
 from .keys import Credential
 from .resolution import KEPT, TYPED, Endpoint, Target
@@ -118,7 +118,7 @@ def _reaching(target: Target, endpoint: Endpoint) -> str:
         return "Run it again to restart it."
     if endpoint.loopback:
         return "Is the server running?"
-    if getproxies().keys() & {endpoint.scheme, "all"}:
+    if proxy_for(endpoint.origin):
         return f"Check the URL, and the proxy in {endpoint.scheme.upper()}_PROXY."
     return "Check the URL and your network."
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import importlib
 import os
+import re
 import ssl
 import time
 from collections.abc import Callable, Mapping
@@ -44,6 +45,11 @@ _HEADERS = {
     "accept": "application/json",
     "content-type": "application/json",
     "user-agent": "codeagent-jupyter",
+}
+# An SDK makes headers of these for every endpoint, before `_Client` can drop them.
+_HEADER_VARIABLES = {
+    "openai": ("OPENAI_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"),
+    "anthropic": ("ANTHROPIC_CUSTOM_HEADERS",),
 }
 
 
@@ -97,6 +103,11 @@ class Transport:
                 if sdk_name == "anthropic"
                 else f"The openai package cannot be imported. Reinstall it with `{as_install('-U openai')}`."
             ) from None
+        for name in _HEADER_VARIABLES[sdk_name]:
+            if re.search(r"[^ -~\t\n]", os.environ.get(name, "").replace("\r\n", "\n")):
+                raise SettingsError(
+                    f"{name} goes into a header, so it must be plain ASCII. Correct or unset it."
+                )
         self._endpoint, self._credential = endpoint, credential
         timeout = httpx2.Timeout(None, connect=CONNECT_SECONDS)
         try:

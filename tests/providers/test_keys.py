@@ -86,6 +86,29 @@ def test_the_providers_own_variables_reach_its_own_endpoint(model, kernel, remot
     assert "refused the key from OPENAI_API_KEY in the environment" in kernel.message
 
 
+@pytest.mark.parametrize(
+    ("model", "name", "value"),
+    [
+        ("openai:m", "OPENAI_CUSTOM_HEADERS", "X-Team: 数据 SECRET"),
+        ("openai:m", "OPENAI_CUSTOM_HEADERS", "X-Team: a\rSECRET"),
+        ("vllm:m", "OPENAI_ORG_ID", "“org-SECRET”"),
+        ("openai:m", "OPENAI_PROJECT_ID", "proj\u00a0SECRET"),
+        ("anthropic:m", "ANTHROPIC_CUSTOM_HEADERS", "X-Équipe: SECRET"),
+    ],
+)
+def test_a_variable_that_no_header_can_hold_is_named(model, name, value, kernel, remote):
+    kernel.export(OPENAI_BASE_URL=remote.url, **{name: value})
+    with pytest.raises(SettingsError, match=name) as raised:
+        kernel.secrets_sent_to(remote, model=model, base_url=remote.url, api_key=A)
+    assert "SECRET" not in str(raised.value)
+
+
+def test_headers_may_have_windows_line_ends(kernel, remote):
+    headers = f"X-Team: north\r\nX-Gateway: {B}\r\n"
+    kernel.export(OPENAI_BASE_URL=remote.url, OPENAI_API_KEY=A, OPENAI_CUSTOM_HEADERS=headers)
+    assert kernel.secrets_sent_to(remote, model="openai:m") == {A, B}
+
+
 def test_a_trusted_project_does_not_take_the_users_key(kernel, home, project, remote, other):
     write_settings(home, model="m", baseUrl=remote.url)
     write_settings(project / ".codeagent", baseUrl=other.url)

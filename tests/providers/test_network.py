@@ -168,6 +168,18 @@ def test_a_steady_stream_over_tls_is_read_on_a_clock(home, secure, monkeypatch):
     assert 0 < len(ticks) == len(set(ticks))
 
 
+@pytest.mark.parametrize(("bypassed", "advice"), [("model.test", "your network"), ("", "HTTPS_PROXY")])
+def test_a_proxy_is_blamed_only_if_it_was_used(bypassed, advice, home, secure, proxy, monkeypatch):
+    def unknown(*_, **__):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    monkeypatch.setenv("HTTPS_PROXY", "http://proxy.test:3128")
+    monkeypatch.setenv("NO_PROXY", bypassed)
+    monkeypatch.setattr(socket, "getaddrinfo", unknown)
+    with pytest.raises(ProviderError, match=advice):
+        Client(home, secure, "vllm:m", base_url="https://model.test/v1").ask()
+
+
 def test_no_proxy_names_the_hosts_that_bypass_it(proxy, monkeypatch):
     monkeypatch.setenv("NO_PROXY", ".inside.test,other.test:8443")
     hosts = ("a.inside.test", "other.test:8443", "other.test", "outside.test")
