@@ -58,7 +58,7 @@ async def _memory(argument: str, agent: Agent, reporter: Reporter) -> str:
 
 
 async def _export(argument: str, agent: Agent, reporter: Reporter) -> str:
-    from .keep import export
+    from .export import export
 
     return await export(argument, agent, reporter)
 
@@ -113,7 +113,9 @@ COMMANDS = {
     "replay": AgentCommand("FILE|off", "Answer from a recording, with no model.", replay.replay),
     "new": AgentCommand("", "Start a new conversation.", sessions.new),
     "sessions": AgentCommand("", "List this project's stored sessions.", sessions.sessions),
-    "resume": AgentCommand("[ID]", "Go on with a stored session, by default the newest.", sessions.resume),
+    "resume": AgentCommand(
+        "[ID]", "Go on with this notebook's conversation, or with another stored session.", sessions.resume
+    ),
 }
 
 
