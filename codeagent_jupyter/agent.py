@@ -110,6 +110,8 @@ class Agent:
         """Where the running turn or command was typed."""
         self.change_page: Callable[..., Awaitable[Any]] | None = None
         """Changes the notebook that it was typed in, if that page has our extension."""
+        self.withheld_card: Callable[..., dict[str, Any]] | None = None
+        """Makes an output in which that page draws a withheld result, and does not save it."""
         self.attached: deque[tuple[str, str]] = deque()
         """Named texts that wait for the next prompt."""
         self.serving: Callable[[], str] | None = None

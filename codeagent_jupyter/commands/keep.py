@@ -157,7 +157,9 @@ async def _place(
             steps += [{"source": part.typed} for part in each.parts if part.is_added]
             continue
         cells: list[dict[str, Any]] = [
-            {"source": part.typed} if part.is_added else {"cell": cell.as_json(), **_displays(part.result)}
+            {"source": part.typed}
+            if part.is_added
+            else {"cell": cell.as_json(agent.withheld_card), **_displays(part.result)}
             for part, cell in zip(exchange.parts, turns[exchange], strict=True)
         ]
         if exchange.number:

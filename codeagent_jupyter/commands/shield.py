@@ -15,7 +15,15 @@ from typing import TYPE_CHECKING, Any
 from ..core.errors import AgentError, UsageError
 from ..core.events import Notice, Option, Question
 from ..core.host import as_command, ask
-from ..core.shield_policy import BOUNDARIES, CLASSES, EVERYTHING, check_block, merged, split_target
+from ..core.shield_policy import (
+    BOUNDARIES,
+    CLASSES,
+    EVERYTHING,
+    ShieldPolicy,
+    check_block,
+    merged,
+    split_target,
+)
 from ..shield.kernel import KERNEL
 from ..sql.kinds import is_database
 from ..system.loop import on_caller
@@ -319,8 +327,11 @@ def status_lines() -> Iterator[str]:
         which = "" if set(lasting) >= set(policy.protect) else f" for {', '.join(map(code, lasting))}"
         yield f"**Lasts{which}:** in this project, through restarts, until `{as_command('protect --off')}`"
     yield "**For you alone:** the output of code that could reach it, and all that such code makes"
-    rules = ", ".join(f"{name} `{getattr(policy, name)}`" for name in BOUNDARIES)
-    yield f"**Boundaries:** {rules}. Figures rest on at least {policy.k} people"
+    yield f"**The model gets:** figures that each rest on at least {policy.k} people"
+    if changed := [name for name in BOUNDARIES if getattr(policy, name) != getattr(ShieldPolicy, name)]:
+        yield "**Shield settings:** " + ", ".join(
+            f"`{name}` is `{getattr(policy, name)}`" for name in changed
+        )
     yield from (f"**Shield policy** for {code(name)}: {rule}" for name, rule in policy.tools.items())
     if policy.reviewer:
         yield f"**Shield reviewer:** {code(policy.reviewer)}"

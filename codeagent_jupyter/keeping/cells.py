@@ -6,7 +6,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from markdown_it import MarkdownIt
 
@@ -16,12 +16,16 @@ from ..core.events import ToolFinished
 from ..core.formulas import NO_EMPHASIS
 from ..core.notes import MARK
 from ..render.cards import grid, size
-from ..render.displays import Shown, as_bundle, as_output, in_order, is_display
+from ..render.displays import as_bundle, as_output, in_order, is_display
 from ..shield.withheld import WITHHELD_RESULTS
 from ..tools.results.accessors import is_artifact
 from .failures import NOT_REPEATED
 from .needs import assigned
 from .timeline import Exchange, Part
+
+Output: TypeAlias = dict[str, Any]
+
+_WITHHELD = "[The output may hold protected data, and is not saved. Run the cell to see it.]\n"
 
 
 @dataclass(frozen=True)
@@ -33,17 +37,13 @@ class PlainCell:
     source: str
     part: Part | None = None
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, card: Callable[..., Output] | None = None) -> dict[str, Any]:
+        """`card` makes the output that stands for a withheld result while the kernel holds it."""
         cell = {"cell_type": self.type, "id": self.id, "metadata": {}, "source": self.source}
         if self.type != "code":
             return cell
         result = self.part.result if self.part else None
-        shown: list[Shown] = []
-        if result:
-            displays = result.displays if has_displays(result) else ()
-            shown = in_order(replace(result, artifacts=tuple(saved(result)), displays=displays))
-        outputs = (as_output(as_bundle(item)) if is_display(item) else _output(dict(item)) for item in shown)
-        return cell | {"execution_count": None, "outputs": list(filter(None, outputs))}
+        return cell | {"execution_count": None, "outputs": _savable(result, card) if result else []}
 
 
 def has_displays(result: ToolFinished) -> bool:
@@ -137,16 +137,25 @@ def own(artifacts: Sequence[Artifact]) -> list[Artifact]:
     return [a for a in artifacts if is_artifact(a) and a["kind"] != "error" and a.get("title") != "Note"]
 
 
-def saved(result: ToolFinished) -> list[Artifact]:
-    """What a notebook may hold of a result: what the model received, and what `save_withheld` adds."""
+def _savable(result: ToolFinished, card: Callable[..., Output] | None) -> list[Output]:
+    """What the model got in place of a withheld result is not the code's output, so it is left out."""
     if not (result.withheld or result.held):
-        return own(result.artifacts)
-    passed = [item for item in own(result.artifacts) if item["kind"] != "image"]
+        return _outputs(result)
     held = WITHHELD_RESULTS.get(result.held)
-    if held is None or held.save == "none":
-        return passed
-    whole = own(held.whole.artifacts)
-    return whole if held.save == "all" else passed + [item for item in whole if item["kind"] == "image"]
+    whole = own(held.whole.artifacts) if held and held.save != "none" else []
+    if held and held.save == "all":
+        return _outputs(replace(result, artifacts=tuple(whole)))
+    pictures = tuple(item for item in whole if item["kind"] == "image")
+    note: Output = {"output_type": "stream", "name": "stdout", "text": _WITHHELD}
+    first = card(result, _outputs) if held and card else note
+    return [first, *_outputs(replace(result, artifacts=pictures, displays=()))]
+
+
+def _outputs(result: ToolFinished) -> list[Output]:
+    displays = result.displays if has_displays(result) else ()
+    shown = in_order(replace(result, artifacts=tuple(own(result.artifacts)), displays=displays))
+    outputs = (as_output(as_bundle(item)) if is_display(item) else _output(dict(item)) for item in shown)
+    return list(filter(None, outputs))
 
 
 def _id(exchange: Exchange, place: object) -> str:
@@ -154,7 +163,7 @@ def _id(exchange: Exchange, place: object) -> str:
     return hashlib.sha256(f"{node.kernel} {node.time} {node.id} {place}".encode()).hexdigest()[:16]
 
 
-def _output(item: Artifact) -> dict[str, Any] | None:
+def _output(item: Artifact) -> Output | None:
     payload, metadata = item["payload"], {}
     match item["kind"]:
         case "text":

@@ -151,6 +151,18 @@ def test_the_export_saves_what_the_shield_lets_a_notebook_save(analyst, save):
     assert ("Quartermaine" in Path("out.ipynb").read_text()) == (save == "all")
 
 
+def test_what_the_model_got_for_a_withheld_result_is_not_exported_as_its_output(analyst):
+    wards = ["East"] * 20 + ["West"] * 12 + ["North"]
+    one = analyst(patients=pd.DataFrame({"ward": wards, "age": range(30, 63)}))
+    one.agent.command("protect patients")
+    by_ward, total = "SELECT ward, count(*) FROM patients GROUP BY 1", "SELECT count(*) FROM patients"
+    one.ask("print(patients.age.max())", ("Query", {"sql": by_ward}), ("Query", {"sql": total}))
+    printed, held_in_part, released = (cell["outputs"] for cell in one.exported() if "outputs" in cell)
+    assert printed == held_in_part
+    assert ["Run the cell" in each["text"] for each in printed] == [True]
+    assert "33" in released[0]["data"]["text/plain"]
+
+
 def test_a_turn_from_before_the_shield_is_cleaned(analyst):
     names = [f"Quartermaine{letter}" for letter in "abcdefghijkl"]
     one = analyst(patients=pd.DataFrame({"name": names, "age": range(40, 52)}))

@@ -200,7 +200,7 @@ def test_an_export_has_a_cells_first_run_if_other_code_used_it_before_the_second
     ]
 
 
-def test_added_cells_are_exported_without_protected_rows_and_not_once_undone(kernel, server):
+def test_protected_rows_are_neither_exported_nor_kept_unasked_and_undone_cells_are_left_out(kernel, server):
     console = kernel.connect()
     data = "import pandas as pd\nvisits = pd.DataFrame({'mrn': [f'MRN-{n * 7919}' for n in range(20, 80)]})"
     console.run(f"{data}\n{LOAD}\n%agent allow AddCells\n%agent protect visits")
@@ -215,3 +215,16 @@ def test_added_cells_are_exported_without_protected_rows_and_not_once_undone(ker
     cells = [cell.source for cell in nbformat.read("out.ipynb", as_version=4).cells]
     assert cells == [data, "> Show some", "first = visits.head()\nfirst", "Shown."]
     assert "MRN-158380" not in Path("out.ipynb").read_text() + str(server.requests) + str(page.runs)
+
+    server.script(calls("RunPython", code="print(visits.mrn[0])"), says("Printed."))
+    page.say("Print one")
+    page.override = lambda request: {"result": {"kept": [2]}} if request["action"] == "keep" else None
+    page.say("/keep")
+    steps = page.received("request")[-1]["steps"]
+    [card] = [step for step in steps if "turn" in step][-1]["cells"][0]["cell"]["outputs"]
+    shown = page.received("withheld")[-1]
+    assert shown["key"] in str(card)
+    assert "MRN-158380" in str(shown) and "MRN-158380" not in str(steps)
+    page.tell(type="keep", key=shown["key"], token=shown["result"]["token"], unsaved=[])
+    [kept] = page.wait(lambda: page.received("kept"))
+    assert [each["text"] for each in kept["outputs"]] == ["MRN-158380\n"]

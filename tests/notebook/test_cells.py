@@ -147,6 +147,7 @@ def test_stop_keeps_what_was_printed_and_adds_no_more_cells(kernel, model):
         "begun\n",
         "KeyboardInterrupt",
     ]
+    assert "_handle" not in "".join(outputs(page, 0)[-1]["traceback"])
     assert len(page.cells) == 1
     assert "begun" in page.events("tool_result")[-1]["value"]
     assert page.client.run("print('mine')").printed == "mine\n"

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...agent import Agent, current_agent
 from ...core.errors import AgentError
-from ...core.events import Event
+from ...core.events import Event, ToolFinished
 from ...core.host import Origin
 from ...system.loop import on_loop, worker_loop
 from ...turn.conversation import cells_of
@@ -62,10 +62,11 @@ class Panel:
         self._in_turn, self._stored.origin = True, self.channel.notebook(page.client)
         agent.toolbox.from_host = self._tools.for_turn(agent, self._stored, page) if page.notebook else []
         agent.change_page = self._tools.document.change if page.notebook else None
+        agent.withheld_card = self._withheld_card
         try:
             yield self._tools.take
         finally:
-            agent.toolbox.from_host, agent.change_page = [], None
+            agent.toolbox.from_host, agent.change_page, agent.withheld_card = [], None, None
             self._tools.end_turn()
             self._in_turn = False
             if self._host is None:
@@ -103,6 +104,15 @@ class Panel:
     @functools.cached_property
     def _stored(self) -> StoredSessions:
         return StoredSessions(self._agent)
+
+    def _withheld_card(
+        self, event: ToolFinished, outputs: Callable[[ToolFinished], list[dict[str, Any]]]
+    ) -> dict[str, Any]:
+        from ..withheld import cell_output
+
+        key, output = cell_output(event, outputs)
+        self.channel.send_withheld([key])
+        return output
 
     def _leave_if_replaced(self, origin: Origin) -> None:
         """Jupyter gives a new notebook the kernel of a closed one that had its name."""

@@ -36,7 +36,9 @@ class Interrupts:
     def _handle(self, number: int, frame: FrameType | None) -> None:
         try:
             self._previous(number, frame)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as error:
             self._interrupted = True
             if self.immediate:
+                # A cell's traceback then ends in its own code, and not in our signal handlers.
+                error.__traceback__ = None
                 raise
