@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import base64
 import tempfile
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -15,13 +13,12 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from ..core import events as ev
-from ..core.artifacts import Artifact
 from ..render.characters import harmless, one_line
 from ..render.printing import CODE, OUTPUT, REASONING, Printer
 from .markdown import THEME, MarkdownView, settled
+from .pictures import filed
 
 _STYLES = {OUTPUT: "dim", REASONING: "dim italic"}
-_SUFFIXES = {"image/png": ".png", "image/jpeg": ".jpg", "image/gif": ".gif", "image/webp": ".webp"}
 
 
 class Display(Printer):
@@ -125,7 +122,7 @@ class Display(Printer):
 
     def _result(self, event: ev.ToolFinished) -> None:
         # Only the user reads a terminal, so it shows what the Shield kept from the model.
-        shown = event.unsent or tuple(map(_filed, event.artifacts))
+        shown = event.unsent or tuple(filed(each, _picture_folder().name) for each in event.artifacts)
         how = f" `/release {event.call_id}` sends it to the model." if event.held else ""
         super()._result(replace(event, artifacts=shown, withheld=event.withheld + how))
         self.line("")
@@ -144,15 +141,5 @@ def _style_of(event: ev.Event) -> str:
 
 @cache
 def _picture_folder() -> tempfile.TemporaryDirectory[str]:
+    """It lasts until the user leaves."""
     return tempfile.TemporaryDirectory(prefix="codeagent-", ignore_cleanup_errors=True)
-
-
-def _filed(artifact: Artifact) -> Artifact:
-    """A terminal cannot draw a picture, so it gets the path of a file that lasts until the user leaves."""
-    match artifact:
-        case {"kind": "image", "payload": {"media_type": str(kind), "data": str(data)}} if kind in _SUFFIXES:
-            folder = Path(_picture_folder().name)
-            path = folder / f"figure-{len(list(folder.iterdir())) + 1}{_SUFFIXES[kind]}"
-            path.write_bytes(base64.b64decode(data))
-            return {**artifact, "payload": {**artifact["payload"], "alt": str(path)}}
-    return artifact

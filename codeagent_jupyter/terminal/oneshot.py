@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TextIO
 
@@ -15,6 +16,7 @@ from ..render.characters import harmless
 from ..render.printing import Printer
 from . import exits
 from .driver import CommandLine, Driver, own_copy
+from .pictures import filed
 from .piped import Piped
 
 
@@ -65,7 +67,9 @@ class _OneShotHost:
         elif isinstance(event, ev.ToolFinished) and event.fills:
             self.has_values = True
         if not self._as_json:
-            if not isinstance(event, ev.Text | ev.Reasoning | ev.Retracted):
+            if isinstance(event, ev.ToolFinished):
+                self._log.draw(replace(event, artifacts=tuple(map(filed, event.artifacts))))
+            elif not isinstance(event, ev.Text | ev.Reasoning | ev.Retracted):
                 self._log.draw(event)
         # A pipe gets saved, so it has nothing that the Shield has not passed: no live output, no `unsent`.
         elif not (self._shielded and isinstance(event, ev.ToolOutput)):

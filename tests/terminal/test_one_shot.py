@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -301,3 +302,20 @@ def test_on_macos_lsof_tells_whether_a_slow_pipe_is_a_commands_output(
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(fileno=reader.fileno, isatty=bool, buffer=reader))
     piped = Piped(lambda _: (writer.write(b"late"), writer.close()), expected=False)
     assert piped.read() == ("late" if is_awaited else "")
+
+
+def test_a_plot_is_left_in_a_file_unless_the_shield_withheld_it(
+    codeagent, server, project, home, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    plot = calls(
+        "RunPython", code="from PIL import Image\nImage.new('RGB', (len(open('people.csv').read()), 4))"
+    )
+    (project / "people.csv").write_text("name,age\nQuartermaine,40\n")
+    server.script(plot, says("Drawn."), plot, says("Drawn."))
+    ran = codeagent("-p", "Draw", "--allow", "RunPython")
+    [picture] = tmp_path.glob("figure-*")
+    assert str(picture) in ran.err and picture.read_bytes().startswith(b"\x89PNG")
+    write_settings(home, shield={"protect": ["people.csv"]})
+    assert codeagent("-p", "Draw", "--allow", "RunPython").out == "Drawn.\n"
+    assert list(tmp_path.glob("figure-*")) == [picture]
