@@ -85,7 +85,7 @@ class FileBackups:
         for word in words:
             with suppress(OSError, ValueError, RuntimeError):
                 path = (start / os.path.expanduser(word)).resolve()
-                if self._is_covered(path) and not path.is_dir():
+                if self._is_covered(path, is_named=True) and not path.is_dir():
                     self._expect(path, certain=False)
         roots = [start] if start.is_relative_to(self._project.folder) else []
         self._listing, self._began = (
@@ -164,15 +164,15 @@ class FileBackups:
         elif event == "open" and not path.exists():
             self._scratch.add(path)
 
-    def _is_covered(self, path: Path) -> bool:
-        """All but temporary files, devices, caches and our own."""
+    def _is_covered(self, path: Path, *, is_named: bool = False) -> bool:
+        """All but temporary files, devices, our own, Git's, and caches that the code does not name."""
         if path.is_relative_to(self._project.home):
             return False
         if path.is_relative_to(self._project.folder):
             path = path.relative_to(self._project.folder)
         elif any(map(path.is_relative_to, self._not_covered)):
             return False
-        return all(map(is_users_folder, path.parts[:-1]))
+        return ".git" not in path.parts[:-1] if is_named else all(map(is_users_folder, path.parts[:-1]))
 
     def _expect(self, path: Path, *, certain: bool) -> None:
         if path not in self._expected:

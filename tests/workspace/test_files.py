@@ -186,3 +186,10 @@ def test_a_project_too_large_to_list_says_so(session, project, data, monkeypatch
     session.turn("df.to_csv('raw/' + 'one.csv')")
     undone = session.undo()
     assert (list(undone.unknown), tree(project)) == ([f"{project}{os.sep}"], data)
+
+
+def test_a_file_in_a_hidden_folder_goes_back_if_the_code_names_it(session, project):
+    (path := project / ".github/checks.yml").parent.mkdir()
+    path.write_text("mine")
+    session.turn("with open('.github/checks.yml', 'w') as file: file.write('theirs')")
+    assert (session.undo().restored, path.read_text()) == ([str(path)], "mine")
