@@ -34,7 +34,8 @@ def _run_sql(sql, tables):
                 zones |= {str(kind.tz) for kind in table.dtypes if getattr(kind, "tz", None)}
             database.register(name, table)
         if zones:
-            database.execute("SET TimeZone = ?", [zones.pop() if len(zones) == 1 else "UTC"])
+            zone = zones.pop().replace("UTC+05:30", "Asia/Kolkata") if len(zones) == 1 else "UTC"
+            database.execute("SET TimeZone = ?", ["UTC" if zone.endswith((":30", ":45")) else zone])
         return database.execute(sql).df()'''
 
 

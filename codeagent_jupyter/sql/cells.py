@@ -65,7 +65,8 @@ def _dressed(kind: str, digits: str, drop: str = "", note: str = "") -> Reading:
 def _dated(pattern: str, forms: Sequence[str], note: str = "") -> list[Reading]:
     def parse(times: Sequence[str]) -> str:
         formats = ", ".join(quoted(form + time) for form in forms for time in times)
-        return f"try_strptime({{}}, [{formats}])"
+        is_unsure = f"regexp_full_match({{}}, {quoted(_UNSURE_YEAR.pattern)})"
+        return f"CASE WHEN NOT {is_unsure} THEN try_strptime({{}}, [{formats}]) END"
 
     times = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
     return [
@@ -87,6 +88,8 @@ _EXPONENT = r"[eE][-+]?\d{1,3}"
 _DAY, _MONTH, _YEAR = r"(?:0?[1-9]|[12]\d|3[01])", r"(?:0?[1-9]|1[0-2])", r"(?:\d\d){1,2}"
 _ISO, _CLOCK = r"\d{4}[-/]\d\d?[-/]\d\d?", r"\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
 _MISSING_SQL = ", ".join(map(quoted, sorted(_MISSING)))
+# Excel takes the years 30 to 68 for 1930 to 1968, and strptime for 2030 to 2068.
+_UNSURE_YEAR = re.compile(r"\d\d?[-/. ](?:\d\d?|[A-Za-z]+)[-/. ](?:[345]\d|6[0-8])(?: .*)?")
 _COMMAS = "numbers with decimal commas"
 
 _INTEGER = Reading("BIGINT", r"[-+]?(?:0|[1-9]\d{0,17})")
@@ -301,7 +304,7 @@ def _decided(columns: Sequence[_Column], decimal_comma: bool | None, lenient: bo
             and reading.type in ("DATE", "TIMESTAMP")
             and any(map(_SHORT_YEAR.fullmatch, column.values))
         ):
-            notes.setdefault("years from 1969 to 2068, since they have two digits", []).append(column.name)
+            notes.setdefault("years from 1969 to 2029, since they have two digits", []).append(column.name)
         is_dated = reading in _NUMBERS and column.values and _LIKE_A_DATE.search(column.name)
         if is_dated and all(map(_SERIAL.fullmatch, column.values)):
             notes.setdefault(_SERIALS, []).append(column.name)
@@ -336,6 +339,11 @@ def _settled(
     rivals = column.rivals()
     if rivals and rivals[0] in _NUMBERS and len(set(re.findall("[$€£¥]", "".join(column.values)))) > 1:
         return None, "text, since they mix currencies"
+    if not rivals and any(map(_UNSURE_YEAR.fullmatch, column.values)):
+        return (
+            None,
+            "text, since a year such as 55 may be 1955 or 2055 (add the century, then strptime)",
+        )
     if len(rivals) < 2:
         return (rivals[0], rivals[0].note) if rivals else (None, "")
     if rivals[1] == _COMMA:

@@ -122,3 +122,11 @@ def test_every_method_of_stats(analyst):
         assert np.isfinite(given).sum() >= 2
         for value in given[np.isfinite(given)]:
             assert np.isclose(figures, value, rtol=1e-4, atol=1e-12).any(), (method, value, figures)
+
+
+@pytest.mark.parametrize(("zone", "day"), [("+05:30", 2), ("+05:45", 1), ("-05:00", 2)])
+def test_days_at_a_fixed_offset_are_those_that_query_gave(analyst, server, zone, day):
+    one = analyst(zoned=pd.DataFrame({"t": pd.date_range("2024-01-02 00:10", periods=1, tz=zone)}))
+    one.ask(("Query", {"sql": "SELECT day(t) * 100 + minute(t) AS n, t FROM zoned"}))
+    number = last_value(one.kept(), one.variables).n[0]
+    assert number // 100 == day and f"{number} |" in server.tool_results()[-1]

@@ -344,8 +344,17 @@ def test_a_wide_file_is_typed_by_all_of_it(read):
     assert read("\n".join(map(",".join, rows))).rows[-1][-3:] == (1, 1.5, "x")
 
 
+@pytest.mark.parametrize(
+    ("sure", "unsure"), [("25/03/80", "25/03/55"), ("25-Mar-80 10:30", "1-Mar-68 10:30")]
+)
+@pytest.mark.parametrize("rows", [1, 60_000])
+def test_a_year_that_may_be_of_either_century_stays_text(read, sure, unsure, rows):
+    found = read("born,x\n" + f"{sure},1\n" * rows + f"{unsure},2\n")
+    assert found.rows[0][0] == sure and "1955 or 2055" in found.notes
+
+
 def test_a_guess_that_could_be_wrong_is_named(read):
-    assert "1969 to 2068" in read("born,x\n25/03/55,1\n").notes
+    assert "1969 to 2029" in read("born,x\n25/03/80,1\n").notes
     assert "thousand" in read("a;b\n1.234;x\n").notes
     assert "may be a total" in read("k,x\na,1\nb,2\n,7\n").notes
     assert "one row" in read(FRAME.astype(str).to_json(), "t.json").notes

@@ -129,7 +129,7 @@ def test_every_pandas_type_can_be_read(analyst):
     ]
 
 
-@pytest.mark.parametrize("zone", ["Asia/Tokyo", "+09:00"])
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "+09:00", "+05:30"])
 def test_days_are_those_of_the_frames_time_zone(analyst, zone):
     frame = pd.DataFrame({"at": pd.date_range("2024-01-01", periods=1, tz=zone)})
     variables = {"local": frame, "arrow": pa.table(frame), "utc": frame.set_index("at").tz_convert("UTC")}

@@ -97,7 +97,7 @@ class LocalDuckDB(DuckDB):
         """DuckDB has one zone for a query. With the frames' own, a day or a year is what pandas would say."""
         zones = {zone for frame in self._frames.values() for zone in frame.zones}
         if len(zones) == 1:
-            with suppress(duckdb.Error):  # A bare offset, such as UTC+05:30.
+            with suppress(duckdb.Error):  # A bare offset, such as UTC+05:45.
                 self.connection.execute(f"SET SESSION TimeZone = {self.literal(_zone_name(min(zones)))}")
                 return
         if zones:
@@ -191,6 +191,8 @@ def _zone_name(zone: str) -> str:
     """The name of a fixed offset of whole hours has the opposite sign. DuckDB misreads any other offset."""
     if offset := re.fullmatch(r"(?:UTC)?([+-])(\d\d):00", zone):
         return f"Etc/GMT{'-' if offset[1] == '+' else '+'}{int(offset[2])}"
+    if zone.removeprefix("UTC") == "+05:30":
+        return "Asia/Kolkata"  # Which has had that offset since 1945.
     return "unknown" if ":" in zone else zone
 
 
