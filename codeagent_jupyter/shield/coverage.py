@@ -247,7 +247,7 @@ class Coverage:
             return True
         project = self.written.project
         # The stored ledger has sums over very few people.
-        if project and path.suffix == ".gz" and _same(path.parent.parent, project.home / "shield"):
+        if project and path.suffix == ".zst" and _same(path.parent.parent, project.home / "shield"):
             return True
         if self.written.made_folder(path):
             return not self._is_spelt_out(path.name)

@@ -252,7 +252,7 @@ class Store:
         _add_lines(source.with_suffix(".written"), path.with_suffix(".written"))
         for log, copy in zip(log_files(home, old.folder), log_files(home, folder), strict=True):
             _add_lines(log, copy)
-        for part in source.with_suffix(".ledger").glob("*.gz"):
+        for part in source.with_suffix(".ledger").glob("*.zst"):
             if not (copy := path.with_suffix(".ledger") / part.name).exists():
                 write_atomically(copy, part.read_bytes(), private=True)
         moved, own = old.protection.moved(old.folder, folder), _parse(path)

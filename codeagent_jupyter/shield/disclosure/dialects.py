@@ -144,6 +144,15 @@ def hashed(columns: Sequence[tuple[str, str]], dialect: str) -> str:
     )
 
 
+def value_code(sql: str, dialect: str) -> str:
+    """A whole number from a number's sign and first digits, alike in every engine. NULL if not finite."""
+    value = f"CAST({sql} AS DOUBLE PRECISION)"
+    code = f"ln(abs({value}) + 1e-300) * 104729 + sign({value})"
+    if dialect == "duckdb":
+        return f"TRY_CAST({code} AS INTEGER)"
+    return f"CASE WHEN abs({value}) < 1e308 THEN CAST(round({code}) AS INTEGER) END"
+
+
 @cache
 def hash_name(dialect: str) -> str:
     """Equal wherever `hashed` gives equal numbers. DuckDB's function has changed between releases."""

@@ -5,6 +5,7 @@ It goes by the values themselves, so it does not matter what code or SQL made th
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 
 # What single precision loses.
 _NOISE = 1e-6
+# An engine adds up in any order. This is far more than that can move a mean, as a share of the values' size.
+_ROUNDING = 1e-10
 _CLOSE = 0.1
 _STANDS_OUT = 20
 
@@ -24,9 +27,24 @@ class Values:
     """By bucket of people."""
     histogram: NDArray[np.int64]
     """Rows by a hash of their value, for where people cannot be matched. It may be all zeros."""
+    size: float
+    """The sum of the absolute values. Where signs cancel, a sum does not show how far it may be rounded."""
 
-    def __add__(self, other: Values) -> Values:
-        return Values(self.sums + other.sums, self.histogram + other.histogram)
+    @staticmethod
+    def total(parts: Sequence[Values]) -> Values:
+        sums, histograms, sizes = zip(
+            *((each.sums, each.histogram, each.size) for each in parts), strict=True
+        )
+        return Values(sum(sums), sum(histograms), sum(sizes))
+
+    def repeats(self, earlier: Values, rows: NDArray[np.int64]) -> bool:
+        """Whether it adds nothing to the earlier sketch of these same rows."""
+        ours, theirs = self.sums, earlier.sums
+        if np.isfinite(self.size):
+            is_same = (abs(ours - theirs) <= _ROUNDING * self.size / rows.sum() * rows).all()
+        else:
+            is_same = np.allclose(ours, theirs, _ROUNDING, 0, equal_nan=True)
+        return bool(is_same and (earlier.histogram.any() or not self.histogram.any()))
 
 
 def differ_for_a_few(one: Values, other: Values, rows: NDArray[np.int64], k: int) -> bool:
@@ -35,14 +53,20 @@ def differ_for_a_few(one: Values, other: Values, rows: NDArray[np.int64], k: int
     x, y = one.sums[rows > 0] / counts, other.sums[rows > 0] / counts
     if not (np.isfinite(x).all() and np.isfinite(y).all()) or (abs(y - x) <= _NOISE * abs(x)).all():
         return False
+    dx, dy = (_ROUNDING * each.size / counts.sum() for each in (one, other))
+    # Means that differ only by rounding keep their order, and give no slope.
+    order = np.argsort(np.round(x / (dx or 1)), kind="stable")
     # Under k people cannot spoil all of k lines through different buckets.
-    ends = zip(order := np.argsort(x), order[::-1][: min(k, len(x) // 2)], strict=False)
-    slopes = [((y[b] - y[a]) / (x[b] - x[a]), a) for a, b in ends if x[a] != x[b] and y[a] != y[b]]
+    ends = zip(order, order[::-1][: min(k, len(x) // 2)], strict=False)
+    slopes = [
+        ((y[b] - y[a]) / (x[b] - x[a]), a) for a, b in ends if x[b] - x[a] > dx and abs(y[b] - y[a]) > dy
+    ]
     lines = [(1.0, 0.0, 1), *((slope, y[at] - slope * x[at], 3) for slope, at in slopes)]
     spread, found = np.median(abs(y - np.median(y)) * counts), False
     for slope, offset, spent in lines:
         gaps = abs(y - slope * x - offset) * counts
-        gaps[gaps <= _NOISE * (abs(y) + abs(slope * x) + abs(offset)) * np.sqrt(counts)] = 0
+        noise = _NOISE * (abs(y) + abs(slope * x) + abs(offset)) * np.sqrt(counts)
+        gaps[gaps <= noise + (dy + abs(slope) * dx) * counts] = 0
         if not gaps.any():
             return False
         gaps = np.sort(gaps)[::-1]

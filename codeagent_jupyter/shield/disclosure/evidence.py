@@ -28,6 +28,7 @@ from .dialects import (
     select,
     type_kind,
     types_of,
+    value_code,
 )
 from .edits import Values
 from .language import function_of
@@ -40,6 +41,7 @@ EXACT_ROWS = 100_000
 _HISTOGRAM_GROUPS = 200
 # More than the rounding in a sum of a billion doubles.
 _ROUNDING = 1e-6
+_NO_HISTOGRAM = np.zeros(BUCKETS, np.int64)
 
 Labels: TypeAlias = tuple[str | None, ...]
 
@@ -142,18 +144,16 @@ class Evidence:
         for at, series in enumerate(self.series):
             if not (series.is_sketched and series.is_shaped and series.kind == "number"):
                 continue
-            # Every engine gets the same bucket from this.
-            size = "abs(CAST(v AS DOUBLE PRECISION))"
-            code = f"CAST(round(ln({size}) * 104729) AS BIGINT) + CASE WHEN v < 0 THEN 1 ELSE 0 END"
-            bucket = f"CASE WHEN {size} BETWEEN 1e-300 AND 1e300 THEN ({code}) & {BUCKETS - 1} ELSE 0 END"
-            rows = select([*labels, f"{bucket} AS b", "v"], self._labelled({"v": series.node}))
-            counts = select([*labels, "b", "count(v) AS n"], rows, by=[*labels, "b"])
+            code = f"{value_code('v', dialect)} & {BUCKETS - 1} AS b"
+            rows = select([*labels, code], self._labelled({"v": series.node}))
+            counts = select([*labels, "b", "count(*) AS n"], rows, by=[*labels, "b"])
             texts = [as_text(name, dialect) for name in labels]
             pairs = joined("CAST(b AS TEXT) || ' ' || CAST(n AS TEXT)", dialect)
             found = {row[:-1]: row[-1] for row in self._run(select([*texts, pairs], counts, by=labels))}
             for key, facts in ((group.key, facts) for group in groups for facts in group.facts):
                 if (every := facts[at].sets.get("all")) and every.values:
-                    every.values.histogram[:] = _by_bucket(found.get(key))
+                    values = replace(every.values, histogram=_by_bucket(found.get(key)).astype(np.int64))
+                    facts[at].sets["all"] = replace(every, values=values)
 
     def gather(
         self, groups: Collection[Group], *, exact: bool, only: bool = False, by_means: bool = False
@@ -323,6 +323,9 @@ class Evidence:
             is_exact=query.is_exact or person.is_unique,
         )
         found, width = {}, len(self._labels)
+        places = {
+            key: np.reshape(list(map(query.sketch.index, names)), (2, 3)) for key, names in query.sets.items()
+        }
         for row in self._run(query.over(self._labelled(columns), " AND ".join(tests))):
             cells = dict(zip(query.final, row[width:], strict=True))
             numbers = np.fromstring(cells["sketch"] or "", np.int64, sep=" ").reshape(
@@ -331,17 +334,18 @@ class Evidence:
             table = np.zeros((len(query.sketch), BUCKETS), np.int64)
             table[:, numbers[:, 0]] = numbers[:, 1:].T
             sets: list[dict[str, PersonSet]] = [{} for _ in self.series]
-            for (at, part), names in query.sets.items():
-                both, values = table[list(map(query.sketch.index, names))], None
+            for (at, part), (people, rows) in places.items():
+                values = None
                 if part == "all" and f"sums{at}" in cells:
-                    values = Values(_by_bucket(cells[f"sums{at}"]), np.zeros(BUCKETS, np.int64))
-                sets[at][part] = PersonSet(population, both[:3], both[3:], values)
+                    size = float(cells[f"total{at}"] or 0)
+                    values = Values(_by_bucket(cells[f"sums{at}"]), _NO_HISTOGRAM, size)
+                sets[at][part] = PersonSet(population, table[people], table[rows], values)
             found[row[:width]] = [_read(cells, at, each) for at, each in enumerate(sets)], cells
         return found
 
 
 def _by_bucket(pairs: str | None) -> NDArray[np.float64]:
-    buckets, numbers = np.array((pairs or "").split(), float).reshape(-1, 2).T
+    buckets, numbers = np.fromstring(pairs or "", sep=" ").reshape(-1, 2).T
     return np.bincount(buckets.astype(int), numbers, BUCKETS).astype(float)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +17,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from .edits import Values, differ_for_a_few, share_all_but_a_few
 
@@ -64,23 +65,25 @@ class PersonSet:
     rows: Sketch
     values: Values | None = None
 
-    def __add__(self, other: PersonSet) -> PersonSet:
-        values = self.values and other.values and self.values + other.values
-        return PersonSet(self._with(other), self.people + other.people, self.rows + other.rows, values)
+    @staticmethod
+    def total(parts: Sequence[PersonSet]) -> PersonSet:
+        values = [each.values for each in parts if each.values]
+        people, rows = zip(*((each.people, each.rows) for each in parts), strict=True)
+        whole = Values.total(values) if len(values) == len(parts) else None
+        return PersonSet(_least_exact(parts), sum(people), sum(rows), whole)
 
     def __sub__(self, other: PersonSet) -> PersonSet:
-        return PersonSet(self._with(other), self.people - other.people, self.rows - other.rows)
-
-    def _with(self, other: PersonSet) -> Population:
-        return other.population if self.population.is_exact else self.population
+        return PersonSet(_least_exact([self, other]), self.people - other.people, self.rows - other.rows)
 
     def without_rows(self) -> PersonSet:
         """To be compared by its people alone."""
+        if not self.population.row_hashing:
+            return self
         return replace(self, population=replace(self.population, row_hashing=""))
 
     @cached_property
-    def identity(self) -> int:
-        return hash((self.people.tobytes(), self.rows.tobytes()))
+    def identity(self) -> tuple[int, int]:
+        return xxh3_64_intdigest(self.people.data), xxh3_64_intdigest(self.rows.data)
 
     @cached_property
     def row_count(self) -> int:
@@ -92,20 +95,26 @@ class PersonSet:
         return int(np.count_nonzero(self.people[0]))
 
 
+@dataclass(frozen=True, eq=False)
+class Entry:
+    topic: Topic
+    people: PersonSet
+    role: Role
+
+
 class _Shelf:
     """The sets of one topic and population, as arrays that are compared at once."""
 
     def __init__(self, population: Population) -> None:
         self._population = population
         self.sets: list[PersonSet] = []
-        self.released: set[int] = set()
-        self._known: set[int] = set()
-        self._totals: set[int] = set()
+        self._known: set[Hashable] = set()
         self._latest_totals: deque[PersonSet] = deque(maxlen=_COMBINED)
         self._combined: list[PersonSet] = []
         self._guessed: set[int] = set()
         self._largest = 0
-        self._digests = np.zeros((16, 2, BUCKETS), np.uint8)
+        # Of people and of rows: a byte for each bucket, eight to a word, with each set's words in a column.
+        self._digests = np.zeros((2, BUCKETS // 8, 16), np.uint64)
         self._sizes = np.zeros(16, np.int64)
 
     def add(self, new: PersonSet) -> None:
@@ -113,29 +122,30 @@ class _Shelf:
             return
         self._known.add(new.identity)
         if (at := len(self.sets)) == len(self._sizes):
-            self._digests = np.concatenate([self._digests, self._digests])
+            self._digests = np.concatenate([self._digests, self._digests], axis=2)
             self._sizes = np.concatenate([self._sizes, self._sizes])
-        self._digests[at], self._sizes[at] = (new.people[1] >> 7, new.rows[1] >> 7), new.people[0].sum()
-        self.sets.append(_compact(new))
+        self._digests[..., at], self._sizes[at] = (
+            (_digest(new.people), _digest(new.rows)),
+            new.people[0].sum(),
+        )
+        self.sets.append(new)
         if at not in self._guessed and self._sizes[at] > self._sizes[self._largest]:
             self._largest = at
 
     def combine(self, new: PersonSet) -> None:
         """So a total less its parts, asked for one by one in any order, is caught at the last part."""
-        if new.identity in self._totals:
-            return
-        self._totals.add(new.identity)
         earlier = [*self._latest_totals, *self._combined]
         pairs = [*((each, new) for each in earlier), *((new, each) for each in earlier)]
         rests = [whole - part for whole, part in pairs if _may_hold(whole, part)]
         rests = sorted(rests, key=lambda each: each.row_count)[:_COMBINED]
-        sums = [each + new for each in (*list(self._latest_totals)[-2:], *self._combined[-_COMBINED:])]
+        latest = (*list(self._latest_totals)[-2:], *self._combined[-_COMBINED:])
+        sums = [PersonSet.total([each, new]) for each in latest]
         self._latest_totals.append(new)
         self._combined = [*self._combined[-_COMBINED:], *rests, *sums]
         for each in (*rests, *sums):
             if each.row_count and each.identity not in self._known:
                 self._guessed.add(len(self.sets))
-                self.add(replace(each, values=None))
+                self.add(_compact(each))
 
     def near(self, new: PersonSet, k: int) -> Iterator[PersonSet]:
         ours, theirs, count = new.population, self._population, len(self.sets)
@@ -153,11 +163,14 @@ class _Shelf:
             if count and ours.table != theirs.table and 0 < gaps[self._largest] < k:
                 yield self.sets[self._largest]
             by_rows = bool(ours.row_hashing) and ours.row_hashing == theirs.row_hashing
-            digest = ((new.rows if by_rows else new.people)[1] >> 7).astype(np.uint8)
-            known = self._digests[:count, int(by_rows)]
+            digest, known = (
+                _digest(new.rows if by_rows else new.people),
+                self._digests[int(by_rows), :, :count],
+            )
             # Eight buckets at a time first, which rules out nearly all.
-            close = np.flatnonzero((known.view(np.uint64) != digest.view(np.uint64)).sum(axis=1) < k)
-            for at in close[(known[close] != digest).sum(axis=1) < k]:
+            close = np.flatnonzero((known != digest[:, None]).sum(axis=0, dtype=np.uint8) < k)
+            changed = np.ascontiguousarray(known[:, close].T ^ digest).view(np.uint8)
+            for at in close[np.count_nonzero(changed, axis=1) < k] if len(close) else ():
                 if 0 < _distance(new, self.sets[at], by_rows=by_rows) < k:
                     yield self.sets[at]
 
@@ -166,37 +179,50 @@ class Ledger:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._shelves: dict[Topic, dict[Population, _Shelf]] = defaultdict(dict)
-        self._valued: dict[Hashable, dict[tuple[str, int], PersonSet]] = defaultdict(dict)
+        self._entries: dict[Hashable, list[Entry]] = defaultdict(list)
+        self._valued: dict[Hashable, list[Entry]] = defaultdict(list)
 
     def held(self, names: Collection[str] = ()) -> AbstractContextManager[object]:
         """Enter this from the first question about the topics of these names until their sets are added."""
         return self._lock
 
     def add(self, topic: Topic, new: PersonSet, role: Role = "released") -> None:
-        if not new.row_count:
-            return
+        new = replace(new, values=None) if role == "combined" else new
+        if new.row_count:
+            self._keep(self._find(topic, new, role) or self._enter(topic, new, role))
+
+    def _keep(self, entry: Entry) -> None:
+        """Called for a repeat too, with the first entry."""
+
+    def _find(self, topic: Topic, new: PersonSet, role: Role) -> Entry | None:
+        """Sums are never compared by their bits, which differ from run to run."""
+        for entry in self._entries.get((topic, new.population, new.identity, role), ()):
+            known = entry.people.values
+            if not new.values or (known and new.values.repeats(known, new.rows[0])):
+                return entry
+        return None
+
+    def _enter(self, topic: Topic, new: PersonSet, role: Role) -> Entry:
+        entry = Entry(topic, _compact(new), role)
+        self._entries[topic, new.population, new.identity, role].append(entry)
         shelves = self._shelves[topic]
         if (shelf := shelves.get(new.population)) is None:
             shelves[new.population] = shelf = _Shelf(new.population)
-        if role == "combined":
-            shelf.combine(new)
-            return
-        shelf.add(new)
-        if role == "released":
-            shelf.released.add(new.identity)
+        (shelf.combine if role == "combined" else shelf.add)(entry.people)
         if new.values:
             for key in (new.rows[0].tobytes(), *[new.row_count] * bool(new.values.histogram.any())):
-                self._valued[key][topic[0], hash(new.values.sums.tobytes())] = _compact(new)
+                self._valued[key].append(entry)
+        return entry
 
     def is_edited(self, topic: Topic, new: PersonSet, k: int) -> bool:
         """Whether a known figure is of these same values, but for those of 1 to k-1 people."""
-        if not (values := new.values):
+        if not (values := new.values) or self.repeats(topic, new):
             return False
 
         def known(key: Hashable) -> Iterator[tuple[Sketch, Values]]:
-            for (name, _), each in self._valued.get(key, {}).items():
-                if each.values and _may_be_one(name, topic[0]):
-                    yield each.rows[0], each.values
+            for entry in self._valued.get(key, ()):
+                if entry.people.values and _may_be_one(entry.topic[0], topic[0]):
+                    yield entry.people.rows[0], entry.people.values
 
         ours = new.rows[0]
         return any(differ_for_a_few(each, values, ours, k) for _, each in known(ours.tobytes())) or any(
@@ -217,8 +243,12 @@ class Ledger:
         return next((found for shelf in related for found in shelf.near(new, k)), None)
 
     def has(self, topic: Topic, new: PersonSet) -> bool:
-        own = self._shelves.get(topic, {}).get(new.population)
-        return own is not None and new.identity in own.released
+        """Whether a figure of these people was released."""
+        return (topic, new.population, new.identity, "released") in self._entries
+
+    def repeats(self, topic: Topic, new: PersonSet) -> bool:
+        """Whether one of these same values was too."""
+        return self._find(topic, new, "released") is not None
 
 
 class Draft(Ledger):
@@ -227,7 +257,7 @@ class Draft(Ledger):
     def __init__(self, kept: Ledger) -> None:
         super().__init__()
         self._kept = kept
-        self._entries: list[tuple[Topic, PersonSet, Role]] = []
+        self._added: list[tuple[Topic, PersonSet, Role]] = []
 
     def held(self, names: Collection[str] = ()) -> AbstractContextManager[object]:
         return self._kept.held(names)
@@ -235,7 +265,7 @@ class Draft(Ledger):
     def add(self, topic: Topic, new: PersonSet, role: Role = "released") -> None:
         if role != "combined":
             super().add(topic, new, role)
-        self._entries.append((topic, new, role))
+        self._added.append((topic, new, role))
 
     def near(self, topic: Topic, new: PersonSet, k: int) -> PersonSet | None:
         return None if self.has(topic, new) else self._kept.near(topic, new, k) or super().near(topic, new, k)
@@ -243,11 +273,14 @@ class Draft(Ledger):
     def has(self, topic: Topic, new: PersonSet) -> bool:
         return self._kept.has(topic, new) or super().has(topic, new)
 
+    def repeats(self, topic: Topic, new: PersonSet) -> bool:
+        return self._kept.repeats(topic, new) or super().repeats(topic, new)
+
     def is_edited(self, topic: Topic, new: PersonSet, k: int) -> bool:
         return self._kept.is_edited(topic, new, k) or super().is_edited(topic, new, k)
 
     def commit(self) -> None:
-        for entry in self._entries:
+        for entry in self._added:
             self._kept.add(*entry)
 
 
@@ -261,13 +294,21 @@ def _may_be_one(*names: str) -> bool:
     return len(set(names)) == 1 or (is_made and not any(map(is_count, names)))
 
 
+def _least_exact(sets: Sequence[PersonSet]) -> Population:
+    return next((each for each in sets if not each.population.is_exact), sets[-1]).population
+
+
+def _digest(sketch: Sketch) -> NDArray[np.uint64]:
+    return (sketch[1] >> 7).astype(np.uint8).view(np.uint64)
+
+
 def _may_hold(whole: PersonSet, part: PersonSet) -> bool:
     return bool((whole.people >= part.people).all())
 
 
 def _compact(each: PersonSet) -> PersonSet:
     """Most topics are of the same few sets of people, so equal sketches are kept once."""
-    people, rows = (_SKETCHES.setdefault(hash(x.tobytes()), x.copy()) for x in (each.people, each.rows))
+    people, rows = map(_SKETCHES.setdefault, each.identity, (each.people, each.rows))
     return PersonSet(each.population, people, rows, each.values)
 
 

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-import operator
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -334,7 +332,7 @@ class Rules:
         ]
         is_exposed = len(filled) == 1 or bool(lacking)
         for (_, _, topic), each in _pooled(shown).items() if len(shown) > 1 else ():
-            is_exposed |= self._ledger.is_edited(topic, each, self._k)
+            is_exposed |= self._ledger.is_edited(topic, each, self._k) and not self._are_repeats(shown)
             if self._is_near(topic, each) and not self._are_released(shown):
                 is_exposed = True
                 known = self._ledger.near(topic, each, self._k)
@@ -356,6 +354,9 @@ class Rules:
     def _are_released(self, cells: list[_Cell]) -> bool:
         return all(self._ledger.has(key[2], each) for cell in cells for key, each in cell.sets.items())
 
+    def _are_repeats(self, cells: list[_Cell]) -> bool:
+        return all(self._ledger.repeats(key[2], each) for cell in cells for key, each in cell.sets.items())
+
 
 def _counted(person: Person) -> str:
     return f"(rows of {', '.join(sorted(person.many))})" if person.many else PEOPLE
@@ -373,7 +374,8 @@ def _is_flag(facts: Facts, nonzero_rows: int) -> bool:
 
 
 def _is_dominated(facts: Facts) -> bool:
-    return facts.total > 0 and facts.top_two >= DOMINANT_SHARE * facts.total
+    """Round amounts can make up just that share, and the order in which they were added must not decide."""
+    return facts.total > 0 and facts.top_two >= (DOMINANT_SHARE - 1e-9) * facts.total
 
 
 def _within(value: Value, facts: Facts, kind: str) -> Value:
@@ -419,7 +421,7 @@ def _pooled(cells: list[_Cell]) -> dict[tuple[int, int, Topic], PersonSet]:
     for cell in cells:
         for key, each in cell.sets.items():
             found[key].append(each)
-    return {key: reduce(operator.add, sets) for key, sets in found.items()}
+    return {key: PersonSet.total(sets) for key, sets in found.items()}
 
 
 def _sortable(label: Value) -> tuple[int, Any]:

@@ -135,6 +135,9 @@ class DuckDB(Engine):
         finally:
             self.connection.abort()
 
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
     def cancel(self) -> None:
         self.connection.interrupt()
 

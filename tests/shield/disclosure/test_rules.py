@@ -1,5 +1,7 @@
 """Each rule, in each engine. See `hospital` for the people."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from codeagent_jupyter.core.errors import ToolError
@@ -264,3 +266,25 @@ def test_the_model_cannot_tell_that_the_true_rows_were_too_large(ask, monkeypatc
     before = dict(ask.rows(sql))
     monkeypatch.setattr("codeagent_jupyter.shield.disclosure.checker.Checker._true", too_large)
     assert dict(ask.rows(sql)) == pytest.approx(before)
+
+
+def with_amounts(ask_frames, people, amounts):
+    ask_frames.variables["df"] = frame = pd.DataFrame({"pid": people, "x": amounts})
+    ask_frames.shield.protect("df", frame)
+
+
+def test_rounding_does_not_decide_whether_two_people_make_up_nine_tenths(ask_frames):
+    amounts = np.array([0.7, 1.1, 2.7, 0.3, 1.9, 2.3, *[0.01, 0.19, 0.07, 0.13, 0.1] * 2])
+    random = np.random.default_rng(0)
+    people = np.array([0, 0, 0, 1, 1, 1, *range(2, 12)])
+    for order in (random.permutation(len(people)) for _ in range(6)):
+        with_amounts(ask_frames, people[order], amounts[order])
+        assert "one or two people" in ask_frames.text("SELECT sum(x) FROM df")
+
+
+def test_nor_does_it_pass_for_an_edit_in_other_units(ask_frames):
+    amounts = np.random.default_rng(0).uniform(1, 9, (40, 3))
+    amounts[0] = 0.1, 0.2, -0.3
+    with_amounts(ask_frames, np.repeat(range(40), 3), amounts.ravel())
+    for factor in (1, 10, 7):
+        assert ask_frames.value(f"SELECT sum({factor} * x) FROM df") == pytest.approx(factor * amounts.sum())

@@ -1,6 +1,5 @@
 """What was released is known to every later kernel of the project."""
 
-import gzip
 import json
 import os
 import shutil
@@ -13,7 +12,8 @@ import pandas as pd
 import pytest
 from filelock import FileLock
 
-from codeagent_jupyter.shield.disclosure import stored_ledger, tables
+from codeagent_jupyter.shield.disclosure import evidence, rules, stored_ledger, tables
+from codeagent_jupyter.shield.disclosure.stored_ledger import zstd
 from codeagent_jupyter.shield.kernel import KERNEL
 from tests.support.clinic import clinic, planted
 
@@ -109,23 +109,47 @@ def test_it_is_private_closed_to_the_model_and_does_not_grow_by_repeats(shielded
     assert ask(restart(shielded), sql) == first
     assert files(home) == written
     assert os.name == "nt" or not (path.stat().st_mode | path.parent.stat().st_mode) & 0o077
-    text = b"".join(gzip.decompress(each.read_bytes()) for each in written).decode()
+    text = b"".join(zstd.decompress(each.read_bytes()) for each in written).decode("latin-1")
+    assert "released" in text
     assert not [value for value in (*planted(clinic()), "Boston") if value in text]
-    told = shielded.run(f"import gzip; print(gzip.open({str(path)!r}).read(80))")
+    told = shielded.run(f"import {zstd.__name__} as zstd; print(zstd.open({str(path)!r}).read(800))")
     assert "withheld" in told
     assert "released" not in told
     assert KERNEL.shield.coverage.protects_path(path)
     assert "binary file" not in shielded.call("Read", file_path=str(path))
 
 
-def test_repeats_of_a_mean_of_fractions_add_no_file(bench, home):
-    frame = pd.DataFrame({"patient_id": range(40_000), "ldl": np.random.default_rng(0).normal(3, 1, 40_000)})
-    restart(bench, {"patients": frame}).command("protect patients")
-    assert len({ask(bench, "SELECT avg(ldl) FROM patients") for _ in range(3)}) == 1
-    assert len(files(home)) == 1
+@pytest.mark.parametrize("exact_rows", [evidence.EXACT_ROWS, 0], ids=["by person", "by bucket"])
+def test_a_repeat_is_the_same_question_in_whatever_order_it_is_added_up(bench, home, monkeypatch, exact_rows):
+    for module in (evidence, rules):
+        monkeypatch.setattr(module, "EXACT_ROWS", exact_rows)
+    # Two people's amounts cancel, so that their sums are nothing but rounding.
+    random = np.random.default_rng(0)
+    amounts = random.uniform(1, 9, (40, 7)).round(2)
+    amounts[:2] = 0.1, 0.2, 0.3, 0.7, -0.4, -0.6, -0.3
+    frame = pd.DataFrame({"patient_id": np.repeat(range(700_001, 700_041), 7), "amount": amounts.ravel()})
+    sql = "SELECT round(sum(amount), 2) FROM df"
+    restart(bench, {"df": frame}).command("protect df")
+    first, written, sums = ask(bench, sql), files(home), set()
+    assert f"{amounts.sum():.2f}" in first
+    monkeypatch.setattr(stored_ledger, "MOST_SETS", 1)
+    for _ in range(4):
+        frame = frame.sample(frac=1, random_state=random, ignore_index=True)
+        sums.add(np.cumsum(frame.amount[frame.patient_id == 700_001].to_numpy())[-1])
+        assert ask(restart(bench, {"df": frame}), sql) == first
+    assert len(sums) > 1
+    assert files(home) == written
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda _: b"", lambda _: gzip.compress(b"[2]")])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[:-9],
+        lambda data: data[:-20] + bytes([data[-20] ^ 1]) + data[-19:],
+        lambda _: b"",
+        lambda _: zstd.compress(b"[2, [], [], []]"),
+    ],
+)
 def test_a_damaged_record_stops_figures_until_it_is_restored(shielded, home, damage):
     ask(shielded, ALL)
     [path] = files(home)
@@ -182,7 +206,7 @@ def test_but_a_column_that_code_made_is_compared_with_all(shielded, asked):
 def test_a_file_whose_name_has_no_column_is_read_for_any(shielded, home):
     ask(shielded, ALL)
     [path] = files(home)
-    path.rename(path.with_name(f"{path.name.partition('.')[0]}.gz"))
+    path.rename(path.with_name(f"{path.name.partition('.')[0]}.zst"))
     assert REST not in ask(restart(shielded), BUT_ONE)
     assert TOTAL in ask(shielded, ALL)
     assert len(files(home)) == 1
