@@ -53,7 +53,18 @@ _KEY_EDGE = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-
 _KEY_LINE = re.compile(r"\\[nr]|([A-Za-z0-9+/=]{40,})")
 _LAST_KEY_LINE = re.compile(r"(?<!\\)([A-Za-z0-9+/=]{4,39})(?:\s|\\+[nr]|\d+\t){0,9}\Z")
 _KEY_CHARACTERS = 13_000
-_NUMBER_OR_DATE = re.compile(r"[\d\s.,:/+%TZ-]+")
+# What a table holds under a heading that is only about passwords, such as a survey's question.
+_ORDINARY_CELL = re.compile(
+    r"""(?x) (?: [\d\s.,:/+%TZ$€£<>-] | (?<=\d)e(?=[+-]\d) | (?<=\s)(?:[AP]M|UTC|GMT)\b  # a figure or date
+        | \b(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}(?=[ -]\d+,?[ -]|(?<=-...)-\d) )++
+    | [^\W\d_]{2,9}[-/][^\W\d_]{2,9}                                                     # two words
+    | (?=.{,19}$|[A-Z].*\b(?:an?|the|of|to|in|i[st]|no[tr]|or|and|for|than|my)\b)(?=.*\ )  # a phrase
+        (?: [^\W\d_]++(?!\d) | \d{1,3}+(?!\w) | [\s.,;:'\u2019()/+<>?-] )++
+    | (?i:n?(?:var)?char2?|character\ varying|string|text|binary)(?:\(\w+\)|\[\w+\])     # a column's type
+    """
+)
+# A warehouse names its own keys so. A vendor's are longer.
+_MAY_BE_AN_ID = re.compile(r"(?i)(?:account|client|consumer|master|app|subscription)[ _-]?key")
 
 # These are matched against lower case. The last group that matches is the credential.
 _IN_URL = re.compile(
@@ -118,7 +129,8 @@ _NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|密码|密钥")
 _KINDS: dict[Kind, re.Pattern[str]] = {
     "": re.compile(
         r"(?:^| )(?:(?:is|has|use|no|ask|show|hide|need|needs|require|requires|page|next|continuation) .*"
-        r"|public key token|(?:page|public|cache|partition|sort|primary|foreign|idempotency) (?:key|token))$"
+        r"|public key token|(?:trade|top) secret"
+        r"|(?:page|public|cache|partition|sort|primary|foreign|idempotency) (?:key|token))$"
     ),
     "pw": re.compile(r"^pw$"),
     "password": re.compile(
@@ -221,11 +233,11 @@ def secret_cells(names: Sequence[str], rows: Sequence[Sequence[object]]) -> Iter
 
 
 def column_secrets(name: str, cells: Iterable[object]) -> list[str]:
-    """None in a column of words, numbers or dates alone, such as a survey's answers to `reuse_password`."""
+    """None in a column of words, phrases, figures or dates alone, such as the answers to `reuse_password`."""
     texts = [cell for cell in cells if isinstance(cell, str) and is_credential(name, cell)]
-    return (
-        texts if any(is_distinctive(text) and not _NUMBER_OR_DATE.fullmatch(text) for text in texts) else []
-    )
+    shortest = 16 if _MAY_BE_AN_ID.search(name) else 0
+    telling = (text for text in texts if len(text) >= shortest and is_distinctive(text))
+    return texts if any("phrase" in name.lower() or not _ORDINARY_CELL.fullmatch(t) for t in telling) else []
 
 
 def is_distinctive(value: str) -> bool:

@@ -335,6 +335,40 @@ def test_columns_that_are_only_about_passwords_pass(server, project):
     assert "Sometimes (1)" in analyst.describe("survey").text
 
 
+ORDINARY = {
+    "How often do you change your password": ["Every 3 months", "Don't know", "I prefer not to say at all"],
+    "weak_password": ["Strongly Agree", "Neither agree nor disagree", "Not set (SSO)", "Très souvent"],
+    "last_password": ["2024-01-03 10:00:00 UTC", "03-Jan-2024", "January 3, 2024", "12 days"],
+    "stolen_password": ["$1,200.50", "1.2e-05"],
+    "pwd": ["Non-PWD", "Hearing/Speech"],
+    "password": ["varchar(255)", "string[pyarrow]", "The hash of what the user typed"],
+    "account_key": ["ACC-000123"],
+    "trade_secret": ["Category1"],
+}
+SECRET = {
+    "password": ["Summer 2024", "March2024", "hunter 2x", "correct horse battery staple", "Red-Fox-Runs"],
+    "passphrase": ["The cat is in the hat"],
+    "account_key": ["9f86d081884c7d659a2feaa0c55ad015"],
+}
+
+
+def test_a_telling_heading_or_key_masks_only_what_may_be_a_secret(server, project):
+    def texts(columns):
+        for name, cells in columns.items():
+            for cell in cells:
+                yield f'id,{name},age\n1,"{cell}",3\n'
+                yield from [f'topic,note\n{name},"{cell}"\n'] * (" " not in name)
+
+    assert [text for text in texts(ORDINARY) if Secrets().scrub(text) != text] == []
+    assert [text for text in texts(SECRET) if MARK not in Secrets().scrub(text)] == []
+    survey = pd.DataFrame({name: (cells * 4)[:4] for name, cells in ORDINARY.items()})
+    survey.to_csv("survey.csv", index=False)
+    analyst = Analyst(server, {"survey": survey})
+    [read] = analyst.calls([("Read", {"file_path": "survey.csv"})])
+    joined = analyst.query("FROM survey JOIN 'survey.csv' f ON survey.account_key = f.account_key")
+    assert joined.rows and MARK not in read.text + joined.text + analyst.describe("survey").text
+
+
 @pytest.mark.parametrize("mark", [",", ";", "\t"])
 def test_a_password_column_is_removed_from_csv_text(server, project, mark):
     logins = pd.DataFrame({"site": ["", "b, c"], "Password": ['Sum,mer;"1777', "dragon"], "user": "ana"})
