@@ -42,7 +42,8 @@ def rerun_of(
             columns = query.run(0).columns
             if [each.name for each in columns] != names:
                 raise ToolError("The query now has other columns. Ask for it again.")
-            page = exp.select("*").from_(query.tree.subquery("result"))
+            whole = exp.Subquery(this=query.tree, alias="result")
+            page = exp.select("*").from_(whole.copy())
             if column is not None:
                 # The other columns break ties, so that no row is on two pages.
                 places = [column, *(at for at in range(len(names)) if at != column)]
@@ -50,7 +51,7 @@ def rerun_of(
                 page = page.order_by(*(exp.Ordered(this=key, desc=descending) for key in keys))
             elif not _keeps_order(query):
                 raise ToolError("Later rows have no fixed order. Sort by a column to page through them all.")
-            [(total,)] = query.engine.run(exp.select("count(*)").from_(query.tree.subquery("result")), 1).rows
+            [(total,)] = query.engine.run(exp.select("count(*)").from_(whole), 1).rows
             page = page.limit(count).offset(min(start, max(total - 1, 0) // count * count))
             return query.secrets.masked(replace(query.engine.run(page, count), columns=columns)).rows, total
 
