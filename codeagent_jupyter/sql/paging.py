@@ -42,7 +42,7 @@ def rerun_of(
             columns = query.run(0).columns
             if [each.name for each in columns] != names:
                 raise ToolError("The query now has other columns. Ask for it again.")
-            whole = exp.Subquery(this=query.tree, alias="result")
+            whole = exp.Subquery(this=query.tree, alias=exp.TableAlias(this=exp.to_identifier("result")))
             page = exp.select("*").from_(whole.copy())
             if column is not None:
                 # The other columns break ties, so that no row is on two pages.
