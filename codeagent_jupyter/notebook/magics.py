@@ -100,8 +100,8 @@ class _AsTyped:
     def __call__(self, lines: list[str]) -> list[str]:
         cell = re.fullmatch(r"\s*%%agent([ \t][^\n]*)?\r?\n(.*)", "".join(lines), re.DOTALL)
         if cell is None:
-            # IPython would take a note that ends in a question mark for a request for help.
-            notes = (re.fullmatch(r"%agent[ \t]+(remember\s.*\?)\s*", line) for line in lines)
+            # IPython would take a note or a question that ends in a question mark for a request for help.
+            notes = (re.fullmatch(r"%agent[ \t]+(\S+[ \t].*\?)\s*", line) for line in lines)
             is_python = not "".join(lines).lstrip().startswith("%%")
             return [
                 f"get_ipython().run_line_magic('agent', {note[1]!r})\n" if note and is_python else line

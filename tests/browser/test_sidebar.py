@@ -74,6 +74,7 @@ def test_one_conversation_for_the_panel_and_the_cells_of_each_notebook(lab, side
     # An approval, with no %load_ext. It outlasts a reload, and so do the transcript and the draft.
     lab.model.script(says("Hello."), calls("RunPython", code="answer = 6 * 7"), says("It is set."))
     sidebar.ask("Say hello", "Hello.")
+    assert first.execute("%load_ext codeagent_jupyter") == ""
     sidebar.send("Set the answer")
     expect(sidebar.button("Allow")).to_be_visible()
     sidebar.box.fill("half a thought")

@@ -37,6 +37,10 @@ def test_the_prompt_goes_as_typed(page, model, prompt):
     assert prompt in model.requests[0]["messages"][-1]["content"]
 
 
+def test_a_question_after_one_percent_sign_is_pointed_to_the_cell_magic(page, model):
+    assert "%%agent" in page.run("%agent What is len?").errors[0][0]
+
+
 def test_flags_and_commands_are_not_expanded(page, model):
     model.script(says("Yes."))
     page.run("x = 'expanded'")

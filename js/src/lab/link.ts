@@ -6,9 +6,10 @@ import type { FromKernel, Outline, ToKernel } from "./protocol";
 // A fixed id, because a reloaded page cannot open a comm while a turn has the kernel.
 const COMM = "codeagent-sidebar";
 // An expression, so that its failure does not become the user's last error.
+// Not through IPython's extension manager, or the user's own %load_ext would say "already loaded".
 const LOAD =
   "__import__('importlib').invalidate_caches() or " +
-  "get_ipython().extension_manager.load_extension('codeagent_jupyter')";
+  "__import__('codeagent_jupyter').load_ipython_extension(get_ipython())";
 const RUN = "__import__('importlib').import_module('codeagent_jupyter.notebook.sidebar.running').run()";
 const UNSEEN = { silent: true, store_history: false, allow_stdin: false, stop_on_error: false };
 
