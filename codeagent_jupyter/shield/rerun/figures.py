@@ -11,7 +11,8 @@ from ..scan.columns import FrameColumn, read_columns
 from .listed import SUMS
 
 _SAMPLE = 1_000
-_BUCKETS = 100_003
+_PART = 2**15
+_PLACES = 8_191
 
 
 def is_releasable(subject: Any, figure: str, people: Any, k: int, tail: float) -> bool:
@@ -24,19 +25,19 @@ def is_releasable(subject: Any, figure: str, people: Any, k: int, tail: float) -
         return not hasattr(subject, "columns") and all(_are_many(who[codes == e], k) for e in tops)
     if len(columns := _measures(subject)) < np.prod(subject.shape[1:]):
         return False
-    most_rows = np.bincount(who).max()
     for _, values in columns:
         present = np.isfinite(values)
         values, whose = (values, who) if present.all() else (values[present], who[present])
         if not (beyond := int(len(values) * tail + 1e-9)):
             return False
-        if beyond < k * most_rows:
+        rows, sizes = _by_person(whose, values)
+        if beyond < k * rows.max():
             ordered = whose[np.argpartition(values, [beyond - 1, len(values) - beyond])]
             if not (_are_many(ordered[:beyond], k) and _are_many(ordered[-beyond:], k)):
                 return False
-        if figure in SUMS and len(others := whose[values != np.median(values[_spread(values)])]):
-            sizes = np.bincount(whose, abs(values))
-            if not _are_many(others, k) or np.partition(sizes, -2)[-2:].sum() >= DOMINANT_SHARE * sizes.sum():
+        if figure in SUMS and (differs := values != np.median(values[_spread(values)])).any():
+            is_varied = _are_many(whose[:_PART][differs[:_PART]], k) or _are_many(whose[differs], k)
+            if not is_varied or np.sort(sizes)[-2:].sum() >= DOMINANT_SHARE * sizes.sum():
                 return False
     return True
 
@@ -79,17 +80,24 @@ def _off_line(x: Any, y: Any) -> Any:
 
 
 def _numbered(people: Any, rows: int) -> Any:
-    """In a long table, several people may share a number. That can only count too few."""
+    """A whole number for each row's person."""
     if people is None:
         return np.arange(rows)
-    if (
-        rows > _BUCKETS
-        and str(people.dtype).lower().startswith("int")
-        and people.to_numpy().dtype.kind == "i"
-    ):
-        return people.to_numpy() % np.int64(_BUCKETS)
+    if rows > _PART and str(people.dtype).lower().startswith("int") and people.to_numpy().dtype.kind == "i":
+        return people.to_numpy()
     is_pandas = hasattr(people, "iloc")
     return people.factorize()[0] + 1 if is_pandas else people.rank("dense").fill_null(0).to_numpy()
+
+
+def _by_person(who: Any, values: Any) -> tuple[Any, Any]:
+    """Rows and absolute sums. In a long table several people share a place, which can only refuse more."""
+    rows, sizes = np.zeros(_PLACES), np.zeros(_PLACES)
+    for part in (slice(start, start + _PART) for start in range(0, len(who), _PART)):
+        # numpy divides several times faster than it takes a remainder.
+        places = (own := who[part].astype(np.int64, copy=False)) - own // _PLACES * _PLACES
+        rows += np.bincount(places, minlength=_PLACES)
+        sizes += np.bincount(places, abs(values[part]), _PLACES)
+    return rows, sizes
 
 
 def _spread(values: Any) -> slice:
