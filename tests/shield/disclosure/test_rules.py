@@ -284,7 +284,7 @@ def test_rounding_does_not_decide_whether_two_people_make_up_nine_tenths(ask_fra
 
 def test_nor_does_it_pass_for_an_edit_in_other_units(ask_frames):
     amounts = np.random.default_rng(0).uniform(1, 9, (40, 3))
-    amounts[0] = 0.1, 0.2, -0.3
+    amounts[:3] = 0.1, 0.2, -0.3
     with_amounts(ask_frames, np.repeat(range(40), 3), amounts.ravel())
-    for factor in (1, 10, 7):
+    for factor in (1, 12, 7):
         assert ask_frames.value(f"SELECT sum({factor} * x) FROM df") == pytest.approx(factor * amounts.sum())
