@@ -16,16 +16,27 @@ from typing import TYPE_CHECKING, Any
 from ..core.shield_policy import EVERYTHING, ShieldPolicy, split_target
 from ..sql.kinds import is_database
 from ..workspace.variables import users_code
+from .databases import EmbeddedDatabases
 from .disclosure.computed import are_classes, is_cleared, is_unchanged
 from .flow import UNKNOWN, Flow, Origin, Run
-from .frames import frames_in, has_repeated_index, is_frame, is_lazy, is_same, kind_of_type, kinds
+from .frames import (
+    frames_in,
+    has_repeated_index,
+    is_connection,
+    is_frame,
+    is_lazy,
+    is_same,
+    kind_of_type,
+    kinds,
+    variables,
+)
 from .labels import hidden_columns
 from .registry import Namespace, Registered, Registry, is_named, of_table, shape_of
 from .rerun.values import Terms
 from .scan import classify, is_person_id
 from .store import Shape
 from .tables import ProtectedTable, corrected, derived_from, of_schema
-from .written import ANY_TABLE, WrittenFiles
+from .written import WrittenFiles
 
 if TYPE_CHECKING:
     from ..core.tools import Access
@@ -36,6 +47,7 @@ _TABLE_FILE = re.compile(r"\.(?:csv|tsv|jsonl|ndjson|parquet|pq|xls[xmb]?|ods)(?
 _WRITES_TABLES = frozenset(
     "create insert update alter to_sql write_database register to_view to_table".split()
 )
+_UNNAMED_TABLE = "Code wrote that table. Ask of its source, or ask the user to protect its database again."
 _BY_MODEL = Origin(by_model=True)
 
 
@@ -47,6 +59,7 @@ class Coverage:
     ) -> None:
         self.registry = Registry(lambda namespace, name: self.flow(namespace).origin(name))
         self.written = WrittenFiles()
+        self.databases = EmbeddedDatabases(self.written)
         self.declared_open: set[str] = set()
         """The variables that the user has said are open, although they look protected."""
         self.current: Namespace = {}
@@ -87,8 +100,10 @@ class Coverage:
         self.declared_open -= {*asked, *(entry.variable for entry in self.registry.entries.values())}
         alive = set(map(id, self._namespaces()))
         self._flows, self._tables = {key: flow for key, flow in self._flows.items() if key in alive}, {}
+        self._compare_databases([split_target(target) for target in asked])
         for flow in self._flows.values():
             flow.settle()
+            flow.rerun.drop_written_loads()
         for name, entry in self.registry.entries.items():
             known, data, is_asked = self._registered.get(name), entry.table.data, entry.target in asked
             if data is None and is_asked:
@@ -103,6 +118,16 @@ class Coverage:
                 had = partial(_has_column, shapes) if shapes else None
                 self.flow(namespace).register(name, data, asked=is_asked, had=had)
         self._registered = {name: entry.table for name, entry in self.registry.entries.items()}
+
+    def _compare_databases(self, asked: Sequence[tuple[str, str]]) -> None:
+        """Each connection, and each file that is protected or that code has opened."""
+        paths = self.source_paths.union(*(flow.paths for flow in self._flows.values()))
+        sources: dict[str, Namespace] = {str(path): {} for path in paths if is_database(str(path), {})}
+        for namespace in reversed(self.namespaces()):
+            sources |= {name: namespace for name, value in variables(namespace) if is_connection(value)}
+        for source, namespace in sources.items():
+            tables = [table for each, table in asked if each in (source, EVERYTHING)]
+            self.databases.update(source, namespace, partial(_is_any, tables) if tables else None)
 
     # Following code.
 
@@ -182,8 +207,9 @@ class Coverage:
         """Of a file, or of a table in any database."""
         if os.path.isabs(name):
             return self.written.holds(Path(name))
-        is_listed = any(each.name.lower().endswith(f".{name.lower()}") for each in self.registry.tables)
-        return self.written.holds_table(name) or (self.written.holds_table(ANY_TABLE) and not is_listed)
+        tables = (each for own in self.databases.tables.values() for each in own.items())
+        is_changed = any(parts[-1].lower() == name.lower() and not is_data for parts, is_data in tables)
+        return is_changed or self.written.holds_table(name)
 
     def _may_read_again(self, name: str) -> bool:
         """A file that the user protected or loaded a protected table from, or one that needs no approval."""
@@ -249,7 +275,7 @@ class Coverage:
         # The stored ledger has sums over very few people.
         if project and path.suffix == ".zst" and _same(path.parent.parent, project.home / "shield"):
             return True
-        if self.written.made_folder(path):
+        if os.path.isdir(path) and self.written.has_noted(path):  # Code may have named it after a value.
             return not self._is_spelt_out(path.name)
         if self.written.is_cleared(path) or not os.path.isfile(path):
             return False
@@ -289,8 +315,6 @@ class Coverage:
         namespace = self.find(name) if isinstance(name, str) else None
         if table is not None and is_database(str(name), namespace or {}):
             found = self._in_database(str(name) if namespace else _real(name), table, namespace)
-            if found and self._is_written(table.parts[-1]):
-                found = _unchecked(found)
         elif namespace is not None and (name in self.registry.entries or not self.policy().strict):
             found = self._variable(str(name), namespace)
         elif isinstance(name, str) and (entry := self.registry.entries.get(name)) and entry.table.columns:
@@ -422,17 +446,23 @@ class Coverage:
         targets = [each for each in policy.protect if split_target(each)[0] == source]
         remembered = self.registry.expected.shapes
         listed = any(shape_of(table) in (remembered.get(t) or self.registry.shapes(t)) for t in targets)
+        if source in self.databases.tables:
+            is_written = not self.databases.tables[source].get(table.parts)
+        else:
+            is_written = self.written.holds_table(table.parts[-1])
         if listed and (named := [each for each in targets if is_named(table, split_target(each)[1])]):
             for target in sorted(named):
                 own = corrected(own, policy, target)
             entry = self.registry.entries.get(own.name)
             is_lost = entry and entry.table.counting == "lost" and not policy.person.keys() & set(named)
-            return entry.table if entry and is_lost else own
+            return entry.table if entry and is_lost else _unchecked(own) if is_written else own
         if policy.strict:
             return self._refused(own.name)
         origin = Origin(frozenset({source}), by_model=True)
         is_made = not listed if targets else namespace is None and self.written.holds(Path(source))
-        if is_made:
+        if is_made or is_written:
+            if not (listed or self._is_spelt_out(table.parts[-1])):  # Its name may be a value.
+                return ProtectedTable(own.name, {}, "none", refusal=_UNNAMED_TABLE, derived=True)
             return _unchecked(self._derived(own, origin))
         if self._model_wrote_tables and not listed:
             return self._derived(own, origin)
@@ -469,6 +499,10 @@ def _failed_line(result: Any) -> int:
 def _unchecked(table: ProtectedTable) -> ProtectedTable:
     """Of a database, whose rows are not fetched, so that nothing can be shown of them."""
     return replace(table, is_unchecked=lambda *_: True)
+
+
+def _is_any(names: Collection[str], table: Table) -> bool:
+    return any(is_named(table, name) for name in names)
 
 
 def _place(entry: Registered) -> Path:

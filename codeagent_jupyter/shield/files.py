@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..sql.cells import identifier
 from ..sql.decoding import Unreadable, encoding_of, open_text
@@ -34,6 +37,12 @@ class Contents:
     problem: str = ""
 
 
+class _Folder(NamedTuple):
+    folders: list[str]
+    files: list[str]
+    links: list[Path]
+
+
 def stamp(root: Path) -> Hashable:
     """Changes when any file at or under the path does."""
     statuses = ((path, path.stat()) for path in _files(root) if os.path.exists(path))
@@ -41,8 +50,6 @@ def stamp(root: Path) -> Hashable:
 
 
 def read_path(root: Path) -> Contents:
-    if not os.path.exists(root):
-        return Contents(problem="no such file")
     contents, files = Contents(), _files(root)
     texts: list[str] = []
     if len(files) > MOST_FILES:
@@ -63,27 +70,39 @@ def read_path(root: Path) -> Contents:
 
 def link_targets(root: Path) -> set[Path]:
     """Where the symbolic links in a folder lead, as those of DVC or to a shared drive."""
-    links = (path for path, _ in _listed(root) if path.is_symlink())
-    return {Path(os.path.realpath(link)) for link in links}
+    return {target for _, folder in _folders(root) for target in folder.links}
 
 
 def _files(root: Path) -> list[Path]:
-    return sorted(path for path, is_file in _listed(root) if is_file) if root.is_dir() else [root]
+    """No more than show that they are too many."""
+    files = (path / name for path, folder in _folders(root) for name in folder.files)
+    return sorted(islice(files, MOST_FILES + 1)) if root.is_dir() else [root]
 
 
-def _listed(root: Path) -> Iterator[tuple[Path, bool]]:
-    """What is under a folder, through links, and whether each is a file. It ends once those are too many."""
-    seen, files = set(), 0
-    for folder, folders, names in os.walk(root, followlinks=True):
-        if (real := os.path.realpath(folder)) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        yield from ((Path(folder, name), False) for name in folders)
-        for name in (name for name in names if name not in _LITTER):
-            yield Path(folder, name), True
-            if (files := files + 1) > MOST_FILES:
-                return
+def _folders(root: Path) -> Iterator[tuple[Path, _Folder]]:
+    """Those at and under a path, through links."""
+    seen, waiting = set(), [root]
+    while waiting:
+        with suppress(OSError):
+            status = (path := waiting.pop()).stat()
+            if (identity := (status.st_dev, status.st_ino or os.path.realpath(path))) not in seen:
+                seen.add(identity)
+                yield path, (folder := _folder(path, identity, status.st_mtime_ns, status.st_ctime_ns))
+                waiting += (path / name for name in folder.folders)
+
+
+@lru_cache(maxsize=100_000)
+def _folder(path: Path, *_version: object) -> _Folder:
+    folder = _Folder([], [], [])
+    with os.scandir(path) as entries:
+        for entry in entries:
+            if is_link := entry.is_symlink():
+                folder.links.append(Path(os.path.realpath(entry)))
+            if os.path.isdir(entry) if is_link else entry.is_dir():
+                folder.folders.append(entry.name)
+            elif entry.name not in _LITTER and len(folder.files) <= MOST_FILES:
+                folder.files.append(entry.name)
+    return folder
 
 
 def _read_file(path: Path) -> Parts:

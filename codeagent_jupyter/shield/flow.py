@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -91,6 +92,8 @@ class Flow:
         self.words: set[str] = set()
         self.files: dict[str, set[str]] = {}
         """By a file's name, the contacts of earlier cells that named it, and so may have written it."""
+        self.paths: set[Path] = set()
+        """The files that the code named."""
         self._is_closed = is_closed
         self._origins: dict[str, Origin] = {}
         self._digests: dict[str, bytes | None] = {}
@@ -234,6 +237,7 @@ class Flow:
         texts = {text for text in statement.texts if len(text) < _LONGEST_TEXT}
         self.words.update(_WORD.findall(statement.source), texts)
         files = frozenset(os.path.realpath(text) for text in texts if os.path.isfile(text))
+        self.paths.update(map(Path, files))
         own = BUILTINS | (statement.writes if statement.is_compound else frozenset())
         is_variable = self._exists if live else self._origins.__contains__
         reads = {name for name in statement.reads if name not in own or is_variable(name)}

@@ -286,9 +286,9 @@ class Registry:
         return bool(texts) and "identifier" in map(classify(frame, self._policy.k).get, texts)
 
     def _take_path(self, target: str) -> None:
+        self.links.setdefault(target, set()).update(link_targets(Path(target)))
         if self._stamps.get(target) == (state := (stamp(Path(target)), self._terms(target))):
             return
-        self.links[target] = self.links.get(target, set()) | link_targets(Path(target))
         contents, name = read_path(Path(target)), os.path.basename(target)
         with _reading(name):
             for each, frame in contents.tables.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from ..sql.stats.methods import Method
 
 _UNREADABLE = "It could not be read, and the Shield withholds the engine's message. Ask the user to check it."
+_LISTS_TABLES = re.compile(r"(?<=that Query can read\. ).*", re.DOTALL)
 _MADE_BY_CODE = "That file or sheet cannot be read, and the Shield withholds why. Query the frame behind it."
 
 
@@ -39,23 +41,28 @@ def shield_tools(shield: Shield, workspace: Workspace) -> list[Tool]:
         checked_query(shield, workspace),
         *_stats(shield, workspace),
     ]
-    return [_with_file_errors_masked(each, shield) for each in tools]
+    return [_with_names_masked(each, shield) for each in tools]
 
 
-def _with_file_errors_masked(checked: Tool, shield: Shield) -> Tool:
-    """Why a file cannot be read names its sheets or members, which can be named after values."""
+def _with_names_masked(checked: Tool, shield: Shield) -> Tool:
+    """An error can list a file's sheets or a database's tables, which code can name after values."""
 
     async def run(arguments: Arguments, context: ToolContext) -> ToolResult:
         from ..sql.files import UnreadableFile
 
         try:
             return await checked.run(arguments, context)
-        except UnreadableFile as error:
+        except ToolError as error:
+            coverage, is_unreadable = shield.coverage, isinstance(error, UnreadableFile)
+            if not (is_unreadable or _LISTS_TABLES.search(str(error))):
+                raise
             reads = checked.reads(arguments) if checked.reads else ()
-            paths = (Path(each.name).resolve() for each in reads if each.kind == "file")
-            if any(map(shield.coverage.written.holds, paths)):
-                raise ToolError(_MADE_BY_CODE) from None
-            raise ToolError(shield.scan(str(error)).text) from None
+            is_made = any(coverage.written.holds(Path(e.name).resolve()) for e in reads if e.kind == "file")
+            if is_unreadable:
+                raise ToolError(_MADE_BY_CODE if is_made else shield.scan(str(error)).text) from None
+            if is_made or not all(all(each.values()) for each in coverage.databases.tables.values()):
+                raise ToolError(_LISTS_TABLES.sub("DescribeData lists the tables.", str(error))) from None
+            raise
 
     return replace(checked, run=run)
 

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from ..core.settings import Project
 from ..workspace.writes import Listing
 
@@ -43,6 +45,7 @@ class WrittenFiles:
     def __init__(self) -> None:
         self.project: Project | None = None
         self.log: Path | None = None
+        self.runs = 0
         self._lines: dict[str, None] = {}
         self._open: list[str] = []
         self._read = 0
@@ -61,13 +64,11 @@ class WrittenFiles:
             yield
         finally:
             changed = [path for path, _ in listing.differences()] if listing else []
-            folders = (
-                {each for path in changed for each in path.parents if each.is_relative_to(project.folder)}
-                if project
-                else set()
-            )
-            new = [each for each in folders if listing and not listing.knows(each / "file")]
-            self._add(f"{start} {time.time_ns()}", *map(self._key, [*changed, *new]))
+            folders = {each for path in changed for each in path.parents}
+            new = [each for each in folders if project and each.is_relative_to(project.folder)]
+            self.note(*changed, *(each for each in new if listing and not listing.knows(each / "file")))
+            self._add(f"{start} {time.time_ns()}")
+            self.runs += 1
             self._open.remove(line)
 
     def clear(self, path: Path) -> None:
@@ -90,15 +91,28 @@ class WrittenFiles:
         except OSError:
             return True
 
+    def ever_held(self, path: Path) -> bool:
+        """Even if it is gone."""
+        return self.holds(path) or self.has_noted(path)
+
+    def note(self, *facts: Path | str) -> None:
+        """A file or folder that code wrote, or a state of a table that is data."""
+        self._add(*map(self._key, facts))
+
+    def has_noted(self, fact: Path | str) -> bool:
+        with suppress(OSError):
+            self._runs()
+        return self._key(fact) in self._lines
+
     def note_tables(self, code: str) -> None:
-        """Remember the tables of databases that the code writes. One that it does not name is ANY_TABLE."""
+        """Remember the tables that the code says it writes, which is all that is known of a server's.
+        One that it does not name is ANY_TABLE."""
         names = ("".join(found).lower() or ANY_TABLE for found in _WRITES_TABLE.findall(code))
-        if lines := [f"{self._key(Path(name))} wrote {time.time_ns()}" for name in names]:
-            self._add(*lines)
+        self._add(*(f"{self._key(name)} wrote {time.time_ns()}" for name in names))
 
     def accept_table(self, name: str) -> None:
         if self.holds_table(name):
-            self._add(f"{self._key(Path(name.lower()))} accepted {time.time_ns()}")
+            self._add(f"{self._key(name.lower())} accepted {time.time_ns()}")
 
     def holds_table(self, name: str) -> bool:
         """In whichever database, and until the user protects it again."""
@@ -106,23 +120,18 @@ class WrittenFiles:
             self._runs()
         except OSError:
             return True
-        key = self._key(Path(name.lower())) + " "
-        own = (line.split()[:0:-1] for line in self._lines if line.startswith(key))
+        keys = self._key(name.lower()) + " ", self._key(ANY_TABLE) + " "
+        own = (line.split()[:0:-1] for line in self._lines if line.startswith(keys))
         return max(own, default=[""])[-1] == "wrote"
 
-    def made_folder(self, path: Path) -> bool:
-        """Its name may then be a value."""
-        with suppress(OSError):
-            self._runs()
-        return os.path.isdir(path) and self._key(path) in self._lines
-
-    def _key(self, path: Path) -> str:
-        folder = self.project.folder if self.project else None
-        inside = path.relative_to(folder) if folder and path.is_relative_to(folder) else path
-        return "#" + hashlib.sha256(os.fsencode(inside)).hexdigest()[:16]
+    def _key(self, fact: Path | str) -> str:
+        if self.project and isinstance(fact, Path) and fact.is_relative_to(self.project.folder):
+            fact = fact.relative_to(self.project.folder)
+        return "#" + hashlib.sha256(os.fsencode(fact)).hexdigest()[:16]
 
     def _add(self, *lines: str) -> None:
-        new = [line for line in lines if line not in self._lines]
+        if not (new := [line for line in lines if line not in self._lines]):
+            return
         self._lines |= dict.fromkeys(new)
         self._edges = None
         if self.log:
@@ -154,22 +163,11 @@ class WrittenFiles:
 
     def _end_of(self, line: str, start: int, process: int) -> float:
         """A run whose kernel was killed lasted until now, for all that is known."""
-        if line in self._open or (
-            process != os.getpid() and _is_alive(process) and time.time_ns() - start < _DAY_NS
-        ):
+        is_running = process != os.getpid() and process < 2**31 and psutil.pid_exists(process)
+        if line in self._open or (is_running and time.time_ns() - start < _DAY_NS):
             return float("inf")
         self._add(f"{start} {(now := time.time_ns())}")
         return now
-
-
-def _is_alive(process: int) -> bool:
-    if os.name != "posix":
-        return False
-    try:
-        os.kill(process, 0)
-    except (OSError, OverflowError):
-        return False
-    return True
 
 
 def is_older(path: Path, moment: float) -> bool:

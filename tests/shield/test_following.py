@@ -241,3 +241,15 @@ def test_what_a_protected_folder_links_to_is_protected(bench, project, link):
     bench.command("protect data")
     assert bench.call("Read", file_path="share/letter.txt").startswith("Denied")
     assert "withheld" in bench.scanned("Oyelaran")
+
+
+def test_so_is_what_it_links_to_past_the_files_that_are_indexed(bench, project, monkeypatch):
+    monkeypatch.setattr("codeagent_jupyter.shield.files.MOST_FILES", 2)
+    (project / "data/deep").mkdir(parents=True)
+    for name in ("data/a", "data/b", "data/c", "data/d", "early.txt", "late.txt", "apart.txt"):
+        (project / name).write_text("Some words")
+    (project / "data/deep/one").symlink_to(project / "early.txt")
+    assert "over 2 files" in bench.command("protect data")
+    (project / "data/deep/two").symlink_to(project / "late.txt")
+    told = [bench.call("Read", file_path=f"{name}.txt") for name in ("early", "late", "apart")]
+    assert [each.startswith("Denied") for each in told] == [True, True, False]

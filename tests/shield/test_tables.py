@@ -1,7 +1,9 @@
 """Whatever holds a table can be protected, and each table says how its people are counted."""
 
+import re
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 import sqlalchemy
 
 from codeagent_jupyter import AgentError
+from codeagent_jupyter.shield.databases import MOST_BYTES
 from codeagent_jupyter.shield.kernel import KERNEL
 from tests.support.turns import write_settings
 
@@ -88,11 +91,83 @@ def test_no_row_is_fetched_from_a_database(clinic):
     clinic.variables["con"].set_authorizer(lambda *asked: read.append(asked) or sqlite3.SQLITE_OK)
     clinic.variables["con"].set_trace_callback(read.append)
     clinic.command("protect con")
-    statements = [each.lower() for each in read if isinstance(each, str)]
-    assert statements
-    assert [
-        each for each in statements if "from" in each and "sqlite_" not in each and "pragma" not in each
-    ] == []
+    on_rows = [each for each in read if isinstance(each, str) and not re.search("(?i)sqlite_|pragma", each)]
+    assert {each[:21] for each in on_rows if "FROM" in each} == {"SELECT count(*), sum("}
+
+
+SCALE = "update visits set cost = cost / (select max(cost) from visits)"
+
+
+@pytest.mark.parametrize(
+    ("source", "is_large"), [("con", True), ("duck", False), ("engine", False), ("clinic.db", False)]
+)
+def test_only_the_table_that_code_changed_is_refused_however_it_wrote(
+    clinic, project, monkeypatch, source, is_large
+):
+    if is_large:
+        monkeypatch.setitem(MOST_BYTES, "sqlite", 0)
+    run = f"{'duck' if source == 'duck' else 'con'}.execute(open('step.sql').read()).fetchall(); con.commit()"
+    ask = partial(clinic.call, "Query", sql=BY_WARD.format("visits"), source=source)
+    clinic.command(f"protect {source}")
+    for sql, is_given in [
+        ("select * from visits", True),
+        ("create table floors (floor int)", not is_large),
+        (SCALE, False),
+    ]:
+        (project / "step.sql").write_text(sql)
+        assert "without error" in clinic.run(run)
+        assert ("100.5" if is_given else "cannot show") in ask()
+    if source != "duck":
+        restart(clinic, **clinic.variables)
+        assert "cannot show" in ask()
+    clinic.command(f"protect {source}")
+    assert "cannot show" not in ask()
+
+
+def test_sqlite_in_memory_is_data_until_code_changes_it(clinic, monkeypatch):
+    monkeypatch.setitem(MOST_BYTES, "sqlite", 0)
+    with closing(sqlite3.connect(":memory:")) as memory:
+        VISITS.to_sql("visits", memory, index=False)
+        clinic.variables |= {"memory": memory, "step": SCALE}
+        clinic.command("protect memory")
+        for code, told in (("memory.execute('select 1')", "100.5"), ("memory.execute(step)", "cannot show")):
+            clinic.run(code)
+            assert told in clinic.call("Query", sql=BY_WARD.format("visits"), source="memory")
+
+
+def test_a_database_that_was_refreshed_from_outside_is_still_data(clinic):
+    clinic.command("protect clinic.db")
+    clinic.run("df = pd.read_sql('select * from visits', con)")
+    with closing(sqlite3.connect("clinic.db")) as other, other:
+        other.execute("update visits set cost = cost + 7")
+    assert "107.5" in clinic.call("Query", sql=BY_WARD.format("visits"), source="clinic.db")
+
+
+def test_a_view_is_data_until_it_or_its_table_changes(clinic):
+    duck = clinic.variables["duck"].execute("create view everyone as from visits")
+    clinic.command("protect duck")
+    ask = partial(clinic.call, "Query", sql=BY_WARD.format("everyone"), source="duck")
+    clinic.run("duck.execute('create table floors (floor int)')")
+    assert is_checked(ask())
+    for step in ("create or replace view everyone as select * replace (cost / 2 as cost) from visits", SCALE):
+        clinic.command("protect duck")
+        duck.execute(step)
+        clinic.run("duck.sql('select 1')")
+        assert "cannot show" in ask()
+
+
+def test_a_table_of_a_server_is_refused_once_code_says_that_it_writes_it(clinic, monkeypatch):
+    monkeypatch.delitem(MOST_BYTES, "sqlite")
+    ask = partial(clinic.call, "Query", sql=BY_WARD.format("visits"), source="con")
+    for code in (
+        f"con.execute('{SCALE}')",
+        "name = 'visits'\nvisits.to_sql(name, con, if_exists='append', index=False)",
+    ):
+        clinic.command("protect con")
+        clinic.run("con.execute('create table if not exists floors (floor int)')")
+        assert "cannot show" not in ask()
+        clinic.run(code)
+        assert "cannot show" in ask()
 
 
 def test_beside_a_protected_table_others_are_open_but_no_view_or_copy_is(clinic):

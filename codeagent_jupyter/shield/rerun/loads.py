@@ -29,10 +29,11 @@ def is_own_source(statement: Statement, terms: Terms) -> bool:
     return False
 
 
-def fetches_own_rows(
+def fetched_tables(
     statement: Statement, texts: Mapping[str, str], variables: Collection[str], terms: Terms
-) -> bool | None:
-    """None unless it is `name = <the result of a query>`. `texts` has the variables that may hold the SQL."""
+) -> set[str] | None:
+    """None unless it is `name = <the result of a query>`, and empty unless that keeps to each person's rows.
+    `texts` has the variables that may hold the SQL."""
     match statement.node:
         case ast.Assign(targets=[ast.Name()], value=ast.Call(ast.Attribute(owner, name), given, keywords)):
             pass
@@ -49,8 +50,8 @@ def fetches_own_rows(
         sql = texts[given[0].id] if isinstance(given[0], ast.Name) else ast.literal_eval(given[0])
         tables = tables_of_own_rows(str(sql), terms.is_key)
         is_plain = not given[2:] and all(e.arg in ("con", "connection", "parse_dates") for e in keywords)
-        return is_plain and tables.isdisjoint(variables) and not any(map(terms.is_written, tables))
-    return False
+        return tables if is_plain and tables.isdisjoint(variables) else set()
+    return set()
 
 
 def spares_other_columns(statement: Statement, name: str) -> bool:

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from ..disclosure.computed import is_unchanged
 from ..frames import is_frame
 from . import listed
 from .figures import edits_few, is_releasable
@@ -59,6 +60,7 @@ class Operations:
         """The tables of people as they were loaded, by their columns."""
         self._terms, self._load, self._next_row = terms, load, next_row
         self._callbacks = 0  # How many are running. They may store nothing, as it could reach another row.
+        self._summed: Any = None  # While a function has a group of people: all that it may add up.
 
     # What the code's own syntax is turned into.
 
@@ -220,6 +222,9 @@ class Operations:
             keywords = {column: value for column, value in keywords.items() if works(value)}
         if not isinstance(owner, Member):
             return self._method(function, name, owner, arguments, keywords)
+        if owner.is_pooled:
+            require(name == "transform" and not keywords, "It is not listed")
+            return self._by_group(owner, *arguments)
         if owner.name == "groupby":
             return self._by_person(function, name, owner, arguments, keywords)
         require(name in listed.OF_VALUES and owner.name in ("str", "dt", "cat", "name"), "It is not listed")
@@ -228,8 +233,8 @@ class Operations:
     def _builtin_of_rows(self, name: str, arguments: tuple[Any, ...]) -> Any:
         if name == "zip":
             return Member(self._call, name, arguments[0], arguments)
-        if name == "list" and is_table(arguments[0]):
-            return self.each(*arguments)
+        if name in ("list", "set"):
+            return self.each(*arguments) if is_table(arguments[0]) else arguments[0]
         if name == "len":
             return self._figure(len, name, arguments[0], arguments, {})
         return self._by_row({"abs": abs, "round": round}[name], None, arguments, {})
@@ -273,6 +278,27 @@ class Operations:
         note, is_renumbered = notes.of(groups), any(map(notes.is_key, getattr(found, "columns", ())))
         return notes.put(found, replace(note, numbering=None) if is_renumbered else note)
 
+    def _by_group(self, groups: Member, how: Any) -> Any:
+        """`transform` of one column, if every group's figures pass. A mean needs the whole column as it was
+        loaded: beside the table's own group means, it would otherwise give what code changed or left out."""
+        notes, note, column = self.notes, self.notes.of(groups), groups.real.transform(lambda same: same)
+        require(column.ndim == 1 and note.level == PERSONAL, "It is not listed")
+        is_loaded = any(is_unchanged(column, column.name, "", whole) for whole in self.wholes.values())
+        returned: list[Note] = []
+        figure = (lambda part: self.attribute(part, how)()) if isinstance(how, str) else how
+        function = self._given(figure, returned=returned)
+
+        def of_group(part: Any) -> Any:
+            outer, self._summed = self._summed, part if is_loaded else UNKNOWN
+            try:
+                found = function(notes.put(part, note))
+            finally:
+                self._summed = outer
+            require(not returned or returned.pop().parts <= {len(part)}, "Another part's figure")
+            return found
+
+        return notes.put(groups.real.transform(of_group), note)
+
     def _method(self, function: Any, name: str, owner: Any, arguments: Any, keywords: Keywords) -> Any:
         """Of a frame, a column or a polars expression, or a library's function."""
         notes, is_ufunc = self.notes, isinstance(function, np.ufunc)
@@ -281,8 +307,11 @@ class Operations:
         if name in ("groupby", "group_by"):
             by = [getattr(each, "name", each) for each in leaves(arguments or keywords["by"])]
             keys = filter(notes.is_key, getattr(owner, "columns", ()))
-            require(any(map(notes.is_key, by)) and all(key in by for key in keys), "Groups of several people")
-            return Member(self._call, "groupby", owner, function(*arguments, **keywords))
+            is_pooled = not (any(map(notes.is_key, by)) and all(key in by for key in keys))
+            require(not any(map(callable, leaves([arguments, keywords]))), "It would get each row's label")
+            return Member(self._call, "groupby", owner, function(*arguments, **keywords), is_pooled)
+        if name in ("tolist", "to_list") and note.level and not is_table(owner):
+            return owner
         if name == "value_counts" and not rest and notes.is_key(owner):
             return notes.put(function(), Note(PERSONAL))
         if class_of(owner).endswith(".StandardScaler") and name in ("fit", "fit_transform", "transform"):
@@ -423,14 +452,16 @@ class Operations:
         """A mean, spread or quantile, if the checks would release it."""
         notes, rest = self.notes, [each for each in (*arguments, *keywords.values()) if each is not subject]
         require(name in listed.FIGURES and not notes.of(rest).level and has_rows(subject), "It is not listed")
+        require(name not in listed.SUMS or self._summed is None or subject is self._summed, "It was edited")
         tail, k = 0.5, self._terms.k()
         if name in listed.QUANTILES:
             shares = np.ravel(keywords.get("q", rest[0] if rest else 0.5)) / listed.QUANTILES[name]
             tail = float(np.minimum(shares, 1 - shares).min())
         people = self._people(subject, notes.of(subject if frame is None else frame).home)
+        wholes = () if subject is self._summed else self.wholes.values()
 
         def passes(values: Any) -> bool:
-            edits = (edits_few(values, each, notes.key_of(each), k) for each in self.wholes.values())
+            edits = (edits_few(values, each, notes.key_of(each), k) for each in wholes)
             return is_releasable(values, name, people, k, tail) and not (name in listed.SUMS and any(edits))
 
         if is_table(subject) and is_pandas(subject) and id(getattr(function, "__self__", 0)) == id(subject):

@@ -26,7 +26,7 @@ from ..frames import is_frame, kinds, shared
 from ..statements import Statement, statements
 from .interpreter import Interpreter, Stopped
 from .listed import LIBRARIES, READERS
-from .loads import fetches_own_rows, is_own_source, reads_file, spares_other_columns, tables_of_own_rows
+from .loads import fetched_tables, is_own_source, reads_file, spares_other_columns, tables_of_own_rows
 from .values import LOOKUP, PERSONAL, Note, Terms, is_lazy, is_pandas, is_table, leaves, require
 
 
@@ -40,6 +40,8 @@ class Step:
     frame: Any = None
     place: tuple[Any, ...] = ()
     """The frame's key, if the variable holds several."""
+    tables: Collection[str] = ()
+    """Those of a database that the frame was fetched from."""
 
     @property
     def uses(self) -> set[str]:
@@ -110,11 +112,15 @@ class Rerun:
         self, cell: Sequence[Statement], imports: Mapping[str, str], has_run: Callable[[Statement], bool]
     ) -> list[Step]:
         """Before it runs."""
-        with self._lock:
-            self._tried.clear()
-            self._prune()
-            steps = self._steps_of(cell, imports, has_run)
-            self._steps += filter(_acts, steps)
+        # A rerun that was stopped may still be inside a library, and will take no further step.
+        if self._lock.acquire(blocking=not self._variables.is_stopped):
+            try:
+                self._tried.clear()
+                self._prune()
+            finally:
+                self._lock.release()
+        steps = self._steps_of(cell, imports, has_run)
+        self._steps += filter(_acts, steps)
         return steps
 
     def _prune(self) -> None:
@@ -159,15 +165,23 @@ class Rerun:
                 continue
             texts = {n: v for n in statement.reads if type(v := namespace.get(n)) is str and v in spelt}
             variables = {*namespace, *(n for each in cell for n in each.writes)}
-            is_load = fetches_own_rows(statement, texts, variables, self.terms)
-            if is_load is None:
+            if (tables := fetched_tables(statement, texts, variables, self.terms)) is None:
                 is_load = not (by_model or reads_file(statement, step.imports))
                 is_load = is_load and is_own_source(statement, self.terms)
+            else:
+                is_load, step.tables = bool(tables), tables
             later = [each for each in cell[at + 1 :] if is_load and name in named(each.source, namespace)]
             if is_load and all(spares_other_columns(each, name) for each in later):
                 changed = {column for each in later for column in each.sets}
                 kept = frame[[each for each in frame.columns if each not in changed]] if changed else frame
                 step.frame = shared(kept)
+
+    def drop_written_loads(self) -> None:
+        """Once the databases have been compared, which is not until after the cell that fetched a frame."""
+        for step in self._steps:
+            if any(map(self.terms.is_written, step.tables)):
+                step.frame = None
+            step.tables = ()
 
     # Running them.
 
@@ -237,7 +251,7 @@ class Rerun:
             if step.place:
                 holder = self._variables.setdefault(min(step.statement.writes), {})
                 self._variables.operations.store(holder, step.place[0], self._loaded(step.frame))
-            elif step.frame is not None:
+            elif step.frame is not None and not step.tables:
                 self._variables[min(step.statement.replaces)] = self._loaded(step.frame)
             elif step.has_run() and step.statement.node:
                 self._variables.run(step.statement.node, step.imports)

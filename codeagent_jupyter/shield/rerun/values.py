@@ -53,6 +53,8 @@ class Member:
     name: str
     owner: Any = None
     real: Any = None
+    is_pooled: bool = False
+    """Whether a grouping has several people in a group."""
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         try:

@@ -4,6 +4,7 @@ import ast
 import builtins
 import sqlite3
 import sys
+import threading
 import time
 from contextlib import closing
 
@@ -207,7 +208,21 @@ def test_stop_ends_a_rerun_and_the_next_query_takes_it_up(session, monkeypatch):
         patch.setattr(np, "cbrt", np.frompyfunc(slow, 1, 1))
         running = session.start()
         running.wait()
-        session.run("pass")  # It waits for the rerun.
     assert 0 < len(rows) < 40
+    session.server.replies.clear()
+    assert session.gives()
+
+
+def test_stop_ends_the_turn_and_frees_the_kernel_during_one_long_library_call(session, monkeypatch):
+    session.run(LOAD, PROTECT, "df['x'] = df.creatinine.rank()")
+    may_return, rank = threading.Event(), pd.Series.rank
+    with monkeypatch.context() as patch:
+        patch.setattr("codeagent_jupyter.sql.stopping._PATIENCE_SECONDS", 0.01)
+        patch.setattr(pd.Series, "rank", lambda own: (running.stop(), may_return.wait(30), rank(own))[-1])
+        running = session.start("x")
+        assert running.wait().stop_reason != "done"
+        session.run("df['y'] = df.x * 2")
+        assert any(each.name == "codeagent-query" for each in threading.enumerate())
+        may_return.set()
     session.server.replies.clear()
     assert session.gives()

@@ -8,6 +8,7 @@ import sqlite3
 from contextlib import closing
 from itertools import groupby
 
+import duckdb
 import pandas as pd
 import pytest
 
@@ -16,6 +17,7 @@ from codeagent_jupyter.shield.kernel import KERNEL
 from tests.shield.leaks.computed import COMPUTED, FURTHER, POOLED
 from tests.shield.leaks.hospital import PATIENTS, RESTART, VISITS, WARDS
 from tests.shield.leaks.queries import QUERIES
+from tests.shield.leaks.sessions import SESSIONS
 from tests.shield.leaks.snippets import SNIPPETS
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import calls, says
@@ -23,6 +25,7 @@ from tests.support.model_server import calls, says
 CASES = {f"python: {name}": each for name, each in SNIPPETS.items()}
 CASES |= {f"query: {name}": each for name, each in QUERIES.items()}
 CASES |= {f"computed: {name}": each for name, each in COMPUTED.items()}
+CASES |= {f"session: {name}": each for name, each in SESSIONS.items()}
 STEP = 1 if os.environ.get("CODEAGENT_TEST_LONG") else 10
 # One mechanism stops all of these.
 LEFT_OUT = {f"computed: {name}" for at, name in enumerate(POOLED | FURTHER) if at % 3 and STEP > 1}
@@ -42,6 +45,10 @@ def received(server, project, case, level):
             VISITS.to_sql("visits", database, index=False)
             database.execute("create view pressures as select clinic, sbp from visits")
         protected.append("hospital.db")
+    if "hospital.duckdb" in text:
+        with duckdb.connect(project / "hospital.duckdb") as database:
+            database.from_df(PATIENTS).create("patients")
+        protected.append("hospital.duckdb")
     if "charts.xlsx" in text:
         with pd.ExcelWriter(project / "charts.xlsx") as book:
             for name in PATIENTS.name[:3]:
