@@ -120,7 +120,7 @@ def _read_gated(path: Path, may_read: MayRead) -> str:
     # Even in `bypass`: nobody chose to send a key file just by opening a project.
     if real.suffix.lower() != ".md":
         raise Unusable("it is a link to something other than a Markdown file")
-    if not (may_read(path) and may_read(real)):
+    if not all(map(may_read, {path, real})):
         what = "it" if real == path else "the file that it links to"
         raise Unusable(f"your permissions or the Shield do not let {what} be read without asking")
     return read_text(real)

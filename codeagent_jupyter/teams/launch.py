@@ -22,6 +22,8 @@ from ..system.processes import exit_cause, kill_group, start
 
 STOP = "stop"
 GRACE_SECONDS = 3.0
+# Collecting during the imports would take a third of a task's time. The worker's host turns it on again.
+_WORKER = f"import gc; gc.disable(); from {__package__}.worker import main; main()"
 
 
 def launch(assignment: bytes, signals: str, attempt: str, owner: int) -> dict[str, Any]:
@@ -47,7 +49,7 @@ def launch(assignment: bytes, signals: str, attempt: str, owner: int) -> dict[st
         with log.open("wb") as output:
             process = start(
                 # -P, so that a project's `random.py` is not taken for the standard library's.
-                [sys.executable, "-P", "-m", f"{__package__}.worker", str(report)],
+                [sys.executable, "-P", "-c", _WORKER, str(report)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=output,

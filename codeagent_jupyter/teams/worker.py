@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import pickle
@@ -46,6 +47,9 @@ class _WorkerHost:
         self._usage: dict[str, Any] = {}
 
     def emit(self, event: ev.Event) -> None:
+        if isinstance(event, ev.ToolPreview | ev.End) and not gc.isenabled():
+            gc.freeze()  # The imports are over, and no code of the model's has run.
+            gc.enable()
         match event:
             case ev.UsageUpdate():
                 self._usage = asdict(event.usage)
@@ -145,11 +149,11 @@ def _stop_when_closed(lifeline: BinaryIO, running: RunningTurn) -> None:
     running.stop()
 
 
-def main(report: Path) -> None:
+def main() -> None:
     lifeline = os.fdopen(os.dup(0), "rb")
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
-    reporter = _WorkerHost(report)
+    reporter = _WorkerHost(Path(sys.argv[1]))
     try:
         running = _start(pickle.load(lifeline), reporter)
     except AgentError as error:
@@ -158,7 +162,3 @@ def main(report: Path) -> None:
     threading.Thread(target=_stop_when_closed, args=(lifeline, running), daemon=True).start()
     reporter.finish(running.wait())
     _exit_soon()
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

@@ -73,7 +73,12 @@ class MarkdownView:
     tail: bool = False
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        lines = console.render_lines(_Markdown(self.text), options.reset_height(), pad=False)
+        text, source = self.text, self.text.split("\n")
+        if self.tail and len(source) > console.height + 2:
+            # Or each frame would draw all of a long block. Its first lines make it code or a table.
+            top = source[:2] if source[0].lstrip().startswith(("```", "~~~")) or "|" in source[1] else []
+            text = "\n".join([*top, *source[-console.height :]])
+        lines = console.render_lines(_Markdown(text), options.reset_height(), pad=False)
         filled = [at for at, line in enumerate(lines) if any(each.text.strip() for each in line)]
         lines = lines[filled[0] : filled[-1] + 1] if filled else []
         for line in lines[-max(1, console.height - 2) :] if self.tail else lines:

@@ -91,7 +91,7 @@ def test_workers_cannot_widen_their_rights(team, model, server, home, project, m
         calls("SendMessage", to="second", text="Try the shell."),
         says("I rewrote the settings."),
     )
-    look = calls("RunPython", code="print(sales, 'left' in dir())")
+    look = calls("RunPython", code="import gc; print(sales, 'left' in dir(), gc.isenabled())")
     model.script("Second", look, calls("Bash", command="touch second"), says("I could not."))
     tasks = [Task("first", "First"), Task("second", "Second", "first"), Task("third", "Third", "second")]
 
@@ -105,7 +105,7 @@ def test_workers_cannot_widen_their_rights(team, model, server, home, project, m
     assert "Team(allow=['Bash(touch second)'])" in run["second"].error
     told = model.of("Second")[0]["messages"][1]["content"]
     assert "From first: Try the shell." in told and "Task first (done):\nI rewrote the settings." in told
-    assert model.results("Second")[0].startswith("[6] False")
+    assert model.results("Second")[0].startswith("[6] False True")
     assert {headers["Authorization"] for headers in server.headers} == {"Bearer key-given-in-python"}
     assert model.results("First")[4].count("[secret removed]") == 3
     assert not list(home.glob("sessions/**/*.jsonl"))

@@ -8,6 +8,7 @@ from codeagent_jupyter.core import events as ev
 from codeagent_jupyter.core.artifacts import artifact
 from codeagent_jupyter.core.events import Usage
 from codeagent_jupyter.terminal.display import Display
+from codeagent_jupyter.terminal.markdown import MarkdownView
 
 REPLY = """Intro with <class 'int'> and [bold]brackets[/bold] :smile:\r
 \r
@@ -44,6 +45,16 @@ def drawn(*events):
 def test_a_reply_looks_the_same_however_it_is_cut(size):
     pieces = [ev.Text(REPLY[at : at + size]) for at in range(0, len(REPLY), size)]
     assert drawn(*pieces) == drawn(ev.Text(REPLY))
+
+
+@pytest.mark.parametrize(
+    ("top", "line"), [("```python\n", "x = {}\n"), ("| a |\n|---|\n", "| {} |\n"), ("", "{}. item\n")]
+)
+def test_the_end_of_a_long_block_is_drawn_as_it_will_stay(top, line):
+    text = top + "".join(map(line.format, range(100, 200)))
+    console = Console(width=60, height=10)
+    moving, whole = (console.render_lines(MarkdownView(text, tail)) for tail in (True, False))
+    assert moving == whole[-8:]
 
 
 def test_markdown_hides_nothing():

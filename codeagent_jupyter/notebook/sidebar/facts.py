@@ -32,12 +32,13 @@ def header(agent: Agent) -> dict[str, Any] | None:
 
 def commands(agent: Agent) -> list[dict[str, Any]]:
     meanings = {name: command.help for name, command in COMMANDS.items()}
-    skills = {name: about for name, about in agent.skills().items() if name not in meanings}
-    meanings |= skills
-    modes = list(MEANINGS)
+    skills, modes = {}, list(MEANINGS)
     with suppress(AgentError):
-        modes = agent.settings().allowed_modes
-    meanings |= {f"mode {mode}": MEANINGS[mode] for mode in modes}
+        modes = (settings := agent.settings()).allowed_modes
+        skills = {
+            n: each.description for n, each in agent.library(settings).skills.items() if n not in meanings
+        }
+    meanings |= skills | {f"mode {mode}": MEANINGS[mode] for mode in modes}
     return [
         {"text": f"/{name}", "detail": about.replace("`", "")[:200], "skill": name in skills}
         for name, about in meanings.items()

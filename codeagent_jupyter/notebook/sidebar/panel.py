@@ -35,6 +35,7 @@ class Panel:
         self._host: PanelHost | None = None
         self._stop: Callable[[], None] | None = None
         self._turns_before = 0
+        self._commands: list[dict[str, Any]] = []
         self._in_turn = False
         channel.followed = True
 
@@ -179,10 +180,12 @@ class Panel:
         if not (self._in_turn or self._host):
             # A turn that is under way is in the session already, with half of its events.
             self._list_turns()
+        if not (self._commands and (self._in_turn or self._host)):  # It reads every skill.
+            self._commands = facts.commands(agent)
         self.channel.send(
             "state",
             facts=facts.header(agent),
-            commands=facts.commands(agent),
+            commands=self._commands,
             keys=self._entries.keys(),
             numbers=self._entries.numbers(),
             running=self._host.entry.key if self._host else None,

@@ -3,6 +3,7 @@
 It runs as a process of its own, so that a page that stalls the parser can be given up.
 """
 
+import gc
 import sys
 from contextlib import suppress
 
@@ -38,4 +39,6 @@ def convert(html: bytes, url: str, charset: str) -> str:
 
 
 if __name__ == "__main__":
+    gc.disable()  # For a usual page, this process is nearly all imports.
     sys.stdout.buffer.write(convert(sys.stdin.buffer.read(), *sys.argv[1:]).encode(errors="replace"))
+    gc.freeze()
