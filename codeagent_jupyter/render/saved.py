@@ -22,7 +22,7 @@ from ..core.text import encodable
 from ..core.transcript import CallCard, Item, Prose, QuestionCard, Transcript
 from ..tools.results.accessors import is_artifact
 from .cards import ContinuedCard, card, disclosure
-from .characters import visible
+from .characters import harmless, visible
 from .displays import MIME_TYPE, Bundle, Shown, as_bundle, in_order, is_display
 from .markup import duration, marked, note_list, render, with_code_spans
 from .printing import as_text
@@ -151,8 +151,8 @@ def bundle_of(
     html = _page([each.html for each in shares], started, end, cites=cites)
     # It has no times, counts or ids, so that nbval sees equal runs as equal.
     plain = "\n\n".join(filter(None, [*(each.text for each in shares), end.message if end else ""]))
-    # One lone surrogate would keep the whole notebook from being saved.
-    data = {"text/html": encodable(html), "text/plain": encodable(plain), MIME_TYPE: {"version": 1}}
+    # One lone surrogate would keep the whole notebook from being saved, and one control character from LaTeX.
+    data = {"text/html": encodable(html), "text/plain": harmless(plain), MIME_TYPE: {"version": 1}}
     first, last = (_replayed(filter(None, [event]), {}) for event in (started, end))
     events = ",".join(filter(None, [first, *(each.events for each in shares), last]))
     # In the metadata, because they hold times and ids, and nbval compares all of the data.
@@ -266,7 +266,10 @@ def _text(item: Item) -> str:
             lines = [] if isinstance(item, ContinuedCard) else lines
             lines += [indent(_text(child), "    ") for child in item.children]
             if result:
-                lines += [indent(text, "    ") for text in (result.value.rstrip(), result.withheld) if text]
+                told = result.value.rstrip().split("\n")
+                if item.name == "Query" and len(told) > 60:  # 200 rows take five pages of a PDF.
+                    told[30:-10] = [f"[{len(told) - 40} more lines]"]
+                lines += [indent(text, "    ") for text in ("\n".join(told), result.withheld) if text]
             return "\n".join(lines)
 
 

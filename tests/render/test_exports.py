@@ -11,7 +11,7 @@ SHOW = """
 import altair as alt, matplotlib.pyplot as plt, pandas as pd, plotly.graph_objects as go
 def plot():
     plt.figure(figsize=(1, 1)); plt.plot([1, 2]); plt.show()
-print("1st".upper()); plot()
+print("1st\\0".upper()); plot()
 print("2nd".upper()); go.Figure(go.Bar(y=[1, 3]), {"title": "By plotly".upper()}).show()
 print("3rd".upper()); display(alt.Chart(pd.DataFrame({"a": [1]}), title="By altair".upper()).mark_bar())
 display(pd.DataFrame({"4th".upper(): [1]})); plot()
@@ -23,7 +23,8 @@ def notebook(tmp_path_factory):
     folder = tmp_path_factory.mktemp("exports")
     (folder / "home").mkdir()
     with ModelServer() as model, Kernel(folder, kernel_environ(folder / "home", model)) as kernel:
-        model.script(calls("RunPython", code=SHOW), says("THE ANSWER"))
+        long = calls("Query", sql="select 'row ' || range from range(200)")
+        model.script(calls("RunPython", code=SHOW), long, says("THE ANSWER \a"))
         client = kernel.connect()
         client.run("%load_ext codeagent_jupyter")
         cell = client.run("%%agent --mode bypass\nDraw", allow_stdin=False)
@@ -59,3 +60,5 @@ def test_latex_has_each_plot_and_names_each_chart(notebook):
     text, resources = LatexExporter().from_notebook_node(notebook)
     assert_in_order(text.partition("\\begin{document}")[2], "\\adjustimage")
     assert len(resources["outputs"]) == 2 and "shown to the user" not in text
+    assert not {"\0", "\a"} & set(text), "TeX stops at a control character"
+    assert "row 199" in text and "row 100" not in text
