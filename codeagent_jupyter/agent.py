@@ -242,7 +242,8 @@ class Agent:
             try:
                 await self.end_conversation(reporter)
             finally:
-                await self.toolbox.mcp.close()
+                if self.toolbox.mcp:
+                    await self.toolbox.mcp.close()
 
         _checked(self._start(work, PythonHost(log_warnings, None)).wait())
 
@@ -311,7 +312,7 @@ class Agent:
             reporter.emit(Notice(f"{lacks} `{as_command('resume')}` joins the two conversations.", "warning"))
 
     def _keys(self) -> set[str]:
-        return {*self.connections.keys(), *self.toolbox.mcp.secrets()}
+        return {*self.connections.keys(), *(self.toolbox.mcp.secrets() if self.toolbox.mcp else ())}
 
     def _configuration(self) -> Configuration:
         return attached() or Configuration(find_project())

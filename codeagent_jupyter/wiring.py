@@ -242,7 +242,7 @@ async def _instructions(
         return gate.judge(load_skill, {"name": name}).decision != "deny"
 
     own = [agent.instructions, await skills.standing(guard, reporter.emit)]
-    if servers := agent.toolbox.mcp.instructions(offered):
+    if agent.toolbox.mcp and (servers := agent.toolbox.mcp.instructions(offered)):
         own.append(await guard.instructions(servers, "instructions of an MCP server"))
     standing = "\n\n".join(filter(None, own))
     return Instructions(

@@ -121,6 +121,6 @@ async def mcp(_: str, agent: Agent, reporter: Reporter) -> str:
     await gather_tools(agent, agent.settings(), reporter, agent.guard)
     servers = [
         f"{code(name)}: {plain(state)}" + (f". Tools: {', '.join(map(code, tools))}" if tools else "")
-        for name, state, tools in agent.toolbox.mcp.status()
+        for name, state, tools in (agent.toolbox.mcp.status() if agent.toolbox.mcp else ())
     ]
     return bullets(servers) or "No MCP server is in use. Add one under `mcpServers` in your settings."

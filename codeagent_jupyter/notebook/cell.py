@@ -20,7 +20,8 @@ from ..core.result import TurnResult
 from ..render.characters import harmless
 from ..system.loop import on_loop
 from ..turn.running import on_interrupt
-from .comms import channel_of, delivery_for, origin_of
+from .comms import channel_of, origin_of
+from .delivery import delivery_for
 from .outputs import HeadlessHost, Outputs
 from .plain import PlainHost
 

@@ -37,7 +37,8 @@ from ..core.events import (
 )
 from ..core.host import Answer
 from ..system.loop import on_loop, worker_loop
-from .comms import COMM_ID, Channel, Delivery, Work, sendable
+from .comms import COMM_ID, Channel, Work, sendable
+from .delivery import Delivery
 from .feed import Feed
 from .outputs import NOTHING, UNFINISHED, Outputs, SavedSoFar, has_content, unsaved_results
 from .plain import PlainHost

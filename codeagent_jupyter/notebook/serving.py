@@ -13,7 +13,8 @@ from ..python_host import PythonHost
 from ..serve.server import ServedRequest, current_server
 from ..system.loop import on_loop
 from .cell import Run, cell_host
-from .comms import COMM_ID, Channel, channel_of, delivery_for
+from .comms import COMM_ID, Channel, channel_of
+from .delivery import delivery_for
 from .sidebar.panel import panel_of
 
 

@@ -152,7 +152,8 @@ def bundle_of(
     # It has no times, counts or ids, so that nbval sees equal runs as equal.
     plain = "\n\n".join(filter(None, [*(each.text for each in shares), end.message if end else ""]))
     # One lone surrogate would keep the whole notebook from being saved, and one control character from LaTeX.
-    data = {"text/html": encodable(html), "text/plain": harmless(plain), MIME_TYPE: {"version": 1}}
+    plain = plain if plain.replace("\n", "").isprintable() else harmless(plain)
+    data = {"text/html": encodable(html), "text/plain": plain, MIME_TYPE: {"version": 1}}
     first, last = (_replayed(filter(None, [event]), {}) for event in (started, end))
     events = ",".join(filter(None, [first, *(each.events for each in shares), last]))
     # In the metadata, because they hold times and ids, and nbval compares all of the data.

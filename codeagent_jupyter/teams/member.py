@@ -50,7 +50,7 @@ class Member(Agent):
         # Commands run in the project that names them: a worktree has only what was committed of a script.
         self.hooks.folder = snapshot.project.folder
         self.replay = None  # Whatever CODEAGENT_REPLAY says, the user is not replaying.
-        self.toolbox.mcp.only_turn = True
+        self.toolbox.only_turn = True
         layers = list(snapshot.layers)
         if worktree:
             folders = [*filter(None, [snapshot.project.root]), snapshot.project.start, snapshot.folder]

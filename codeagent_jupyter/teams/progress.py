@@ -9,7 +9,8 @@ from html import escape
 from typing import Any
 
 from ..core.text import brief
-from ..notebook.comms import Channel, DuringCells, Work
+from ..notebook.comms import Channel, Work
+from ..notebook.delivery import DuringCells
 from ..notebook.outputs import Outputs
 from ..render.characters import harmless
 from ..render.markup import render, without_markup

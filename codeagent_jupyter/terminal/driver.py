@@ -30,7 +30,7 @@ class Driver:
     def __init__(self, flags: CommandLine, *, once: bool) -> None:
         self.agent = current_agent()
         self.terminated = False
-        self._once = self.agent.toolbox.mcp.only_turn = once
+        self._once = self.agent.toolbox.only_turn = once
         for name, value in [("mode", flags.mode), ("model", flags.model)]:
             if value:
                 self.agent.configuration.set(name, value, f"--{name}")

@@ -18,7 +18,6 @@ from ..skills.library import Scope
 from ..system.loop import uninterrupted
 from ..tools.builtin import builtin_tools
 from ..tools.decorator import tool
-from ..tools.mcp import McpServers
 from ..tools.plugins import plugin_tools
 from ..tools.python.plots import plot_tool
 from ..tools.python.tools import python_tools
@@ -30,6 +29,7 @@ from .subagents import delegate
 
 if TYPE_CHECKING:
     from ..scratch.session import ScratchSession
+    from ..tools.mcp.servers import McpServers
 
 SMALL_WINDOW = 16_384
 _LEAN = ("RunPython", "Query", "DescribeData", "Aggregate")
@@ -128,7 +128,10 @@ class Toolbox:
     def __init__(self, workspace: Workspace | None, project: Project) -> None:
         self.given: list[Tool] = []
         self.from_host: list[Tool] = []
-        self.mcp = McpServers()
+        self.mcp: McpServers | None = None
+        """Made once a server is configured."""
+        self.only_turn = False
+        """Whether no later turn could use a server that is slow to start, so that this one waits it out."""
         self._workspace = workspace
         self.python = python_tools(workspace) if workspace else []
         self._data = query_tools(workspace) if workspace else []
@@ -181,7 +184,11 @@ class Toolbox:
     async def gather(
         self, servers: Mapping[str, Any], folder: Path, emit: Emit, guard: Guard
     ) -> dict[str, Tool]:
-        remote = await self.mcp.tools(servers, guard.environ(), folder, emit)
+        if servers and not self.mcp:
+            from ..tools.mcp.servers import McpServers
+
+            self.mcp = McpServers(only_turn=self.only_turn)
+        remote = await self.mcp.tools(servers, guard.environ(), folder, emit) if self.mcp else []
         tools = self.local(emit, guard) | {each.name: each for each in remote}
         for name in guard.named_tools():
             if name not in tools:

@@ -13,7 +13,7 @@ from mcp.client import stdio
 from codeagent_jupyter import Agent
 from codeagent_jupyter.core.errors import SettingsError, ToolError
 from codeagent_jupyter.core.events import Notice, Status
-from codeagent_jupyter.tools.mcp import McpServers, connection, servers
+from codeagent_jupyter.tools.mcp import connection, servers
 from codeagent_jupyter.tools.mcp.adapter import tool_names
 from codeagent_jupyter.tools.mcp.config import parse
 from tests.support import mcp_server, small_mcp_server
@@ -29,7 +29,7 @@ class Turns:
 
     def __init__(self, runner, cwd):
         self.run, self.cwd = runner.run, cwd
-        self.servers = McpServers()
+        self.servers = servers.McpServers()
 
     def begin(self, **configs):
         self.host = RecordingHost()
@@ -119,7 +119,7 @@ def test_a_servers_instructions_reach_the_model_only_with_its_tools(project, ser
     config = {name: {**STDIO, "env": {"INSTRUCTIONS": f"Call {name} first."}} for name in ("wiki", "shut")}
     server.script(says("Hello."))
     agent = Agent(mcp_servers=config, deny=["mcp__shut__*"])
-    agent.toolbox.mcp.only_turn = True
+    agent.toolbox.only_turn = True
     agent.run("Hi")
     agent.close()
     system = server.requests[0]["messages"][0]["content"]

@@ -19,7 +19,8 @@ from ...system.loop import on_loop
 from ...turn.prompt import check_length
 from ...turn.running import RunningTurn
 from ..cell import Run
-from ..comms import COMM_ID, channel_of, delivery_for
+from ..comms import COMM_ID, channel_of
+from ..delivery import delivery_for
 from .panel import Panel, panel_of
 
 _COMMAND = re.compile(r"(?:/|%agent\s+)(([\w:-]+)(?:\s.*)?)", re.DOTALL)

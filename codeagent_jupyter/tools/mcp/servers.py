@@ -31,13 +31,10 @@ class _Server:
 
 
 class McpServers:
-    """A turn waits once for a server that is new or was working. One that failed is retried unwatched.
+    """A turn waits once for a server that is new or was working. One that failed is retried unwatched."""
 
-    With `only_turn`, no later turn could use a server that is slow to start, so this one waits it out.
-    """
-
-    def __init__(self) -> None:
-        self.only_turn = False
+    def __init__(self, *, only_turn: bool = False) -> None:
+        self.only_turn = only_turn
         self._servers: dict[str, _Server] = {}
         self._ending: set[asyncio.Task[None]] = set()
         self._secrets: frozenset[str] = frozenset()
