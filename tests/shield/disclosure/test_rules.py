@@ -274,7 +274,7 @@ def with_amounts(ask_frames, people, amounts):
 
 
 def test_rounding_does_not_decide_whether_two_people_make_up_nine_tenths(ask_frames):
-    amounts = np.array([0.7, 1.1, 2.7, 0.3, 1.9, 2.3, *[0.01, 0.19, 0.07, 0.13, 0.1] * 2])
+    amounts = np.array([4.2, 4.5, 6.6, 8.4, 0.6, 2.7, *[0.03, 0.57, 0.21, 0.39, 0.3] * 2])
     random = np.random.default_rng(0)
     people = np.array([0, 0, 0, 1, 1, 1, *range(2, 12)])
     for order in (random.permutation(len(people)) for _ in range(6)):
