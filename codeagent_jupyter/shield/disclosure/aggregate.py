@@ -155,11 +155,10 @@ class _Table:
         low, high = self._ends(value)
         if low is None or high is None or not 0 < (spread := float(high) - float(low)) < math.inf:
             return None
-        unit = 10 ** math.floor(math.log10(spread / _BANDS))
-        width = next(step * unit for step in (1, 2, 5, 10, 20) if spread / (step * unit) <= _BANDS)
+        width = round_step(spread)
         first, last = (math.floor(round(float(end) / width, 9)) for end in (low, high))
         # Without the nudge, 0.3 would fall under 0.3.
-        band = _clamped(f"floor({value} / {float(width)!r} + 1e-9)", str(first), str(last))
+        band = _clamped(f"floor({value} / {width!r} + 1e-9)", str(first), str(last))
 
         def label(text: str) -> str:
             start, end = (f"{(int(text) + step) * width:.12g}" for step in (0, 1))
@@ -191,6 +190,12 @@ class _Table:
 
     def _tree(self, sql: str) -> exp.Expr:
         return sqlglot.parse_one(sql, dialect=self._engine.dialect)
+
+
+def round_step(spread: float) -> float:
+    """The least round width that makes at most ten bands."""
+    unit = 10.0 ** math.floor(math.log10(spread / _BANDS))
+    return next(step * unit for step in (1, 2, 5, 10, 20) if spread / (step * unit) <= _BANDS)
 
 
 def _clamped(value: str, low: str, high: str) -> str:

@@ -30,7 +30,7 @@ from .release import Release, marks_for, notes_on
 from .rewriting import ROWS, Released, Rewriter
 from .rules import Rules, Verdicts
 from .stored_ledger import Loaded, StoredLedger
-from .tables import file_notes, hidden, protection, resolved
+from .tables import Protected, file_notes, hidden, protection, resolved
 
 if TYPE_CHECKING:
     from ...tools.query import QueryPlanner
@@ -55,28 +55,16 @@ class PersonRows:
     columns: tuple[Column, ...]
     keys: int
     """How many people a row has. There are several after a join that is not on the person key."""
-    identifiers: frozenset[str]
-    """The columns of the result that are made from identifiers."""
-    unchecked: frozenset[str]
-    notes: tuple[str, ...] = ()
+    traces: tuple[Trace, ...]
+    notes: tuple[str, ...]
 
 
 class Checker:
     """One query, with its engine open. `protected` has those of its tables that are, by `Table.parts`."""
 
-    def __init__(
-        self,
-        shield: Shield,
-        query: CheckedQuery,
-        protected: dict[tuple[str, ...], ProtectedTable],
-        ledger: Ledger,
-    ):
-        self.engine, self.tree, self.tables, self.protected = (
-            query.engine,
-            query.tree,
-            query.tables,
-            protected,
-        )
+    def __init__(self, shield: Shield, query: CheckedQuery, protected: Protected, ledger: Ledger) -> None:
+        self.engine, self.tree, self.tables = query.engine, query.tree, query.tables
+        self.protected = protected
         self.is_made = any(table.derived for table in protected.values())
         self.file_notes = file_notes(self.engine, protected.values(), shield)
         self._shield, self._query, self._k = shield, query, shield.policy.k
@@ -98,9 +86,7 @@ class Checker:
         ):
             raise ToolError(ROWS)
         notes = tuple(dict.fromkeys(self._notes))
-        with _masked():
-            told = replace(run(rewritten, self.engine, limit), columns=columns)
-        told = replace(told, notes=self.file_notes)
+        told = replace(run(rewritten, self.engine, limit), columns=columns, notes=self.file_notes)
         if not notes:
             return Release(told, told)
         traces = list(relation.columns.values())
@@ -121,15 +107,8 @@ class Checker:
             raise ToolError("Select the rows themselves, with no aggregate over people.")
         values = [exp.column(name, quoted=True).as_(f"c{at}") for at, name in enumerate(relation.columns)]
         people = [exp.alias_(person.id, f"p{at}") for at, person in enumerate(relation.people)]
-        traces = relation.columns.values()
-        return PersonRows(
-            exp.select(*values, *people).from_(aliased(rewritten, "t")),
-            columns,
-            len(people),
-            frozenset(each.name for each, trace in zip(columns, traces, strict=True) if trace.identifiers),
-            frozenset(each.name for each, trace in zip(columns, traces, strict=True) if trace.unchecked),
-            tuple(dict.fromkeys(self._notes)),
-        )
+        query, traces = exp.select(*values, *people).from_(aliased(rewritten, "t")), relation.columns.values()
+        return PersonRows(query, columns, len(people), tuple(traces), tuple(dict.fromkeys(self._notes)))
 
     @contextmanager
     def drafting(self, *, blank: bool = False) -> Iterator[Draft]:
@@ -151,8 +130,7 @@ class Checker:
         columns = self._columns(query)
         self._notes, self._verdicts = [], []
         rewriter = Rewriter(query, self.protected, self._judged)
-        with _masked():
-            relation = rewriter.relation(tree)
+        relation = rewriter.relation(tree)
         if len(relation.columns) != len(columns):
             raise ToolError("The Shield could not follow that query's columns. Name each one, without *.")
         self._notes += rewriter.notes
@@ -172,13 +150,12 @@ class Checker:
         return tuple(replace(each, type=_LISTED_VALUES.sub(r"\1", each.type)) for each in columns)
 
     def _judged(self, grouping: Grouping) -> Released:
-        whole = Evidence(grouping, self.engine, self._k)
         every, verdicts = tuple(range(len(grouping.labels))), Verdicts()
+        whole = Evidence(grouping, self.engine, self._k, rows := sum(self._sizes))
         for positions in sorted(grouping.sets or [every], key=len):
-            labels = [grouping.labels[at] for at in positions]
-            coarser = replace(grouping, labels=labels)
-            evidence = whole if positions == every else Evidence(coarser, self.engine, self._k)
-            part = Rules(evidence, self._k, self._ledger, self.rare, self._sizes).apply()
+            coarser = replace(grouping, labels=[grouping.labels[at] for at in positions])
+            evidence = whole if positions == every else Evidence(coarser, self.engine, self._k, rows)
+            part = Rules(evidence, self._ledger, self.rare, self._sizes).apply()
             verdicts.extend(part, [positions.index(at) if at in positions else None for at in every])
         self._notes += notes_on(verdicts, [figure.name for figure in grouping.figures], self._k)
         self._verdicts.append((grouping, verdicts, whole.types))
@@ -235,7 +212,10 @@ async def with_checker(
     use: Callable[[Checker], T],
     planner: QueryPlanner | None = None,
 ) -> T:
-    """Call `use` on the engine's thread. With `planner`, the query must read what the gate last judged."""
+    """Call `use` on the engine's thread. With `planner`, the query must read what the gate last judged.
+
+    An engine's message may quote a value, so none gets past here from a query of protected tables.
+    """
     # Advice on a wrong name lists the others, and code can name a variable after a value.
     asked = f"{sql} {source}".lower()
     variables = {
@@ -286,11 +266,3 @@ def _registered(shield: Shield, variables: dict[str, Any]) -> dict[str, Any]:
         table = shield.protected(name) if (kind := kind_of(value)) and kind.role == "frame" else None
         chosen[name] = value if table is None or table.data is None else table.data
     return chosen
-
-
-@contextmanager
-def _masked() -> Iterator[None]:
-    try:
-        yield
-    except EngineError:
-        raise ToolError(_FAILED) from None

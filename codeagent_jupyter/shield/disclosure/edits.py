@@ -5,7 +5,6 @@ It goes by the values themselves, so it does not matter what code or SQL made th
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,21 +29,14 @@ class Values:
     size: float
     """The sum of the absolute values. Where signs cancel, a sum does not show how far it may be rounded."""
 
-    @staticmethod
-    def total(parts: Sequence[Values]) -> Values:
-        sums, histograms, sizes = zip(
-            *((each.sums, each.histogram, each.size) for each in parts), strict=True
-        )
-        return Values(sum(sums), sum(histograms), sum(sizes))
+    def __add__(self, other: Values) -> Values:
+        return Values(self.sums + other.sums, self.histogram + other.histogram, self.size + other.size)
 
     def repeats(self, earlier: Values, rows: NDArray[np.int64]) -> bool:
         """Whether it adds nothing to the earlier sketch of these same rows."""
-        ours, theirs = self.sums, earlier.sums
-        if np.isfinite(self.size):
-            is_same = (abs(ours - theirs) <= _ROUNDING * self.size / rows.sum() * rows).all()
-        else:
-            is_same = np.allclose(ours, theirs, _ROUNDING, 0, equal_nan=True)
-        return bool(is_same and (earlier.histogram.any() or not self.histogram.any()))
+        rounding = _ROUNDING * (self.size if np.isfinite(self.size) else 0) / rows.sum() * rows
+        is_same = np.allclose(self.sums, earlier.sums, _ROUNDING, rounding, equal_nan=True)
+        return is_same and bool(earlier.histogram.any() or not self.histogram.any())
 
 
 def differ_for_a_few(one: Values, other: Values, rows: NDArray[np.int64], k: int) -> bool:
@@ -58,9 +50,8 @@ def differ_for_a_few(one: Values, other: Values, rows: NDArray[np.int64], k: int
     order = np.argsort(np.round(x / (dx or 1)), kind="stable")
     # Under k people cannot spoil all of k lines through different buckets.
     ends = zip(order, order[::-1][: min(k, len(x) // 2)], strict=False)
-    slopes = [
-        ((y[b] - y[a]) / (x[b] - x[a]), a) for a, b in ends if x[b] - x[a] > dx and abs(y[b] - y[a]) > dy
-    ]
+    rises = ((a, x[b] - x[a], y[b] - y[a]) for a, b in ends)
+    slopes = [(up / along, a) for a, along, up in rises if along > dx and abs(up) > dy]
     lines = [(1.0, 0.0, 1), *((slope, y[at] - slope * x[at], 3) for slope, at in slopes)]
     spread, found = np.median(abs(y - np.median(y)) * counts), False
     for slope, offset, spent in lines:

@@ -71,8 +71,8 @@ class Facts:
     """Of absolute values."""
     top_two: float = 0
     """Or, where units are buckets, a bound on it."""
-    kth_low: Value = Value()
-    kth_high: Value = Value()
+    kth: dict[str, Value] = field(default_factory=lambda: dict.fromkeys(("min", "max"), Value()))
+    """The k-th value from each end."""
     sets: dict[str, PersonSet] = field(default_factory=dict)
     common: frozenset[Any] = frozenset()
     """The lowest and highest of the values that k people, and one in k, have."""
@@ -86,6 +86,8 @@ class Group:
     facts: list[list[Facts]] = field(default_factory=list)
     """By person of the grouping, then by series. The first series has every row."""
     is_exact: bool = False
+    hidden: str = ""
+    """Why it is left out, if it is."""
 
     @property
     def key(self) -> Labels:
@@ -95,8 +97,9 @@ class Group:
 class Evidence:
     """`own`, `terms` and `made` give the positions in `series` of what each figure or label rests on."""
 
-    def __init__(self, grouping: Grouping, engine: Engine, k: int) -> None:
-        self.grouping, self._engine, self._k = grouping, engine, k
+    def __init__(self, grouping: Grouping, engine: Engine, k: int, table_rows: int) -> None:
+        self.grouping, self._engine, self.k = grouping, engine, k
+        self._is_large, self._group_count = table_rows > EXACT_ROWS, 0
         self.series = [Series(exp.Literal.number(1))]
         self.own = [self._own(figure) for figure in grouping.figures]
         self.terms = [
@@ -113,10 +116,9 @@ class Evidence:
         for series, name in zip(self.series, self._series_types, strict=True):
             series.kind = type_kind(name)
 
-    def groups(self, *, is_large: bool) -> list[Group]:
-        """`is_large`: whether the tables have over EXACT_ROWS rows."""
+    def groups(self) -> list[Group]:
         people = self.grouping.people
-        is_cheap = is_large and all(each.is_unique or each.row for each in people)
+        is_cheap = self._is_large and all(each.is_unique or each.row for each in people)
         if is_cheap:
             prefer_hashing(self._engine)
         # In DuckDB, each cell's lowest and highest value would add a third of the bare query's time.
@@ -128,17 +130,17 @@ class Evidence:
             result = self._run(select([*self._forms(figures.named_selects[:-1]), "n"], figures))
             groups = [self._group(cells, rows) for *cells, rows in result]
             self.gather(groups, exact=not is_cheap, by_means=by_means)
+        self._group_count = len(groups)
         # Only an exact pass gives a set of people, and not of rows, where a person has many.
         if is_cheap and not people[0].is_unique and sum(each.rows for each in groups) <= EXACT_ROWS:
             self.gather(groups, exact=True)
         elif by_means:
-            unsettled = list(filter(self._needs_range, groups))
-            self.gather(unsettled, exact=False, only=len(unsettled) < len(groups))
+            self.gather(list(filter(self._needs_range, groups)), exact=False)
         return groups
 
-    def add_histograms(self, groups: Collection[Group], *, is_large: bool) -> None:
+    def add_histograms(self, groups: Collection[Group]) -> None:
         """A long table with a person key is spared this second pass."""
-        if len(groups) > _HISTOGRAM_GROUPS or (is_large and self.grouping.people[0].population.has_key):
+        if len(groups) > _HISTOGRAM_GROUPS or (self._is_large and self.grouping.people[0].population.has_key):
             return
         dialect, labels = self._engine.dialect, self._labels
         for at, series in enumerate(self.series):
@@ -155,28 +157,24 @@ class Evidence:
                     values = replace(every.values, histogram=_by_bucket(found.get(key)).astype(np.int64))
                     facts[at].sets["all"] = replace(every, values=values)
 
-    def gather(
-        self, groups: Collection[Group], *, exact: bool, only: bool = False, by_means: bool = False
-    ) -> None:
-        """Fill in the groups' facts. With `only`, the rows of other groups are skipped."""
+    def gather(self, groups: Collection[Group], *, exact: bool, by_means: bool = False) -> None:
+        """Fill in these groups' facts. The rows of any others are skipped."""
+        missing = [Facts()] * len(self.series)
         for group in groups:
             group.facts, group.is_exact = [], exact
         for person in self.grouping.people if groups else ():
             query = self._query(person, exact=exact, by_means=by_means)
-            found = self._facts(person, query, self._among(groups) if only else [])
+            found = self._facts(person, query, self._among(groups) if len(groups) < self._group_count else [])
             for group in groups:
-                group.facts.append(
-                    found[group.key][0] if group.key in found else [Facts()] * len(self.series)
-                )
+                group.facts.append(found[group.key][0] if group.key in found else missing)
 
     def sharpen(self, groups: Collection[Group], at: int, end: str) -> None:
         """Find the k-th person's value from one end of a series. It is at or beyond the k-th bucket's."""
-        name = "kth_low" if end == "min" else "kth_high"
-        bounds = [getattr(group.facts[0][at], name) for group in groups]
+        bounds = [group.facts[0][at].kth[end] for group in groups]
         # Python does not order text as the engine does, and in SQLite any column may have some.
         is_text = any(isinstance(bound.plain, str | bytes) for bound in bounds)
         if not groups or self.series[at].kind not in ("number", "date") or is_text:
-            self.gather(groups, exact=True, only=True)
+            self.gather(groups, exact=True)
             return
         [person] = self.grouping.people
         loosest = (max if end == "min" else min)(bounds, key=lambda bound: bound.plain)
@@ -184,11 +182,11 @@ class Evidence:
         tests = [f"v{at} {'<=' if end == 'min' else '>='} {value}"]
         found = self._facts(person, self._query(person, exact=True), tests)
         for group in groups:
-            group.facts[0][at] = replace(group.facts[0][at], **{name: getattr(found[group.key][0][at], name)})
+            group.facts[0][at].kth[end] = found[group.key][0][at].kth[end]
 
     def _needs_range(self, group: Group) -> bool:
         """Whether the cells' means leave it open that all but a few people have one value, or a flag."""
-        k = self._k
+        k = self.k
         for own in (
             facts[at] for facts in group.facts for at, s in enumerate(self.series) if s.is_only_averaged
         ):
@@ -303,7 +301,7 @@ class Evidence:
         return query
 
     def _query(self, person: Person, *, exact: bool, by_means: bool = False) -> FactsQuery:
-        query = FactsQuery(self._labels, self._engine.dialect, self._k, exact=exact, has_row=bool(person.row))
+        query = FactsQuery(self._labels, self._engine.dialect, self.k, exact=exact, has_row=bool(person.row))
         for at, series in enumerate(self.series):
             query.add(at, series, by_means=by_means and series.is_only_averaged)
         if not person.is_unique and not person.many:
@@ -323,23 +321,18 @@ class Evidence:
             is_exact=query.is_exact or person.is_unique,
         )
         found, width = {}, len(self._labels)
-        places = {
-            key: np.reshape(list(map(query.sketch.index, names)), (2, 3)) for key, names in query.sets.items()
-        }
         for row in self._run(query.over(self._labelled(columns), " AND ".join(tests))):
             cells = dict(zip(query.final, row[width:], strict=True))
-            numbers = np.fromstring(cells["sketch"] or "", np.int64, sep=" ").reshape(
-                -1, len(query.sketch) + 1
-            )
             table = np.zeros((len(query.sketch), BUCKETS), np.int64)
+            numbers = np.fromstring(cells["sketch"] or "", np.int64, sep=" ").reshape(-1, len(table) + 1)
             table[:, numbers[:, 0]] = numbers[:, 1:].T
             sets: list[dict[str, PersonSet]] = [{} for _ in self.series]
-            for (at, part), (people, rows) in places.items():
+            for (at, part), places in query.sets.items():
                 values = None
                 if part == "all" and f"sums{at}" in cells:
                     size = float(cells[f"total{at}"] or 0)
                     values = Values(_by_bucket(cells[f"sums{at}"]), _NO_HISTOGRAM, size)
-                sets[at][part] = PersonSet(population, table[people], table[rows], values)
+                sets[at][part] = PersonSet(population, table[places[:3]], table[places[3:]], values)
             found[row[:width]] = [_read(cells, at, each) for at, each in enumerate(sets)], cells
         return found
 
@@ -350,11 +343,10 @@ def _by_bucket(pairs: str | None) -> NDArray[np.float64]:
 
 
 def _read(cells: dict[str, Any], at: int, sets: dict[str, PersonSet]) -> Facts:
-    units, nonzero, zero, alike = (
-        int(cells.get(f"{x}{at}") or 0) for x in ("units", "nonzero", "zero", "alike")
-    )
+    counts = (int(cells.get(f"{name}{at}") or 0) for name in ("units", "nonzero", "zero", "alike"))
+    units, nonzero, zero, alike = counts
     total, top_two = (float(cells.get(f"{name}{at}") or 0) for name in ("total", "top_two"))
-    low, high = (Value(cells.get(f"text_{end}{at}"), cells.get(f"{end}{at}")) for end in ("min", "max"))
+    kth = {end: Value(cells.get(f"text_{end}{at}"), cells.get(f"{end}{at}")) for end in ("min", "max")}
     common = frozenset(cells.get(f"common_{end}{at}") for end in ("min", "max")) - {None}
     extent = cells.get(f"low{at}"), cells.get(f"high{at}")
-    return Facts(units, nonzero, zero, alike, *extent, total, top_two, low, high, sets, common)
+    return Facts(units, nonzero, zero, alike, *extent, total, top_two, kth, sets, common)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, cast
@@ -17,6 +16,7 @@ from ...sql.stats.methods import Method, quiet
 from ...sql.stats.models import Check
 from ...sql.stats.reports import Figures, Findings, report
 from ..cleaning import CHECKED
+from .aggregate import round_step
 from .leverage import fewest
 from .release import HELD, ReleasedResult
 
@@ -24,7 +24,7 @@ Change: TypeAlias = tuple[int, int, Any, str]
 """A row and a column, what the model gets there, and why."""
 
 _COUNTS = ("n", "df", "residual df", "events")
-_MOST_TIMES = 10
+_FAILED = "The fit failed on these values. Use fewer terms."
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,9 @@ def told(method: Method, design: Design, verdict: Verdict, k: int, check: Check)
     try:
         with quiet():
             findings = method.fit(design, check)
-    except DataError as error:
-        raise ToolError(refusal if verdict.refusal else error.masked) from None
-    except (ValueError, ArithmeticError, np.linalg.LinAlgError):
-        raise ToolError(
-            refusal if verdict.refusal else "The fit failed on these values. Use fewer terms."
-        ) from None
+    except (DataError, ValueError, ArithmeticError, np.linalg.LinAlgError) as error:
+        cause = error.masked if isinstance(error, DataError) else _FAILED
+        raise ToolError(refusal if verdict.refusal else cause) from None
     if verdict.refusal:
         full = _marked(report(method.title, design, findings, verdict.notes), [], verdict.why)
         return ReleasedResult(refusal, is_error=True, full=full)
@@ -101,8 +98,7 @@ def round_times(times: Array, people: Sequence[Array], k: int) -> list[float]:
     _, last = _inner_range(times, people, k) or (0, 0)
     if last <= 0:
         return []
-    unit = 10.0 ** math.floor(math.log10(last / _MOST_TIMES))
-    step = next(each * unit for each in (1, 2, 5, 10, 20) if last / (each * unit) <= _MOST_TIMES)
+    step = round_step(last)
     return [float(f"{step * at:.6g}") for at in range(1, int(last / step) + 1)]
 
 

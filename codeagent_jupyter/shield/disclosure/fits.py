@@ -18,7 +18,6 @@ from scipy.stats import rankdata
 from sqlglot import exp
 
 from ...core.errors import ToolError
-from ...core.host import as_command
 from ...sql.checking import listed
 from ...sql.engine import Column, Result
 from ...sql.stats import designs
@@ -33,7 +32,7 @@ from .findings import Verdict, round_times, told
 from .language import conjuncts
 from .leverage import LEAST_DF, SINGLED_OUT, TOO_FEW, fewest, singles_out
 from .release import Release
-from .rewriting import UNCHECKED
+from .rewriting import refuse_unchecked
 
 _RANKED = [METHODS[name] for name in ("mannwhitneyu", "wilcoxon", "kruskal", "spearmanr", "kendalltau")]
 _SURVIVAL = (designs.hazards, designs.curves)
@@ -46,12 +45,12 @@ def prepared(checker: Checker, method: Method, formula: str | None, k: int, *, i
         return partial(analyse, all_rows(lambda limit: checker.release(limit).told), method, formula)
     rows = checker.rows()
     used = _used([column.name for column in rows.columns], formula)
-    if identifiers := [name for name in used if name in rows.identifiers]:
+    traced = [(each.name, trace) for each, trace in zip(rows.columns, rows.traces, strict=True)]
+    if identifiers := [name for name, trace in traced if name in used and trace.identifiers]:
         raise ToolError(
             f"{listed(identifiers)} is an identifier. Leave it out: the Shield counts the people."
         )
-    if unchecked := [name for name in used if name in rows.unchecked]:
-        raise ToolError(UNCHECKED.format(listed(unchecked), as_command("protect")))
+    refuse_unchecked([name for name, trace in traced if name in used and trace.unchecked])
     try:
         with quiet():
             if in_engine:
@@ -89,8 +88,7 @@ def _fetched(
     checker: Checker, rows: PersonRows, used: list[str], formula: str | None
 ) -> tuple[Data, list[Array]]:
     """With a number for each row's person. So few people that a message could tell of one are refused."""
-    names = [column.name for column in rows.columns]
-    wanted = [f"c{at}" for at, name in enumerate(names) if name in used]
+    wanted = [f"c{at}" for at, column in enumerate(rows.columns) if column.name in used]
     query = exp.select(*wanted, *(f"p{at}" for at in range(rows.keys))).from_(aliased(rows.query, "t"))
     cells = all_rows(partial(run, query, checker.engine)).rows
     people = [
@@ -102,8 +100,7 @@ def _fetched(
         if fewest(people, np.flatnonzero(present)) <= LEAST_DF:
             raise ToolError(TOO_FEW)
     # A column that is not used may still be named, as in `y ~ . - x`.
-    columns = [name for name in names if name in used]
-    places = [columns.index(name) if name in columns else None for name in names]
+    places = [used.index(column.name) if column.name in used else None for column in rows.columns]
     whole = [tuple(None if at is None else row[at] for at in places) for row in cells]
     return Data(Result(rows.columns, whole), formula), people
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -65,21 +65,15 @@ class PersonSet:
     rows: Sketch
     values: Values | None = None
 
-    @staticmethod
-    def total(parts: Sequence[PersonSet]) -> PersonSet:
-        values = [each.values for each in parts if each.values]
-        people, rows = zip(*((each.people, each.rows) for each in parts), strict=True)
-        whole = Values.total(values) if len(values) == len(parts) else None
-        return PersonSet(_least_exact(parts), sum(people), sum(rows), whole)
+    def __add__(self, other: PersonSet) -> PersonSet:
+        values = self.values and other.values and self.values + other.values
+        return PersonSet(self._with(other), self.people + other.people, self.rows + other.rows, values)
 
     def __sub__(self, other: PersonSet) -> PersonSet:
-        return PersonSet(_least_exact([self, other]), self.people - other.people, self.rows - other.rows)
+        return PersonSet(self._with(other), self.people - other.people, self.rows - other.rows)
 
-    def without_rows(self) -> PersonSet:
-        """To be compared by its people alone."""
-        if not self.population.row_hashing:
-            return self
-        return replace(self, population=replace(self.population, row_hashing=""))
+    def _with(self, other: PersonSet) -> Population:
+        return other.population if self.population.is_exact else self.population
 
     @cached_property
     def identity(self) -> tuple[int, int]:
@@ -124,10 +118,8 @@ class _Shelf:
         if (at := len(self.sets)) == len(self._sizes):
             self._digests = np.concatenate([self._digests, self._digests], axis=2)
             self._sizes = np.concatenate([self._sizes, self._sizes])
-        self._digests[..., at], self._sizes[at] = (
-            (_digest(new.people), _digest(new.rows)),
-            new.people[0].sum(),
-        )
+        self._digests[..., at] = _digest(new.people), _digest(new.rows)
+        self._sizes[at] = new.people[0].sum()
         self.sets.append(new)
         if at not in self._guessed and self._sizes[at] > self._sizes[self._largest]:
             self._largest = at
@@ -138,8 +130,7 @@ class _Shelf:
         pairs = [*((each, new) for each in earlier), *((new, each) for each in earlier)]
         rests = [whole - part for whole, part in pairs if _may_hold(whole, part)]
         rests = sorted(rests, key=lambda each: each.row_count)[:_COMBINED]
-        latest = (*list(self._latest_totals)[-2:], *self._combined[-_COMBINED:])
-        sums = [PersonSet.total([each, new]) for each in latest]
+        sums = [each + new for each in (*list(self._latest_totals)[-2:], *self._combined[-_COMBINED:])]
         self._latest_totals.append(new)
         self._combined = [*self._combined[-_COMBINED:], *rests, *sums]
         for each in (*rests, *sums):
@@ -163,10 +154,8 @@ class _Shelf:
             if count and ours.table != theirs.table and 0 < gaps[self._largest] < k:
                 yield self.sets[self._largest]
             by_rows = bool(ours.row_hashing) and ours.row_hashing == theirs.row_hashing
-            digest, known = (
-                _digest(new.rows if by_rows else new.people),
-                self._digests[int(by_rows), :, :count],
-            )
+            digest = _digest(new.rows if by_rows else new.people)
+            known = self._digests[int(by_rows), :, :count]
             # Eight buckets at a time first, which rules out nearly all.
             close = np.flatnonzero((known != digest[:, None]).sum(axis=0, dtype=np.uint8) < k)
             changed = np.ascontiguousarray(known[:, close].T ^ digest).view(np.uint8)
@@ -181,18 +170,55 @@ class Ledger:
         self._shelves: dict[Topic, dict[Population, _Shelf]] = defaultdict(dict)
         self._entries: dict[Hashable, list[Entry]] = defaultdict(list)
         self._valued: dict[Hashable, list[Entry]] = defaultdict(list)
+        self._under: tuple[Ledger, ...] = ()
+        """The ledgers that it also answers from."""
 
     def held(self, names: Collection[str] = ()) -> AbstractContextManager[object]:
         """Enter this from the first question about the topics of these names until their sets are added."""
         return self._lock
 
-    def add(self, topic: Topic, new: PersonSet, role: Role = "released") -> None:
+    def add(self, topic: Topic, new: PersonSet, role: Role = "released") -> Entry | None:
+        """Gives the earlier entry for a repeat, and none for a set of nobody."""
         new = replace(new, values=None) if role == "combined" else new
-        if new.row_count:
-            self._keep(self._find(topic, new, role) or self._enter(topic, new, role))
+        return (self._find(topic, new, role) or self._enter(topic, new, role)) if new.row_count else None
 
-    def _keep(self, entry: Entry) -> None:
-        """Called for a repeat too, with the first entry."""
+    def has(self, topic: Topic, new: PersonSet) -> bool:
+        """Whether a figure of these people was released."""
+        key = topic, new.population, new.identity, "released"
+        return any(key in each._entries for each in (*self._under, self))
+
+    def repeats(self, topic: Topic, new: PersonSet) -> bool:
+        """Whether one of these same values was too."""
+        return any(each._find(topic, new, "released") for each in (*self._under, self))
+
+    def near(self, topic: Topic, new: PersonSet, k: int) -> PersonSet | None:
+        """A known set that differs from this one by 1 to k-1 people, unless this one is itself released."""
+        if not new.row_count or self.has(topic, new):
+            return None
+        related = (
+            shelf
+            for layer in (*self._under, self)
+            for (name, part), shelves in layer._shelves.items()
+            if part == topic[1] and _may_be_one(name, topic[0])
+            for shelf in shelves.values()
+        )
+        return next((found for shelf in related for found in shelf.near(new, k)), None)
+
+    def is_edited(self, topic: Topic, new: PersonSet, k: int) -> bool:
+        """Whether a known figure is of these same values, but for those of 1 to k-1 people."""
+        if not (values := new.values) or self.repeats(topic, new):
+            return False
+
+        def known(key: Hashable) -> Iterator[tuple[Sketch, Values]]:
+            for entry in (entry for layer in (*self._under, self) for entry in layer._valued.get(key, ())):
+                if entry.people.values and _may_be_one(entry.topic[0], topic[0]):
+                    yield entry.people.rows[0], entry.people.values
+
+        ours = new.rows[0]
+        return any(differ_for_a_few(each, values, ours, k) for _, each in known(ours.tobytes())) or any(
+            (rows != ours).any() and share_all_but_a_few(each, values, k)
+            for rows, each in known(new.row_count)
+        )
 
     def _find(self, topic: Topic, new: PersonSet, role: Role) -> Entry | None:
         """Sums are never compared by their bits, which differ from run to run."""
@@ -203,9 +229,8 @@ class Ledger:
         return None
 
     def _enter(self, topic: Topic, new: PersonSet, role: Role) -> Entry:
-        entry = Entry(topic, _compact(new), role)
+        entry, shelves = Entry(topic, _compact(new), role), self._shelves[topic]
         self._entries[topic, new.population, new.identity, role].append(entry)
-        shelves = self._shelves[topic]
         if (shelf := shelves.get(new.population)) is None:
             shelves[new.population] = shelf = _Shelf(new.population)
         (shelf.combine if role == "combined" else shelf.add)(entry.people)
@@ -214,70 +239,21 @@ class Ledger:
                 self._valued[key].append(entry)
         return entry
 
-    def is_edited(self, topic: Topic, new: PersonSet, k: int) -> bool:
-        """Whether a known figure is of these same values, but for those of 1 to k-1 people."""
-        if not (values := new.values) or self.repeats(topic, new):
-            return False
-
-        def known(key: Hashable) -> Iterator[tuple[Sketch, Values]]:
-            for entry in self._valued.get(key, ()):
-                if entry.people.values and _may_be_one(entry.topic[0], topic[0]):
-                    yield entry.people.rows[0], entry.people.values
-
-        ours = new.rows[0]
-        return any(differ_for_a_few(each, values, ours, k) for _, each in known(ours.tobytes())) or any(
-            (rows != ours).any() and share_all_but_a_few(each, values, k)
-            for rows, each in known(new.row_count)
-        )
-
-    def near(self, topic: Topic, new: PersonSet, k: int) -> PersonSet | None:
-        """A known set that differs from this one by 1 to k-1 people, unless this one is itself released."""
-        if not new.row_count or self.has(topic, new):
-            return None
-        related = (
-            shelf
-            for (name, part), shelves in self._shelves.items()
-            if part == topic[1] and _may_be_one(name, topic[0])
-            for shelf in shelves.values()
-        )
-        return next((found for shelf in related for found in shelf.near(new, k)), None)
-
-    def has(self, topic: Topic, new: PersonSet) -> bool:
-        """Whether a figure of these people was released."""
-        return (topic, new.population, new.identity, "released") in self._entries
-
-    def repeats(self, topic: Topic, new: PersonSet) -> bool:
-        """Whether one of these same values was too."""
-        return self._find(topic, new, "released") is not None
-
 
 class Draft(Ledger):
     """For a result of several queries, which is released whole or not at all."""
 
     def __init__(self, kept: Ledger) -> None:
         super().__init__()
-        self._kept = kept
+        self._kept, self._under = kept, (*kept._under, kept)
         self._added: list[tuple[Topic, PersonSet, Role]] = []
 
     def held(self, names: Collection[str] = ()) -> AbstractContextManager[object]:
         return self._kept.held(names)
 
-    def add(self, topic: Topic, new: PersonSet, role: Role = "released") -> None:
-        if role != "combined":
-            super().add(topic, new, role)
+    def add(self, topic: Topic, new: PersonSet, role: Role = "released") -> Entry | None:
         self._added.append((topic, new, role))
-
-    def near(self, topic: Topic, new: PersonSet, k: int) -> PersonSet | None:
-        return None if self.has(topic, new) else self._kept.near(topic, new, k) or super().near(topic, new, k)
-
-    def has(self, topic: Topic, new: PersonSet) -> bool:
-        return self._kept.has(topic, new) or super().has(topic, new)
-
-    def repeats(self, topic: Topic, new: PersonSet) -> bool:
-        return self._kept.repeats(topic, new) or super().repeats(topic, new)
-
-    def is_edited(self, topic: Topic, new: PersonSet, k: int) -> bool:
-        return self._kept.is_edited(topic, new, k) or super().is_edited(topic, new, k)
+        return None if role == "combined" else super().add(topic, new, role)
 
     def commit(self) -> None:
         for entry in self._added:
@@ -294,12 +270,8 @@ def _may_be_one(*names: str) -> bool:
     return len(set(names)) == 1 or (is_made and not any(map(is_count, names)))
 
 
-def _least_exact(sets: Sequence[PersonSet]) -> Population:
-    return next((each for each in sets if not each.population.is_exact), sets[-1]).population
-
-
 def _digest(sketch: Sketch) -> NDArray[np.uint64]:
-    return (sketch[1] >> 7).astype(np.uint8).view(np.uint64)
+    return np.asarray(sketch[1] >> 7).astype(np.uint8).view(np.uint64)
 
 
 def _may_hold(whole: PersonSet, part: PersonSet) -> bool:

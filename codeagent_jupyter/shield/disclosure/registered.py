@@ -40,7 +40,8 @@ def rare_values(
     rare = set(values) if test == "unproven" else set()
     common: set[Any] = set()
     for origin in origins:
-        if (data := data_of(origin)) is None:
+        is_file = origin.data is None and is_data_file(origin.name)
+        if (data := DataFiles.named(origin.name) if is_file else origin.data) is None:
             # A database is not open here, so only its own columns are taken on trust.
             common |= set(values) if column in origin.columns and test == "unproven" else set()
             rare |= set() if column in origin.columns or only_there else set(values)
@@ -59,11 +60,6 @@ def rare_values(
         except ToolError:
             rare |= set(values)
     return rare - common | {each for each in values if isinstance(each, str) and shield.scan(each).findings}
-
-
-def data_of(table: ProtectedTable) -> Any:
-    """What the local engine reads it from. None for a database's table."""
-    return DataFiles.named(table.name) if table.data is None and is_data_file(table.name) else table.data
 
 
 def _quoting(engine: Engine, origin: ProtectedTable, column: Column, values: set[Any], k: int) -> set[Any]:

@@ -53,13 +53,6 @@ ROWS = (
     "in SQL: count, sum, avg, stddev, median, quantile_cont(x, 0.25), min, max, corr(x, y) or "
     "regr_slope(y, x), with GROUP BY for labels. To show the user rows, display them in Python."
 )
-UNCHECKED = (
-    "The Shield cannot show that code computed {} from each person's own rows. An extreme, one row, a "
-    "group's figure, a fit or a function that it does not know could put one person's value in it. Compute "
-    "it in SQL from the source, where each step is checked: x / (SELECT max(x) FROM t), or "
-    "avg(x) OVER (PARTITION BY g). For bands, give fixed edges. For a loop over rows, use whole columns or "
-    "apply(axis=1). If it is data as it came, ask the user to run `{}` on its frame, file or database."
-)
 _ROW_CLAUSES = ("from_", "joins", "where")
 _JOIN_INSTEAD = "Compute the figure with GROUP BY in a CTE, and join that."
 _FILLS_NULL = (exp.Coalesce, exp.Case, exp.If, exp.Greatest, exp.Least, exp.Concat, exp.ConcatWs, exp.Is)
@@ -322,8 +315,7 @@ class Rewriter:
             for call, node in zip(calls, nodes[len(labels) :], strict=True)
         ]
         measured = (each.trace for each in figures if each.aggregate.kind != "distinct")
-        if unchecked := Trace.of([*(trace for _, trace in traced), *measured]).unchecked:
-            raise ToolError(UNCHECKED.format(listed(sorted(unchecked)), as_command("protect")))
+        refuse_unchecked(sorted(Trace.of([*(trace for _, trace in traced), *measured]).unchecked))
         copy = select.copy()
         rows = exp.Select(**{key: copy.args.get(key) for key in _ROW_CLAUSES})
         inner = (each for node in (rows, *nodes) for each in node.find_all(exp.Select))
@@ -432,6 +424,18 @@ class Rewriter:
 
     def _name(self) -> str:
         return f"{OURS}{next(self._numbers)}"
+
+
+def refuse_unchecked(columns: list[str]) -> None:
+    if columns:
+        raise ToolError(
+            f"The Shield cannot show that code computed {listed(columns)} from each person's own rows. An "
+            "extreme, one row, a group's figure, a fit or a function that it does not know could put one "
+            "person's value in it. Compute it in SQL from the source, where each step is checked: "
+            "x / (SELECT max(x) FROM t), or avg(x) OVER (PARTITION BY g). For bands, give fixed edges. For a "
+            "loop over rows, use whole columns or apply(axis=1). If it is data as it came, ask the user to "
+            f"run `{as_command('protect')}` on its frame, file or database."
+        )
 
 
 def _figure(call: exp.Expr, name: str, scope: Scope) -> Figure:

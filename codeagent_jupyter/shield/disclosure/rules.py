@@ -9,15 +9,19 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 from .computed import DOMINANT_SHARE
-from .evidence import EXACT_ROWS, Evidence, Facts, Group, Value
+from .evidence import Evidence, Facts, Group, Value
 from .ledger import ANY_COLUMN, PEOPLE, Draft, Ledger, PersonSet, Topic, is_count
 from .registered import Test
 from .relations import Figure, Person
 
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?")
+
+Rare: TypeAlias = Callable[[str, Collection[Any], Test], Collection[Any]]
+_Key: TypeAlias = tuple[int, int, Topic]
+"""A person of the grouping, a series and a topic."""
 
 
 @dataclass
@@ -49,8 +53,10 @@ class _Cell:
     group: Group
     value: Value
     reason: str
-    sets: dict[tuple[int, int, Topic], PersonSet]
-    """By person, series and topic."""
+    sets: dict[_Key, PersonSet]
+
+    def has(self, key: _Key) -> bool:
+        return key in self.sets and bool(self.sets[key].row_count)
 
 
 class Rules:
@@ -59,51 +65,39 @@ class Rules:
     `sizes` are the row counts of the tables read, which the model is told with their names.
     """
 
-    def __init__(
-        self,
-        evidence: Evidence,
-        k: int,
-        ledger: Ledger,
-        rare: Callable[[str, Collection[Any], Test], Collection[Any]],
-        sizes: Collection[int],
-    ) -> None:
-        self._evidence, self._k, self._ledger, self._rare, self._sizes = evidence, k, ledger, rare, sizes
-        self._figures = evidence.grouping.figures
-        self._is_large = sum(sizes) > EXACT_ROWS
+    def __init__(self, evidence: Evidence, ledger: Ledger, rare: Rare, sizes: Collection[int]) -> None:
+        self._evidence, self._ledger, self._rare, self._sizes = evidence, ledger, rare, sizes
+        self._figures, self._k = evidence.grouping.figures, evidence.k
 
     def apply(self) -> Verdicts:
-        groups = sorted(
-            self._evidence.groups(is_large=self._is_large), key=lambda group: (group.rows, str(group.key))
-        )
-        self._evidence.gather([each for each in groups if self._is_in_doubt(each)], exact=True, only=True)
+        groups = sorted(self._evidence.groups(), key=lambda group: (group.rows, str(group.key)))
+        self._evidence.gather([each for each in groups if self._is_in_doubt(each)], exact=True)
         self._sharpen([each for each in groups if not each.is_exact and not self._is_small(each)])
-        self._evidence.add_histograms(groups, is_large=self._is_large)
-        hidden = {id(group): "few" for group in groups if self._is_small(group)}
-        named = [group for group in groups if id(group) not in hidden]
+        self._evidence.add_histograms(groups)
+        for group in filter(self._is_small, groups):
+            group.hidden = "few"
+        named = [group for group in groups if not group.hidden]
         for series, term in (each for made in self._evidence.made for each in made):
-            hidden |= {id(group): "made" for group in self._repeating(named, series, term.column, "label")}
+            for group in self._repeating(named, series, term.column, "label"):
+                group.hidden = "made"
         width = len(self._evidence.grouping.labels)
-        verdicts = Verdicts(hidden=set(hidden.values() if groups else ["few"]) if width else set())
-        columns = [self._cells(at, groups, hidden) for at in range(len(self._figures))]
+        hidden = {group.hidden for group in groups} - {""} if groups else {"few"}
+        verdicts = Verdicts(hidden=hidden if width else set())
+        columns = [self._cells(at, groups) for at in range(len(self._figures))]
         names = [{key[2][0] for cell in cells for key in cell.sets} for cells in columns]
         is_made = [any(name.startswith(ANY_COLUMN) for name in each) for each in names]
         with self._ledger.held(set().union(*names)):
             # Plain counts first, since a query's other counts are more easily spared. Columns that code made
             # last, since one with a few gaps would hold back every other.
-            for at in sorted(
-                range(len(columns)), key=lambda at: (self._evidence.own[at] != [0], is_made[at])
-            ):
+            order = [(own != [0], made) for own, made in zip(self._evidence.own, is_made, strict=True)]
+            for at in sorted(range(len(columns)), key=order.__getitem__):
                 self._subtract(at, columns[at])
         # In the order of their sizes, the rows would tell of counts that are held back.
-        for position, group in sorted(
-            enumerate(groups), key=lambda each: list(map(_sortable, each[1].labels))
-        ):
-            cells, why = [column[position] for column in columns], hidden.get(id(group), "")
-            figures = (
-                replace(each, reason=cell.reason) for each, cell in zip(group.figures, cells, strict=True)
-            )
-            verdicts.true.append([*(replace(label, reason=why) for label in group.labels), *figures])
-            if why and width:
+        rows = sorted(zip(groups, *columns, strict=True), key=lambda row: list(map(_sortable, row[0].labels)))
+        for group, *cells in rows:
+            figures = (replace(group.figures[at], reason=cell.reason) for at, cell in enumerate(cells))
+            verdicts.true.append([*(replace(label, reason=group.hidden) for label in group.labels), *figures])
+            if group.hidden and width:
                 continue
             verdicts.rows.append([*group.labels, *(Value() if each.reason else each.value for each in cells)])
             for at, cell in enumerate(cells):
@@ -126,18 +120,13 @@ class Rules:
         for at, figure in enumerate(self._figures):
             series = self._evidence.own[at][0]
             for end in ("min", "max") if figure.aggregate.kind in ("min", "max", "quantile") else ():
-                bounds = [(each, each.facts[0][series]) for each in groups if not each.is_exact]
-                loose = [
-                    group
-                    for group, facts in bounds
-                    if self._judge(at, group)[0] is (facts.kth_low if end == "min" else facts.kth_high)
-                ]
-                self._evidence.sharpen(loose, series, end)
+                loose = [g for g in groups if self._judge(at, g)[0] is g.facts[0][series].kth[end]]
+                self._evidence.sharpen([group for group in loose if not group.is_exact], series, end)
 
-    def _cells(self, at: int, groups: list[Group], hidden: dict[int, str]) -> list[_Cell]:
+    def _cells(self, at: int, groups: list[Group]) -> list[_Cell]:
         cells, kind = [], self._figures[at].aggregate.kind
         for group in groups:
-            value, reason = (Value(), hidden[id(group)]) if id(group) in hidden else self._judge(at, group)
+            value, reason = (Value(), group.hidden) if group.hidden else self._judge(at, group)
             cells.append(_Cell(group, value, reason, dict(self._sets(at, group))))
         for series, term in self._evidence.terms[at]:
             if term.role == "made" and kind not in ("count", "distinct"):
@@ -193,7 +182,7 @@ class Rules:
 
     def _is_ordered(self, facts: Facts) -> bool:
         """Among under 2k-1 people, the k-th from one end is an outer value of the other."""
-        low, high = facts.kth_low, facts.kth_high
+        low, high = facts.kth.values()
         if low.plain is None or high.plain is None:
             return False
         return facts.units >= 2 * self._k - 1 or low.text == high.text
@@ -229,11 +218,11 @@ class Rules:
             return
         # A whole number that only some of a group share is too often rare in another column by chance.
         yield from (("there" if _is_whole(value) else "anywhere", value) for value in facts.common)
-        for other, end, kth in (("max", facts.low, facts.kth_low), ("min", facts.high, facts.kth_high)):
-            if use not in ("label", "mean", other) and kth.plain == end:
-                yield "anywhere", end
+        for end, other, value in (("min", "max", facts.low), ("max", "min", facts.high)):
+            if use not in ("label", "mean", other) and facts.kth[end].plain == value:
+                yield "anywhere", value
 
-    def _sets(self, at: int, group: Group) -> Iterator[tuple[tuple[int, int, Topic], PersonSet]]:
+    def _sets(self, at: int, group: Group) -> Iterator[tuple[_Key, PersonSet]]:
         figure = self._figures[at]
         kind, trace = figure.aggregate.kind, figure.trace
         for position, (person, facts) in enumerate(
@@ -261,9 +250,10 @@ class Rules:
                 # Sums of different rows do not subtract, but counts of people and repeated values do.
                 by_rows = kind != "distinct" and trace.tables <= {person.row_table}
                 for topic, each in found.items():
-                    each = each if kind == "mean" else replace(each, values=None)
-                    each = replace(each, rows=each.people) if kind == "distinct" else each
-                    yield (position, series, topic), each if by_rows else each.without_rows()
+                    population = each.population if by_rows else replace(each.population, row_hashing="")
+                    rows = each.people if kind == "distinct" else each.rows
+                    values = each.values if kind == "mean" else None
+                    yield (position, series, topic), PersonSet(population, each.people, rows, values)
 
     def _subtract(self, at: int, cells: list[_Cell]) -> None:
         """Hold back what would give a few people's figure by subtraction, and note the rest as released."""
@@ -319,43 +309,34 @@ class Rules:
         held, shown = [cell for cell in line if cell.reason], [cell for cell in line if not cell.reason]
         if not shown:
             return False
-        people = self._evidence.grouping.people
+        people, ledger = self._evidence.grouping.people, self._ledger
         lacking = [
             key
             for key, each in _pooled(held).items()
             if 0 < (each.row_count if people[key[0]].is_unique else each.fewest_people) < self._k
             # If no other cell has any such people, to hold more back would add none.
-            and any(key in cell.sets and cell.sets[key].row_count for cell in shown)
+            and any(cell.has(key) for cell in shown)
         ]
-        filled = [
-            cell for cell in held if not cell.sets or any(each.row_count for each in cell.sets.values())
-        ]
+        filled = [cell for cell in held if not cell.sets or any(map(cell.has, cell.sets))]
         is_exposed = len(filled) == 1 or bool(lacking)
         for (_, _, topic), each in _pooled(shown).items() if len(shown) > 1 else ():
-            is_exposed |= self._ledger.is_edited(topic, each, self._k) and not self._are_repeats(shown)
-            if self._is_near(topic, each) and not self._are_released(shown):
+            is_exposed |= ledger.is_edited(topic, each, self._k) and not _all(ledger.repeats, shown)
+            if self._is_near(topic, each) and not _all(ledger.has, shown):
                 is_exposed = True
-                known = self._ledger.near(topic, each, self._k)
+                known = ledger.near(topic, each, self._k)
                 if known is not None and known.population == each.population:
                     rest = _pooled(shown[1:])
                     implied += [(topic, known - part) for key, part in rest.items() if key[2] == topic]
         if not is_exposed:
             return False
         # To hold back what the model already has would hide nothing.
-        min(
-            shown,
-            key=lambda cell: (
-                self._are_released([cell]),
-                not all(key in cell.sets and cell.sets[key].row_count for key in lacking),
-            ),
-        ).reason = "secondary"
+        chosen = min(shown, key=lambda cell: (_all(ledger.has, [cell]), not all(map(cell.has, lacking))))
+        chosen.reason = "secondary"
         return True
 
-    def _are_released(self, cells: list[_Cell]) -> bool:
-        return all(self._ledger.has(key[2], each) for cell in cells for key, each in cell.sets.items())
 
-    def _are_repeats(self, cells: list[_Cell]) -> bool:
-        return all(self._ledger.repeats(key[2], each) for cell in cells for key, each in cell.sets.items())
+def _all(test: Callable[[Topic, PersonSet], bool], cells: list[_Cell]) -> bool:
+    return all(test(topic, each) for cell in cells for (_, _, topic), each in cell.sets.items())
 
 
 def _counted(person: Person) -> str:
@@ -379,10 +360,9 @@ def _is_dominated(facts: Facts) -> bool:
 
 
 def _within(value: Value, facts: Facts, kind: str) -> Value:
-    low, high = facts.kth_low, facts.kth_high
     if kind != "quantile":
-        bound = low if kind == "min" else high
-        return value if value.plain == bound.plain else bound
+        return value if value.plain == facts.kth[kind].plain else facts.kth[kind]
+    low, high = facts.kth.values()
     if isinstance(value.plain, str):
         # The median of dates is a timestamp.
         return low if value.plain < low.plain else high if value.plain > f"{high.plain} 00:00:00" else value
@@ -416,12 +396,12 @@ def _lines(cells: list[_Cell]) -> Iterator[list[_Cell]]:
     yield cells
 
 
-def _pooled(cells: list[_Cell]) -> dict[tuple[int, int, Topic], PersonSet]:
+def _pooled(cells: list[_Cell]) -> dict[_Key, PersonSet]:
     found = defaultdict(list)
     for cell in cells:
         for key, each in cell.sets.items():
             found[key].append(each)
-    return {key: PersonSet.total(sets) for key, sets in found.items()}
+    return {key: sum(sets[1:], sets[0]) for key, sets in found.items()}
 
 
 def _sortable(label: Value) -> tuple[int, Any]:

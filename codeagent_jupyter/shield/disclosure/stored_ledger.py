@@ -44,7 +44,8 @@ MOST_SETS = 250_000
 _LOCK_SECONDS = 30
 _MADE = "made"
 _NAME = re.compile(r"\.(\w+)\.(\d+)\.zst$")
-_PACKING = {zstd.CompressionParameter.compression_level: -1, zstd.CompressionParameter.checksum_flag: 1}
+_OPTIONS = zstd.CompressionParameter
+_PACKING: dict[int, int] = {_OPTIONS.compression_level: -1, _OPTIONS.checksum_flag: 1}
 _FULL = (
     "The Shield's record of this project's figures is full, so it gives only those that it gave before. "
     "Ask the user to delete {}, restart the kernels and start a new conversation."
@@ -78,9 +79,10 @@ class StoredLedger(Ledger):
         self._loaded.sets += _size(role)
         return super()._enter(topic, new, role)
 
-    def _keep(self, entry: Entry) -> None:
-        if self._saves and entry not in self._loaded.saved:
-            self._new[_tag(entry.topic[0])][entry] = None
+    def add(self, topic: Topic, new: PersonSet, role: Role = "released") -> Entry | None:
+        if (entry := super().add(topic, new, role)) and self._saves and entry not in self._loaded.saved:
+            self._new[_tag(topic[0])][entry] = None
+        return entry
 
     @contextmanager
     def held(self, names: Collection[str] = ()) -> Iterator[None]:

@@ -58,7 +58,7 @@ class FactsQuery:
     """Over rows with the `labels`, a person `p`, hashes `h` and `r` of person and row, and values `v0`...
 
     `final` has the columns of its result, after the labels. `sketch` names the numbers that the column of
-    that name has for each bucket, and `sets` says which six of them make each set.
+    that name has for each bucket, and `sets` has the places of the six that make each set.
     """
 
     def __init__(self, labels: list[str], dialect: str, k: int, *, exact: bool, has_row: bool) -> None:
@@ -69,8 +69,8 @@ class FactsQuery:
         self._unit: dict[str, str] = {}
         self._ranks: dict[str, str] = {}
         self._bucket: dict[str, str] = {}
-        self.sketch: list[str] = []
-        self.sets: dict[tuple[int, str], list[str]] = {}
+        self.sketch: dict[str, int] = {}
+        self.sets: dict[tuple[int, str], list[int]] = {}
         self.final = {"sketch": ""}
 
     def add(self, at: int, series: Series, *, by_means: bool) -> None:
@@ -192,8 +192,7 @@ class FactsQuery:
             of_people = [f"CASE WHEN {rows} > 0 THEN {x} ELSE 0 END" for x in (1, self._end("min", "h"))]
         of_rows = [rows, summed("h"), summed("r" if self.has_row else "h")]
         names = [self._of_bucket("sum", each) for each in (*of_people, of_people[1], *of_rows)]
-        self.sketch = list(dict.fromkeys([*self.sketch, *names]))
-        self.sets[at, part] = names
+        self.sets[at, part] = [self.sketch.setdefault(name, len(self.sketch)) for name in names]
 
     def _of_cell(self, function: str, value: str) -> str:
         return self._cell.setdefault(

@@ -5,7 +5,7 @@ import sqlite3
 import pytest
 
 from codeagent_jupyter.core.errors import ToolError
-from codeagent_jupyter.shield.disclosure import checker, evidence, rules
+from codeagent_jupyter.shield.disclosure import checker, evidence
 from codeagent_jupyter.shield.disclosure.release import tool_result
 
 from .conftest import Asker
@@ -72,7 +72,7 @@ def test_and_so_does_one_in_duckdbs_own_words(ask_frames, sql):
 def test_a_large_table_gives_the_same_in_one_pass(ask_frames, frames, monkeypatch, figures):
     sql = f"SELECT ward, {figures} FROM patients GROUP BY 1"
     slow = ask_frames(sql + " ORDER BY 1")
-    for module in (checker, evidence, rules):
+    for module in (checker, evidence):
         monkeypatch.setattr(module, "EXACT_ROWS", 0)
     quick = Asker(frames, dict(frames), None)(sql + " ORDER BY 1")
     assert quick.told.rows == [pytest.approx(row) for row in slow.told.rows]
@@ -83,7 +83,7 @@ def test_a_large_table_gives_the_same_in_one_pass(ask_frames, frames, monkeypatc
 def test_a_large_sqlite_table_keeps_labels_of_each_type_apart(ask, monkeypatch):
     if not isinstance(ask.variables[ask.source], sqlite3.Connection):
         pytest.skip("Only there can a column have several types.")
-    for module in (checker, evidence, rules):
+    for module in (checker, evidence):
         monkeypatch.setattr(module, "EXACT_ROWS", 0)
     labels = ["1", "'1'", "1.5", "'1.5'", "-1", "NULL", "'NULL'", "''"]
     cases = " ".join(f"WHEN {at} THEN {label}" for at, label in enumerate(labels))
@@ -199,7 +199,7 @@ def test_rows_for_a_fit_come_with_their_people(ask):
 
     rows, cells = ask.using("SELECT name, fee FROM patients JOIN visits USING (pid)", fetch)
     assert len({person for _, _, person in cells}) == 400
-    assert (rows.identifiers, rows.keys) == ({"name"}, 1)
+    assert ([each.identifiers for each in rows.traces], rows.keys) == ([{"name"}, set()], 1)
 
 
 def test_a_table_of_labels_alone_is_not_mistaken_for_near_sets(ask_frames, frames):

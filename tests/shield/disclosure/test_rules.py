@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from codeagent_jupyter.core.errors import ToolError
-from codeagent_jupyter.shield.disclosure import evidence, rules
+from codeagent_jupyter.shield.disclosure import evidence
 from codeagent_jupyter.sql.engine import ResultTooLarge
 
 HIV = "CASE WHEN hiv THEN 1 ELSE 0 END"
@@ -15,8 +15,7 @@ HIV = "CASE WHEN hiv THEN 1 ELSE 0 END"
 def ask(ask, request, monkeypatch):
     """The cheap bounds for large tables must give the same verdicts."""
     if request.param == "by bucket":
-        for module in (evidence, rules):
-            monkeypatch.setattr(module, "EXACT_ROWS", 0)
+        monkeypatch.setattr(evidence, "EXACT_ROWS", 0)
     return ask
 
 

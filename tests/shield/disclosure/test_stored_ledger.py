@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from filelock import FileLock
 
-from codeagent_jupyter.shield.disclosure import evidence, rules, stored_ledger, tables
+from codeagent_jupyter.shield.disclosure import evidence, stored_ledger, tables
 from codeagent_jupyter.shield.disclosure.stored_ledger import zstd
 from codeagent_jupyter.shield.kernel import KERNEL
 from tests.support.clinic import clinic, planted
@@ -121,8 +121,7 @@ def test_it_is_private_closed_to_the_model_and_does_not_grow_by_repeats(shielded
 
 @pytest.mark.parametrize("exact_rows", [evidence.EXACT_ROWS, 0], ids=["by person", "by bucket"])
 def test_a_repeat_is_the_same_question_in_whatever_order_it_is_added_up(bench, home, monkeypatch, exact_rows):
-    for module in (evidence, rules):
-        monkeypatch.setattr(module, "EXACT_ROWS", exact_rows)
+    monkeypatch.setattr(evidence, "EXACT_ROWS", exact_rows)
     # Two people's amounts cancel, so that their sums are nothing but rounding.
     random = np.random.default_rng(0)
     amounts = random.uniform(1, 9, (40, 7)).round(2)
