@@ -158,12 +158,20 @@ def test_a_failing_cell_is_fixed_run_and_undone(lab, sidebar):
     expect(notebook.output(1)).to_contain_text("NameError")
     assert notebook.value("'total' in dir()") == "False"
 
-    # A deleted cell comes back in its place, with its output.
-    lab.model.script(calls("EditNotebook", action="delete", cell_id=name), says("Gone."))
+    # A cell that was run and deleted comes back with its first output, also after a save and a reload.
+    changes = calls("EditNotebook", **edit, source=fixed), calls("RunCell", cell_id=name)
+    lab.model.script(*changes, calls("EditNotebook", action="delete", cell_id=name), says("Gone."))
     sidebar.send(f"Delete @cell:{name}")
+    sidebar.button("Allow for this turn").click()
+    expect(sidebar.last).to_contain_text("Allow RunCell?")
     sidebar.button("Allow").click()
     sidebar.wait_for("Gone.")
-    assert broken not in sources(lab)
+    assert len(notebook.save().cells) == 2
+    lab.reload()
+    notebook = lab.open_file(notebook.name)
+    if not sidebar.box.is_visible():
+        sidebar.open()
+    expect(sidebar.last).to_contain_text("Gone.")
     sidebar.ask("/undo", f"Restored: cell {name}")
     expect(notebook.output(1)).to_contain_text("NameError")
 

@@ -30,16 +30,18 @@ TOP = "top"
 class CellChange:
     """`before` is None for a new cell, and `after` for a deleted one.
 
-    `place` is the id of the cell above: empty at the top, and None at the end.
+    `place` is the id of the cell above: empty at the top, and None at the end. `was` is the page's own
+    record of a deleted cell, with its outputs and metadata, which a reloaded page no longer has.
     """
 
     before: NotebookCell | None
     after: NotebookCell | None
     place: str | None = None
+    was: str = ""
 
     @property
     def inverse(self) -> CellChange:
-        return CellChange(self.after, self.before, self.place)
+        return CellChange(self.after, self.before, self.place, self.was)
 
     @property
     def name(self) -> str:
@@ -62,10 +64,10 @@ class CellChange:
             await document.change("replace", cell=before.id, expected=before.source, source=after.source)
         elif after:
             cell = {"id": after.id, "type": after.type, "source": after.source}
-            await document.change("insert", after=self.place, cell=cell)
+            await document.change("insert", after=self.place, cell=cell, was=self.was)
         elif before:
             reply = await document.change("delete", cell=before.id, expected=before.source)
-            done = replace(self, place=str(reply.get("after", "")))
+            done = replace(self, place=str(reply.get("after", "")), was=str(reply.get("was", "")))
             seen.forget(before)
         if after:
             seen.note(after)
@@ -96,9 +98,9 @@ class OpenNotebook:
 
         self._on_undo(f"cell {change.name}", document, put_back, removes=change.before is None)
 
-    def _ran(self, cell: NotebookCell, run: str) -> None:
+    def _ran(self, cell: NotebookCell, run: str, was: str) -> None:
         async def put_back(document: Document) -> None:
-            await document.change("take-back", cell=cell.id, expected=cell.source, run=run)
+            await document.change("take-back", cell=cell.id, expected=cell.source, run=run, was=was)
 
         self._on_undo(f"cell {cell.name}", self.document, put_back, removes=False)
 

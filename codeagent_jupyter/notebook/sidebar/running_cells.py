@@ -24,9 +24,9 @@ _UNCHECKED = "Withheld: all output, as the Shield had not checked it."
 
 
 class CellRunner:
-    """`began` is told of each run, by its cell and the id under which the page keeps the old outputs."""
+    """`began` is told of each run, by its cell, its id in the page, and the page's record of the old cell."""
 
-    def __init__(self, channel: Channel, began: Callable[[NotebookCell, str], None]) -> None:
+    def __init__(self, channel: Channel, began: Callable[[NotebookCell, str, str], None]) -> None:
         self._channel, self._began = channel, began
         self._calls: dict[str, tuple[TurnContext, list[CellRun]]] = {}
 
@@ -39,8 +39,8 @@ class CellRunner:
 
         async def begin() -> None:
             name = f"{context.call_id} {cell.id} {shell.execution_count}"
-            await document.change("begin", cell=cell.id, expected=cell.source, run=name)
-            self._began(cell, name)
+            reply = await document.change("begin", cell=cell.id, expected=cell.source, run=name)
+            self._began(cell, name, str(reply.get("was", "")))
 
         def work() -> ToolResult | None:
             reads_values = any(observer.reads_values for observer in context.turn.observers)

@@ -11,6 +11,7 @@ const PAGE_CHARACTERS = 200_000;
 const MOST_OUTPUTS = 20;
 // Jupyter's server closes a connection that sends it over 10 MB at once.
 const PICTURE_CHARACTERS = 2_000_000;
+const KEPT_CHARACTERS = 2_000_000;
 const MOST_PICTURES = 4;
 const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -126,12 +127,20 @@ export function perform(panel: NotebookPanel, request: Action): unknown {
   }
   const kept = earlier.get(model) ?? new Map<string, ICell>();
   earlier.set(model, kept);
+  // The kernel gets a copy too, and gives it back as `was`, since a reload empties the map.
+  const keep = (name: string, cell: ICell) => {
+    kept.set(name, cell);
+    const was = JSON.stringify(cell);
+    return was.length <= KEPT_CHARACTERS ? was : "";
+  };
+  const recall = (name: string, was?: string): ICell | undefined =>
+    kept.get(name) ?? (was ? JSON.parse(was) : undefined);
   if (request.action === "insert") {
     const { after, cell } = request;
     // It was saved, and then the page was reloaded.
     if (all.some(({ id }) => id === cell.id)) return {};
     const index = numberOf(after, all);
-    const deleted = kept.get(cell.id);
+    const deleted = recall(cell.id, request.was);
     if (deleted) asOneStep(model.sharedModel, () => model.sharedModel.insertCell(index, deleted));
     else insertCell(model, index, cell.type, cell.source, cell.id);
     if (cell.type === "markdown") (panel.content.widgets[index] as MarkdownCell).rendered = true;
@@ -153,21 +162,22 @@ export function perform(panel: NotebookPanel, request: Action): unknown {
     if (cell.getMetadata("editable") === false || cell.getMetadata("deletable") === false) {
       throw new Error("locked");
     }
-    kept.set(cell.id, cell.toJSON());
+    const was = keep(cell.id, cell.toJSON());
     asOneStep(model.sharedModel, () => model.sharedModel.deleteCell(index));
     reveal(panel, Math.max(index - 1, 0));
-    return { after: all[index - 1]?.id ?? "" };
+    return { after: all[index - 1]?.id ?? "", was };
   } else if (!isCode(cell)) {
     throw new Error("changed");
   } else if (request.action === "take-back") {
-    const before = kept.get(request.run) as ICodeCell | undefined;
+    const before = recall(request.run, request.was) as ICodeCell | undefined;
     cell.clearExecution();
     cell.trusted = before?.metadata.trusted !== false;
     cell.outputs.fromJSON(before?.outputs ?? []);
     cell.executionCount = before?.execution_count ?? null;
   } else {
     const before = cell.toJSON();
-    kept.set(request.run, { ...before, metadata: { ...before.metadata, trusted: Boolean(cell.trusted) } });
+    const metadata = { ...before.metadata, trusted: Boolean(cell.trusted) };
+    return { was: keep(request.run, { ...before, metadata }) };
   }
   return {};
 }

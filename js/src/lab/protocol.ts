@@ -113,10 +113,10 @@ export type Action =
   | Keep
   | { action: "read"; start: number; cell: string }
   | { action: "locate"; cell: string | null; expected: string | null }
-  | { action: "insert"; after: string | null; cell: Cell }
+  | { action: "insert"; after: string | null; cell: Cell; was?: string }
   | { action: "replace"; cell: string; expected: string; source: string }
   | { action: "delete"; cell: string; expected: string }
-  | { action: "begin" | "take-back"; cell: string; expected: string; run: string };
+  | { action: "begin" | "take-back"; cell: string; expected: string; run: string; was?: string };
 
 /** An output, or a message that changes outputs, with the message's type as its `output_type`. */
 export interface OutputMessage {
