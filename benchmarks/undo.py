@@ -73,7 +73,7 @@ def measure(namespace: dict[str, Any], code: str, project: Project) -> tuple[flo
 
 
 def deep_copying() -> float:
-    """It is what an audit hook would slow most, so it shows whether watching writes leaves a cost behind."""
+    """The audit hook is called for each `id`, which `deepcopy` uses more than most code does."""
     rows = [{"n": [n]} for n in range(20_000)]
     return min(timeit.repeat(lambda: copy.deepcopy(rows), timer=time.process_time, number=1, repeat=7)) * 1e3
 
@@ -96,7 +96,7 @@ def main(folder: Path) -> None:
                 f"{closing:.1f} ms after the turn, {restored} restored"
             )
         namespace.clear()
-    print(f"A deep copy: {unhooked:.0f} ms before undo first watched a write, {deep_copying():.0f} ms after")
+    print(f"A deep copy: {unhooked:.0f} ms before the audit hook was added, {deep_copying():.0f} ms after")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ MESSAGES = (
 )
 KERNEL = "notebook tools/python"
 FRAMES = "workspace tools/results sql/test_frames.py sql/test_stats.py shield/test_describing.py"
-# What rests on `ast`, tracebacks, annotations, asyncio, `ssl`, or starting and confining processes.
+# What rests on `ast`, audit hooks, annotations, asyncio, `ssl`, or starting and confining processes.
 INTERPRETER = (
     "workspace scratch system keeping shield/test_following.py shield/test_files.py tools/test_decorator.py "
     "tools/test_bash.py turn/test_stop.py providers/test_network.py teams/test_workers.py"

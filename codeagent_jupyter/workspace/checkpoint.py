@@ -53,10 +53,10 @@ class Checkpoint:
         self._saver = self._saver or _Saver(self._namespace)
         self._saver.save(code)
         if self._saver.may_have_changed:
-            self.files.before_code(source.paths_in_python(code or "", self._namespace), self._namespace)
+            self.files.before_code(source.paths_in_python(code or "", self._namespace))
 
     def before_command(self, command: str) -> None:
-        self.files.before_code(source.paths_in_command(command))
+        self.files.before_code(source.paths_in_command(command), in_python=False)
 
     def close(self) -> ChangeSet:
         """Let go of all that has not changed."""

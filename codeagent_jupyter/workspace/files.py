@@ -6,12 +6,11 @@ import os
 import stat
 import tempfile
 import time
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import xxhash
 
@@ -56,7 +55,7 @@ class FileBackups:
         self._files: dict[Path, _Backup] = {}
         self._folders: set[Path] = set()
         self._all_listed = True
-        # Now, since the first `gettempdir` opens a file while it holds a lock, and the watcher hears of that.
+        # Now, since the first `gettempdir` opens a file while it holds a lock, and the hook hears of that.
         self._not_covered = ["/dev", "/proc", "/sys"]
         with suppress(OSError):
             self._not_covered.append(os.path.realpath(tempfile.gettempdir()))
@@ -65,7 +64,7 @@ class FileBackups:
         self._expected: dict[Path, bool] = {}
         self._scratch: set[Path] = set()
         self._listing: Listing | None = None
-        self._watcher: WriteWatcher | None = None
+        self._audit: WriteWatcher | None = None
         self._began = 0
 
     @property
@@ -76,11 +75,8 @@ class FileBackups:
         """A tool is about to write to this real path."""
         self._expect(path, certain=True)
 
-    def before_code(self, words: Iterable[str], namespace: MutableMapping[str, Any] | None = None) -> None:
-        """Code is about to run, and any of the `words` may be a file that it has another program write.
-
-        Python code has a `namespace`.
-        """
+    def before_code(self, words: Iterable[str], *, in_python: bool = True) -> None:
+        """Code is about to run, and any of the `words` may be a file that it has another program write."""
         if self._listing:
             self.after_call()
         start = self._project.start
@@ -96,13 +92,13 @@ class FileBackups:
             Listing([*roots, self._project.folder], self._project.home),
             time.time_ns(),
         )
-        self._watcher = None if namespace is None else WriteWatcher(self._heard, namespace)
+        self._audit = WriteWatcher(self._heard) if in_python else None
 
     def after_call(self) -> None:
-        if self._watcher:
-            self._watcher.stop()
+        if self._audit:
+            self._audit.stop()
         listing, expected = self._listing, self._expected
-        self._watcher, self._listing, self._expected, self._scratch = None, None, {}, set()
+        self._audit, self._listing, self._expected, self._scratch = None, None, {}, set()
         inodes = {file.inode for file in self._files.values()}
         for path, certain in expected.items():
             self._settle(path, certain, inodes)

@@ -1,6 +1,4 @@
-import inspect
 import os
-import shutil
 import threading
 
 import pytest
@@ -95,7 +93,7 @@ def data(session, project):
         "import os, pathlib, shutil, subprocess, pyarrow as pa, pyarrow.csv, concurrent.futures as cf"
     )
     session.user("df = pd.DataFrame({'b': [1]}); target = pathlib.Path('data.csv')")
-    session.user("from shutil import rmtree as wipe")
+    session.user("from shutil import rmtree as wipe; import functools; drop = functools.partial(os.remove)")
     return tree(project)
 
 
@@ -110,6 +108,8 @@ def data(session, project):
         ("df.to_csv('t.tmp'); os.replace('t.tmp', target)", ["data.csv"], []),
         ("shutil.rmtree('raw')", ["raw/one.csv"], []),
         ("wipe('raw')", ["raw/one.csv"], []),
+        ("drop('da' + 'ta.csv')", ["data.csv"], []),
+        ("__import__('io').FileIO('da' + 'ta.csv', 'w').close()", ["data.csv"], []),
         ("__import__('bz2').open('da' + 'ta.csv', 'w').close()", ["data.csv"], []),
         ("np.ones(9).tofile('da' + 'ta.csv')", ["data.csv"], []),
         ("os.rename('raw', 'old')", ["raw/one.csv"], ["old/one.csv"]),
@@ -128,21 +128,6 @@ def test_files_that_code_wrote_go_back(session, project, data, code, restored, r
     names = [[os.path.relpath(each, project) for each in got] for got in (undone.restored, undone.removed)]
     assert (names, undone.left, tree(project)) == ([restored, removed], {}, data)
     assert set(changes.files) == {project / name for name in restored + removed}
-
-
-def test_code_cannot_tell_that_writes_are_watched_and_nothing_stays_afterwards(session, project, data):
-    code = """
-import pickle, traceback
-from os import remove
-assert pickle.loads(pickle.dumps(open)) is open and os.open in os.supports_dir_fd
-try:
-    open('no/such', 'w')
-except OSError as error:
-    frames = len(traceback.extract_tb(error.__traceback__))
-"""
-    assert set(session.turn(code).made) == {"pickle", "traceback", "remove", "frames"}
-    assert session.names["frames"] == 1 and session.names["wipe"] is shutil.rmtree
-    assert all(map(inspect.isbuiltin, [open, os.rename, session.names["remove"]]))
 
 
 def test_what_compiled_code_wrote_under_a_computed_name_is_named_and_left(session, project, data):
