@@ -66,8 +66,10 @@ async def sessions(_: str, agent: Agent, reporter: Reporter) -> str:
 
 
 def _line(entry: catalog.StoredSession, agent: Agent) -> str:
+    from ..sessions.notebooks import notebook_of
+
     facts = [f"{datetime.fromtimestamp(entry.modified):%Y-%m-%d %H:%M}"]
-    facts += [code(os.path.basename(entry.notebook))] if entry.notebook else []
+    facts += [code(os.path.basename(notebook))] if (notebook := notebook_of(entry)) else []
     facts += ["**this one**"] if entry.id == agent.conversation.id else []
     return f"{code(entry.id)}, {', '.join(facts)}: {plain(entry.problem or brief(entry.prompt, agent))}"
 

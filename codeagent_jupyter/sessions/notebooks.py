@@ -115,6 +115,14 @@ def owner(session: Path, origin: Origin) -> str:
     return _whereabouts(record, origin.notebook)
 
 
+def notebook_of(entry: catalog.StoredSession) -> str:
+    """The path that the session's notebook has now, or else had last."""
+    if (record := _record(entry.path)) is None:
+        return entry.notebook
+    last = record.paths[-1]
+    return last if _inode(last) == record.inode else _whereabouts(record, "") or last
+
+
 def is_replaced(session: Path, origin: Origin) -> bool:
     """Whether a new file has taken the notebook's path, and with that its kernel."""
     before, now = _record(session), NotebookRecord.of(origin)

@@ -85,7 +85,7 @@ def _holding_words(emit: Emit) -> Emit:
         held = 0 if isinstance(event, Retracted) else held + len(event.text)
         if time.monotonic() - told_at >= _STATUS_SECONDS:
             told_at = time.monotonic()
-            emit(Status(f"Holding the reply until it is checked: {held:,} characters so far"))
+            emit(Status(f"Holding the reply until it is checked: {counted(held, 'character')} so far"))
 
     return hold
 

@@ -246,6 +246,7 @@ def test_a_rename_keeps_the_conversation_and_the_next_untitled_gets_none(opened,
     notebook.rename(project / "wards.ipynb")
 
     untitled = opened("x")
+    assert "wards.ipynb" in untitled.command("sessions")
     assert "no earlier session" in untitled.command("resume")
     assert (untitled.run("x"), untitled.notices) == ("", "")
 
