@@ -1,6 +1,6 @@
 """What Query costs beside bare DuckDB: `python -m benchmarks.query [frames] [shield] [parquet] [catalog]`.
 
-`sqlite` and `postgres` measure the Shield in those engines.
+`polars`, `sqlite` and `postgres` measure the Shield there, and `floors` the least that its checks could cost.
 Query is timed from the tool's arguments to its result, with both of the gate's verdicts.
 """
 
@@ -47,7 +47,10 @@ OTHER_SHAPES = {
     "a filter": "SELECT floor, avg(cost) FROM df WHERE age > 40 GROUP BY floor",
     "two labels": "SELECT floor, sex, avg(cost) FROM df GROUP BY floor, sex",
     "no label": "SELECT avg(cost) FROM df",
+    "100 groups": "SELECT town, avg(cost) FROM df GROUP BY town",
+    "365 days": "SELECT admitted, avg(cost) FROM df GROUP BY admitted",
     "1,000 groups": "SELECT clinic, avg(cost) FROM df GROUP BY clinic",
+    "5,000 groups": "SELECT street, avg(cost) FROM df GROUP BY street",
 }
 PARQUET_ROWS = 120_000_000
 CAP_MB = 500
@@ -146,16 +149,20 @@ def shield(engine: str = "pandas", rows: int = ROWS) -> None:
     table = pa.table({"ward": wards, **numbers, "floor": random.integers(0, 12, rows)})
     keys = {"a row to a person": np.arange(rows), "5 rows to a person": random.integers(0, rows // 5, rows)}
     queries, costs, more = QUERIES | CHECKED_QUERIES, ["cost"], dict[str, Any]()
-    if engine == "pandas":
+    shapes = {shape: {"patient_id": key} for shape, key in keys.items()}
+    if is_frame := engine in ("pandas", "polars"):
         # Each run asks of another column, so that the ledger has not seen its figures.
         queries, costs = queries | OTHER_SHAPES, [f"cost{at}" for at in range(3)]
         more = {name: random.random(rows) for name in costs}
-        more |= {"sex": random.integers(0, 2, rows), "clinic": random.integers(0, 1_000, rows)}
+        sizes = {"sex": 2, "town": 100, "clinic": 1_000, "street": 5_000}
+        more |= {name: random.integers(0, size, rows) for name, size in sizes.items()}
+        more["admitted"] = np.datetime64("2024-01-01", "us") + random.integers(0, 365, rows).astype("m8[D]")
+        shapes["no person key"] = {}
+    else:
+        del shapes["a row to a person"]  # In a database, the checks never rely on a key being unique.
     print(f"{rows:,} protected rows. CPU time, a server's included, as the median of {len(costs)}.")
-    for shape in keys:
-        if engine != "pandas" and shape == "a row to a person":
-            continue  # In a database, the checks never rely on a key being unique.
-        frame = pd.DataFrame.from_arrow(table).assign(patient_id=keys[shape], **more)
+    for shape, key in shapes.items():
+        frame = pd.DataFrame.from_arrow(table).assign(**key, **more)
         with tempfile.TemporaryDirectory() as folder, chdir(folder), holding(engine, frame) as (held, bare):
             os.environ["CODEAGENT_HOME"] = str(Path(folder, "home"))
             agent = Agent(namespace=(variables := {"df": held}))
@@ -164,14 +171,14 @@ def shield(engine: str = "pandas", rows: int = ROWS) -> None:
             call = caller(variables, shield_tools(KERNEL.shield, Workspace(variables)))
 
             def ours(sql: str, call: Callable[..., str] = call) -> None:
-                text = call("Query", sql=sql, **({} if engine == "pandas" else {"source": "df"}))
+                text = call("Query", sql=sql, **({} if is_frame else {"source": "df"}))
                 assert "Checked" in text and "held back" not in text.lower(), text
 
             print(
                 f"{engine}, {shape}: the first query, {cpu(partial(ours, 'SELECT avg(age) FROM df')):.2f} s"
             )
             for label, sql in queries.items():
-                if engine != "pandas" and "median" in sql:
+                if ("median" in sql and not is_frame) or ("patient_id" in sql and not key):
                     continue
                 sql = sql.replace("stddev", "avg") if engine == "sqlite" else sql
                 asked = [sql.replace("cost", name) for name in costs]
@@ -183,10 +190,37 @@ def shield(engine: str = "pandas", rows: int = ROWS) -> None:
             variables.clear()
 
 
+def floors() -> None:
+    """Bare DuckDB doing only what the ledger needs of each row."""
+    import numpy as np
+    import pandas as pd
+
+    random, local = np.random.default_rng(0), duckdb.connect()
+    local.execute("SET enable_progress_bar = false")
+    frame = pd.DataFrame({"cost": random.random(ROWS), "patient_id": np.arange(ROWS)})
+    rows = "(SELECT *, CAST(hash(CAST(patient_id AS DOUBLE)) >> 33 AS INTEGER) AS h FROM df)"
+    for groups in (1, 12, 100, 1_000, 5_000):
+        local.register("df", frame.assign(g=random.integers(0, groups, ROWS)))
+        label = "g, " * (groups > 1)
+        cells = f"SELECT {label}h & 127, count(*) n, sum(h) a, sum(cost) b FROM {rows} GROUP BY ALL"
+        bare, hashed, bucketed = (
+            statistics.median(cpu(partial(lambda sql: local.execute(sql).fetchall(), sql)) for _ in range(5))
+            for sql in (
+                f"SELECT {label}avg(cost) FROM df GROUP BY ALL",
+                f"SELECT {label}avg(cost), bit_xor(h) FROM {rows} GROUP BY ALL",
+                f"SELECT max(n), max(a), max(b) FROM ({cells})",
+            )
+        )
+        print(f"{groups:,} groups: hashing keys, {hashed / bare:.1f} times; buckets, {bucketed / bare:.1f}")
+
+
 @contextmanager
 def holding(engine: str, frame: Any) -> Iterator[tuple[Any, Callable[[str], object]]]:
     """The frame or a connection with it as the table `df`, and a function that runs a bare query there."""
-    if engine == "pandas":
+    import polars as pl
+
+    if engine in ("pandas", "polars"):
+        frame = frame if engine == "pandas" else pl.from_pandas(frame)
         with duckdb.connect() as local:
             local.execute("SET enable_progress_bar = false")
             yield frame, lambda sql: local.register("df", frame).execute(sql).fetchall()
@@ -195,7 +229,6 @@ def holding(engine: str, frame: Any) -> Iterator[tuple[Any, Callable[[str], obje
             frame.to_sql("df", file, index=False, chunksize=100_000)
             yield file, lambda sql: file.execute(sql).fetchall()
     else:
-        import polars as pl
         import psycopg
 
         from tests.support.databases import postgres_server
@@ -253,6 +286,8 @@ if __name__ == "__main__":
     parts: dict[str, Callable[[], None]] = {
         "frames": frames,
         "shield": shield,
+        "polars": partial(shield, "polars"),
+        "floors": floors,
         "parquet": parquet,
         "catalog": catalog,
         "capped": capped,

@@ -142,9 +142,8 @@ class Checker:
             columns = self.engine.run(limited(query.tree.copy(), 0), 0).columns
         except EngineError as error:
             message = re.split(r"\n\s*(?:Candidate|Did you mean|HINT)", str(error))[0]
-            for name in (
-                name for parts, table in self.protected.items() for name in hidden(query.tables[parts], table)
-            ):
+            unnamed = (hidden(query.tables[parts], table) for parts, table in self.protected.items())
+            for name in set[str]().union(*unnamed):
                 message = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "…", message)
             raise ToolError(_LISTED_VALUES.sub(r"\1", message)) from None
         return tuple(replace(each, type=_LISTED_VALUES.sub(r"\1", each.type)) for each in columns)
@@ -231,10 +230,8 @@ async def with_checker(
     database = source if source and is_database(source, variables) else None
 
     def checked(query: CheckedQuery) -> T:
-        found = {
-            parts: protection(shield, table, database, variables) for parts, table in query.tables.items()
-        }
-        protected = {parts: table for parts, table in found.items() if table is not None}
+        found = ((key, protection(shield, table, database, variables)) for key, table in query.tables.items())
+        protected = {parts: table for parts, table in found if table is not None}
         for table in protected.values():
             if table.counting in ("lost", "none"):
                 raise ToolError(table.refusal)

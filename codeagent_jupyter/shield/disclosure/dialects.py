@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Literal, TypeAlias
 
@@ -165,8 +165,10 @@ def hash_name(dialect: str) -> str:
     return f"{dialect} {sample}"
 
 
-def joined(sql: str, dialect: str) -> str:
-    return f"{'group_concat' if dialect == 'sqlite' else 'string_agg'}({sql}, ' ')"
+def by_bucket(numbers: Iterable[str], dialect: str) -> str:
+    """An aggregate that gives, as one text, each row's bucket `b` and then these numbers."""
+    row = " || ' ' || ".join(f"CAST({each} AS TEXT)" for each in ("b", *numbers))
+    return f"{'group_concat' if dialect == 'sqlite' else 'string_agg'}({row}, ' ')"
 
 
 def _sqlite_hash(name: str) -> str:

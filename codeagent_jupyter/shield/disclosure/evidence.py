@@ -7,6 +7,7 @@ of people, which is far cheaper and errs only towards holding back. Groups left 
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -15,12 +16,12 @@ from numpy.typing import NDArray
 from sqlglot import exp
 
 from ...core.errors import ToolError
-from ...sql.engine import Engine
+from ...sql.engine import Engine, ResultTooLarge
 from .dialects import (
     as_number,
     as_text,
+    by_bucket,
     cast,
-    joined,
     literal,
     prefer_hashing,
     raw,
@@ -41,6 +42,7 @@ EXACT_ROWS = 100_000
 _HISTOGRAM_GROUPS = 200
 # More than the rounding in a sum of a billion doubles.
 _ROUNDING = 1e-6
+_COUNTS = ("units", "nonzero", "zero", "alike")
 _NO_HISTOGRAM = np.zeros(BUCKETS, np.int64)
 
 Labels: TypeAlias = tuple[str | None, ...]
@@ -149,12 +151,11 @@ class Evidence:
             code = f"{value_code('v', dialect)} & {BUCKETS - 1} AS b"
             rows = select([*labels, code], self._labelled({"v": series.node}))
             counts = select([*labels, "b", "count(*) AS n"], rows, by=[*labels, "b"])
-            texts = [as_text(name, dialect) for name in labels]
-            pairs = joined("CAST(b AS TEXT) || ' ' || CAST(n AS TEXT)", dialect)
-            found = {row[:-1]: row[-1] for row in self._run(select([*texts, pairs], counts, by=labels))}
+            texts = [*(as_text(name, dialect) for name in labels), by_bucket(["n"], dialect)]
+            found = {row[:-1]: row[-1] for row in self._run(select(texts, counts, by=labels))}
             for key, facts in ((group.key, facts) for group in groups for facts in group.facts):
                 if (every := facts[at].sets.get("all")) and every.values:
-                    values = replace(every.values, histogram=_by_bucket(found.get(key)).astype(np.int64))
+                    values = replace(every.values, histogram=_parsed(found.get(key)).astype(np.int64))
                     facts[at].sets["all"] = replace(every, values=values)
 
     def gather(self, groups: Collection[Group], *, exact: bool, by_means: bool = False) -> None:
@@ -246,12 +247,13 @@ class Evidence:
         return tests
 
     def _run(self, query: exp.Select) -> list[tuple[Any, ...]]:
-        result = run(query, self._engine, MAX_GROUPS)
-        if result.truncated:
-            raise ToolError(
-                f"The Shield checks at most {MAX_GROUPS:,} groups. Use wider bands or periods, or a filter."
-            )
-        return result.rows
+        with suppress(ResultTooLarge):
+            if not (result := run(query, self._engine, MAX_GROUPS)).truncated:
+                return result.rows
+        raise ToolError(
+            f"The Shield checks at most {MAX_GROUPS:,} groups, and fewer where a long table gives several "
+            "figures. Use wider bands or periods, a filter, or fewer figures."
+        )
 
     def _own(self, figure: Figure) -> list[int]:
         kind, arguments, condition = (each := figure.aggregate).kind, each.arguments, each.condition
@@ -331,20 +333,19 @@ class Evidence:
                 values = None
                 if part == "all" and f"sums{at}" in cells:
                     size = float(cells[f"total{at}"] or 0)
-                    values = Values(_by_bucket(cells[f"sums{at}"]), _NO_HISTOGRAM, size)
+                    values = Values(_parsed(cells[f"sums{at}"]), _NO_HISTOGRAM, size)
                 sets[at][part] = PersonSet(population, table[places[:3]], table[places[3:]], values)
             found[row[:width]] = [_read(cells, at, each) for at, each in enumerate(sets)], cells
         return found
 
 
-def _by_bucket(pairs: str | None) -> NDArray[np.float64]:
+def _parsed(pairs: str | None) -> NDArray[np.float64]:
     buckets, numbers = np.fromstring(pairs or "", sep=" ").reshape(-1, 2).T
     return np.bincount(buckets.astype(int), numbers, BUCKETS).astype(float)
 
 
 def _read(cells: dict[str, Any], at: int, sets: dict[str, PersonSet]) -> Facts:
-    counts = (int(cells.get(f"{name}{at}") or 0) for name in ("units", "nonzero", "zero", "alike"))
-    units, nonzero, zero, alike = counts
+    units, nonzero, zero, alike = (int(cells.get(f"{name}{at}") or 0) for name in _COUNTS)
     total, top_two = (float(cells.get(f"{name}{at}") or 0) for name in ("total", "top_two"))
     kth = {end: Value(cells.get(f"text_{end}{at}"), cells.get(f"{end}{at}")) for end in ("min", "max")}
     common = frozenset(cells.get(f"common_{end}{at}") for end in ("min", "max")) - {None}

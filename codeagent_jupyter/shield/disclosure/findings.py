@@ -59,10 +59,8 @@ def told(method: Method, design: Design, verdict: Verdict, k: int, check: Check)
     if findings.curves:
         findings = replace(findings, tables=[*findings.tables, _survival(design, findings, verdict, k)])
     changes = [list(_changes(table, design, verdict, k)) for table in findings.tables]
-    notes = [
-        *findings.notes,
-        *dict.fromkeys(_ADVICE[why].format(k=k) for some in changes for *_, why in some),
-    ]
+    advice = dict.fromkeys(_ADVICE[why].format(k=k) for some in changes for *_, why in some)
+    notes = [*findings.notes, *advice]
     if findings.curves:
         notes.append(f"A curve is given only at round times, with none or at least {k} events between them.")
     given = Findings([_changed(*pair) for pair in zip(findings.tables, changes, strict=True)], notes)

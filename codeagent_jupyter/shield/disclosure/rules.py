@@ -8,11 +8,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, TypeAlias
 
 from .computed import DOMINANT_SHARE
 from .evidence import Evidence, Facts, Group, Value
+from .language import function_of
 from .ledger import ANY_COLUMN, PEOPLE, Draft, Ledger, PersonSet, Topic, is_count
 from .registered import Test
 from .relations import Figure, Person
@@ -54,6 +55,10 @@ class _Cell:
     value: Value
     reason: str
     sets: dict[_Key, PersonSet]
+    is_repeat: bool = False
+    """Whether a figure of these same values was released."""
+    is_known: bool = False
+    """Whether one of these same people was."""
 
     def has(self, key: _Key) -> bool:
         return key in self.sets and bool(self.sets[key].row_count)
@@ -225,9 +230,8 @@ class Rules:
     def _sets(self, at: int, group: Group) -> Iterator[tuple[_Key, PersonSet]]:
         figure = self._figures[at]
         kind, trace = figure.aggregate.kind, figure.trace
-        for position, (person, facts) in enumerate(
-            zip(self._evidence.grouping.people, group.facts, strict=True)
-        ):
+        for position, person in enumerate(self._evidence.grouping.people):
+            facts = group.facts[position]
             for series in self._evidence.own[at]:
                 own = facts[series]
                 if not own.sets:
@@ -260,30 +264,35 @@ class Rules:
         ledger, k = self._ledger, self._k
         # The groups of a query can overlap only if it repeats rows.
         overlap = not all(each.is_unique or each.row for each in self._evidence.grouping.people)
-        siblings = Ledger()
+        siblings, is_total = Ledger(), function_of(self._figures[at].call).key in ("sum", "avg")
         for cell in reversed(cells):
-            if not cell.reason and any(
-                self._is_near(topic, each) or (not ledger.has(topic, each) and siblings.near(topic, each, k))
-                for (_, _, topic), each in cell.sets.items()
+            sets = [(topic, each) for (_, _, topic), each in cell.sets.items()]
+            repeats = [ledger.repeats(topic, each) for topic, each in sets if each.values]
+            cell.is_repeat = bool(repeats) and all(repeats)
+            # The same total tells nothing new, even if rounding moved a person's own sum to or from zero.
+            is_same = is_total and cell.is_repeat
+            cell.is_known = is_same or all(ledger.has(*each) for each in sets)
+            if not (cell.reason or is_same) and any(
+                self._is_near(*each) or (not ledger.has(*each) and siblings.near(*each, k)) for each in sets
             ):
                 cell.reason = "near"
             if not cell.reason and self._is_edited(cell):
                 cell.reason = "edited"
-            for (_, _, topic), each in cell.sets.items() if overlap and not cell.reason else ():
+            for topic, each in sets if overlap and not cell.reason else ():
                 siblings.add(topic, each)
         implied: list[tuple[Topic, PersonSet]] = []
         if self._figures[at].aggregate.kind in ("count", "distinct", "mean") and len(cells) > 1:
             lines = list(_lines(cells))
             while any([self._protect(line, implied) for line in lines]):  # noqa: C419
                 pass
-            for line in lines:
-                for is_held in (True, False):
+            for line, is_held in product(lines, (True, False)):
+                if any(not cell.reason for cell in line):
                     pooled = _pooled([cell for cell in line if bool(cell.reason) == is_held])
-                    if any(not cell.reason for cell in line):
-                        implied += [(topic, each) for (_, _, topic), each in pooled.items()]
+                    implied += [(topic, each) for (_, _, topic), each in pooled.items()]
         for cell in cells:
             for (_, _, topic), each in () if cell.reason else cell.sets.items():
-                ledger.add(topic, each)
+                is_variant = cell.is_known and not ledger.has(topic, each)
+                ledger.add(topic, each, "implied" if is_variant else "released")
         for topic, each in implied:
             ledger.add(topic, each, "implied")
         for (_, _, topic), each in _pooled([cell for cell in cells if not cell.reason]).items():
@@ -320,8 +329,8 @@ class Rules:
         filled = [cell for cell in held if not cell.sets or any(map(cell.has, cell.sets))]
         is_exposed = len(filled) == 1 or bool(lacking)
         for (_, _, topic), each in _pooled(shown).items() if len(shown) > 1 else ():
-            is_exposed |= ledger.is_edited(topic, each, self._k) and not _all(ledger.repeats, shown)
-            if self._is_near(topic, each) and not _all(ledger.has, shown):
+            is_exposed |= ledger.is_edited(topic, each, self._k) and not all(cell.is_repeat for cell in shown)
+            if self._is_near(topic, each) and not all(cell.is_known for cell in shown):
                 is_exposed = True
                 known = ledger.near(topic, each, self._k)
                 if known is not None and known.population == each.population:
@@ -330,13 +339,8 @@ class Rules:
         if not is_exposed:
             return False
         # To hold back what the model already has would hide nothing.
-        chosen = min(shown, key=lambda cell: (_all(ledger.has, [cell]), not all(map(cell.has, lacking))))
-        chosen.reason = "secondary"
+        min(shown, key=lambda cell: (cell.is_known, not all(map(cell.has, lacking)))).reason = "secondary"
         return True
-
-
-def _all(test: Callable[[Topic, PersonSet], bool], cells: list[_Cell]) -> bool:
-    return all(test(topic, each) for cell in cells for (_, _, topic), each in cell.sets.items())
 
 
 def _counted(person: Person) -> str:

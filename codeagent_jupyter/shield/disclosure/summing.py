@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from .dialects import TypeKind, as_number, as_text, joined, raw, select
+from .dialects import TypeKind, as_number, as_text, by_bucket, raw, select
 from .ledger import BUCKETS
 
 ADDED_UP = ("count", "countif", "sum", "avg", "min", "max")
@@ -95,8 +95,7 @@ class FactsQuery:
             self._total(f"total{at}", "sum", size)
             if series.is_sketched and series.is_shaped:
                 total = self._of_unit(f"sum(CAST({part} AS DOUBLE PRECISION))")
-                pair = f"CAST(b AS TEXT) || ' ' || CAST({self._of_bucket('sum', total)} AS TEXT)"
-                self.final[f"sums{at}"] = joined(pair, self._dialect)
+                self.final[f"sums{at}"] = by_bucket([self._of_bucket("sum", total)], self._dialect)
             if self.is_exact:
                 two = f"CASE WHEN {self._rank(size, 'DESC')} <= 2 THEN {size} END"
                 self._total(f"top_two{at}", "sum", two)
@@ -155,8 +154,8 @@ class FactsQuery:
         units = select([*labels, "b", *_named(self._unit)], cells, by=[*labels, *unit])
         ranked = select(["*", *_named(self._ranks)], units) if self._ranks else units
         buckets = select([*labels, "b", *_named(self._bucket)], ranked, by=[*labels, "b"] * self.is_exact)
-        numbers = " || ' ' || ".join(f"CAST(coalesce({name}, 0) AS TEXT)" for name in ("b", *self.sketch))
-        self.final["sketch"] = joined(numbers, self._dialect)
+        numbers = (f"CAST(coalesce({name}, 0) AS BIGINT)" for name in self.sketch)
+        self.final["sketch"] = by_bucket(numbers, self._dialect)
         texts = [as_text(name, self._dialect) for name in labels]
         return select([*texts, *self.final.values()], buckets, by=labels)
 

@@ -103,3 +103,11 @@ def test_a_figure_that_code_computed_for_each_group_is_not_a_way_round(ask_frame
     for label in ("rate", "cases"):
         assert "A" not in dict(ask_frames.rows(f"SELECT DISTINCT ward, {label} FROM df"))
     assert ask_frames.value("SELECT max(peak) FROM df") is None
+
+
+def test_an_edit_is_noticed_by_the_values_where_engines_hash_people_differently(ask, frames):
+    assert ask.value("SELECT sum(bmi) FROM patients") is not None
+    patients, ask.source, ask.variables = frames["patients"], None, {}
+    for top, is_given in ((patients.bmi.nlargest(2).iloc[-1], False), (patients.bmi.quantile(0.9), True)):
+        ask.derive("df", patients.assign(bmi=patients.bmi.clip(upper=top)))
+        assert (ask.value("SELECT sum(bmi) FROM df") is not None) == is_given

@@ -283,7 +283,23 @@ def test_rounding_does_not_decide_whether_two_people_make_up_nine_tenths(ask_fra
 
 def test_nor_does_it_pass_for_an_edit_in_other_units(ask_frames):
     amounts = np.random.default_rng(0).uniform(1, 9, (40, 3))
-    amounts[:3] = 0.1, 0.2, -0.3
+    amounts[:3] = (0.1, 0.2, -0.3), (1.1, 2.2, -3.3), (0.7, 0.1, -0.8)
     with_amounts(ask_frames, np.repeat(range(40), 3), amounts.ravel())
     for factor in (1, 12, 7):
         assert ask_frames.value(f"SELECT sum({factor} * x) FROM df") == pytest.approx(factor * amounts.sum())
+
+
+@pytest.mark.parametrize("label", ["paid < 99", "paid < 15"], ids=["one group", "two"])
+def test_a_mean_of_peoples_own_sums_is_given_again_when_one_rounds_to_zero(ask_frames, label):
+    amounts = np.random.default_rng(0).uniform(1, 9, (40, 3))
+    sql = f"SELECT {label}, avg(paid) FROM (SELECT pid, sum(x) AS paid FROM df GROUP BY pid) GROUP BY 1"
+    for own in ((0.1, 0.2, -(0.1 + 0.2)), (0.1, -(0.1 + 0.2), 0.2)):
+        amounts[0] = own
+        with_amounts(ask_frames, np.repeat(range(40), 3), amounts.ravel())
+        assert ask_frames(sql).is_whole
+
+
+def test_too_much_evidence_is_refused_with_advice(ask_frames, monkeypatch):
+    monkeypatch.setattr("codeagent_jupyter.sql.engine.MAX_RESULT_CHARACTERS", 1_000)
+    with pytest.raises(ToolError, match="fewer figures"):
+        ask_frames("SELECT sex, avg(bmi) FROM patients GROUP BY sex")
