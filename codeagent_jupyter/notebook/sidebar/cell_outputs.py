@@ -130,6 +130,8 @@ class CellRun:
         self._drain()
         self._close_streams()
         self._running = False
+        # The run is kept until the page saves, and these would keep its whole turn and conversation.
+        del self._guard, self._printed
         self._send()
 
     def show(self, outputs: list[Output]) -> None:
