@@ -44,14 +44,19 @@ def answer(message: Mapping[str, Any], send: Callable[[dict[str, Any]], None]) -
 
 def _reply(message: Mapping[str, Any]) -> dict[str, Any]:
     try:
-        asked = _Request.model_validate(message)
+        asked, guard = _Request.model_validate(message), current_agent().guard
         page = HELD_FRAMES.page(
-            asked.key, asked.start, asked.count, asked.column, descending=asked.descending
+            asked.key,
+            asked.start,
+            asked.count,
+            asked.column,
+            descending=asked.descending,
+            redact=guard.redact,
         )
         # Later rows lose their secrets as the first did.
         table = artifact("table", {"columns": [{"name": name} for name in asked.names], "rows": page.rows})
         [masked] = without_secret_columns(ToolResult("", artifacts=(table,))).artifacts
-        return page._asdict() | {"rows": current_agent().guard.redact_json(masked["payload"]["rows"])}
+        return page._asdict() | {"rows": guard.redact_json(masked["payload"]["rows"])}
     except RowsUnavailable as why:
         return {"problem": str(why), "gone": True}
     except (ToolError, KeyboardInterrupt) as why:

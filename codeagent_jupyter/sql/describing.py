@@ -17,7 +17,7 @@ from ..core.artifacts import Artifact, artifact
 from ..core.errors import ToolError
 from ..core.text import counted
 from ..core.tools import ToolResult
-from ..workspace.inspection import cell, shape, shorten, size_text
+from ..workspace.inspection import shape, shorten, size_text
 from .checking import listed, no_table
 from .engine import Column, Engine, Table, engine_errors
 from .files import format_of
@@ -82,7 +82,7 @@ def _files(name: str, source: Source, engine: Engine, search: str, hold: Hold, l
     shown = artifact("table", payload, title=name)
     sql = first.from_(exp.table_(name, quoted=True)).sql("duckdb")
     rerun = rerun_of(lambda: plan(sql, None, {}), source.reads, read.columns) if read.truncated else None
-    hold(shown, [row[:MAX_COLUMNS] for row in read.rows], cell, rerun=rerun)
+    hold(shown, [row[:MAX_COLUMNS] for row in read.rows], rerun=rerun)
     return ToolResult("\n".join(lines), artifacts=(shown,))
 
 
@@ -174,7 +174,7 @@ def _table(title: str, names: Sequence[str], rows: Sequence[tuple[str, ...]], ho
         "total_columns": len(names),
     }
     table = artifact("table", payload, title=title)
-    hold(table, list(rows), cell)
+    hold(table, list(rows))
     return table
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from ..core.artifacts import Artifact, artifact
 from ..core.text import counted
@@ -19,11 +19,14 @@ TEXT_CHARACTERS = 12_000
 ARTIFACT_CHARACTERS = 200_000
 
 T = TypeVar("T")
-# Takes a table, all the rows that were read for it, what makes a cell of a value, and perhaps a `rerun`.
-Hold: TypeAlias = Callable[..., None]
 # Takes a start, a count, a column and whether to descend. It gives those rows, or else the last such block,
 # and the number of all rows.
 Rerun: TypeAlias = Callable[[int, int, int | None, bool], tuple[list[tuple[Any, ...]], int]]
+
+
+class Hold(Protocol):
+    def __call__(self, table: Artifact, rows: list[tuple[Any, ...]], *, rerun: Rerun | None = None) -> None:
+        """Keep all the rows that were read for a table."""
 
 
 def for_paging(run: Callable[[int], T]) -> T:
@@ -35,16 +38,8 @@ def for_paging(run: Callable[[int], T]) -> T:
 
 
 def query_result(result: Result, redact: Callable[[str], str] = str, hold: Hold | None = None) -> ToolResult:
-    """A long value is redacted before it is cut, while any secret in it is still whole.
-
-    With `hold`, a page can ask for the rows that are not shown.
-    """
-
-    def shown(value: object) -> Cell:
-        is_long = isinstance(value, str) and len(value) > MAX_CELL
-        return cell(redact(str(value)[: 30 * MAX_CELL]) if is_long else value)
-
-    rows = [list(map(shown, row[:MAX_COLUMNS])) for row in result.rows[:MAX_ROWS]]
+    """With `hold`, a page can ask for the rows that are not shown."""
+    rows = as_cells(result.rows[:MAX_ROWS], redact)
     total = len(result.rows)
     lines = [" | ".join(map(_spell, row)) for row in rows]
     told = _fitting(lines, TEXT_CHARACTERS)
@@ -60,8 +55,18 @@ def query_result(result: Result, redact: Callable[[str], str] = str, hold: Hold 
     rows = rows[: _fitting(lines, ARTIFACT_CHARACTERS)]
     table = _table(result, rows)
     if hold:
-        hold(table, [row[:MAX_COLUMNS] for row in result.rows], shown)
+        hold(table, [row[:MAX_COLUMNS] for row in result.rows])
     return ToolResult(text, artifacts=(table,))
+
+
+def as_cells(rows: Sequence[tuple[Any, ...]], redact: Callable[[str], str]) -> list[list[Cell]]:
+    """A long value is redacted before it is cut, while any secret in it is still whole."""
+
+    def shown(value: object) -> Cell:
+        is_long = isinstance(value, str) and len(value) > MAX_CELL
+        return cell(redact(str(value)[: 30 * MAX_CELL]) if is_long else value)
+
+    return [list(map(shown, row[:MAX_COLUMNS])) for row in rows]
 
 
 def _table(result: Result, rows: list[list[Cell]]) -> Artifact:

@@ -62,6 +62,16 @@ def test_cells_stop_at_the_first_error_and_one_approval_fixes_it_and_goes_on(ker
     assert page.client.value("'x' in dir()") == "False"
 
 
+def test_an_unsaved_cell_and_a_long_table_keep_no_old_conversation_alive(kernel, model):
+    page = Page(kernel)
+    allowed(page, model, calls("Query", sql="from range(300)"), adds("1 + 1"))
+    page.client.run("import gc, weakref, codeagent_jupyter as ca")
+    page.client.run("old = weakref.ref(ca.current_agent().conversation)")
+    page.say("/new")
+    allowed(page, model, adds("2 + 2"))
+    assert page.client.value("gc.collect() * 0, old()") == "(0, None)"
+
+
 def test_what_the_user_edited_is_what_runs_and_an_emptied_cell_is_left_out(kernel, model):
     page = Page(kernel)
     model.script(adds("# Title", "a = 1", "b = 2"), says("Done."))

@@ -51,10 +51,9 @@ class RowsPage(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """A query's result, which needs no frame library. `shown` makes a cell of a value."""
+    """A query's result, which needs no frame library."""
 
     rows: list[tuple[Any, ...]]
-    shown: Callable[[object], Cell]
     marks: Marks = field(default_factory=dict)
     rerun: Rerun | None = None
     """For a result that has more rows than these."""
@@ -75,10 +74,12 @@ class Rows:
             order = sorted(present, key=lambda at: str(values[at]), reverse=descending)
         return order + sorted(set(range(len(values))).difference(present))
 
-    def page(self, which: slice | list[int]) -> RowsPage:
+    def page(self, which: slice | list[int], redact: Callable[[str], str]) -> RowsPage:
+        from ...sql.results import as_cells
+
         places = range(len(self))[which] if isinstance(which, slice) else which
         marks = [(row, *mark) for row, at in enumerate(places) for mark in self.marks.get(at, ())]
-        return RowsPage([list(map(self.shown, self.rows[at])) for at in places], True, marks)
+        return RowsPage(as_cells([self.rows[at] for at in places], redact), True, marks)
 
 
 @dataclass
@@ -121,7 +122,16 @@ class HeldFrames:
                 del self._held[next(iter(self._held))]
         return key
 
-    def page(self, key: str, start: int, count: int, column: int | None, *, descending: bool) -> RowsPage:
+    def page(
+        self,
+        key: str,
+        start: int,
+        count: int,
+        column: int | None,
+        *,
+        descending: bool,
+        redact: Callable[[str], str] = str,
+    ) -> RowsPage:
         """Some rows, in the order of a column if one is given."""
         with self._lock:
             if held := self._held.pop(key, None):
@@ -134,7 +144,8 @@ class HeldFrames:
         ):
             raise RowsUnavailable("This table was too large to copy, and its variable has changed since.")
         if isinstance(table, Rows) and table.rerun and (column is not None or start + count > held.total):
-            return self._rerun(table, table.rerun, asked, start, count)
+            rows, place = self._rerun(table.rerun, asked, start, count)
+            return Rows(rows).page(slice(count), redact)._replace(is_copy=False, rerun=place)
         which = slice(start, start + count)
         if column is not None:
             last, order = self._order
@@ -144,12 +155,12 @@ class HeldFrames:
                 self._order = (asked, order) if held.size else (None, None)
             which = order[which]
         if isinstance(table, Rows):
-            return table.page(which)
+            return table.page(which, redact)
         return RowsPage(_rows(table, which, count, held.stranger), bool(held.size), [])
 
     def _rerun(
-        self, table: Rows, rerun: Rerun, asked: tuple[str, int | None, bool], start: int, count: int
-    ) -> RowsPage:
+        self, rerun: Rerun, asked: tuple[str, int | None, bool], start: int, count: int
+    ) -> tuple[list[Any], tuple[int, int]]:
         """Rows are read in blocks of whole pages, and the last block is kept."""
         size = count * max(1, _BLOCK_ROWS // count)
         last, block = self._order
@@ -161,8 +172,7 @@ class HeldFrames:
         rows, total = block
         start = min(start, max(total - 1, 0) // count * count)
         self._order = (asked, size, start // size), block
-        page = [list(map(table.shown, row[: len(table.rows[0])])) for row in rows[start % size :][:count]]
-        return RowsPage(page, False, [], (start, total))
+        return rows[start % size :], (start, total)
 
 
 HELD_FRAMES = HeldFrames()
@@ -181,13 +191,9 @@ def hold_frame(table: Artifact, frame: Any, look: Look | None = None) -> None:
 
 
 def hold_rows(
-    table: Artifact,
-    rows: list[tuple[Any, ...]],
-    shown: Callable[[object], Cell],
-    marks: Marks | None = None,
-    rerun: Rerun | None = None,
+    table: Artifact, rows: list[tuple[Any, ...]], marks: Marks | None = None, rerun: Rerun | None = None
 ) -> None:
-    hold_frame(table, Rows(rows, shown, marks or {}, rerun))
+    hold_frame(table, Rows(rows, marks or {}, rerun))
 
 
 def _weakly(frame: Any, look: Look | None) -> Callable[[], Any]:
