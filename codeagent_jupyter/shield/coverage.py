@@ -1,6 +1,5 @@
 """What is protected besides the registered tables: all that cannot be shown to hold nothing of them."""
 
-# ruff: noqa: SIM905
 from __future__ import annotations
 
 import os
@@ -44,9 +43,6 @@ if TYPE_CHECKING:
 
 # JSON and plain text are as often settings and notes, so only the scan and the record of writes judge them.
 _TABLE_FILE = re.compile(r"\.(?:csv|tsv|jsonl|ndjson|parquet|pq|xls[xmb]?|ods)(?:\.\w{2,3})?$", re.IGNORECASE)
-_WRITES_TABLES = frozenset(
-    "create insert update alter to_sql write_database register to_view to_table".split()
-)
 _UNNAMED_TABLE = "Code wrote that table. Ask of its source, or ask the user to protect its database again."
 _BY_MODEL = Origin(by_model=True)
 
@@ -76,7 +72,6 @@ class Coverage:
         self._registered: dict[str, ProtectedTable] = {}
         self._file_data: dict[str, Any] = {}
         self._seen_columns: set[str] = set()
-        self._model_wrote_tables = False
         self._model_runs = 0
 
     def flow(self, namespace: Namespace) -> Flow:
@@ -138,7 +133,6 @@ class Coverage:
         # The model's code can run a cell.
         own, by_model = int(by_model), by_model or self._model_runs > 0
         self._model_runs += own
-        self._model_wrote_tables |= by_model and not _WRITES_TABLES.isdisjoint(re.split(r"\W+", code.lower()))
         self.written.note_tables(code)
         try:
             run, self._tables = flow.begin(code, by_model=by_model), {}
@@ -408,7 +402,7 @@ class Coverage:
     def named(self, table: ProtectedTable) -> ProtectedTable:
         """With only those columns hidden whose names may be values."""
         words = set().union(*(flow.words for flow in self._flows.values()))
-        hidden = hidden_columns(table, self.known_names, words, self.registry.scanner, self.policy().k)
+        hidden = hidden_columns(table, self.known_names, words, self.registry, self.policy().k)
         return replace(table, hidden=hidden)
 
     def _leads_to(self, entry: Registered, sources: Collection[str]) -> bool:
@@ -464,10 +458,8 @@ class Coverage:
             if not (listed or self._is_spelt_out(table.parts[-1])):  # Its name may be a value.
                 return ProtectedTable(own.name, {}, "none", refusal=_UNNAMED_TABLE, derived=True)
             return _unchecked(self._derived(own, origin))
-        if self._model_wrote_tables and not listed:
-            return self._derived(own, origin)
-        # A view may be of a protected table, and code may have put rows into any.
-        is_apart = not (table.is_view or self._model_wrote_tables or self._resembles(own.columns))
+        # A view may be of a protected table.
+        is_apart = not (table.is_view or self._resembles(own.columns))
         is_covered = EVERYTHING in policy.protect or self.registry.unindexed
         return None if listed and is_apart and not is_covered else self._unregistered(own)
 

@@ -4,12 +4,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Set
-from contextlib import suppress
+from collections.abc import Set
 from functools import cache
 
-from .frames import head, is_frame
-from .scan import Scanner
+from .frames import is_frame
+from .registry import Registry
 from .scan.columns import read_columns
 from .tables import ProtectedTable
 
@@ -19,11 +18,10 @@ _GENERIC = frozenset(
     "nunique len statistic literal x y left right All 25% 50% 75% Intercept const".split()
 )
 _BREAK = re.compile(r"[\W_]+")
-_MOST_ROWS = 200_000
 
 
 def hidden_columns(
-    table: ProtectedTable, known: Set[str], written: Set[str], scanner: Scanner, k: int
+    table: ProtectedTable, known: Set[str], written: Set[str], registry: Registry, k: int
 ) -> frozenset[str]:
     """Those of its `hidden` columns that are neither `known`, nor `written` in code, nor a label that k
     people share and that k of its rows have."""
@@ -32,9 +30,11 @@ def hidden_columns(
     # As in `column + "_z"`.
     spelt = {each.strip("_") for each in written}
 
-    @cache
-    def labels() -> set[str]:
-        return {label for origin in table.origins for label in _shared_labels(origin, k)}
+    entries = (registry.entries.get(origin.name) for origin in table.origins)
+    indexes = [entry.index for entry in entries if entry and entry.index]
+
+    def is_label(name: str) -> bool:
+        return name in ("True", "False") or any(index.is_shared(name) for index in indexes)
 
     @cache
     def filled() -> set[str]:
@@ -48,10 +48,10 @@ def hidden_columns(
         own = name in written or all(part in words or (part in spelt and part.isalpha()) for part in parts)
         if any(part.isdigit() for part in parts) and name not in written:
             own = False
-        if own and (table.rows is None or table.rows >= k or name not in labels()):
-            return not scanner.scan(name, "prose").findings
+        if own and (table.rows is None or table.rows >= k or not is_label(name)):
+            return not registry.scanner.scan(name, "prose").findings
         endings = {name, *(name[len(each) + 1 :] for each in known if name.startswith(f"{each}_"))}
-        return not endings.isdisjoint(labels()) and name in filled()
+        return any(map(is_label, endings)) and name in filled()
 
     return frozenset(name for name in table.hidden if not may_name(name))
 
@@ -59,19 +59,3 @@ def hidden_columns(
 def _tidied(name: str) -> str:
     """What stays of a column's name when its case, spaces and punctuation change."""
     return _BREAK.sub("", name).casefold()
-
-
-def _shared_labels(table: ProtectedTable, k: int) -> Collection[str]:
-    import narwhals as nw
-
-    found: set[str] = set()
-    if is_frame(table.data):
-        part = head(table.data, _MOST_ROWS)
-        texts = (c.name for c in read_columns(part) if c.kind in ("text", "boolean") and not c.is_index)
-        for name in (name for name in texts if table.class_of(name) != "identifier"):
-            with suppress(Exception):  # Its labels are then not shown.
-                rows = nw.from_native(part)
-                people = rows.select(name, table.person).unique() if table.counting == "key" else rows
-                counts = people.group_by(name).agg(nw.len().alias(" ")).filter(nw.col(" ") >= k)
-                found.update(map(str, counts[name].to_list()))
-    return found

@@ -19,10 +19,15 @@ from .masking import exception_name, masked, masked_exception
 from .registry import Namespace
 from .tables import ProtectedTable
 
-ADVICE = "Get figures from Query or Stats, or write {{name}} in your reply to show the user a variable."
-
+_WITHHELD = (
+    "The Shield withheld the output, which the user saw. Get figures from Query or Stats, or write {{name}} "
+    "in your reply to show the user a variable."
+)
+_STRICT = "The Shield is strict, so only the user sees the output. Get figures from Query or Stats."
+_FAILED = f"Only the user sees the values. Changes made before the error remain. {TRY_AGAIN}"
+# With the usual advice, a small model tells the user to put the picture in a variable.
+_PICTURE = "The Shield withheld it from you. To finish, say only that the picture is shown above."
 _LINE = re.compile(r"Line (\d{1,6})\b")
-_PICTURE = "a picture"
 _MOST_VARIABLES = 12
 _MOST_COLUMNS = 40
 
@@ -59,11 +64,8 @@ def outline(coverage: Coverage, name: str, namespace: Namespace) -> str | None:
     with suppress(Exception):
         table = coverage.protected(name)
         if table and table.data is not None:
-            rows = (
-                "not computed"
-                if table.rows is None
-                else rows_text(table.rows, coverage.policy().k, table.origins)
-            )
+            k = coverage.policy().k
+            rows = "not computed" if table.rows is None else rows_text(table.rows, k, table.origins)
             return f"{kind}, {rows}: {_columns(kinds(table.data), table.hidden)}"
     return kind
 
@@ -92,34 +94,20 @@ class ShieldedView:
 
 def outcome(coverage: Coverage, result: ToolResult, run: Run | None, namespace: Namespace) -> str:
     """How the code ended, and what it made and showed."""
-    strict = coverage.policy().strict
     errors = [item["payload"] for item in result.artifacts if item.get("kind") == "error"]
-    if not result.is_error:
-        lines = ["It ran without error."]
-    elif errors and run:
-        lines = [_error(coverage, errors[0], run, failed_line(result, run))]
-    else:
-        lines = ["It failed."]
-    shown = list(dict.fromkeys(_shown(coverage, result))) if run and not strict else []
-    if run and not strict:
-        made = [name for name in run.writes if name in namespace and name[0] != "_"][-_MOST_VARIABLES:]
-        lines += [
-            f"- {name}: {outline(coverage, name, namespace) or type_name(namespace[name])}" for name in made
-        ]
-        if shown:
-            lines.append(f"It showed {', '.join(shown)}. You cannot see that, so do not describe it.")
-    if strict:
-        lines.append(
-            "The Shield is strict, so only the user sees the output. Get figures from Query or Stats."
-        )
-    elif result.is_error and run:
-        lines.append(f"Only the user sees the values. Changes made before the error remain. {TRY_AGAIN}")
-    elif shown == [_PICTURE]:
-        # With the usual advice, a small model tells the user to put the picture in a variable.
-        lines.append("The Shield withheld it from you. To finish, say only that the picture is shown above.")
-    else:
-        lines.append(f"The Shield withheld the output, which the user saw. {ADVICE}")
-    return "\n".join(lines)
+    ended = "It failed." if result.is_error else "It ran without error."
+    if result.is_error and errors and run:
+        ended = _error(coverage, errors[0], run, failed_line(result, run))
+    if coverage.policy().strict:
+        return f"{ended}\n{_STRICT}"
+    if run is None:
+        return f"{ended}\n{_WITHHELD}"
+    made = [name for name in run.writes if name in namespace and name[0] != "_"][-_MOST_VARIABLES:]
+    lines = [f"- {name}: {outline(coverage, name, namespace) or type_name(namespace[name])}" for name in made]
+    if shown := ", ".join(dict.fromkeys(_shown(coverage, result))):
+        lines.append(f"It showed {shown}. You cannot see that, so do not describe it.")
+    is_picture = {item.get("kind") for item in result.artifacts} == {"image"} and not result.displays
+    return "\n".join([ended, *lines, _FAILED if result.is_error else _PICTURE if is_picture else _WITHHELD])
 
 
 def failed_line(result: ToolResult, run: Run) -> int:
@@ -152,7 +140,7 @@ def _shown(coverage: Coverage, result: ToolResult) -> Iterator[str]:
             size = rows_text(rows, coverage.policy().k, tables)
             yield f"a table of {size} ({_columns(columns, table.hidden)})"
         elif item.get("kind") != "error":
-            yield _PICTURE if item.get("kind") == "image" else "text"
+            yield "a picture" if item.get("kind") == "image" else "text"
     if result.displays:
         yield "formatted output"
 

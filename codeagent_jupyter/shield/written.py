@@ -24,7 +24,7 @@ _DAY_NS = 86_400 * 10**9
 _RUN = re.compile(r"(\d+) (@?)(\d+)")
 _WRITES_TABLE = re.compile(
     r"""\.(?:to_sql|write_database|to_table|to_view|create_view|insert_into)\(\s*(?:\w*name\s*=\s*)?"""
-    r"""(?:["'](\w+)["'])?|\.(?:create|register)\(\s*["'](\w+)["']"""
+    r"""(?:["'](\w+)["'])?|\.(?:create|create_table|register)\(\s*["'](\w+)["']|\.(?:insert|update)\(\)"""
     r"""|\b(?:(?:create|replace|alter|temp|temporary|materialized)\s+(?:table|view)(?:\s+if\s+not\s+exists)?"""
     r"""|(?:insert|replace|ignore|merge)\s+into|update(?=\s+\S+\s+set\b))\s+"""
     r"""(?:[\\"`\w]+\.)*[\\"`]*(?:(\w++)(?!\{)|\w*\{)""",

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import ToolError
-from ...workspace.data import PandasFrame
 from ..frames import is_frame, kinds
 from ..scan.columns import FrameColumn, read_columns
 
@@ -21,7 +20,7 @@ def is_cleared(data: Any, name: str, key: str, cleared: Iterable[Any]) -> bool:
     """`data` is a frame or files, and `cleared` has frames whose columns keep to each person's rows."""
     others, own = [], column_of(data, name)
     for frame in cleared:
-        if frame is data or (own is not None and _is_same(own, column_of(frame, name))):
+        if frame is data or (own is not None and own.equals(column_of(frame, name))):
             return True
         others.append(frame)
     return any(_is_copy(data, name, key, each) for each in reversed(others))
@@ -30,7 +29,7 @@ def is_cleared(data: Any, name: str, key: str, cleared: Iterable[Any]) -> bool:
 def is_unchanged(data: Any, name: str, key: str, was: Any) -> bool:
     """Whether the column and the person key are those of `was`, row for row."""
     columns = ((column_of(data, each), column_of(was, each)) for each in {name, key} - {""})
-    return all(now is not None and _is_same(now, then) for now, then in columns)
+    return all(now is not None and now.equals(then) for now, then in columns)
 
 
 def are_classes(data: Any, name: str) -> bool:
@@ -54,19 +53,6 @@ def as_numbers(column: FrameColumn) -> Any:
     if column.kind == "boolean":
         return np.array([{"True": 1, "False": 0}.get(text, np.nan) for text in column.texts()])
     return column.numbers()
-
-
-def _is_same(one: FrameColumn, other: FrameColumn | None) -> bool:
-    if other is None or (one.rows, one.kind) != (other.rows, other.kind):
-        return False
-    if type(one.series) is type(other.series) and hasattr(one.series, "iloc"):
-        if PandasFrame().still_shares(one.series, other.series) or one.series.equals(other.series):
-            return True
-    elif type(one.series) is type(other.series) and one.checksum == other.checksum:
-        return True
-    if one.kind == "number":
-        return np.array_equal(one.numbers(), other.numbers(), equal_nan=True)
-    return all(a.texts() == b.texts() for (_, a), (_, b) in zip(one.chunks(), other.chunks(), strict=True))
 
 
 def _is_copy(data: Any, name: str, key: str, other: Any) -> bool:

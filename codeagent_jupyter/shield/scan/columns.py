@@ -1,20 +1,19 @@
-"""Read the columns of a pandas, polars or pyarrow frame in one way, and tell when one has changed."""
+"""Read the columns of a pandas, polars or pyarrow frame in one way."""
 
 from __future__ import annotations
 
 import datetime
 import decimal
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import xxhash
 
 from ...sql.kinds import kind_of
-from ...workspace.data import PandasFrame, PolarsFrame, buffers, holds_objects
+from ...workspace.data import PandasFrame
 from .words import Array
 
 Kind: TypeAlias = Literal["text", "number", "date", "boolean", "nested"]
@@ -129,22 +128,20 @@ class FrameColumn:
         present = self.series.dropna() if self._is_pandas else self.series.drop_nulls()
         return list(filter(None, replace(self, series=present).spread.texts()))
 
-    @cached_property
-    def checksum(self) -> Hashable:
-        """Changes when the type or any value does, in place too."""
-        digest = xxhash.xxh3_128()
-        for part in self._parts():
-            for piece in _object_bytes(part) if holds_objects(part) else buffers(part):
-                digest.update(piece)
-        return str(self.series.dtype), self.rows, digest.intdigest()
-
-    def _parts(self) -> Iterable[Any]:
-        if self._is_pandas:
-            return PandasFrame().parts(self.series)
-        if self.series.implementation.is_pyarrow():
-            return [self.series.to_native()]
-        chunks = (chunk.series.to_native() for _, chunk in self.chunks(_CHUNK * 8))
-        return (part for chunk in chunks for part in PolarsFrame().parts(chunk))
+    def equals(self, other: FrameColumn | None) -> bool:
+        """Row for row, whatever their types and libraries."""
+        if other is None or (self.rows, self.kind) != (other.rows, other.kind):
+            return False
+        one, two = (each.series if each._is_pandas else each.series.to_native() for each in (self, other))
+        with suppress(Exception):  # Not every library can compare objects.
+            is_shared = self._is_pandas and other._is_pandas and PandasFrame().still_shares(one, two)
+            if is_shared or (type(one) is type(two) and one.equals(two)):
+                return True
+        if self.kind == "number":
+            return np.array_equal(self.numbers(), other.numbers(), equal_nan=True)
+        return all(
+            a.texts() == b.texts() for (_, a), (_, b) in zip(self.chunks(), other.chunks(), strict=True)
+        )
 
 
 def read_columns(frame: Any) -> list[FrameColumn]:
@@ -242,14 +239,3 @@ def _narwhals_columns(frame: Any) -> list[tuple[str, Any]]:
     if isinstance(wrapped, nw.Series):
         return [(wrapped.name or "value", wrapped[:])]
     return [(series.name, series) for series in wrapped.iter_columns()]
-
-
-def _object_bytes(objects: Any) -> Iterator[bytes]:
-    """Of a list or a numpy array."""
-    for start in range(0, len(objects), _CHUNK):
-        some = objects[start : start + _CHUNK]
-        values = some if type(some) is list else some.tolist()
-        try:
-            yield "\0".join([*values, ""]).encode("utf-8", "surrogatepass")
-        except TypeError:
-            yield ascii(values).encode()

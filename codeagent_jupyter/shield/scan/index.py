@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache, cached_property
@@ -13,7 +13,6 @@ import numpy as np
 
 from .classes import (
     ColumnClass,
-    class_of,
     holds_dates,
     holds_names,
     is_free_text,
@@ -60,7 +59,6 @@ class IndexedColumn:
 
     name: str
     cls: ColumnClass
-    checksum: Hashable = None
     is_raw: bool = False
     distinct: int = 0
     present: int = 0
@@ -72,7 +70,7 @@ class FrameIndex:
     """The values of a table and of its earlier versions, at up to 8 bytes for each distinct one.
 
     `person` is the column that says whose a row is. `people` counts its values if they repeat, or is 0.
-    `versions` are the tables that whole rows are matched against.
+    `versions` are the tables that whole rows are matched against, and `sources` the columns of the latest.
     """
 
     name: str
@@ -83,6 +81,7 @@ class FrameIndex:
     person: str | None = None
     people: int = 0
     versions: tuple[TableVersion, ...] = ()
+    sources: tuple[FrameColumn, ...] = ()
 
     @cached_property
     def names(self) -> dict[int, str]:
@@ -90,10 +89,16 @@ class FrameIndex:
         found = [column.name for column in self.columns]
         return dict(zip(keys_of(found).tolist(), found, strict=True))
 
+    def is_shared(self, label: str) -> bool:
+        """Whether k people have this label."""
+        secret = {column.name for column in self.columns if column.cls == "quasi-identifier"}
+        sets = (each.keys for each in self.sets if each.role is Role.SHARED and each.column in secret)
+        return any(among(keys_of([label]), keys)[0] for keys in sets)
+
     def is_edited(self, frame: Any) -> bool:
         """Whether an identifier column of the frame differs from the one that was indexed."""
-        known = {column.name: column.checksum for column in self.columns if column.cls == "identifier"}
-        return any(known[c.name] != c.checksum for c in read_columns(frame) if known.get(c.name))
+        known = {s.name: s for s, c in zip(self.sources, self.columns, strict=False) if c.cls == "identifier"}
+        return any(not each.equals(known[each.name]) for each in read_columns(frame) if each.name in known)
 
     @classmethod
     def build(
@@ -107,24 +112,21 @@ class FrameIndex:
         person: str | None = None,
         earlier: FrameIndex | None = None,
     ) -> FrameIndex:
-        """A column missing from `classes` is classed here, and those in `raw` are left out.
+        """Of a frame that nothing will change. The columns in `raw` are left out.
 
         `person` names the key, or is empty if each row is a person. By default it is looked for.
         The values of the `earlier` index stay, and a column that has not changed since is not indexed again.
         """
-        sources = read_columns(frame)
-        before = {(old.name, old.checksum): old for old in earlier.columns} if earlier else {}
-        columns = [
-            IndexedColumn(s.name, classes.get(s.name) or class_of(s, k), s.checksum, s.name in raw)
-            for s in sources
-        ]
+        sources, earlier = read_columns(frame), earlier or cls(name, 0, (), (), k)
+        columns = [IndexedColumn(s.name, classes[s.name], s.name in raw) for s in sources]
+        was = {s.name: (s, c) for s, c in zip(earlier.sources, earlier.columns, strict=False)}
+        same = {s: was[s.name][1] for s in sources if s.name in was and s.equals(was[s.name][0])}
         # The same values in another class: the user has corrected it.
-        stale = {*raw, *(c.name for c in columns if before.get((c.name, c.checksum), c).cls != c.cls)}
-        stale |= {old.name for old in before.values() if old.is_raw}
-        sets = [each for each in earlier.sets if each.column not in stale] if earlier else []
-        labelled = []
+        stale = {*raw, *(c.name for c in same.values() if c.cls != classes[c.name])}
+        stale |= {old.name for old in earlier.columns if old.is_raw}
+        sets, labelled = [each for each in earlier.sets if each.column not in stale], []
         for at, (source, column) in enumerate(zip(sources, columns, strict=True)):
-            known = None if column.name in stale else before.get((column.name, column.checksum))
+            known = None if column.name in stale else same.get(source)
             if column.cls == "identifier" and not column.is_raw:
                 columns[at] = known or _identifiers(source, column, sets)
             elif not column.is_raw and (column.cls == "quasi-identifier" or source.kind == "text"):
@@ -134,8 +136,8 @@ class FrameIndex:
         person, whose, people = _find_people(list(zip(sources, columns, strict=True)), rows, person)
 
         # Rows that have lost their key are no more people than they were.
-        lost = earlier and earlier.people and all(c.name != earlier.person for c in columns)
-        recount = earlier is not None and (earlier.k != k or (earlier.person != person and not lost))
+        lost = earlier.people and all(c.name != earlier.person for c in columns)
+        recount = earlier.k != k or (earlier.person != person and not lost)
         for source, known, is_secret in labelled:
             if recount:
                 drop = {Role.SHARED, Role.SHARED_DAY}
@@ -144,15 +146,14 @@ class FrameIndex:
                 for role, keys in _labels(source, whose, k if is_secret else 1):
                     _add(sets, KeySet(source.name, role, keys))
 
-        if earlier and not recount and columns == [c for c in earlier.columns if c.checksum]:
-            return earlier
-        current = TableVersion([s for s in sources if s.name not in raw], earlier.versions if earlier else ())
-        older = [each for each in earlier.versions if each.outlasts(current)] if earlier else []
-        versions = (*(each.without(raw) for each in older[:1] + older[1:][-1:]), current)
+        # The last version is worth keeping only if it has rows that this one lacks.
+        older = earlier.versions[:-1] if len(same) == len(earlier.sources) else earlier.versions
+        kept = [each.without(raw) for each in older if each.is_copy]
+        versions = (*kept[:1], *kept[1:][-1:], TableVersion([s for s in sources if s.name not in raw]))
         # A column that has gone leaves its ids behind.
-        gone = [old for old in before.values() if old.serial and old.name not in stale]
-        gone = [replace(old, checksum=None) for old in gone if all(old.serial != c.serial for c in columns)]
-        return cls(name, rows, (*columns, *gone), tuple(sets), k, person, people, versions)
+        serials = {range(0), *(c.serial for c in columns)}
+        gone = [old for old in earlier.columns if old.serial not in serials and old.name not in stale]
+        return cls(name, rows, (*columns, *gone), tuple(sets), k, person, people, versions, tuple(sources))
 
 
 def _find_people(

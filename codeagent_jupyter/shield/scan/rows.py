@@ -7,7 +7,7 @@ import math
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -66,8 +66,8 @@ class Record:
 class _ColumnProfile:
     """A column, and a sample of it, for the chance that one row has a given value."""
 
-    def __init__(self, column: FrameColumn, checksum: Hashable) -> None:
-        self.column, self.name, self.kind, self.checksum = column, column.name, column.kind, checksum
+    def __init__(self, column: FrameColumn) -> None:
+        self.column, self.name, self.kind = column, column.name, column.kind
         self.is_ordered = column.kind in ("number", "date")
         self._size = max(column.spread.rows, 1)
         if not self.is_ordered:
@@ -104,21 +104,13 @@ class _ColumnProfile:
 class TableVersion:
     """One version of a table."""
 
-    def __init__(self, columns: Sequence[FrameColumn], earlier: Sequence[TableVersion] = ()) -> None:
+    def __init__(self, columns: Sequence[FrameColumn]) -> None:
         self.count = columns[0].rows if columns else 0
         # An unnamed index of numbers is the rows' old positions.
         positions = ("index", "number", True)
         cells = [c for c in columns if c.kind != "nested" and (c.name, c.kind, c.is_index) != positions]
-        self._is_copy = self.count * len(cells) <= COPIED_CELLS
-        known = {(p.name, p.checksum): p for e in earlier if e._is_copy == self._is_copy for p in e._profiles}
-        self._profiles: list[_ColumnProfile] = [
-            known.get((c.name, c.checksum)) or _ColumnProfile(c.copy() if self._is_copy else c, c.checksum)
-            for c in cells
-        ]
-
-    def outlasts(self, newer: TableVersion) -> bool:
-        """Whether it is small enough to keep, and has rows that the newer version lacks."""
-        return self._is_copy and not set(self._profiles) <= set(newer._profiles)
+        self.is_copy = self.count * len(cells) <= COPIED_CELLS
+        self._profiles = [_ColumnProfile(c.copy() if self.is_copy else c) for c in cells]
 
     def without(self, names: Set[str]) -> TableVersion:
         rest = copy.copy(self)

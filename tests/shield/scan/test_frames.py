@@ -1,7 +1,6 @@
 import subprocess
 import sys
 
-import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -12,8 +11,9 @@ from codeagent_jupyter.shield.scan.columns import read_columns
 from tests.shield.scan.conftest import indexed
 
 
-def checksums(frame):
-    return [(column.name, column.checksum) for column in read_columns(frame)]
+def are_equal(one, other):
+    pairs = zip(read_columns(one), read_columns(other), strict=False)
+    return all(a.name == b.name and a.equals(b) for a, b in pairs)
 
 
 def change(column, value):
@@ -32,43 +32,41 @@ def change(column, value):
         change("site", "Leeds"),
         change("mixed", "b"),
         change("nullable", None),
-        lambda frame: frame["lists"][0].append(2),
+        lambda frame: frame.update({"lists": frame.lists.map(lambda each: [*each, 2])}),
         lambda frame: setattr(frame, "columns", frame.columns.str.upper()),
         lambda frame: setattr(frame, "index", [900, *frame.index[1:]]),
     ],
 )
-def test_a_checksum_follows_changes_in_place(patients, edit):
+def test_a_column_differs_from_its_copy_once_it_is_edited(patients, edit):
     frame = patients.assign(
         site=pd.Categorical(["Leeds", "Osaka"] * 250),
         mixed=[1, "a"] * 250,
         nullable=pd.array(range(500), "Int64"),
         lists=[[1] for _ in range(500)],
     )
-    before = checksums(frame)
-    assert checksums(frame) == before
+    before = frame.copy()
+    assert are_equal(frame, before)
     edit(frame)
-    assert checksums(frame) != before
+    assert not are_equal(frame, before)
 
 
-def test_a_checksum_follows_polars_and_arrow(patients):
-    frame, numbers = pl.from_pandas(patients), np.arange(10)
-    table = pa.table({"n": numbers})
-    before = checksums(frame), checksums(table)
-    assert before == (checksums(frame), checksums(table))
-    frame[499, "name"], numbers[9] = "Other", 0
-    assert checksums(frame) != before[0]
-    assert checksums(table) != before[1]
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
+def test_so_does_one_of_polars_or_arrow(patients, convert):
+    assert are_equal(convert(patients), convert(patients))
+    for column, value in (("name", "Other"), ("ldl", 1.0)):
+        change(column, value)(edited := patients.copy())
+        assert not are_equal(convert(edited), convert(patients))
 
 
 def test_values_and_rows_of_earlier_versions_stay_known(patients):
     frame = patients.copy()
     first = f"{frame.age[40]}, {frame.sbp[40]}, {frame.ldl[40]:.4f}"
-    index = indexed(frame)
+    index = indexed(patients)
     for step in range(4):
         frame.loc[0, "name"] = f"Ottoline Wrzesniewski{step}"
         frame["ldl"] += 1
         frame = frame.head(30 - step).drop(columns="patient_id", errors="ignore")
-        index = indexed(frame, earlier=index)
+        index = indexed(frame.copy(), earlier=index)
     del frame
     gone = ["Zebulon", "Wrzesniewski0", "Wrzesniewski3", patients.mrn[400], "patient_id=450", first]
     assert [text for text in gone if not Scanner([index]).scan(text).findings] == []
