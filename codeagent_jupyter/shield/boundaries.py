@@ -95,7 +95,7 @@ class Boundaries:
         # Under Strict, names, cells and errors may all have been made by the model's code.
         if self.strict:
             return ""
-        view = ShieldedView(self.shield.coverage, self._workspace.namespace)
+        view = ShieldedView(self.shield.lookup, self._workspace.namespace)
         text = await on_caller(lambda: workspace.changes(view))
         return await self._admit(text, "result", "context from your cells") or ""
 

@@ -179,7 +179,7 @@ class Egress:
         runs_code = bool(run) or (is_ours(tool) and bool(code_of(tool, arguments)))
         if (runs_code and reached) or self._is_sealed(tool, arguments, context.access):
             why = "the Shield is strict" if shield.policy.strict else "the code could reach protected data"
-            told = await on_caller(lambda: outcome(shield.coverage, result, run, namespace))
+            told = await on_caller(lambda: outcome(shield.lookup, result, run, namespace))
             return told, f"all output, as {why}"
         if shield.registry.unindexed and not (run or _needs_no_index(tool, arguments)):
             told = f"{'It failed.' if result.is_error else 'Done.'} {not_loaded(shield)}"

@@ -12,9 +12,9 @@ from types import ModuleType
 from ..core.tools import ToolResult
 from ..tools.python.failures import TRY_AGAIN
 from ..workspace.inspection import library, listing, shape, type_name
-from .coverage import Coverage
 from .flow import Run
 from .frames import is_frame, is_lazy, kinds
+from .lookup import TableLookup
 from .masking import exception_name, masked, masked_exception
 from .registry import Namespace
 from .tables import ProtectedTable
@@ -47,24 +47,24 @@ def rounded(count: int, k: int) -> int:
     return int(float(f"{(count + k) // (2 * k) * 2 * k:.3g}"))
 
 
-def outline(coverage: Coverage, name: str, namespace: Namespace) -> str | None:
+def outline(lookup: TableLookup, name: str, namespace: Namespace) -> str | None:
     """A variable's type, and a table's size and columns. None if it is shown to be open."""
     value = namespace[name]
-    if coverage.is_open(name, namespace):
+    if lookup.coverage.is_open(name, namespace):
         return None
     kind, package = type_name(value), library(value)
     if type(value) is ModuleType:
         return shape(value)
     if package in ("", "__main__"):
-        kind = kind if kind in coverage.flow(namespace).words else "object"
+        kind = kind if kind in lookup.coverage.flow(namespace).words else "object"
     elif package != "builtins":
         kind = f"{package} {kind}"
     if not (is_frame(value) or is_lazy(value)):
         return kind
     with suppress(Exception):
-        table = coverage.protected(name)
+        table = lookup.protected(name)
         if table and table.data is not None:
-            k = coverage.policy().k
+            k = lookup.policy().k
             rows = "not computed" if table.rows is None else rows_text(table.rows, k, table.origins)
             return f"{kind}, {rows}: {_columns(kinds(table.data), table.hidden)}"
     return kind
@@ -74,37 +74,37 @@ def outline(coverage: Coverage, name: str, namespace: Namespace) -> str | None:
 class ShieldedView:
     """For `Workspace.changes`."""
 
-    coverage: Coverage
+    lookup: TableLookup
     namespace: Namespace
 
     def may_name(self, name: str) -> bool:
-        return self.coverage.may_name(name)
+        return self.lookup.coverage.may_name(name)
 
     def outline(self, name: str) -> str | None:
-        return outline(self.coverage, name, self.namespace)
+        return outline(self.lookup, name, self.namespace)
 
     def error(self, name: str, message: str) -> str:
-        words = self.coverage.known_names | self.namespace.keys() - self.coverage.unnamed
+        words = self.lookup.coverage.known_names | self.namespace.keys() - self.lookup.coverage.unnamed
         return f"{exception_name(name)}: {masked(message, words)}"
 
     @property
     def shows_cells(self) -> bool:
-        return not self.coverage.registry.unindexed
+        return not self.lookup.registry.unindexed
 
 
-def outcome(coverage: Coverage, result: ToolResult, run: Run | None, namespace: Namespace) -> str:
+def outcome(lookup: TableLookup, result: ToolResult, run: Run | None, namespace: Namespace) -> str:
     """How the code ended, and what it made and showed."""
     errors = [item["payload"] for item in result.artifacts if item.get("kind") == "error"]
     ended = "It failed." if result.is_error else "It ran without error."
     if result.is_error and errors and run:
-        ended = _error(coverage, errors[0], run, failed_line(result, run))
-    if coverage.policy().strict:
+        ended = _error(lookup, errors[0], run, failed_line(result, run))
+    if lookup.policy().strict:
         return f"{ended}\n{_STRICT}"
     if run is None:
         return f"{ended}\n{_WITHHELD}"
     made = [name for name in run.writes if name in namespace and name[0] != "_"][-_MOST_VARIABLES:]
-    lines = [f"- {name}: {outline(coverage, name, namespace) or type_name(namespace[name])}" for name in made]
-    if shown := ", ".join(dict.fromkeys(_shown(coverage, result))):
+    lines = [f"- {name}: {outline(lookup, name, namespace) or type_name(namespace[name])}" for name in made]
+    if shown := ", ".join(dict.fromkeys(_shown(lookup, result))):
         lines.append(f"It showed {shown}. You cannot see that, so do not describe it.")
     is_picture = {item.get("kind") for item in result.artifacts} == {"image"} and not result.displays
     return "\n".join([ended, *lines, _FAILED if result.is_error else _PICTURE if is_picture else _WITHHELD])
@@ -117,27 +117,25 @@ def failed_line(result: ToolResult, run: Run) -> int:
     return int(found[1]) if found and 0 < int(found[1]) <= len(run.code.splitlines()) else 0
 
 
-def _error(coverage: Coverage, error: Mapping[str, str], run: Run, line: int) -> str:
+def _error(lookup: TableLookup, error: Mapping[str, str], run: Run, line: int) -> str:
     said = exception_name(error["name"]) + (f" at line {line}" if line else "")
-    if coverage.policy().strict:
+    if lookup.policy().strict:
         return f"{said}."
-    names = coverage.known_names
+    names = lookup.coverage.known_names
     message = masked_exception(error["message"], run.code, line, names)
     wrong = [word for word in re.findall(r"'([^']+)'", message)[-1:] if word not in names]
     close = difflib.get_close_matches(wrong[0], sorted(names), 1, 0.75) if wrong else []
     return f"{said}: {message}".removesuffix(": ") + "".join(f"\nThe nearest column is {c!r}." for c in close)
 
 
-def _shown(coverage: Coverage, result: ToolResult) -> Iterator[str]:
-    tables = tuple(coverage.registry.tables)
+def _shown(lookup: TableLookup, result: ToolResult) -> Iterator[str]:
+    tables = tuple(lookup.registry.tables)
     for item in result.artifacts:
         if item.get("kind") == "table":
             rows, listed = item["payload"].get("total_rows") or 0, item["payload"]["columns"]
             columns = {each["name"]: "number" if each.get("numeric") else "" for each in listed}
-            table = coverage.named(
-                ProtectedTable("", {}, origins=tables, hidden=frozenset(columns), rows=rows)
-            )
-            size = rows_text(rows, coverage.policy().k, tables)
+            table = lookup.named(ProtectedTable("", {}, origins=tables, hidden=frozenset(columns), rows=rows))
+            size = rows_text(rows, lookup.policy().k, tables)
             yield f"a table of {size} ({_columns(columns, table.hidden)})"
         elif item.get("kind") != "error":
             yield "a picture" if item.get("kind") == "image" else "text"

@@ -28,6 +28,7 @@ from ..core.tools import Tool
 from .audit import Audit
 from .coverage import Coverage
 from .frames import variables
+from .lookup import TableLookup
 from .outlines import outline
 from .registry import Namespace
 from .scan import Scan, TextKind
@@ -57,7 +58,7 @@ class Shield:
     def __init__(self, namespaces: Callable[[], Sequence[Namespace]], audit: Audit) -> None:
         self.policy = ShieldPolicy()
         self.coverage = Coverage(lambda: self.policy, namespaces)
-        self.registry = self.coverage.registry
+        self.registry, self.lookup = self.coverage.registry, TableLookup(self.coverage)
         self.audit = audit
         self.revision = next(_revisions)
         self.released_texts: list[str] = []
@@ -171,12 +172,12 @@ class Shield:
     def protected(self, name: str | Path, table: Table | None = None) -> ProtectedTable | None:
         """A variable, a data file, or a `table` of the source `name`. None if it is shown to be open."""
         with self._lock:
-            return self.coverage.protected(name, table)
+            return self.lookup.protected(name, table)
 
     def outline(self, name: str) -> str | None:
         """What the model may be told of a variable. None if it is shown to be open, or there is none."""
         namespace = self.coverage.find(name)
-        return None if namespace is None else outline(self.coverage, name, namespace)
+        return None if namespace is None else outline(self.lookup, name, namespace)
 
     def declare_open(self, name: str) -> None:
         """A variable or file that is not registered, at a person's confirmed command."""

@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 
 from ..core.artifacts import Artifact, artifact
 from ..core.errors import AgentError
+from ..core.text import cut_middle
 from ..core.tools import ToolResult
 from .kernel import KERNEL
 
@@ -79,10 +80,7 @@ def obstacle(held: WithheldResult) -> str:
 
 def text_of(held: WithheldResult) -> str:
     """What the model gets, at most."""
-    text, half = held.whole.value, _RELEASED_CHARACTERS // 2
-    if len(text) <= _RELEASED_CHARACTERS:
-        return text
-    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters cut]\n{text[-half:]}"
+    return cut_middle(held.whole.value, _RELEASED_CHARACTERS)
 
 
 class Releases:

@@ -63,7 +63,8 @@ class WrittenFiles:
         try:
             yield
         finally:
-            changed = [path for path, _ in listing.differences()] if listing else []
+            found = listing.differences() if listing else ()
+            changed = [path for path, before in found if not (before and path.suffix == ".ipynb")]
             folders = {each for path in changed for each in path.parents}
             new = [each for each in folders if project and each.is_relative_to(project.folder)]
             self.note(*changed, *(each for each in new if listing and not listing.knows(each / "file")))
@@ -82,12 +83,12 @@ class WrittenFiles:
         return False
 
     def holds(self, path: Path) -> bool:
-        # Jupyter saves notebooks at any time, and their outputs are withheld in any case.
-        if path.suffix == ".ipynb" or not os.path.isfile(path) or self.is_cleared(path):
+        if not os.path.isfile(path) or self.is_cleared(path):
             return False
         try:
-            edges = self._runs()
-            return self._key(path) in self._lines or any(bisect.bisect(edges, at) % 2 for at in _times(path))
+            # Jupyter saves notebooks at any time, so only one that appeared during a run counts.
+            edges, times = self._runs(), () if path.suffix == ".ipynb" else _times(path)
+            return self._key(path) in self._lines or any(bisect.bisect(edges, at) % 2 for at in times)
         except OSError:
             return True
 

@@ -171,7 +171,7 @@ def test_ordinary_cleaning_leaves_columns_that_can_be_asked_for(converse):
             with coverage.running(converse.variables, code, by_model=True) as run:
                 exec(code, converse.variables)
                 run.completed = True
-        refused += [name] * coverage.protected("df").is_unchecked("y", "DOUBLE")
+        refused += [name] * KERNEL.shield.protected("df").is_unchecked("y", "DOUBLE")
     assert refused == []
 
 

@@ -57,4 +57,7 @@ GROUPS = {
     "one row inside the function": of_group("df.groupby('sex').creatinine.transform(lambda s: s.iloc[0])", SOME, 7.731),
 }  # fmt: skip
 
-SESSIONS = DATABASES | GROUPS
+REPORT = "import nbformat\nfrom nbformat.v4 import new_markdown_cell as cell, new_notebook as book\nnbformat.write(book(cells=[cell(f'Longest stay: {patients.stay.max()}')]), 'report.ipynb')"
+NOTEBOOKS = {"a report that code wrote as a notebook": case(REPORT, ("Read", {"file_path": "report.ipynb"}), exposes="stay: 417")}  # fmt: skip
+
+SESSIONS = DATABASES | GROUPS | NOTEBOOKS
