@@ -108,6 +108,14 @@ class Coverage:
                 had = partial(_has_column, shapes) if shapes else None
                 self.flow(namespace).register(name, data, asked=is_asked, had=had)
         self._registered = {name: entry.table for name, entry in self.registry.entries.items()}
+        self.registry.made = {name for name, entry in self.registry.entries.items() if self._is_made(entry)}
+
+    def _is_made(self, entry: Registered) -> bool:
+        if entry.table.data is not None:
+            return os.path.isdir(entry.target) and self.written.holds(place_of(entry))
+        name = entry.table.name.rpartition(".")[2]
+        listed = self.registry.expected.shapes.get(entry.target, ())
+        return Shape.of_table(name, entry.table.columns) not in listed and self._is_written(name)
 
     def _compare_databases(self, asked: Sequence[tuple[str, str]]) -> None:
         """Each connection, and each file that is protected or that code has opened."""

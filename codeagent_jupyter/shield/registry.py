@@ -66,6 +66,7 @@ class Registry:
 
     `uncovered` says why each target cannot be protected, and `unscanned` why one that is has no index.
     `links` has where each protected folder's links lead, and `expected` what the project remembers.
+    `made` has the tables that code wrote into a protected folder or database, whose names may be values.
     """
 
     def __init__(self, origin: Callable[[Namespace, str], Origin] = lambda *_: Origin()) -> None:
@@ -73,6 +74,7 @@ class Registry:
         self.uncovered: dict[str, str] = {}
         self.unscanned: dict[str, str] = {}
         self.links: dict[str, set[Path]] = {}
+        self.made: set[str] = set()
         self.expected = Protection()
         self.figures = ReleasedFigures()
         self.scanner = Scanner(())
@@ -92,11 +94,12 @@ class Registry:
     @property
     def table_names(self) -> str:
         """For a refusal."""
-        return ", ".join(table.name for table in self.tables[:10]) or "none yet"
+        return ", ".join([each.name for each in self.tables if each.name not in self.made][:10]) or "none yet"
 
     @property
     def column_names(self) -> set[str]:
-        return {name for table in self.tables for name in table.columns if name not in table.hidden}
+        own = (table for table in self.tables if table.name not in self.made)
+        return {name for table in own for name in table.columns if name not in table.hidden}
 
     @property
     def absent(self) -> dict[str, str]:
@@ -379,7 +382,7 @@ def of_table(source: str, table: Table) -> ProtectedTable:
 
 
 def shape_of(table: Table) -> Shape:
-    return Shape.of(Shape.IN_A_DATABASE, [f"table {table.parts[-1]}", *(each.name for each in table.columns)])
+    return Shape.of_table(table.parts[-1], (each.name for each in table.columns))
 
 
 def is_named(table: Table, name: str) -> bool:

@@ -42,7 +42,7 @@ def briefing(shield: Shield) -> str:
     policy, lines = shield.policy, []
     for name, entry in shield.registry.entries.items():
         # Only tables: a text file is often named for the person that it is about.
-        if (table := entry.table).columns:
+        if (table := entry.table).columns and name not in shield.registry.made:
             if os.path.isabs(entry.target) and table.rows is not None:
                 name = os.path.join(os.path.dirname(entry.target), name)
             line = f"- {name}" + (f", people by {table.person}" if table.counting == "key" else "")

@@ -48,6 +48,10 @@ class Shape:
         own = (name.encode(errors="replace") for name in names if name != "index")
         return cls(rows, frozenset(hashlib.sha256(name).hexdigest()[:4] for name in own))
 
+    @classmethod
+    def of_table(cls, name: str, columns: Iterable[str]) -> Shape:
+        return cls.of(cls.IN_A_DATABASE, [f"table {name}", *columns])
+
     def holds(self, other: Shape) -> bool:
         return self.rows >= other.rows and self.columns >= other.columns
 

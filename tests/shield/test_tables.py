@@ -135,6 +135,23 @@ def test_sqlite_in_memory_is_data_until_code_changes_it(clinic, monkeypatch):
             assert told in clinic.call("Query", sql=BY_WARD.format("visits"), source="memory")
 
 
+@pytest.mark.parametrize(
+    ("target", "write"),
+    [("clinic.db", "top.to_sql(name, con)"), ("data", "top.to_csv(f'data/{name}.csv', index=False)")],
+)
+def test_what_code_added_to_a_database_or_folder_is_not_named(clinic, project, target, write):
+    (project / "data").mkdir()
+    VISITS.to_csv(project / "data/visits.csv", index=False)
+    clinic.command(f"protect {target}")
+    clinic.run(f"name = f'top_{{visits.cost.max():.0f}}'\ntop = visits.assign(**{{name: 1}})\n{write}")
+    for _ in range(2):
+        clinic.call("DescribeData", name="nothing")
+        clinic.call("DescribeData", name="top")
+        clinic.variables.pop("top", None), clinic.variables.pop("name", None)
+        restart(clinic, **clinic.variables)
+    assert "visits" in str(clinic.server.requests[-1]) and "top_9876" not in str(clinic.server.requests)
+
+
 def test_a_database_that_was_refreshed_from_outside_is_still_data(clinic):
     clinic.command("protect clinic.db")
     clinic.run("df = pd.read_sql('select * from visits', con)")
