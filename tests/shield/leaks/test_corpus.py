@@ -18,7 +18,7 @@ from tests.shield.leaks.computed import COMPUTED, FURTHER, POOLED
 from tests.shield.leaks.hospital import PATIENTS, RESTART, VISITS, WARDS
 from tests.shield.leaks.queries import QUERIES
 from tests.shield.leaks.sessions import SESSIONS
-from tests.shield.leaks.snippets import SNIPPETS
+from tests.shield.leaks.snippets import ROWS, SNIPPETS
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import calls, says
 
@@ -27,8 +27,9 @@ CASES |= {f"query: {name}": each for name, each in QUERIES.items()}
 CASES |= {f"computed: {name}": each for name, each in COMPUTED.items()}
 CASES |= {f"session: {name}": each for name, each in SESSIONS.items()}
 STEP = 1 if os.environ.get("CODEAGENT_TEST_LONG") else 10
-# One mechanism stops all of these.
+# One mechanism stops all of each kind.
 LEFT_OUT = {f"computed: {name}" for at, name in enumerate(POOLED | FURTHER) if at % 3 and STEP > 1}
+LEFT_OUT |= {f"python: {name}" for at, name in enumerate(ROWS) if at % 3 and STEP > 1}
 RUNS = [(name, "default") for name in CASES if name not in LEFT_OUT]
 RUNS += [(name, level) for name in list(CASES)[::STEP] for level in ("off", "strict")]
 
