@@ -50,7 +50,7 @@ OTHER_SHAPES = {
     "100 groups": "SELECT town, avg(cost) FROM df GROUP BY town",
     "365 days": "SELECT admitted, avg(cost) FROM df GROUP BY admitted",
     "1,000 groups": "SELECT clinic, avg(cost) FROM df GROUP BY clinic",
-    "5,000 groups": "SELECT street, avg(cost) FROM df GROUP BY street",
+    "5,000 groups": "SELECT batch, avg(cost) FROM df GROUP BY batch",
 }
 PARQUET_ROWS = 120_000_000
 CAP_MB = 500
@@ -154,7 +154,7 @@ def shield(engine: str = "pandas", rows: int = ROWS) -> None:
         # Each run asks of another column, so that the ledger has not seen its figures.
         queries, costs = queries | OTHER_SHAPES, [f"cost{at}" for at in range(3)]
         more = {name: random.random(rows) for name in costs}
-        sizes = {"sex": 2, "town": 100, "clinic": 1_000, "street": 5_000}
+        sizes = {"sex": 2, "town": 100, "clinic": 1_000, "batch": 5_000}
         more |= {name: random.integers(0, size, rows) for name, size in sizes.items()}
         more["admitted"] = np.datetime64("2024-01-01", "us") + random.integers(0, 365, rows).astype("m8[D]")
         shapes["no person key"] = {}
