@@ -80,12 +80,15 @@ def _borrowed() -> dict[str, object]:
         "stdin": sys.stdin,
         "descriptors": (os.fstat(1).st_ino, os.fstat(2).st_ino, sys.__stdout__ and sys.__stdout__.fileno()),
         "input": (builtins.input, getpass.getpass),
+        "writers": (id(open), id(os.remove)),
         "SIGINT": signal.getsignal(signal.SIGINT),
         "shell": (shell.system, shell.showtraceback, shell.ask_exit, shell.display_pub),
     }
 
 
 _at_first = _borrowed()
+# Or IPython warns in the middle of a long run.
+InteractiveShell.instance().displayhook.cache_size = 10**6
 
 
 def next_cell() -> int:
