@@ -80,7 +80,6 @@ def _borrowed() -> dict[str, object]:
         "stdin": sys.stdin,
         "descriptors": (os.fstat(1).st_ino, os.fstat(2).st_ino, sys.__stdout__ and sys.__stdout__.fileno()),
         "input": (builtins.input, getpass.getpass),
-        "writers": (id(open), id(os.remove)),
         "SIGINT": signal.getsignal(signal.SIGINT),
         "shell": (shell.system, shell.showtraceback, shell.ask_exit, shell.display_pub),
     }
