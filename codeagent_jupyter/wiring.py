@@ -72,6 +72,7 @@ async def build_turn(
         _make_ready(conversation, settings, guard)
         gate = Gate(settings, agent.configuration.project, conversation.remembered, guard.has_shield)
         observers, connected = await _observers_and_model(agent, settings, reporter, guard, prompt, stand_in)
+        observers += guard.undo_followers(agent.conversation.history.current)
         observers += await guard.auditors(agent.origin.notebook)
         if is_traced():
             from .tracing import CallSpans

@@ -141,7 +141,7 @@ class Coverage:
             self.version += 1
             run = flow.begin(code, by_model=by_model)
             try:
-                with self.written.running() if self.reaches(namespace, run) else nullcontext():
+                with self.written.running(code) if self.reaches(namespace, run) else nullcontext():
                     yield run
             finally:
                 flow.end(run)

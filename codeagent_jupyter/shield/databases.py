@@ -6,11 +6,15 @@ A table is if no code wrote its database, or if it is as it was when it last cou
 from __future__ import annotations
 
 import os
+import re
+import sqlite3
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import psutil
 
 from ..workspace.writes import stamp_of
 from .written import WrittenFiles
@@ -21,6 +25,8 @@ if TYPE_CHECKING:
 # The tables of a larger database are not summed, so they stand or fall together.
 MOST_BYTES = {"sqlite": 10_000_000, "duckdb": 1_000_000_000}
 
+_MOST_WAIT_MS = 50
+_OF_A_FRAME = re.compile(r"(?:pandas|arrow)_scan\(")
 _SIDE_FILES = ("", "-wal", "-journal", ".wal")
 _CHANGES, _SQLITE_COUNTS = "SELECT total_changes()", ("schema_version", "page_count", "page_size")
 
@@ -50,58 +56,119 @@ class EmbeddedDatabases:
             source = named_source(name, namespace)
             if source.dialect not in MOST_BYTES or any(each.concern for each in source.reads):
                 del self.tables[name]
+            elif _opening_harms(name, namespace.get(name), source.dialect):
+                return
             else:
-                with source.open(Cancellation()) as engine:
+                with source.open(Cancellation()) as engine, _not_waiting(engine):
                     files = dict(engine.fetch("SELECT name, file FROM pragma_database_list", 1_000).rows)
-                    for table in engine.catalog():
+                    for table, viewed in _with_viewed_files(engine):
                         file, is_asked = files.get(table.parts[0]) or "", bool(asked and asked(table))
-                        tables[table.parts] = self._is_data(engine, table, file, token, is_asked)
+                        tables[table.parts] = self._is_data(engine, table, file, viewed, token, is_asked)
             self._states[name] = state
 
-    def _is_data(self, engine: Engine, table: Table, file: str, token: str, asked: bool) -> bool:
+    def _is_data(
+        self, engine: Engine, table: Table, file: str, viewed: list[Path], token: str, asked: bool
+    ) -> bool:
         written, sums = self._written, ""
         stamp, size, changes = _stamps(file), os.path.getsize(file) if file else 0, 0
         if engine.dialect == "sqlite":
             # These also count what is in memory, or not committed yet.
             asks = (f"PRAGMA {engine.quoted(table.parts[0])}.{each}" for each in _SQLITE_COUNTS)
             changes, version, pages, page = (engine.fetch(e, 1).rows[0][0] for e in (_CHANGES, *asks))
-            stamp, size = [stamp or token, changes, version], pages * page
-        is_written = written.runs > 0 and bool(changes or not file)
-        if file and any(written.ever_held(Path(os.path.realpath(file) + side)) for side in _SIDE_FILES):
+            stamp, size = [stamp or (token, table.parts[0]), changes, version], pages * page
+        is_written = (written.runs > 0 and bool(changes or not file)) or any(map(written.holds, viewed))
+        if file and any(self._was_written(Path(os.path.realpath(file) + side)) for side in _SIDE_FILES):
             # For good, since a later checkpoint moves what code wrote into the file itself.
             written.note(Path(os.path.realpath(file)))
             is_written = True
-        if written.has_noted(stamped := f"{table.parts[-1]} {stamp}" * bool(stamp)):
+        behind = list(map(stamp_of, viewed))
+        if written.has_noted(stamped := f"{table.parts[1:]} {stamp} {behind}" * bool(stamp)):
             return True
         if size <= MOST_BYTES[engine.dialect]:
             with suppress(Exception):
-                sums = repr(list(_sums(engine, table, set())))
+                sums = repr([*self._sums(engine, table, set(), asked), *behind])
         if is_data := asked or not is_written or written.has_noted(sums):
             written.note(*filter(None, [stamped, sums]))
         return is_data
 
+    def _was_written(self, path: Path) -> bool:
+        """Even if it is gone."""
+        return self._written.has_noted(path) or (self._written.holds(path) and path.stat().st_size > 0)
 
-def _sums(engine: Engine, table: Table, seen: set[tuple[str, ...]]) -> Iterator[object]:
-    """What changes with its values. A stored view is not run: it is its SQL, and the tables in that."""
-    from .disclosure.dialects import hashed
-
-    seen.add(table.parts)
-    yield table.parts[-1], table.columns
-    if table.is_view and table.parts[0] != "temp":
-        views = f"{engine.quoted(table.parts[0])}.sqlite_master WHERE name"
-        views = "duckdb_views() WHERE view_name" if engine.dialect == "duckdb" else views
-        rows = engine.fetch(f"SELECT sql FROM {views} = {engine.literal(table.parts[-1])}", 1_000).rows
-        yield (text := " ".join(sorted(sql for (sql,) in rows)))
+    def _sums(
+        self, engine: Engine, table: Table, seen: set[tuple[str, ...]], asked: bool
+    ) -> Iterator[object]:
+        """What changes with its values. A view is not run: it is its SQL, and the tables in that."""
+        seen.add(table.parts)
+        yield table.parts[-1], table.columns
+        text = _definition(engine, table) if table.is_view else ""
+        if "arrow_scan(" in text and asked:
+            self._written.note(text)
+        elif "arrow_scan(" in text and not self._written.has_noted(text):
+            raise LookupError("It may be a stream, which can be read only once.")
+        if not text or _OF_A_FRAME.search(text):
+            yield _row_sums(engine, table)
+            return
+        yield text
         for other in engine.catalog():
             if other.parts[-1].lower() in text.lower() and other.parts not in seen:
-                yield from _sums(engine, other, seen)
-    else:
-        columns = [(engine.quoted(each.name), each.type) for each in table.columns]
+                yield from self._sums(engine, other, seen, asked)
+
+
+def _definition(engine: Engine, view: Table) -> str:
+    views = f"{engine.quoted(view.parts[0])}.sqlite_master WHERE name"
+    views = "duckdb_views() WHERE view_name" if engine.dialect == "duckdb" else views
+    rows = engine.fetch(f"SELECT sql FROM {views} = {engine.literal(view.parts[-1])}", 1_000).rows
+    return " ".join(sorted(sql for (sql,) in rows))
+
+
+def _row_sums(engine: Engine, table: Table) -> object:
+    from .disclosure.dialects import hashed
+
+    def fetch(*terms: str) -> object:
+        sums = ", ".join(f"sum({term})" for term in terms)
+        return engine.fetch(f"SELECT count(*), {sums} FROM {engine.quoted(*table.parts)}", 1).rows
+
+    columns = [(engine.quoted(each.name), each.type) for each in table.columns]
+    if engine.dialect == "sqlite":
+        with suppress(sqlite3.OperationalError):  # This is quicker, but not every table has a rowid.
+            return fetch(*(f"{hashed([each], 'sqlite')} * (_rowid_ % 251 + 1)" for each in columns))
+    return fetch(hashed(columns, engine.dialect))
+
+
+def _with_viewed_files(engine: Engine) -> Iterator[tuple[Table, list[Path]]]:
+    """Each table, with the data files that it reads if it is a view in DuckDB."""
+    from ..sql.engines.duck import DuckDB, definitions
+    from ..sql.views import view_reads
+
+    tables = engine.catalog()
+    has_views = any(table.is_view for table in tables)
+    defined = definitions(engine.connection) if has_views and isinstance(engine, DuckDB) else {}
+    for table in tables:
+        reads = view_reads("", table.parts[-1:] if table.is_view else (), defined)
+        yield table, [Path(os.path.realpath(each.name)) for each in reads if each.kind == "file"]
+
+
+def _opening_harms(name: str, connection: object, dialect: str) -> bool:
+    """Closing a DuckDB file drops the lock of whatever in this process has attached it, and SQLAlchemy
+    creates a SQLite file that is not there."""
+    if connection is None:
+        opened = psutil.Process().open_files() if dialect == "duckdb" and psutil.POSIX else []
+        return os.path.realpath(name) in (each.path for each in opened)
+    url = getattr(connection, "url", None)
+    file = str(getattr(url, "database", None) or ":memory:")
+    return not (file.startswith((":memory:", "file:")) or os.path.exists(file))
+
+
+@contextmanager
+def _not_waiting(engine: Engine) -> Iterator[None]:
+    """For a SQLite database that a writer has locked, since every call would wait anew."""
+    with ExitStack() as restore:
         if engine.dialect == "sqlite":
-            terms = [f"sum({hashed([each], 'sqlite')} * (_rowid_ % 251 + 1))" for each in columns]
-        else:
-            terms = [f"sum({hashed(columns, 'duckdb')})"]
-        yield engine.fetch(f"SELECT count(*), {', '.join(terms)} FROM {engine.quoted(*table.parts)}", 1).rows
+            [(milliseconds,)] = engine.fetch("PRAGMA busy_timeout", 1).rows
+            restore.callback(engine.fetch, f"PRAGMA busy_timeout = {milliseconds}", 1)
+            engine.fetch(f"PRAGMA busy_timeout = {_MOST_WAIT_MS}", 1)
+        yield
 
 
 def _stamps(file: str) -> list[object]:

@@ -86,7 +86,7 @@ class Egress:
                 # It changes nothing here. What its earlier calls left in its own names cannot be followed.
                 self._runs[id(arguments)] = Run(code_of(tool, arguments), True, []), True
             elif code_of(tool, arguments):
-                stack.enter_context(coverage.written.running())
+                stack.enter_context(coverage.written.running(code_of(tool, arguments)))
                 coverage.written.note_tables(code_of(tool, arguments))
             yield
 

@@ -58,7 +58,8 @@ def read_path(root: Path) -> Contents:
         try:
             content = _read_file(path)
         except Unreadable as problem:
-            contents.problem = str(problem) if path == root else f"of one `{path.suffix}` file, {problem}"
+            kind = f"`{path.suffix}` file" if path.suffix else "file"
+            contents.problem = str(problem) if path == root else f"of one {kind}, {problem}"
             continue
         name = str(path.relative_to(root.parent))
         texts += [part for part in content if isinstance(part, str) and part.strip()]

@@ -13,7 +13,7 @@ from typing import Any
 from ..workspace.inspection import is_frame, is_scalar, shape
 from ..workspace.snapshot import SnapshotBudget, ValueReader, take
 from ..workspace.source import named
-from ..workspace.variables import user_variables
+from ..workspace.variables import Undone, user_variables
 from .frames import is_lazy, shared
 from .rerun.steps import Rerun, Step
 from .rerun.values import Terms
@@ -142,6 +142,21 @@ class Flow:
         is_changed = variable in origin.sources and not asked
         if asked or not (origin.by_model or self._read_written(variable) or (is_changed and is_renewed)):
             self.rerun.accept(name, frame, had if is_changed else None)
+
+    def checkpoint(self) -> Callable[[Undone], None]:
+        """Gives the function to call once undo has gone back to now. A variable that it brings back would
+        otherwise pass for what replaced it, or for data that no code made."""
+        self._meet()
+        origins, digests, restored = dict(self._origins), dict(self._digests), self.rerun.checkpoint()
+
+        def follow(undone: Undone) -> None:
+            for name in self.namespace.keys() & {*undone.restored, *undone.unverified}:
+                doubt = self.origin(name) if name in undone.unverified else NOTHING
+                self._origins[name] = origins.get(name, Origin()) | doubt
+                self._digests[name] = digests.get(name)
+                restored(name)
+
+        return follow
 
     def cleared(self, variable: str, column: str) -> Iterator[Any]:
         self._meet()

@@ -28,6 +28,7 @@ from ..workspace.variables import Workspace
 from .kernel import KERNEL
 
 if TYPE_CHECKING:
+    from ..workspace.history import Step
     from .boundaries import Boundaries
     from .history import EarlierTurns
 
@@ -183,6 +184,14 @@ class Guard:
     @property
     def save_withheld(self) -> str:
         return self._shield.shield.policy.save_withheld if self._shield else "none"
+
+    def undo_followers(self, step: Step[Any] | None) -> list[TurnObserver]:
+        """What tells the Shield of the variables and files that undoing this turn brings back."""
+        if not (self._shield and step):
+            return []
+        from .undoing import UndoFollower
+
+        return [UndoFollower(self._shield.shield.coverage, step)]
 
     async def auditors(self, notebook: str) -> list[TurnObserver]:
         """What logs a shielded turn. Making it notes what is protected now."""

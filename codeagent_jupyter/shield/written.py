@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from ..core.settings import Project
-from ..workspace.writes import Listing
+from ..workspace.writes import Listing, Stamp, WriteWatcher, stamp_of
 
 # Linux stamps files by this clock. Elsewhere, a file's time can be behind by some milliseconds.
 _COARSE_CLOCK = 5
@@ -53,18 +53,26 @@ class WrittenFiles:
         self._cleared: dict[Path, tuple[int, int]] = {}
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, code: str) -> Iterator[None]:
         project = self.project
         listing = Listing([project.start, project.folder], project.home) if project else None
         start = time.clock_gettime_ns(_COARSE_CLOCK) if sys.platform == "linux" else time.time_ns() - _LAG_NS
         # At once, for a kernel that this code kills.
         self._add(line := f"{start} @{os.getpid()}")
         self._open.append(line)
+        notebooks: set[Path] = set()
+
+        def hear(event: str, paths: list[Path]) -> None:
+            if paths[-1].suffix == ".ipynb" and event != "os.remove":
+                notebooks.add(paths[-1])
+
+        watcher = WriteWatcher(hear, every_thread=True)
         try:
             yield
         finally:
+            watcher.stop()
             found = listing.differences() if listing else ()
-            changed = [path for path, before in found if not (before and path.suffix == ".ipynb")]
+            changed = [*notebooks, *(path for path, before in found if _is_work_of(code, path, before))]
             folders = {each for path in changed for each in path.parents}
             new = [each for each in folders if project and each.is_relative_to(project.folder)]
             self.note(*changed, *(each for each in new if listing and not listing.knows(each / "file")))
@@ -86,15 +94,11 @@ class WrittenFiles:
         if not os.path.isfile(path) or self.is_cleared(path):
             return False
         try:
-            # Jupyter saves notebooks at any time, so only one that appeared during a run counts.
+            # Jupyter saves notebooks at any time, so one's time says nothing.
             edges, times = self._runs(), () if path.suffix == ".ipynb" else _times(path)
             return self._key(path) in self._lines or any(bisect.bisect(edges, at) % 2 for at in times)
         except OSError:
             return True
-
-    def ever_held(self, path: Path) -> bool:
-        """Even if it is gone."""
-        return self.holds(path) or self.has_noted(path)
 
     def note(self, *facts: Path | str) -> None:
         """A file or folder that code wrote, or a state of a table that is data."""
@@ -169,6 +173,14 @@ class WrittenFiles:
             return float("inf")
         self._add(f"{start} {(now := time.time_ns())}")
         return now
+
+
+def _is_work_of(code: str, path: Path, before: Stamp | None) -> bool:
+    """Of a file that changed while the code ran. Jupyter saves notebooks at any time, and merely reading a
+    database can make or remove an empty log."""
+    if path.suffix == ".ipynb" and before:
+        return path.name in code
+    return not path.name.endswith("-wal") or any(each and each[0] for each in (before, stamp_of(path)))
 
 
 def is_older(path: Path, moment: float) -> bool:

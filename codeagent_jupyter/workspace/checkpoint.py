@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, MutableMapping
+from collections.abc import Callable, Container, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -45,6 +45,7 @@ class Checkpoint:
     def __init__(self, namespace: MutableMapping[str, Any], project: Project) -> None:
         self.files = FileBackups(project)
         self.variables = Changes(namespace, {}, {})
+        self.after_restore: Callable[[Undone], None] | None = None
         self._namespace = namespace
         self._saver: _Saver | None = None
 
@@ -82,12 +83,15 @@ class Checkpoint:
     def restore(self, undone: Undone, *, sees_cells: bool) -> None:
         """`sees_cells` is whether it has been told of all the code that the user has run since."""
         self.variables.restore(undone, sees_cells=sees_cells)
+        if self.after_restore:
+            self.after_restore(undone)
         self.files.restore(undone)
 
     def release(self) -> None:
         reason = "its earlier contents were let go, to save memory"
         self.variables.release(reason)
         self.files.release(reason)
+        self.after_restore = None
 
     def user_will_run(self, code: str) -> None:
         self.variables.user_binds(source.bound(code))

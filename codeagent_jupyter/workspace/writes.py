@@ -38,12 +38,12 @@ _installed = False
 class WriteWatcher:
     """Until `stop`, tells the listener of what this thread, and any that starts later, is about to write."""
 
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: Listener, *, every_thread: bool = False) -> None:
         global _installed
         self._listener = listener
         self._process, self._lock = os.getpid(), threading.RLock()
         # Those that are already at work are the user's, or ours.
-        self._others = set(threading.enumerate()) - {threading.current_thread()}
+        self._others = set(() if every_thread else threading.enumerate()) - {threading.current_thread()}
         if not _installed:  # Python has no way to remove it again.
             _installed = True
             sys.addaudithook(_hook)

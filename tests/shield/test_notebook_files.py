@@ -54,3 +54,14 @@ def test_no_saved_row_is_sent_in_a_later_kernel_that_has_the_shield_off(shielded
     whole, *_ = read_every_way(shielded)
     assert "patients.head()" in whole
     assert shielded.leaks() == []
+
+
+def test_a_notebook_that_code_writes_into_is_closed_and_one_that_jupyter_saves_is_not(shielded, project):
+    for name in ("looped", "named", "saved"):
+        (project / f"{name}.ipynb").write_text(json.dumps({"cells": []}))
+    shielded.run("import pathlib\nfor each in pathlib.Path().glob('l*.ipynb'): each.write_text('{}')")
+    shielded.call("Bash", command="echo >> named.ipynb")
+    # Another process, which the code does not name it to.
+    shielded.call("Bash", command="echo >> $(ls s*nb)")
+    told = [shielded.call("Read", file_path=f"{name}.ipynb") for name in ("looped", "named", "saved")]
+    assert [each.startswith("Denied") for each in told] == [True, True, False]

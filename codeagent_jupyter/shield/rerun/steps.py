@@ -42,6 +42,8 @@ class Step:
     """The frame's key, if the variable holds several."""
     tables: Collection[str] = ()
     """Those of a database that the frame was fetched from."""
+    earlier_value: Callable[[], Any] | None = None
+    """Computes what undo has put back in its variable."""
 
     @property
     def uses(self) -> set[str]:
@@ -123,13 +125,26 @@ class Rerun:
         self._steps += filter(_acts, steps)
         return steps
 
+    def checkpoint(self) -> Callable[[str], None]:
+        """Gives the function to call once undo has made a variable as it is now."""
+        steps, variables, k = [*self._steps, *self._earlier], self._copies(self._variables), self._k
+
+        def restored(name: str) -> None:
+            def value() -> Any:
+                return self._try(steps, name, variables if k >= self.terms.k() else {})
+
+            self._steps.append(Step(Statement("", replaces=frozenset({name})), earlier_value=value))
+
+        return restored
+
     def _prune(self) -> None:
         """Steps whose results are gone are dropped, so that their data can be freed."""
         kept, needed = [], set(self._namespace)
         for step in reversed([*self._steps, *self._earlier]):
             statement = step.statement
             if not statement.replaces or not needed.isdisjoint(statement.replaces | statement.writes):
-                if step.has_run() and (step.frame is not None or reads_file(statement, step.imports)):
+                is_load = step.frame is not None or reads_file(statement, step.imports)
+                if step.has_run() and (is_load or step.earlier_value):
                     needed -= statement.replaces
                 needed |= step.uses
                 kept.append(step)
@@ -191,7 +206,7 @@ class Rerun:
         with self._running():
             steps = self._leading_to(variable, column)
             if steps not in self._tried and 2 * len(steps) < len(self._steps):
-                self._tried[steps] = self._try(steps, variable)
+                self._tried[steps] = self._try(steps, variable, self._variables)
             tried = self._tried.get(steps)
         yield from filter(_is_data, [tried])
         with self._running():
@@ -233,18 +248,23 @@ class Rerun:
                 steps.append(step)
         return tuple(reversed(steps))
 
-    def _try(self, steps: Iterable[Step], variable: str) -> Any:
+    def _try(self, steps: Iterable[Step], variable: str, start: Mapping[str, Any]) -> Any:
         """What the steps leave in a variable. All stays as it was."""
-        variables, before = self._variables, dict(self._variables)
+        variables, before, copies = self._variables, dict(self._variables), self._copies(start)
         try:
-            variables.update({n: self._notes.copy(each) for n, each in before.items() if is_frame(each)})
-            variables.update({n: copy.copy(each) for n, each in before.items() if type(each) in (list, dict)})
+            variables.clear()
+            variables.update(copies)
             for step in steps:
                 self._take(step)
             return variables.get(variable)
         finally:
             variables.clear()
             variables.update(before)
+
+    def _copies(self, variables: Mapping[str, Any]) -> dict[str, Any]:
+        copies = dict(variables)
+        copies |= {name: self._notes.copy(each) for name, each in copies.items() if is_frame(each)}
+        return copies | {name: copy.copy(each) for name, each in copies.items() if type(each) in (list, dict)}
 
     def _take(self, step: Step) -> None:
         with suppress(Exception):  # Code may have put something else where the frames were held.
@@ -253,6 +273,8 @@ class Rerun:
                 self._variables.operations.store(holder, step.place[0], self._loaded(step.frame))
             elif step.frame is not None and not step.tables:
                 self._variables[min(step.statement.replaces)] = self._loaded(step.frame)
+            elif step.earlier_value:
+                self._variables[min(step.statement.replaces)] = step.earlier_value()
             elif step.has_run() and step.statement.node:
                 self._variables.run(step.statement.node, step.imports)
 
