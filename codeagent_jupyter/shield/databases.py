@@ -10,7 +10,7 @@ import re
 import sqlite3
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +59,7 @@ class EmbeddedDatabases:
             elif _opening_harms(name, namespace.get(name), source.dialect):
                 return
             else:
-                with source.open(Cancellation()) as engine, _not_waiting(engine):
+                with source.open(Cancellation()) as engine, nullcontext() if asked else _not_waiting(engine):
                     files = dict(engine.fetch("SELECT name, file FROM pragma_database_list", 1_000).rows)
                     for table, viewed in _with_viewed_files(engine):
                         file, is_asked = files.get(table.parts[0]) or "", bool(asked and asked(table))
