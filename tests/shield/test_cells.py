@@ -1,6 +1,7 @@
 """In a real kernel: what the user's own cells make is protected unless it is shown to be open."""
 
 import json
+import re
 
 import pytest
 
@@ -38,9 +39,9 @@ def notebook(running):
 
 
 def sent(notebook):
-    return json.dumps(
-        [[each["content"] for each in request["messages"]] for request in notebook.model.requests]
-    )
+    """Less the number of pytest's folder."""
+    contents = [[each["content"] for each in request["messages"]] for request in notebook.model.requests]
+    return re.sub(r"pytest-\d+", "", json.dumps(contents))
 
 
 @pytest.mark.parametrize("name", ["raw.AGE.max()", "earliest", "found", "timed", "Out", "_"])

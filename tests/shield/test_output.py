@@ -63,9 +63,10 @@ def on(ward):
 
 
 def sent(bench):
-    """All that the model was told, less its own words."""
+    """All that the model was told, less its own words, and the number of pytest's folder."""
     messages = (each for request in bench.server.requests for each in request["messages"])
-    return "\n".join(str(each["content"]) for each in messages if each["role"] in ("user", "tool"))
+    text = "\n".join(str(each["content"]) for each in messages if each["role"] in ("user", "tool"))
+    return re.sub(r"pytest-\d+", "", text)
 
 
 @pytest.mark.parametrize(("code", "figure"), FIGURES.items())
@@ -270,7 +271,7 @@ def test_a_folder_that_is_named_after_a_value_is_not_listed(on):
 def test_after_code_that_killed_its_kernel_only_files_from_before_the_next_look_are_closed(on, project):
     script = "import os, pathlib, sys; from codeagent_jupyter.shield.written import WrittenFiles\n"
     script += "files = WrittenFiles(); files.log = pathlib.Path(sys.argv[1])\n"
-    script += "with files.running(): pathlib.Path('half.txt').write_text('103'); os._exit(0)"
+    script += "with files.running(''): pathlib.Path('half.txt').write_text('103'); os._exit(0)"
     subprocess.run([sys.executable, "-c", script, KERNEL.shield.store.log], check=True)
     assert on.call("Read", file_path="half.txt").startswith("Denied")
     (project / "later.txt").write_text("Notes")
@@ -301,7 +302,7 @@ def test_a_file_that_such_code_wrote_is_closed_also_after_a_restart(
         assert "wing" in on.call("Read", file_path="notes.txt")
         KERNEL.__init__()
         on.make()
-    assert "103" not in sent(on).replace(str(tmp_path), "")
+    assert "103" not in sent(on)
 
 
 def test_a_file_that_the_model_wrote_stays_open_to_it(on):
