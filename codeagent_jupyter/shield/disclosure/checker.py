@@ -145,6 +145,8 @@ class Checker:
             unnamed = (hidden(query.tables[parts], table) for parts, table in self.protected.items())
             for name in set[str]().union(*unnamed):
                 message = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "…", message)
+            if self.engine.dialect == "sqlite" and "no such function" in message:
+                message += ". For a median or a spread, load the rows into a dataframe and query that."
             raise ToolError(_LISTED_VALUES.sub(r"\1", message)) from None
         return tuple(replace(each, type=_LISTED_VALUES.sub(r"\1", each.type)) for each in columns)
 

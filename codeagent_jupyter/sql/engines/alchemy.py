@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import sqlalchemy
 from sqlglot import exp
 
+from ...core.errors import ToolError
 from ..engine import SCHEMA_VIEWS, Column, Engine, Result, Table, collect, unknown_functions
 from ..kinds import class_name
 from ..parsing import limited
@@ -140,5 +142,20 @@ def _driver(value: Any) -> Iterator[Any]:
         # Everyone shares its one connection, and giving that back to the pool would roll their work back.
         yield value.pool.connection.driver_connection
     else:
-        with closing(value.raw_connection()) as pooled:
+        with closing(_connected(value)) as pooled:
             yield pooled.driver_connection
+
+
+def _connected(engine: Any) -> Any:
+    """SQLite would create a file that is not there. Only the driver's arguments have its full path."""
+
+    def check(_dialect: Any, _record: Any, arguments: Sequence[Any], _keywords: Any) -> None:
+        file = str(arguments[0]) if engine.dialect.name == "sqlite" else ""
+        if os.path.isabs(file) and not os.path.exists(file):
+            raise ToolError(f"The database file {file:.200} is not there.")
+
+    sqlalchemy.event.listen(engine, "do_connect", check)
+    try:
+        return engine.raw_connection()
+    finally:
+        sqlalchemy.event.remove(engine, "do_connect", check)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 import tempfile
 import threading
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
+import psutil
 from sqlglot import exp
 
 from ...core.errors import ToolError
@@ -194,12 +196,16 @@ def _read_only(connection: Any) -> Iterator[Engine]:
 
 @contextmanager
 def on_file(path: Path) -> Iterator[Engine]:
+    is_open = ToolError(f"This session has {path.name} open. Give that connection's variable.")
+    # Closing the file would drop the lock of whatever in this process has attached it.
+    if psutil.POSIX and os.path.realpath(path) in (each.path for each in psutil.Process().open_files()):
+        raise is_open
     try:
         with confined(str(path)) as connection:
             lock(connection)
             yield DuckDB(connection)
     except duckdb.ConnectionException:
-        raise ToolError(f"This session has {path.name} open. Give that connection's variable.") from None
+        raise is_open from None
 
 
 @contextmanager

@@ -217,3 +217,10 @@ def test_iqr_is_checked_as_two_quartiles(ask, frames):
     low, high = patients.bmi[patients.sex == "F"].quantile([0.25, 0.75])
     assert ask.value("SELECT iqr(bmi) FILTER (WHERE sex = 'F') FROM patients") == pytest.approx(high - low)
     assert ask.value("SELECT iqr(bmi) FROM patients WHERE pid < 50006") is None
+
+
+def test_a_function_that_sqlite_lacks_gets_advice(ask):
+    if not isinstance(ask.variables["db"], sqlite3.Connection):
+        pytest.skip("The others have it")
+    with pytest.raises(ToolError, match="dataframe"):
+        ask("SELECT stddev(bmi) FROM patients")
