@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Literal, TypeAlias
 
 from .texts import setting_rows, value_column
@@ -57,12 +58,14 @@ _KEY_CHARACTERS = 13_000
 _ORDINARY_CELL = re.compile(
     r"""(?x) (?: [\d\s.,:/+%TZ$€£<>-] | (?<=\d)e(?=[+-]\d) | (?<=\s)(?:[AP]M|UTC|GMT)\b  # a figure or date
         | \b(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}(?=[ -]\d+,?[ -]|(?<=-...)-\d) )++
-    | [^\W\d_]{2,9}[-/][^\W\d_]{2,9}                                                     # two words
-    | (?=.{,19}$|[A-Z].*\b(?:an?|the|of|to|in|i[st]|no[tr]|or|and|for|than|my)\b)(?=.*\ )  # a phrase
+    | (?P<words>[^\W\d_]{2,9}[-/][^\W\d_]{2,9})
+    | (?=(?P<phrase>.{,19})$|[A-Z].*\b(?:an?|the|of|to|in|i[st]|no[tr]|or|and|for|than|my)\b)(?=.*\ )
         (?: [^\W\d_]++(?!\d) | \d{1,3}+(?!\w) | [\s.,;:'\u2019()/+<>?-] )++
     | (?i:n?(?:var)?char2?|character\ varying|string|text|binary)(?:\(\w+\)|\[\w+\])     # a column's type
     """
 )
+# No question is headed so, and under it a few words are a password.
+_PLAIN_HEADING = re.compile(r"(?i)(?:(?:db|user|admin|login|account|wifi)[ _.-]?)?passw(?:or)?d")
 # A warehouse names its own keys so. A vendor's are longer.
 _MAY_BE_AN_ID = re.compile(r"(?i)(?:account|client|consumer|master|app|subscription)[ _-]?key")
 
@@ -222,14 +225,23 @@ def secret_cells(names: Sequence[str], rows: Sequence[Sequence[object]]) -> Iter
     """By row and column: those under a telling heading, and in a table of settings, beside a telling key."""
     for at, name in enumerate(names):
         if names_a_secret(name):
-            found = set(column_secrets(name, [row[at] for row in rows]))
-            yield from (
-                (n, at) for n, row in enumerate(rows) if isinstance(row[at], str) and row[at] in found
-            )
+            under = [places_under(at, names, row) for row in rows]
+            cells = [row[places.start : places.stop] for row, places in zip(rows, under, strict=True)]
+            found = set(column_secrets(name, chain.from_iterable(cells)))
+            for n, own in enumerate(cells):
+                if any(isinstance(cell, str) and cell in found for cell in own):
+                    yield from ((n, each) for each in under[n])
     if (place := value_column(names)) is not None:
-        for n in setting_rows(names[place], [row[place - 1] for row in rows], names_a_secret):
-            if column_secrets(str(rows[n][place - 1]), [rows[n][place]]):
-                yield n, place
+        keys = [row[place - 1] if len(row) > place else None for row in rows]
+        for n in setting_rows(names[place], keys, names_a_secret):
+            places = places_under(place, names, rows[n])
+            if column_secrets(str(keys[n]), rows[n][place : places.stop]):
+                yield from ((n, each) for each in places)
+
+
+def places_under(at: int, names: Sequence[str], row: Sequence[object]) -> range:
+    """Where a row may have a heading's value. A separator that was not quoted shifts or splits it."""
+    return range(at, min(len(row), at + 1 + max(0, len(row) - len(names))))
 
 
 def column_secrets(name: str, cells: Iterable[object]) -> list[str]:
@@ -237,7 +249,13 @@ def column_secrets(name: str, cells: Iterable[object]) -> list[str]:
     texts = [cell for cell in cells if isinstance(cell, str) and is_credential(name, cell)]
     shortest = 16 if _MAY_BE_AN_ID.search(name) else 0
     telling = (text for text in texts if len(text) >= shortest and is_distinctive(text))
-    return texts if any("phrase" in name.lower() or not _ORDINARY_CELL.fullmatch(t) for t in telling) else []
+    return [] if all(_is_ordinary(name, text) for text in telling) else texts
+
+
+def _is_ordinary(heading: str, cell: str) -> bool:
+    if "phrase" in heading.lower() or not (match := _ORDINARY_CELL.fullmatch(cell)):
+        return False
+    return not ((match["words"] or match["phrase"]) and _PLAIN_HEADING.fullmatch(heading))
 
 
 def is_distinctive(value: str) -> bool:

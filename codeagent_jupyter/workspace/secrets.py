@@ -314,7 +314,7 @@ def _in_csv(text: str) -> Iterator[Span]:
     mark, rows = first[3], []
     cell = re.compile(rf'{mark}("(?:[^"]|"")*+"|[^{mark}\r]*)')
     for line in _LINE[bool(first[1])].finditer(text, first.end()) if may_hold else ():
-        if len(cells := list(cell.finditer(mark + line[1]))) == len(names):
+        if len(cells := list(cell.finditer(mark + line[1]))) > 1:
             rows.append((line.start(1) - 1, cells))
     for row, at in secret_cells(names, [[each[1].strip('"') for each in cells] for _, cells in rows]):
         start, cells = rows[row]

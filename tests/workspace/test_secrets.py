@@ -347,6 +347,8 @@ ORDINARY = {
 }
 SECRET = {
     "password": ["Summer 2024", "March2024", "hunter 2x", "correct horse battery staple", "Red-Fox-Runs"],
+    "Password": ["Blue-Fox", "Blue Fox 12"],
+    "db_password": ["Open/Sesame"],
     "passphrase": ["The cat is in the hat"],
     "account_key": ["9f86d081884c7d659a2feaa0c55ad015"],
 }
@@ -420,6 +422,7 @@ def test_so_it_is_however_the_file_was_saved(server, project):
         "titled.csv": ("Users, all\n\nuser,password,age", "a,PW,7"),
         "wide.csv": ("a_long_heading," * 600 + "password", "1," * 600 + "PW"),
         "ragged.csv": ("user,password,note", "a,PW"),
+        "trailing.csv": ("user,password,age", "a,PW,7,"),
         "alone.csv": ("password", "PW"),
         "lines.csv": ("user,note,password", 'a,"one\ntwo, three",PW'),
         "r.txt": ('"user"\t"age"\t"password"', '"1"\t"a"\t7\t"PW"'),
@@ -442,6 +445,23 @@ def test_so_it_is_however_the_file_was_saved(server, project):
     assert [each.text for each in told if "Made-up" in each.text or MARK not in each.text] == []
     assert "Plan-B7" in prose.text
     assert "Made-up" not in Secrets().scrub("#,user.id,password\n1,a,Made-up-4242\n")
+
+
+@pytest.mark.parametrize(
+    "row", ["Lee, Bo,Made-up-1x,7", "Bo,Sum,Made-up-1x,7", "Bo,Made-up-1x,7,,", "Bo,Made-up-1x"]
+)
+def test_so_it_is_in_a_row_with_too_many_cells_or_too_few(server, project, row):
+    text = "\n".join(["name,password,age", "Ana,Made-up-2x,30", "Cy,Made-up-3x,31", row, ""])
+    (project / "logins.csv").write_text(text)
+    told = Analyst(server, {}).calls(
+        [("Read", {"file_path": "logins.csv", "offset": 3}), ("Grep", {"pattern": "Bo,|Cy,"})]
+    )
+    for each in (Secrets().scrub(text), *(result.text for result in told)):
+        assert "Made-up" not in each and "Sum" not in each and f"Cy,{MARK},31" in each
+
+
+def test_a_setting_whose_value_has_a_comma_is_removed_whole():
+    assert Secrets().scrub("key,value\ndb_password,ab,Made-up-1x\n").endswith(f"db_password,{MARK},{MARK}\n")
 
 
 SETTINGS = {"host": "db-7.invalid", "db_password": "Made-up-4242", "port": "5432"}

@@ -6,7 +6,14 @@ from itertools import chain, islice
 from pathlib import Path
 from statistics import mode
 
-from ...workspace.credentials import MARK, is_credential, names_a_secret, secret_cells
+from ...workspace.credentials import (
+    MARK,
+    column_secrets,
+    is_credential,
+    names_a_secret,
+    places_under,
+    secret_cells,
+)
 from ...workspace.texts import value_column
 
 _SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".dat", ".txt")
@@ -37,9 +44,10 @@ class _Table:
         self._mark = max(_CELL, key=lambda mark: (sum(mark in line for line in top), usual[mark]))
         rows = [self._texts(self._cells(line)) for line in top]
         width = mode([len(row) for row in rows if may_be_prose or len(row) > 1] or [1])
+        ends_in_a_mark = not any(row[-1] for row in rows if len(row) == width)
         for line, row in zip(top, rows, strict=True) if width > may_be_prose else ():
             # Titles come first. R writes no heading above the rows' names.
-            names = [""] * (width - len(row)) + row
+            names = row if ends_in_a_mark else [""] * (width - len(row)) + row
             is_title = len(row) < width - 1 or (len(row) == 1 < width and " " in row[0])
             told = list(filter(names_a_secret, names))
             if may_be_prose and self._mark in ",;":
@@ -50,12 +58,13 @@ class _Table:
                 break
         # One secret in a column shows that its plain words are secrets too.
         rows = [row for line, row in zip(top, rows, strict=True) if line not in self.headings]
-        self._secret_columns = {
-            (at, names[at])
+        self._secret_columns = [
+            (at, names)
             for names in self.headings.values()
-            for _, at in _secret_cells(names, rows)
-            if names_a_secret(names[at])
-        }
+            for at, name in enumerate(names)
+            if names_a_secret(name)
+            and column_secrets(name, (row[each] for row in rows for each in places_under(at, names, row)))
+        ]
 
     def follow(self, lines: Iterator[str]) -> Iterator[str]:
         """A quoted cell can go on over several lines."""
@@ -74,10 +83,10 @@ class _Table:
         for text in dict.fromkeys([" ".join([*self._earlier, line]), line]):
             cells, start = self._cells(text), len(text) - len(line) + 1
             own = self._texts(cells)
-            found = {at for names in self.headings.values() for _, at in _secret_cells(names, [own])}
-            found |= {
-                at for at, name in self._secret_columns if at < len(own) and is_credential(name, own[at])
-            }
+            found = {at for names in self.headings.values() for _, at in secret_cells(names, [own])}
+            for at, names in self._secret_columns:
+                under = places_under(at, names, own)
+                found.update(under if any(is_credential(names[at], own[each]) for each in under) else ())
             places = [at for at in found if cells[at].end(1) > start]
             for at in sorted(places, reverse=True):
                 line = line[: max(0, cells[at].start(1) - start)] + MARK + line[cells[at].end(1) - start :]
@@ -91,7 +100,3 @@ class _Table:
     @staticmethod
     def _texts(cells: list[re.Match[str]]) -> list[str]:
         return [cell[1].strip('" ') for cell in cells]
-
-
-def _secret_cells(names: list[str], rows: list[list[str]]) -> Iterator[tuple[int, int]]:
-    return secret_cells(names, [row + [""] * (len(names) - len(row)) for row in rows])
