@@ -158,11 +158,15 @@ class FileBackups:
                     if each not in self._scratch:
                         self._expect(each, certain=True)
                     self._expect(paths[1] / each.relative_to(path), certain=True)
-        elif self._is_covered(path):
+        elif self._is_covered(path, is_named=self._is_deleted_from_project(event, path)):
             for each in _files_in(path) if event == "shutil.rmtree" else [path]:
                 self._expect(each, certain=True)
         elif event == "open" and not path.exists():
             self._scratch.add(path)
+
+    def _is_deleted_from_project(self, event: str, path: Path) -> bool:
+        is_deleted = event in ("os.remove", "shutil.rmtree") and path not in self._scratch
+        return is_deleted and path.is_relative_to(self._project.folder)
 
     def _is_covered(self, path: Path, *, is_named: bool = False) -> bool:
         """All but temporary files, devices, our own, Git's, and caches that the code does not name."""

@@ -194,8 +194,16 @@ def test_a_project_too_large_to_list_says_so(session, project, data, monkeypatch
     assert (list(undone.unknown), tree(project)) == ([f"{project}{os.sep}"], data)
 
 
-def test_a_file_in_a_hidden_folder_goes_back_if_the_code_names_it(session, project):
+@pytest.mark.parametrize(
+    "code",
+    [
+        "with open('.github/checks.yml', 'w') as file: file.write('theirs')",
+        "import os; os.remove(os.path.join('.github', 'checks.yml'))",
+        "import shutil; shutil.rmtree('.github')",
+    ],
+)
+def test_a_file_in_a_hidden_folder_goes_back_if_the_code_names_or_deletes_it(session, project, code):
     (path := project / ".github/checks.yml").parent.mkdir()
     path.write_text("mine")
-    session.turn("with open('.github/checks.yml', 'w') as file: file.write('theirs')")
+    session.turn(code)
     assert (session.undo().restored, path.read_text()) == ([str(path)], "mine")
