@@ -14,8 +14,6 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import psutil
-
 from ..workspace.writes import stamp_of
 from .written import WrittenFiles
 
@@ -56,8 +54,6 @@ class EmbeddedDatabases:
             source = named_source(name, namespace)
             if source.dialect not in MOST_BYTES or any(each.concern for each in source.reads):
                 del self.tables[name]
-            elif _opening_harms(name, namespace.get(name), source.dialect):
-                return
             else:
                 with source.open(Cancellation()) as engine, nullcontext() if asked else _not_waiting(engine):
                     files = dict(engine.fetch("SELECT name, file FROM pragma_database_list", 1_000).rows)
@@ -147,17 +143,6 @@ def _with_viewed_files(engine: Engine) -> Iterator[tuple[Table, list[Path]]]:
     for table in tables:
         reads = view_reads("", table.parts[-1:] if table.is_view else (), defined)
         yield table, [Path(os.path.realpath(each.name)) for each in reads if each.kind == "file"]
-
-
-def _opening_harms(name: str, connection: object, dialect: str) -> bool:
-    """Closing a DuckDB file drops the lock of whatever in this process has attached it, and SQLAlchemy
-    creates a SQLite file that is not there."""
-    if connection is None:
-        opened = psutil.Process().open_files() if dialect == "duckdb" and psutil.POSIX else []
-        return os.path.realpath(name) in (each.path for each in opened)
-    url = getattr(connection, "url", None)
-    file = str(getattr(url, "database", None) or ":memory:")
-    return not (file.startswith((":memory:", "file:")) or os.path.exists(file))
 
 
 @contextmanager
