@@ -271,7 +271,8 @@ class Coverage:
             return True
         project = self.written.project
         # The stored ledger has sums over very few people.
-        if project and path.suffix == ".zst" and is_same_file(path.parent.parent, project.home / "shield"):
+        in_a_ledger = path.parent.suffix == ".ledger"
+        if project and in_a_ledger and is_same_file(path.parent.parent, project.home / "shield"):
             return True
         if os.path.isdir(path) and self.written.has_noted(path):  # Code may have named it after a value.
             return not self.is_spelt_out(path.name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from ..sql.files import EMPTY, UnreadableFile, connect, format_of, open_table, s
 MOST_BYTES = 200_000_000
 MOST_FILES = 1_000
 
+_TICK_NS = 2 * 10**9
 _LITTER = (".DS_Store", "Thumbs.db")
 _NOT_TEXT = "it is not UTF-8 text, or a table format that the Shield reads"
 _PLAIN_TYPES = ("varchar", "boolean", "double", "float", "date", "timestamp", "bigint", "integer")
@@ -88,7 +90,9 @@ def _folders(root: Path) -> Iterator[tuple[Path, _Folder]]:
             status = (path := waiting.pop()).stat()
             if (identity := (status.st_dev, status.st_ino or os.path.realpath(path))) not in seen:
                 seen.add(identity)
-                yield path, (folder := _folder(path, identity, status.st_mtime_ns, status.st_ctime_ns))
+                # A change within the same tick of the file system's clock would leave the times as they are.
+                read = _folder if time.time_ns() - status.st_mtime_ns > _TICK_NS else _folder.__wrapped__
+                yield path, (folder := read(path, identity, status.st_mtime_ns, status.st_ctime_ns))
                 waiting += (path / name for name in folder.folders)
 
 
