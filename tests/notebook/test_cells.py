@@ -9,6 +9,7 @@ from codeagent_jupyter.notebook.sidebar.cell_outputs import OutputArea
 from tests.support.kernel import Kernel, kernel_environ
 from tests.support.model_server import adds, calls, says
 from tests.support.panel_page import Page
+from tests.support.teams import until
 
 KEY = "sk-proj-" + "Madeup0123456789" * 3
 
@@ -69,7 +70,7 @@ def test_an_unsaved_cell_and_a_long_table_keep_no_old_conversation_alive(kernel,
     page.client.run("old = weakref.ref(ca.current_agent().conversation)")
     page.say("/new")
     allowed(page, model, adds("2 + 2"))
-    assert page.client.value("gc.collect() * 0, old()") == "(0, None)"
+    assert until(lambda: page.client.value("gc.collect() * 0, old() is None") == "(0, True)")
 
 
 def test_what_the_user_edited_is_what_runs_and_an_emptied_cell_is_left_out(kernel, model):
