@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
 from typing import Literal, TypeAlias
 
 from .texts import setting_rows, value_column
@@ -225,21 +224,29 @@ def secret_cells(names: Sequence[str], rows: Sequence[Sequence[object]]) -> Iter
     """By row and column: those under a telling heading, and in a table of settings, beside a telling key."""
     for at, name in enumerate(names):
         if names_a_secret(name):
-            under = [places_under(at, names, row) for row in rows]
-            cells = [row[places.start : places.stop] for row, places in zip(rows, under, strict=True)]
-            found = set(column_secrets(name, chain.from_iterable(cells)))
-            for n, own in enumerate(cells):
-                if any(isinstance(cell, str) and cell in found for cell in own):
-                    yield from ((n, each) for each in under[n])
+            for n, row in enumerate(rows) if holds_secrets(at, names, rows) else ():
+                yield from ((n, each) for each in secret_places(at, names, row))
     if (place := value_column(names)) is not None:
         keys = [row[place - 1] if len(row) > place else None for row in rows]
         for n in setting_rows(names[place], keys, names_a_secret):
-            places = places_under(place, names, rows[n])
+            places = _places_under(place, names, rows[n])
             if column_secrets(str(keys[n]), rows[n][place : places.stop]):
                 yield from ((n, each) for each in places)
 
 
-def places_under(at: int, names: Sequence[str], row: Sequence[object]) -> range:
+def holds_secrets(at: int, names: Sequence[str], rows: Iterable[Sequence[object]]) -> bool:
+    cells = (row[each] for row in rows for each in _places_under(at, names, row))
+    return bool(column_secrets(names[at], cells))
+
+
+def secret_places(at: int, names: Sequence[str], row: Sequence[object]) -> range:
+    """Each cell that may be a secret column's. In a short row, those that are missing may have come first."""
+    places = range(max(0, at - max(0, len(names) - len(row))), _places_under(at, names, row).stop)
+    has_one = any(isinstance(cell := row[each], str) and is_credential(names[at], cell) for each in places)
+    return places if has_one else range(0)
+
+
+def _places_under(at: int, names: Sequence[str], row: Sequence[object]) -> range:
     """Where a row may have a heading's value. A separator that was not quoted shifts or splits it."""
     return range(at, min(len(row), at + 1 + max(0, len(row) - len(names))))
 

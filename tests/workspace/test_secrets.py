@@ -448,13 +448,14 @@ def test_so_it_is_however_the_file_was_saved(server, project):
 
 
 @pytest.mark.parametrize(
-    "row", ["Lee, Bo,Made-up-1x,7", "Bo,Sum,Made-up-1x,7", "Bo,Made-up-1x,7,,", "Bo,Made-up-1x"]
+    "row",
+    ["Lee, Bo,Made-up-1x,7", "Bo,Sum,Made-up-1x,7", "Bo,Made-up-1x,7,,", "Bo,Made-up-1x", "Made-up-1x,7"],
 )
 def test_so_it_is_in_a_row_with_too_many_cells_or_too_few(server, project, row):
     text = "\n".join(["name,password,age", "Ana,Made-up-2x,30", "Cy,Made-up-3x,31", row, ""])
     (project / "logins.csv").write_text(text)
     told = Analyst(server, {}).calls(
-        [("Read", {"file_path": "logins.csv", "offset": 3}), ("Grep", {"pattern": "Bo,|Cy,"})]
+        [("Read", {"file_path": "logins.csv", "offset": 3}), ("Grep", {"pattern": ",7|Bo,|Cy,"})]
     )
     for each in (Secrets().scrub(text), *(result.text for result in told)):
         assert "Made-up" not in each and "Sum" not in each and f"Cy,{MARK},31" in each

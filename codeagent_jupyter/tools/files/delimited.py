@@ -6,14 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 from statistics import mode
 
-from ...workspace.credentials import (
-    MARK,
-    column_secrets,
-    is_credential,
-    names_a_secret,
-    places_under,
-    secret_cells,
-)
+from ...workspace.credentials import MARK, holds_secrets, names_a_secret, secret_cells, secret_places
 from ...workspace.texts import value_column
 
 _SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".dat", ".txt")
@@ -62,8 +55,7 @@ class _Table:
             (at, names)
             for names in self.headings.values()
             for at, name in enumerate(names)
-            if names_a_secret(name)
-            and column_secrets(name, (row[each] for row in rows for each in places_under(at, names, row)))
+            if names_a_secret(name) and holds_secrets(at, names, rows)
         ]
 
     def follow(self, lines: Iterator[str]) -> Iterator[str]:
@@ -85,8 +77,7 @@ class _Table:
             own = self._texts(cells)
             found = {at for names in self.headings.values() for _, at in secret_cells(names, [own])}
             for at, names in self._secret_columns:
-                under = places_under(at, names, own)
-                found.update(under if any(is_credential(names[at], own[each]) for each in under) else ())
+                found.update(secret_places(at, names, own))
             places = [at for at in found if cells[at].end(1) > start]
             for at in sorted(places, reverse=True):
                 line = line[: max(0, cells[at].start(1) - start)] + MARK + line[cells[at].end(1) - start :]
