@@ -10,9 +10,10 @@ from tests.support.model_server import ModelServer, says
 PACKAGE = Path(codeagent_jupyter.__file__).parent
 PROFILE = """
 import sys, threading
-_called = set()
+_called, _cells = set(), [""]
+get_ipython().events.register("pre_run_cell", lambda info: _cells.append(info.raw_cell))
 def _note(frame, event, arg):
-    if event == "call":
+    if event == "call" and _cells[-1].endswith("More"):
         _called.add(frame.f_code.co_filename)
 threading.setprofile(_note)
 sys.setprofile(_note)
@@ -25,13 +26,7 @@ def test_a_warm_turn_of_text_calls_into_at_most_70_files(tmp_path_factory):
     with ModelServer() as model, Kernel(folder, kernel_environ(home, model)) as kernel:
         page = kernel.connect(widgets=True)
         model.script(says("One."), says("Two."))
-        for code in (
-            PROFILE,
-            "%load_ext codeagent_jupyter",
-            "%%agent\nHi",
-            "_called.clear()",
-            "%%agent\nMore",
-        ):
+        for code in (PROFILE, "%load_ext codeagent_jupyter", "%%agent\nHi", "%%agent\nMore"):
             assert page.run(code).status == "ok"
         called = map(Path, ast.literal_eval(page.value("sorted(_called.copy())")))
     ours = sorted(path.relative_to(PACKAGE).as_posix() for path in called if path.is_relative_to(PACKAGE))

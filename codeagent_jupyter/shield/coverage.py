@@ -158,7 +158,9 @@ class Coverage:
 
     def cell_begins(self, namespace: Namespace, cell: str) -> None:
         stack, code = ExitStack(), users_code(cell)
-        self._cells.append((stack, stack.enter_context(self.running(namespace, code, by_model=False))))
+        # Even if this fails, `cell_ended` follows, and must not end an outer cell.
+        self._cells.append((stack, Run(code, False, [])))
+        self._cells[-1] = stack, stack.enter_context(self.running(namespace, code, by_model=False))
 
     def cell_ended(self, result: Any) -> None:
         """`result` is IPython's, if it has one."""

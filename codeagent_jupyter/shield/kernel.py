@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -12,6 +13,7 @@ from ..core.errors import AgentError
 from ..core.host import as_command, as_install
 from ..core.settings import AgentSettings, Project
 from ..core.shield_policy import check_block, tightening_part, turns_on
+from ..system.interrupts import after_cell, before_cell
 from .audit import Audit
 
 if TYPE_CHECKING:
@@ -102,11 +104,21 @@ class ShieldSwitch:
     def _before_cell(self, info: Any) -> None:
         shield, shell = self._followed
         if shield and shield is self.shield:
-            shield.coverage.cell_begins(shell.user_ns, info.raw_cell or "")
+            with before_cell(shell), self._failing_closed():
+                shield.coverage.cell_begins(shell.user_ns, info.raw_cell or "")
 
     def _after_cell(self, result: Any) -> None:
         if self.shield:
-            self.shield.coverage.cell_ended(result)
+            with after_cell(), self._failing_closed():
+                self.shield.coverage.cell_ended(result)
+
+    @contextmanager
+    def _failing_closed(self) -> Iterator[None]:
+        """The user's cell runs whatever a callback raises, and what it made would pass for data."""
+        try:
+            yield
+        except Exception as error:
+            self.failure = f"The Shield could not follow a cell ({type(error).__name__})."
 
     def turn_off(self, targets: Collection[str] = ()) -> None:
         """For these targets, or for all. Only for a person's confirmed command. Raises OSError."""

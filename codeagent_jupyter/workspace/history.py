@@ -6,7 +6,7 @@ import re
 import weakref
 import zlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -16,6 +16,7 @@ from ..core.host import Origin
 from ..core.settings import Project
 from ..core.text import without_escapes
 from ..core.tools import ApprovedCall, FinishedCall, TurnObserver
+from ..system.interrupts import after_cell, before_cell
 from ..system.loop import on_caller
 from .variables import ChangeSet, Failure, Undone, Workspace, users_code
 
@@ -265,14 +266,16 @@ def _follow_cells(shell: Any, history: History[Any]) -> None:
         if (alive := reference()) is None:
             shell.events.unregister("pre_run_cell", before)
         elif code := users_code(info.raw_cell or ""):
-            with suppress(Exception):  # Such a cell does not run.
+            with before_cell(shell), suppress(Exception):  # Such a cell does not run.
                 alive.user_will_run(TransformerManager().transform_cell(code))
 
     def after(result: Any) -> None:
         if (alive := reference()) is None:
             shell.events.unregister("post_run_cell", after)
         elif result and result.info:
-            alive.user_ran(users_code(result.info.raw_cell or ""))
+            code = users_code(result.info.raw_cell or "")
+            with after_cell() if code else nullcontext():
+                alive.user_ran(code)
 
     shell.events.register("pre_run_cell", before)
     shell.events.register("post_run_cell", after)

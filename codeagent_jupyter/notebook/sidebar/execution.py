@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
+from ...system.interrupts import Interrupts
 from ...tools.python.awaiting import PrivateLoop
 from ...tools.python.commands import Commands
 from ...tools.python.interpreter import without_keyboard
-from ...tools.python.interrupts import Interrupts
 from ...tools.python.patches import patched
 from ...tools.python.streams import redacting_workers
 

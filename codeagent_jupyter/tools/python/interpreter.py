@@ -18,6 +18,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from ...core.artifacts import artifact
 from ...core.tools import MayTell, ToolResult, tell_nothing
+from ...system.interrupts import Interrupts
 from ...system.keyboard import keyboard_readers
 from ...workspace.variables import Failure
 from .awaiting import PrivateLoop
@@ -25,7 +26,6 @@ from .commands import Commands
 from .displays import Displays
 from .failures import failure_result
 from .figures import FigureWatcher
-from .interrupts import Interrupts
 from .labels import TRY_A_LABEL, noting_guesses
 from .output import Transcript
 from .patches import patched
