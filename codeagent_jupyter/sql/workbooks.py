@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from .decoding import Unreadable
@@ -30,7 +31,7 @@ class Workbook:
 
     def read(self, name: str | None) -> tuple[str, Iterator[list[str]]]:
         """A sheet's name and rows. With no name, the first sheet that is a table and not a cover."""
-        load = self._book.get_sheet_by_name
+        load = partial(self._book.get_sheet_by_name, load_merged_cells=False)
         if name is None:
             sheet = next((s for s in map(load, self._visible) if s.width > 1 and s.height > 1), None)
             sheet = sheet or max(map(load, self._visible or self.sheets), key=lambda each: each.height)
