@@ -15,11 +15,11 @@ def report(soak: Soak, seed: int, seconds: float) -> str:
     names = [*FAULTS, *sorted(soak.happened.keys() - FAULTS.keys())]
     lines += [f"| {name} | {soak.happened[name]} |" for name in names]
     if len(soak.samples) >= levels.LEAST_TURNS:
-        lines += ["", "| In the kernel | Median in each fifth of the turns | May rise, third to last |"]
+        lines += ["", "| In the kernel | Least in each fifth of the turns | May rise, third to last |"]
         lines += ["|---|---|---|"]
         for name, allowed in levels.ALLOWED.items():
-            medians = ", ".join(f"{median:.0f}" for median in levels.by_fifth(soak.samples, name))
-            lines += [f"| {name} | {medians} | {allowed} |"]
+            least = ", ".join(f"{value:.0f}" for value in levels.by_fifth(soak.samples, name))
+            lines += [f"| {name} | {least} | {allowed} |"]
     else:
         lines += ["", f"Levels are judged from {levels.LEAST_TURNS} turns on."]
     return "\n".join([*lines, "", *([f"- {problem}" for problem in soak.problems] or ["Every check held."])])

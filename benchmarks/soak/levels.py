@@ -1,13 +1,12 @@
 """What the kernel holds after each turn, and whether that levels off."""
 
-import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-# How far the median of the last fifth of the turns may lie above that of the middle fifth.
+# How far the least value in the last fifth of the turns may lie above that in the middle fifth.
 ALLOWED = {"Memory, MB": 15, "Threads": 1, "File descriptors": 1, "Child processes": 0, "Asyncio tasks": 0}
 LEAST_TURNS = 200
 
@@ -31,10 +30,11 @@ def measure(process: psutil.Process, noted: Path, tasks: int) -> Sample:
 
 
 def by_fifth(samples: Sequence[Sample], name: str) -> list[float]:
+    """The least of each. A leak raises that, and memory that the allocator gives back late does not."""
     values, count = [sample[name] for sample in samples], len(samples)
-    return [statistics.median_low(values[count * n // 5 : count * (n + 1) // 5]) for n in range(5)]
+    return [min(values[count * n // 5 : count * (n + 1) // 5]) for n in range(5)]
 
 
 def still_rising(samples: Sequence[Sample]) -> list[str]:
-    medians = {name: by_fifth(samples, name) for name in ALLOWED}
-    return [name for name, fifths in medians.items() if fifths[4] - fifths[2] > ALLOWED[name]]
+    least = {name: by_fifth(samples, name) for name in ALLOWED}
+    return [name for name, fifths in least.items() if fifths[4] - fifths[2] > ALLOWED[name]]
