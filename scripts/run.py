@@ -21,7 +21,8 @@ BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = BIN / "python"
 PATH = os.pathsep.join([str(BIN), os.environ["PATH"]])
 BUILD_INPUTS = ["pyproject.toml", "scripts/hatch_build.py", "js/*.*", "js/src/**/*", "notebooks/*"]
-PYTEST = ["pytest", "--numprocesses=2", "--dist=worksteal"]
+# One worker more than CI has cores: tests spend much of their time waiting for a kernel or a page.
+PYTEST = ["pytest", "--numprocesses=3", "--dist=worksteal"]
 
 
 def run(*command: str | Path, **environ: str) -> None:
