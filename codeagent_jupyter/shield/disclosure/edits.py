@@ -5,7 +5,9 @@ It goes by the values themselves, so it does not matter what code or SQL made th
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,11 +34,20 @@ class Values:
     def __add__(self, other: Values) -> Values:
         return Values(self.sums + other.sums, self.histogram + other.histogram, self.size + other.size)
 
+    @cached_property
+    def has_histogram(self) -> bool:
+        return bool(self.histogram.any())
+
+    @cached_property
+    def parity(self) -> int:
+        """A bit for each count in the histogram. No more bits differ between two than values do."""
+        return int.from_bytes(np.packbits(self.histogram & 1).tobytes())
+
     def repeats(self, earlier: Values, rows: NDArray[np.int64]) -> bool:
         """Whether it adds nothing to the earlier sketch of these same rows."""
         rounding = _ROUNDING * (self.size if np.isfinite(self.size) else 0) / rows.sum() * rows
         is_same = np.allclose(self.sums, earlier.sums, _ROUNDING, rounding, equal_nan=True)
-        return is_same and bool(earlier.histogram.any() or not self.histogram.any())
+        return is_same and (earlier.has_histogram or not self.has_histogram)
 
 
 def differ_for_a_few(one: Values, other: Values, rows: NDArray[np.int64], k: int) -> bool:
@@ -66,7 +77,23 @@ def differ_for_a_few(one: Values, other: Values, rows: NDArray[np.int64], k: int
     return found
 
 
-def share_all_but_a_few(one: Values, other: Values, k: int) -> bool:
+def share_all_but_a_few(one: Values, other: Values, k: int, rows_each: int) -> bool:
     """In the same units. Columns with few distinct values are alike by chance."""
-    is_varied = np.count_nonzero(np.minimum(one.histogram, other.histogram)) >= 2 * k
-    return bool(is_varied and 0 < abs(one.histogram - other.histogram).sum() < 2 * k)
+    most = (k - 1) * rows_each
+    if (one.parity ^ other.parity).bit_count() > 2 * most:
+        return False
+    shared = np.minimum(one.histogram, other.histogram)
+    changed = max(one.histogram.sum(), other.histogram.sum()) - shared.sum()
+    return bool(np.count_nonzero(shared) >= 2 * k and 0 < changed <= most)
+
+
+def may_differ_for_a_few(known: Collection[Values], new: Values, k: int) -> bool:
+    """By totals alone: whether this one is new, and k-1 people could account for its gap from a known one."""
+
+    def most(each: Values) -> float:
+        # What signs cancel within buckets may all be those people's.
+        return float(each.size - np.sort(abs(each.sums))[: 1 - k or None].sum())
+
+    gaps = [(abs(each.sums.sum() - new.sums.sum()), each) for each in known]
+    is_new = all(gap > _ROUNDING * new.size for gap, _ in gaps)
+    return is_new and any(gap <= most(each) + most(new) for gap, each in gaps)

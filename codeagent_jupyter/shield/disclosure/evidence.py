@@ -39,7 +39,6 @@ from .summing import ADDED_UP, MERGED, FactsQuery, Series
 
 MAX_GROUPS = 5_000
 EXACT_ROWS = 100_000
-_HISTOGRAM_GROUPS = 200
 # More than the rounding in a sum of a billion doubles.
 _ROUNDING = 1e-6
 _COUNTS = ("units", "nonzero", "zero", "alike")
@@ -142,7 +141,7 @@ class Evidence:
 
     def add_histograms(self, groups: Collection[Group]) -> None:
         """A long table with a person key is spared this second pass."""
-        if len(groups) > _HISTOGRAM_GROUPS or (self._is_large and self.grouping.people[0].population.has_key):
+        if self._is_large and self.grouping.people[0].population.has_key:
             return
         dialect, labels = self._engine.dialect, self._labels
         for at, series in enumerate(self.series):

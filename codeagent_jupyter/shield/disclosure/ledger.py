@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from .edits import Values, differ_for_a_few, share_all_but_a_few
+from .edits import Values, differ_for_a_few, may_differ_for_a_few, share_all_but_a_few
 
 BUCKETS = 128
 _COMBINED = 16
@@ -109,19 +109,19 @@ class _Shelf:
         self._largest = 0
         # Of people and of rows: a byte for each bucket, eight to a word, with each set's words in a column.
         self._digests = np.zeros((2, BUCKETS // 8, 16), np.uint64)
-        self._sizes = np.zeros(16, np.int64)
+        self._sizes = np.zeros((3, 16), np.int64)
 
     def add(self, new: PersonSet) -> None:
         if new.identity in self._known:
             return
         self._known.add(new.identity)
-        if (at := len(self.sets)) == len(self._sizes):
+        if (at := len(self.sets)) == self._sizes.shape[1]:
             self._digests = np.concatenate([self._digests, self._digests], axis=2)
-            self._sizes = np.concatenate([self._sizes, self._sizes])
+            self._sizes = np.concatenate([self._sizes, self._sizes], axis=1)
         self._digests[..., at] = _digest(new.people), _digest(new.rows)
-        self._sizes[at] = new.people[0].sum()
+        self._sizes[:, at] = _sizes(new)
         self.sets.append(new)
-        if at not in self._guessed and self._sizes[at] > self._sizes[self._largest]:
+        if at not in self._guessed and self._sizes[0, at] > self._sizes[0, self._largest]:
             self._largest = at
 
     def combine(self, new: PersonSet) -> None:
@@ -146,13 +146,11 @@ class _Shelf:
         is_related |= ours.hashing == theirs.hashing
         if not is_related:
             return
-        gaps = abs(self._sizes[:count] - new.people[0].sum())
         if ours.hashing != theirs.hashing:
-            close = np.flatnonzero((gaps > 0) & (gaps < k))
-            yield from (self.sets[at] for at in close if at not in self._guessed)
+            yield from (self.sets[at] for at in self._close_in_size(new, k) if at not in self._guessed)
         else:
-            if count and ours.table != theirs.table and 0 < gaps[self._largest] < k:
-                yield self.sets[self._largest]
+            if ours.table != theirs.table and 0 < abs(self._sizes[0, self._largest] - _sizes(new)[0]) < k:
+                yield from self.sets[self._largest : self._largest + 1]
             by_rows = bool(ours.row_hashing) and ours.row_hashing == theirs.row_hashing
             digest = _digest(new.rows if by_rows else new.people)
             known = self._digests[int(by_rows), :, :count]
@@ -163,13 +161,24 @@ class _Shelf:
                 if 0 < _distance(new, self.sets[at], by_rows=by_rows) < k:
                     yield self.sets[at]
 
+    def _close_in_size(self, new: PersonSet, k: int) -> NDArray[np.intp]:
+        people, rows, most = self._sizes[:, : len(self.sets)]
+        own_people, own_rows, own_most = _sizes(new)
+        if new.population.is_exact and self._population.is_exact:
+            gaps = abs(people - own_people)
+            return np.flatnonzero((gaps > 0) & (gaps < k))
+        # Only rows were counted. That takes in so much that a size which is known already is let through.
+        gaps, each = abs(rows - own_rows), np.where(np.minimum(most, own_most) > 1, most.clip(own_most), 1)
+        return np.flatnonzero((gaps > 0) & (gaps <= (k - 1) * each) & (gaps.all() | (gaps < k)))
+
 
 class Ledger:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._shelves: dict[Topic, dict[Population, _Shelf]] = defaultdict(dict)
         self._entries: dict[Hashable, list[Entry]] = defaultdict(list)
-        self._valued: dict[Hashable, list[Entry]] = defaultdict(list)
+        self._valued: dict[Hashable, dict[str, list[tuple[PersonSet, Values]]]] = defaultdict(dict)
+        """By their counts of rows, in all and in each bucket, and then by column."""
         self._under: tuple[Ledger, ...] = ()
         """The ledgers that it also answers from."""
 
@@ -204,21 +213,32 @@ class Ledger:
         )
         return next((found for shelf in related for found in shelf.near(new, k)), None)
 
-    def is_edited(self, topic: Topic, new: PersonSet, k: int) -> bool:
-        """Whether a known figure is of these same values, but for those of 1 to k-1 people."""
+    def edited(self, topic: Topic, new: PersonSet, k: int) -> Literal["", "edited", "unmatched"]:
+        """Whether a known figure is of these same values, but for those of 1 to k-1 people.
+
+        It is `unmatched` if it may be, and neither the people nor the values can be compared.
+        """
         if not (values := new.values) or self.repeats(topic, new):
-            return False
+            return ""
 
-        def known(key: Hashable) -> Iterator[tuple[Sketch, Values]]:
-            for entry in (entry for layer in (*self._under, self) for entry in layer._valued.get(key, ())):
-                if entry.people.values and _may_be_one(entry.topic[0], topic[0]):
-                    yield entry.people.rows[0], entry.people.values
+        def known(key: Hashable) -> Iterator[tuple[PersonSet, Values]]:
+            for layer in (*self._under, self):
+                for name, sets in layer._valued.get(key, {}).items():
+                    yield from sets if _may_be_one(name, topic[0]) else ()
 
-        ours = new.rows[0]
-        return any(differ_for_a_few(each, values, ours, k) for _, each in known(ours.tobytes())) or any(
-            (rows != ours).any() and share_all_but_a_few(each, values, k)
-            for rows, each in known(new.row_count)
-        )
+        ours, count = new.rows[0], new.row_count
+        if any(differ_for_a_few(each, values, ours, k) for _, each in known(ours.tobytes())):
+            return "edited"
+        unmatched, rows_each = [], _sizes(new)[2]
+        for size in range(count - k + 1, count + k) if values.has_histogram else [count]:
+            for people, each in known(size):
+                is_foreign = size == count and people.population.hashing != new.population.hashing
+                if not (values.has_histogram and each.has_histogram):
+                    unmatched += [each] * is_foreign
+                elif share_all_but_a_few(each, values, k, rows_each if is_foreign else 1):  # noqa: SIM102
+                    if (people.rows[0] != ours).any():
+                        return "edited"
+        return "unmatched" if may_differ_for_a_few(unmatched, values, k) else ""
 
     def _find(self, topic: Topic, new: PersonSet, role: Role) -> Entry | None:
         """Sums are never compared by their bits, which differ from run to run."""
@@ -235,8 +255,8 @@ class Ledger:
             shelves[new.population] = shelf = _Shelf(new.population)
         (shelf.combine if role == "combined" else shelf.add)(entry.people)
         if new.values:
-            for key in (new.rows[0].tobytes(), *[new.row_count] * bool(new.values.histogram.any())):
-                self._valued[key].append(entry)
+            for key in (new.rows[0].tobytes(), new.row_count):
+                self._valued[key].setdefault(topic[0], []).append((entry.people, new.values))
         return entry
 
 
@@ -268,6 +288,13 @@ def _may_be_one(*names: str) -> bool:
     """A column that code made may be a copy of any other, or the sum of several."""
     is_made = any(each.startswith(ANY_COLUMN) for each in names)
     return len(set(names)) == 1 or (is_made and not any(map(is_count, names)))
+
+
+def _sizes(each: PersonSet) -> tuple[int, int, int]:
+    """Its people, its rows, and the most rows that one person may have."""
+    people = int(each.people[0].sum())
+    is_single = each.population.is_exact and people == each.row_count
+    return people, each.row_count, 1 if is_single else int(each.rows[0].max())
 
 
 def _digest(sketch: Sketch) -> NDArray[np.uint64]:

@@ -55,6 +55,11 @@ _REASONS = {
         "median, or change more people's values, as by capping at a quantile",
         "a few people's values changed since a figure that the model has",
     ),
+    "unmatched": (
+        "it is close to a figure that you have, whose rows cannot be matched with these. Keep the person "
+        "key, or compute it in SQL from that figure's source",
+        "too close to a figure that the model has from another source",
+    ),
     "made": (
         "code repeated a value that fewer than {k} people may have. Compute it in SQL from the source",
         "a rare value, repeated by code",

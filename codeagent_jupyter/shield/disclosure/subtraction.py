@@ -65,8 +65,7 @@ class Subtraction:
                 self._is_near(*each) or (not ledger.has(*each) and siblings.near(*each, k)) for each in sets
             ):
                 cell.reason = "near"
-            if not cell.reason and self._is_edited(cell):
-                cell.reason = "edited"
+            cell.reason = cell.reason or self._edited(cell)
             for topic, each in sets if overlap and not cell.reason else ():
                 siblings.add(topic, each)
         implied: list[tuple[Topic, PersonSet]] = []
@@ -87,15 +86,15 @@ class Subtraction:
         for (_, _, topic), each in _pooled([cell for cell in cells if not cell.reason]).items():
             ledger.add(topic, each, "combined")
 
-    def _is_edited(self, cell: Cell) -> bool:
+    def _edited(self, cell: Cell) -> str:
         """A correlation has two columns, and one may be an edit of the other."""
         own = Draft(self._ledger)
         for (_, series, topic), each in cell.sets.items():
-            if own.is_edited(topic, each, self._k):
-                return True
+            if reason := own.edited(topic, each, self._k):
+                return reason
             if any(later > series for _, later, _ in cell.sets):
                 own.add(topic, each)
-        return False
+        return ""
 
     def _is_near(self, topic: Topic, new: PersonSet) -> bool:
         if is_count(topic[0]) and any(0 < size - new.row_count < self._k for size in self._sizes):
@@ -118,7 +117,9 @@ class Subtraction:
         filled = [cell for cell in held if not cell.sets or any(map(cell.has, cell.sets))]
         is_exposed = len(filled) == 1 or bool(lacking)
         for (_, _, topic), each in _pooled(shown).items() if len(shown) > 1 else ():
-            is_exposed |= ledger.is_edited(topic, each, self._k) and not all(cell.is_repeat for cell in shown)
+            is_exposed |= not all(cell.is_repeat for cell in shown) and bool(
+                ledger.edited(topic, each, self._k)
+            )
             if self._is_near(topic, each) and not all(cell.is_known for cell in shown):
                 is_exposed = True
                 known = ledger.near(topic, each, self._k)

@@ -1,0 +1,80 @@
+"""Subtraction between figures whose people cannot be matched, as after a key was dropped."""
+
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from codeagent_jupyter.shield.disclosure import evidence
+
+ROWS = 6_000
+CAP = "made['cost'] = made.cost.clip(upper=1000)"
+DROP = "made = made[made.cost < 1000]"
+QUESTIONS = {
+    "all": "SELECT avg(cost) FROM {}",
+    "a filter": "SELECT avg(cost) FROM {} WHERE floor = 0",
+    "250 groups": "SELECT avg(cost) FROM {} GROUP BY day ORDER BY day LIMIT 1",
+}
+
+
+def stays(rows_each=1):
+    """The first person's costs stand out."""
+    random, number = np.random.default_rng(0), np.arange(ROWS)
+    person = number // rows_each
+    cost = np.where(person == 0, 5_000, random.uniform(100, 900, ROWS).round(2))
+    columns = {"cost": cost, "bmi": random.normal(26, 4, ROWS), "day": person % 250, "floor": person % 3}
+    return pd.DataFrame({"patient_id": person + 50_000, **columns})
+
+
+def figure(bench, sql, **source):
+    told = bench.call("Query", sql=sql, **source).splitlines()
+    assert told[0] == "Result:", told
+    return None if told[2] == "(held back)" else float(told[2])
+
+
+@pytest.fixture(params=["short", "long"])
+def length(request, monkeypatch):
+    if request.param == "long":
+        monkeypatch.setattr(evidence, "EXACT_ROWS", 100)
+
+
+@pytest.mark.usefixtures("length")
+@pytest.mark.parametrize("sql", QUESTIONS.values(), ids=QUESTIONS)
+@pytest.mark.parametrize("edit", [CAP, DROP], ids=["capped", "dropped"])
+@pytest.mark.parametrize("has_key", [True, False], ids=["the key is dropped", "no key"])
+def test_an_outlier_is_followed_into_a_frame_whose_rows_hash_differently(bench, sql, edit, has_key):
+    bench.variables["stays"] = stays() if has_key else stays().drop(columns="patient_id")
+    bench.command("protect stays")
+    assert figure(bench, "SELECT avg(cost) FROM stays")
+    assert figure(bench, sql.format("stays"))
+    bench.run(f"made = stays[['cost', 'bmi', 'day', 'floor']].assign(bmi=stays.bmi * 2)\n{edit}")
+    assert figure(bench, sql.format("made")) is None
+
+
+@pytest.fixture
+def fetched(bench, project, length):
+    """A database with ten rows to a person, its mean by floor, and the frame `made` of its rows."""
+    with closing(sqlite3.connect(project / "stays.db", check_same_thread=False)) as connection:
+        stays(10).to_sql("stays", connection, index=False)
+        bench.variables["db"] = connection
+        bench.command("protect db")
+        told = bench.call("Query", sql="SELECT count(*), avg(cost) FROM stays GROUP BY floor", source="db")
+        assert "held back" not in told.lower()
+        bench.run("import pandas as pd\nmade = pd.read_sql('SELECT * FROM stays', db)")
+        yield bench
+
+
+@pytest.mark.parametrize(("edit", "asked"), [(CAP, "avg(cost)"), (DROP, "avg(cost)"), (DROP, "count(*)")])
+def test_and_from_a_database_into_a_frame(fetched, edit, asked):
+    fetched.run(edit)
+    assert figure(fetched, f"SELECT {asked} FROM made WHERE floor = 0") is None
+
+
+def test_the_same_figure_or_a_far_one_is_given_from_the_frame(fetched):
+    true = stays(10).query("floor == 0")
+    assert figure(fetched, "SELECT avg(cost) FROM made WHERE floor = 0") == pytest.approx(true.cost.mean())
+    fetched.run("made['cost'] = made.cost.clip(upper=400)")
+    capped = true.cost.clip(upper=400).mean()
+    assert figure(fetched, "SELECT avg(cost) FROM made WHERE floor = 0") == pytest.approx(capped)
