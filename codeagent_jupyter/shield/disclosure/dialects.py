@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -106,13 +107,15 @@ def literal(text: str | None, engine: Engine) -> str:
 
 def constants(rows: Sequence[Sequence[str | None]], types: dict[str, str], engine: Engine) -> exp.Select:
     """A query for these rows of texts, with columns of these names and types."""
-    # VALUES needs a row and a column.
-    written = (
-        ", ".join([*(literal(text, engine) for text in row), "0"]) for row in rows or [[None] * len(types)]
-    )
-    prefix, first = ("col", 0) if engine.dialect == "duckdb" else ("column", 1)
-    columns = [f"{cast(f'{prefix}{at}', types[name])} AS {name}" for at, name in enumerate(types, first)]
-    return select(columns or ["0"], raw(f"VALUES ({'), ('.join(written)})"), where="" if rows else "1 = 0")
+    if engine.dialect == "duckdb":
+        # It takes far longer to bind a literal for each value.
+        form, table = "r[{}]", f"SELECT unnest({engine.literal(json.dumps(rows))}::JSON::TEXT[][]) AS r"
+    else:
+        # VALUES needs a row and a column.
+        written = ([*(literal(text, engine) for text in row), "0"] for row in rows or [[None] * len(types)])
+        form, table = "column{}", f"VALUES ({'), ('.join(map(', '.join, written))})"
+    columns = [f"{cast(form.format(at), types[name])} AS {name}" for at, name in enumerate(types, 1)]
+    return select(columns or ["0"], raw(table), where="" if rows else "1 = 0")
 
 
 def as_number(sql: str, kind: str) -> str:
