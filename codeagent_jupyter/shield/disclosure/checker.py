@@ -22,6 +22,7 @@ from ...workspace.variables import Workspace, user_variables
 from ..tables import ProtectedTable
 from .dialects import DIALECTS, aliased, constants, raw, run
 from .evidence import EXACT_ROWS, Evidence
+from .identity import person_of
 from .language import OURS, RANKS, check_language, with_quartiles
 from .ledger import Draft, Ledger
 from .registered import Test, rare_values
@@ -62,13 +63,24 @@ class PersonRows:
 class Checker:
     """One query, with its engine open. `protected` has those of its tables that are, by `Table.parts`."""
 
-    def __init__(self, shield: Shield, query: CheckedQuery, protected: Protected, ledger: Ledger) -> None:
+    def __init__(
+        self,
+        shield: Shield,
+        query: CheckedQuery,
+        protected: Protected,
+        ledger: Ledger,
+        variables: Collection[Any],
+    ) -> None:
         self.engine, self.tree, self.tables = query.engine, query.tree, query.tables
         self.protected = protected
         self.is_made = any(table.derived for table in protected.values())
         self.file_notes = file_notes(self.engine, protected.values(), shield)
         self._shield, self._query, self._k = shield, query, shield.policy.k
-        self._ledger = ledger
+        self._ledger, files = ledger, list(shield.coverage.file_data.values())
+        self._people = {
+            parts: person_of(self.tables[parts], table, self.engine.dialect, files, variables)
+            for parts, table in protected.items()
+        }
         self._notes: list[str] = []
         self._verdicts: list[tuple[Grouping, Verdicts, list[str]]] = []
 
@@ -129,7 +141,7 @@ class Checker:
         check_language(tree)
         columns = self._columns(query)
         self._notes, self._verdicts = [], []
-        rewriter = Rewriter(query, self.protected, self._judged)
+        rewriter = Rewriter(query, self.protected, self._people, self._judged)
         relation = rewriter.relation(tree)
         if len(relation.columns) != len(columns):
             raise ToolError("The Shield could not follow that query's columns. Name each one, without *.")
@@ -168,7 +180,9 @@ class Checker:
             return query.run(limit)
         [(grouping, verdicts, types)] = self._verdicts
         tree, table = resolved(query.tree, query, self.protected), Verdicts(rows=verdicts.true)
-        Rewriter(query, self.protected, lambda _: self._table(grouping, table, types)).relation(tree)
+        Rewriter(query, self.protected, self._people, lambda _: self._table(grouping, table, types)).relation(
+            tree
+        )
         return run(tree, self.engine, limit)
 
     def _table(self, grouping: Grouping, verdicts: Verdicts, types: list[str]) -> Released:
@@ -245,7 +259,8 @@ async def with_checker(
         opened.append(protected)
         loaded, saves = _LEDGERS.setdefault(shield, Loaded()), workspace not in shield.storing_nothing
         ledger = StoredLedger(loaded, shield.store, saves=saves) if shield.store else loaded.ledger
-        return use(Checker(shield, replace(query, tree=with_quartiles(query.tree)), protected, ledger))
+        query = replace(query, tree=with_quartiles(query.tree))
+        return use(Checker(shield, query, protected, ledger, variables.values()))
 
     opened: list[object] = []
     try:

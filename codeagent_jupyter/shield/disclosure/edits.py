@@ -87,6 +87,12 @@ def share_all_but_a_few(one: Values, other: Values, k: int, rows_each: int) -> b
     return bool(np.count_nonzero(shared) >= 2 * k and 0 < changed <= most)
 
 
+def is_capped(one: Values, other: Values) -> bool:
+    """Whether all the values that differ are the same one or two, on one side."""
+    gains = one.histogram - other.histogram
+    return bool(min(np.count_nonzero(gains > 0), np.count_nonzero(gains < 0)) <= 2)
+
+
 def may_differ_for_a_few(known: Collection[Values], new: Values, k: int) -> bool:
     """By totals alone: whether this one is new, and k-1 people could account for its gap from a known one."""
 

@@ -305,7 +305,7 @@ class Evidence:
         query = FactsQuery(self._labels, self._engine.dialect, self.k, exact=exact, has_row=bool(person.row))
         for at, series in enumerate(self.series):
             query.add(at, series, by_means=by_means and series.is_only_averaged)
-        if not person.is_unique and not person.many:
+        if not person.is_unique and not person.has_many:
             query.add_repeats()
         return query
 

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from .edits import Values, differ_for_a_few, may_differ_for_a_few, share_all_but_a_few
+from .edits import Values, differ_for_a_few, is_capped, may_differ_for_a_few, share_all_but_a_few
 
 BUCKETS = 128
 _COMBINED = 16
@@ -40,17 +40,21 @@ _SKETCHES: WeakValueDictionary[int, Sketch] = WeakValueDictionary()
 class Population:
     """What makes sets comparable."""
 
-    origins: frozenset[str]
-    """The registered tables."""
+    columns: frozenset[str]
+    """Those of the registered tables, whose names may change."""
     hashing: str
     """How a person was hashed. Sets that were hashed differently can be compared only by size."""
     has_key: bool
-    table: str = ""
-    """Where there is no key: a person is then hashed by values, which code may have changed."""
+    coding: str = ""
+    """Equal where a person is hashed by the same values. Code may have recoded a key, or changed a row."""
     row_hashing: str = ""
     """How a row was hashed, where a person has many and none is repeated."""
     is_exact: bool = True
     """Whether `PersonSet.people` has each person once, and not once for each row."""
+
+    def matches(self, other: Population) -> bool:
+        """Whether a person is sure to have the same hash in both."""
+        return (self.hashing, self.coding) == (other.hashing, other.coding)
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ class PersonSet:
     people: Sketch
     rows: Sketch
     values: Values | None = None
+    labels: int = 0
+    """A hash of its group's labels, if it has any."""
 
     def __add__(self, other: PersonSet) -> PersonSet:
         values = self.values and other.values and self.values + other.values
@@ -102,27 +108,30 @@ class _Shelf:
     def __init__(self, population: Population) -> None:
         self._population = population
         self.sets: list[PersonSet] = []
-        self._known: set[Hashable] = set()
+        self._known: dict[Hashable, int] = {}
         self._latest_totals: deque[PersonSet] = deque(maxlen=_COMBINED)
         self._combined: list[PersonSet] = []
-        self._guessed: set[int] = set()
-        self._largest = 0
+        # The places of the sets that are compared by size too, which those from `combine` are not.
+        self._given: list[int] = []
+        self._largest: list[int] = []
+        self._labelled: dict[int, list[int]] = defaultdict(list)
         # Of people and of rows: a byte for each bucket, eight to a word, with each set's words in a column.
         self._digests = np.zeros((2, BUCKETS // 8, 16), np.uint64)
         self._sizes = np.zeros((3, 16), np.int64)
 
-    def add(self, new: PersonSet) -> None:
-        if new.identity in self._known:
-            return
-        self._known.add(new.identity)
-        if (at := len(self.sets)) == self._sizes.shape[1]:
-            self._digests = np.concatenate([self._digests, self._digests], axis=2)
-            self._sizes = np.concatenate([self._sizes, self._sizes], axis=1)
-        self._digests[..., at] = _digest(new.people), _digest(new.rows)
-        self._sizes[:, at] = _sizes(new)
-        self.sets.append(new)
-        if at not in self._guessed and self._sizes[0, at] > self._sizes[0, self._largest]:
-            self._largest = at
+    def add(self, new: PersonSet, *, is_guessed: bool = False) -> None:
+        at = self._known.setdefault(new.identity, len(self.sets))
+        if at == len(self.sets):
+            if at == self._sizes.shape[1]:
+                self._digests = np.concatenate([self._digests, self._digests], axis=2)
+                self._sizes = np.concatenate([self._sizes, self._sizes], axis=1)
+            self._digests[..., at] = _digest(new.people), _digest(new.rows)
+            self._sizes[:, at] = _sizes(new)
+            self.sets.append(new)
+        if not is_guessed:
+            self._labelled[new.labels].append(at)
+            self._given.append(at)
+            self._largest = max(self._largest or [at], [at], key=lambda each: self._sizes[0, each[0]])
 
     def combine(self, new: PersonSet) -> None:
         """So a total less its parts, asked for one by one in any order, is caught at the last part."""
@@ -135,41 +144,43 @@ class _Shelf:
         self._combined = [*self._combined[-_COMBINED:], *rests, *sums]
         for each in (*rests, *sums):
             if each.row_count and each.identity not in self._known:
-                self._guessed.add(len(self.sets))
-                self.add(_compact(each))
+                self.add(_compact(each), is_guessed=True)
 
     def near(self, new: PersonSet, k: int) -> Iterator[PersonSet]:
-        ours, theirs, count = new.population, self._population, len(self.sets)
-        # Two tables with person keys may be of the same people, as a frame and its database are.
-        is_related = bool(ours.origins & theirs.origins) or (ours.has_key and theirs.has_key)
-        # So may two with the same columns, since a later kernel can load a table under another name.
-        is_related |= ours.hashing == theirs.hashing
-        if not is_related:
-            return
+        ours, theirs = new.population, self._population
         if ours.hashing != theirs.hashing:
-            yield from (self.sets[at] for at in self._close_in_size(new, k) if at not in self._guessed)
-        else:
-            if ours.table != theirs.table and 0 < abs(self._sizes[0, self._largest] - _sizes(new)[0]) < k:
-                yield from self.sets[self._largest : self._largest + 1]
-            by_rows = bool(ours.row_hashing) and ours.row_hashing == theirs.row_hashing
-            digest = _digest(new.rows if by_rows else new.people)
-            known = self._digests[int(by_rows), :, :count]
-            # Eight buckets at a time first, which rules out nearly all.
-            close = np.flatnonzero((known != digest[:, None]).sum(axis=0, dtype=np.uint8) < k)
-            changed = np.ascontiguousarray(known[:, close].T ^ digest).view(np.uint8)
-            for at in close[np.count_nonzero(changed, axis=1) < k] if len(close) else ():
-                if 0 < _distance(new, self.sets[at], by_rows=by_rows) < k:
-                    yield self.sets[at]
+            # Two tables with person keys may be of the same people, as a frame and its database are.
+            is_alike = 2 * len(ours.columns & theirs.columns) >= min(len(ours.columns), len(theirs.columns))
+            if is_alike or (ours.has_key and theirs.has_key):
+                yield from self._close_in_size(new, k, self._given)
+            return
+        if ours.coding != theirs.coding:
+            yield from self._close_in_size(new, k, self._labelled.get(new.labels, []))
+        if not ours.has_key:  # A later kernel may have cleaned the table in another way.
+            yield from self._close_in_size(new, k, self._largest)
+        by_rows = bool(ours.row_hashing) and ours.row_hashing == theirs.row_hashing
+        digest = _digest(new.rows if by_rows else new.people)
+        known = self._digests[int(by_rows), :, : len(self.sets)]
+        # Eight buckets at a time first, which rules out nearly all.
+        close = np.flatnonzero((known != digest[:, None]).sum(axis=0, dtype=np.uint8) < k)
+        changed = np.ascontiguousarray(known[:, close].T ^ digest).view(np.uint8)
+        for at in close[np.count_nonzero(changed, axis=1) < k] if len(close) else ():
+            if 0 < _distance(new, self.sets[at], by_rows=by_rows) < k:
+                yield self.sets[at]
 
-    def _close_in_size(self, new: PersonSet, k: int) -> NDArray[np.intp]:
-        people, rows, most = self._sizes[:, : len(self.sets)]
-        own_people, own_rows, own_most = _sizes(new)
+    def _close_in_size(self, new: PersonSet, k: int, places: list[int]) -> Iterator[PersonSet]:
+        (people, rows, most), (own_people, own_rows, own_most) = self._sizes[:, places], _sizes(new)
         if new.population.is_exact and self._population.is_exact:
             gaps = abs(people - own_people)
-            return np.flatnonzero((gaps > 0) & (gaps < k))
-        # Only rows were counted. That takes in so much that a size which is known already is let through.
-        gaps, each = abs(rows - own_rows), np.where(np.minimum(most, own_most) > 1, most.clip(own_most), 1)
-        return np.flatnonzero((gaps > 0) & (gaps <= (k - 1) * each) & (gaps.all() | (gaps < k)))
+            is_close = gaps < k
+        else:
+            # Only rows were counted. That takes in so much that a size which is known already is let through.
+            gaps, each = (
+                abs(rows - own_rows),
+                np.where(np.minimum(most, own_most) > 1, most.clip(own_most), 1),
+            )
+            is_close = gaps <= (k - 1) * (each if gaps.all() else 1)
+        return (self.sets[places[at]] for at in np.flatnonzero(is_close & (gaps > 0)))
 
 
 class Ledger:
@@ -177,7 +188,7 @@ class Ledger:
         self._lock = threading.RLock()
         self._shelves: dict[Topic, dict[Population, _Shelf]] = defaultdict(dict)
         self._entries: dict[Hashable, list[Entry]] = defaultdict(list)
-        self._valued: dict[Hashable, dict[str, list[tuple[PersonSet, Values]]]] = defaultdict(dict)
+        self._valued: dict[Hashable, dict[str, list[tuple[str, PersonSet, Values]]]] = defaultdict(dict)
         """By their counts of rows, in all and in each bucket, and then by column."""
         self._under: tuple[Ledger, ...] = ()
         """The ledgers that it also answers from."""
@@ -198,7 +209,7 @@ class Ledger:
 
     def repeats(self, topic: Topic, new: PersonSet) -> bool:
         """Whether one of these same values was too."""
-        return any(each._find(topic, new, "released") for each in (*self._under, self))
+        return any(any(each._alike(topic, new, "released")) for each in (*self._under, self))
 
     def near(self, topic: Topic, new: PersonSet, k: int) -> PersonSet | None:
         """A known set that differs from this one by 1 to k-1 people, unless this one is itself released."""
@@ -216,37 +227,47 @@ class Ledger:
     def edited(self, topic: Topic, new: PersonSet, k: int) -> Literal["", "edited", "unmatched"]:
         """Whether a known figure is of these same values, but for those of 1 to k-1 people.
 
-        It is `unmatched` if it may be, and neither the people nor the values can be compared.
+        It is `unmatched` if the totals leave that open, and the people cannot be matched.
         """
         if not (values := new.values) or self.repeats(topic, new):
             return ""
 
-        def known(key: Hashable) -> Iterator[tuple[PersonSet, Values]]:
+        def known(key: Hashable) -> Iterator[tuple[str, PersonSet, Values]]:
             for layer in (*self._under, self):
                 for name, sets in layer._valued.get(key, {}).items():
                     yield from sets if _may_be_one(name, topic[0]) else ()
 
         ours, count = new.rows[0], new.row_count
-        if any(differ_for_a_few(each, values, ours, k) for _, each in known(ours.tobytes())):
+        if any(differ_for_a_few(each, values, ours, k) for *_, each in known(ours.tobytes())):
             return "edited"
-        unmatched, rows_each = [], _sizes(new)[2]
-        for size in range(count - k + 1, count + k) if values.has_histogram else [count]:
-            for people, each in known(size):
-                is_foreign = size == count and people.population.hashing != new.population.hashing
-                if not (values.has_histogram and each.has_histogram):
-                    unmatched += [each] * is_foreign
-                elif share_all_but_a_few(each, values, k, rows_each if is_foreign else 1):  # noqa: SIM102
-                    if (people.rows[0] != ours).any():
-                        return "edited"
+        for size in range(count - k + 1, count + k) if values.has_histogram else ():
+            for _, people, each in known(size):
+                if share_all_but_a_few(each, values, k, 1) and (people.rows[0] != ours).any():
+                    return "edited"
+        unmatched = []
+        for name, people, each in known(count):
+            if people.population.matches(new.population):
+                continue
+            if share_all_but_a_few(each, values, k, _sizes(new)[2]):
+                return "edited"
+            # Histograms show nothing once the other values are changed a little too, as by rounding.
+            is_asked_again = (name, people.labels) == (topic[0], new.labels)
+            is_seen = values.has_histogram and each.has_histogram
+            if not is_seen or (is_asked_again and not is_capped(each, values)):
+                unmatched.append(each)
         return "unmatched" if may_differ_for_a_few(unmatched, values, k) else ""
 
     def _find(self, topic: Topic, new: PersonSet, role: Role) -> Entry | None:
+        return next(
+            (each for each in self._alike(topic, new, role) if each.people.labels == new.labels), None
+        )
+
+    def _alike(self, topic: Topic, new: PersonSet, role: Role) -> Iterator[Entry]:
         """Sums are never compared by their bits, which differ from run to run."""
         for entry in self._entries.get((topic, new.population, new.identity, role), ()):
             known = entry.people.values
             if not new.values or (known and new.values.repeats(known, new.rows[0])):
-                return entry
-        return None
+                yield entry
 
     def _enter(self, topic: Topic, new: PersonSet, role: Role) -> Entry:
         entry, shelves = Entry(topic, _compact(new), role), self._shelves[topic]
@@ -256,7 +277,7 @@ class Ledger:
         (shelf.combine if role == "combined" else shelf.add)(entry.people)
         if new.values:
             for key in (new.rows[0].tobytes(), new.row_count):
-                self._valued[key].setdefault(topic[0], []).append((entry.people, new.values))
+                self._valued[key].setdefault(topic[0], []).append((topic[0], entry.people, new.values))
         return entry
 
 
@@ -280,14 +301,10 @@ class Draft(Ledger):
             self._kept.add(*entry)
 
 
-def is_count(name: str) -> bool:
-    return name.startswith(("(people", "(rows"))
-
-
 def _may_be_one(*names: str) -> bool:
     """A column that code made may be a copy of any other, or the sum of several."""
     is_made = any(each.startswith(ANY_COLUMN) for each in names)
-    return len(set(names)) == 1 or (is_made and not any(map(is_count, names)))
+    return len(set(names)) == 1 or (is_made and PEOPLE not in names)
 
 
 def _sizes(each: PersonSet) -> tuple[int, int, int]:
@@ -308,12 +325,13 @@ def _may_hold(whole: PersonSet, part: PersonSet) -> bool:
 def _compact(each: PersonSet) -> PersonSet:
     """Most topics are of the same few sets of people, so equal sketches are kept once."""
     people, rows = map(_SKETCHES.setdefault, each.identity, (each.people, each.rows))
-    return PersonSet(each.population, people, rows, each.values)
+    return PersonSet(each.population, people, rows, each.values, each.labels)
 
 
 def _distance(one: PersonSet, other: PersonSet, *, by_rows: bool) -> int:
     is_exact = one.population.is_exact and other.population.is_exact
-    if by_rows:
+    is_single = one.population.row_hashing == PEOPLE and _sizes(one)[2] == _sizes(other)[2] == 1
+    if by_rows and not is_single:
         return int(np.count_nonzero((one.rows != other.rows)[: 2 + is_exact].any(axis=0)))
     counts, sums, _ = abs(one.people - other.people)
     if not counts.any() and not sums.any():

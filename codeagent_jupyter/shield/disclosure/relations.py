@@ -86,8 +86,8 @@ class Person:
     tables: frozenset[str]
     is_unique: bool
     """Whether no two rows have the same person."""
-    many: frozenset[str] = frozenset()
-    """The registered tables, with many rows to a person, whose rows these are."""
+    has_many: bool = False
+    """Whether these are the rows of a registered table with many to a person."""
     row: exp.Expr | None = None
     """A hash of the row of `row_table`, if none of those is repeated."""
     row_table: str = ""
@@ -253,10 +253,10 @@ def same_person(one: Person, other: Person, side: str) -> Person:
     return Person(
         either(one.id, other.id),
         either(one.hash, other.hash),
-        replace(rows.population, origins=one.population.origins | other.population.origins),
+        replace(rows.population, columns=one.population.columns | other.population.columns),
         one.tables | other.tables,
         one.is_unique and other.is_unique,
-        one.many | other.many,
+        one.has_many or other.has_many,
         rows.row if is_whole else None,
         rows.row_table if is_whole else "",
     )

@@ -56,9 +56,9 @@ _REASONS = {
         "a few people's values changed since a figure that the model has",
     ),
     "unmatched": (
-        "it is close to a figure that you have, whose rows cannot be matched with these. Keep the person "
-        "key, or compute it in SQL from that figure's source",
-        "too close to a figure that the model has from another source",
+        "it is close to a figure that you have, whose rows cannot be matched with these. Compute it in SQL "
+        "from that figure's table",
+        "too close to a figure that the model has from another table",
     ),
     "made": (
         "code repeated a value that fewer than {k} people may have. Compute it in SQL from the source",

@@ -8,7 +8,7 @@ queries never see what was held back. A query whose result still has a person to
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -37,6 +37,7 @@ from .language import (
 from .relations import (
     Figure,
     Grouping,
+    Person,
     Relation,
     Scope,
     Term,
@@ -70,9 +71,13 @@ class Rewriter:
     """Works in place on a tree from `resolved`. `notes` gathers what the model must know of the result."""
 
     def __init__(
-        self, query: CheckedQuery, protected: Protected, release: Callable[[Grouping], Released]
+        self,
+        query: CheckedQuery,
+        protected: Protected,
+        people: Mapping[tuple[str, ...], Person],
+        release: Callable[[Grouping], Released],
     ) -> None:
-        self._query, self._protected, self._release = query, protected, release
+        self._query, self._protected, self._people, self._release = query, protected, people, release
         self._numbers = itertools.count()
         self._released: dict[int, Relation] = {}
         # Nodes that are known by their ids, which would be reused once they were gone.
@@ -99,9 +104,9 @@ class Rewriter:
 
     def _select(self, select: exp.Select, scope: Scope) -> Relation:
         if parts := select.meta.get("table"):
-            table, dialect = self._query.tables[parts], self._query.engine.dialect
+            table, person = self._query.tables[parts], self._people.get(parts)
             select.meta["is_followed"] = True
-            return self._exported(select, base_relation(select, table, self._protected.get(parts), dialect))
+            return self._exported(select, base_relation(select, table, self._protected.get(parts), person))
         self._from(select, scope)
         labels = labels_of(select)
         if scope.people and labels is not None and not scope.is_linked:
@@ -257,9 +262,7 @@ class Rewriter:
         if _is_limited(select):
             select.order_by(person.id.copy(), copy=False)
         is_unique = person.is_unique or all(map(scope.is_key, labels))
-        person = replace(
-            person.repeated(), is_unique=is_unique, many=frozenset() if is_unique else person.many
-        )
+        person = replace(person.repeated(), is_unique=is_unique, has_many=person.has_many and not is_unique)
         for name, trace in columns.items():
             # A term of the rows becomes one of the person. PostgreSQL has no max of some types.
             terms = [

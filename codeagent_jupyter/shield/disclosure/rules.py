@@ -11,11 +11,13 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any, TypeAlias
 
+from xxhash import xxh3_64_intdigest
+
 from .computed import DOMINANT_SHARE
 from .evidence import Evidence, Facts, Group, Value
 from .ledger import PEOPLE, Ledger, PersonSet, Topic
 from .registered import Test
-from .relations import Figure, Person
+from .relations import Figure
 from .subtraction import Cell, Key, Subtraction
 
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?")
@@ -204,6 +206,7 @@ class Rules:
     def _sets(self, at: int, group: Group) -> Iterator[tuple[Key, PersonSet]]:
         figure = self._figures[at]
         kind, trace = figure.aggregate.kind, figure.trace
+        labels = xxh3_64_intdigest(repr(sorted(map(str, group.key))).encode()) if group.key else 0
         for position, person in enumerate(self._evidence.grouping.people):
             facts = group.facts[position]
             for series in self._evidence.own[at]:
@@ -212,30 +215,26 @@ class Rules:
                     continue
                 every = own.sets["all"]
                 some = own.sets.get("nonzero", every)
-                counted = _counted(person)
                 found: dict[Topic, PersonSet] = {}
                 if kind == "count" or _counts_people(figure):
-                    found[PEOPLE if kind == "distinct" else counted, "all"] = some
+                    found[PEOPLE, "all"] = some
                 else:
                     for column in trace.values or trace.tested:
                         found[column, "all"] = some if kind == "distinct" else every
                     if kind == "mean":
                         found |= {(column, "nonzero"): some for column in trace.values}
                         if not trace.values or _is_flag(own, some.row_count):
-                            found[counted, "all"] = some
-                if (counted, "all") in found and group.is_exact and group.rows == facts[0].units:
-                    found[PEOPLE, "all"] = found[counted, "all"]
+                            found[PEOPLE, "all"] = some
                 # Sums of different rows do not subtract, but counts of people and repeated values do.
                 by_rows = kind != "distinct" and trace.tables <= {person.row_table}
                 for topic, each in found.items():
-                    population = each.population if by_rows else replace(each.population, row_hashing="")
+                    hashing = each.population.row_hashing if by_rows else ""
                     rows = each.people if kind == "distinct" else each.rows
+                    if topic[0] == PEOPLE:  # Counts go by how many rows each person has, in whatever table.
+                        hashing, rows = PEOPLE, rows[[0, 1, 1]]
+                    population = replace(each.population, row_hashing=hashing)
                     values = each.values if kind == "mean" else None
-                    yield (position, series, topic), PersonSet(population, each.people, rows, values)
-
-
-def _counted(person: Person) -> str:
-    return f"(rows of {', '.join(sorted(person.many))})" if person.many else PEOPLE
+                    yield (position, series, topic), PersonSet(population, each.people, rows, values, labels)
 
 
 def _counts_people(figure: Figure) -> bool:

@@ -39,7 +39,7 @@ else:
 if TYPE_CHECKING:
     from ..store import Store
 
-VERSION = 1
+VERSION = 2
 MOST_SETS = 250_000
 _LOCK_SECONDS = 30
 _MADE = "made"
@@ -157,7 +157,7 @@ def _packed(entries: Collection[Entry]) -> bytes:
         parts = [each.people, each.rows, *((values.sums, values.histogram) if values else ())]
         places = [arrays.setdefault(id(part), (len(arrays), part))[0] for part in parts]
         population = populations.setdefault(each.population, len(populations))
-        listed.append([*entry.topic, entry.role, population, values and values.size, *places])
+        listed.append([*entry.topic, entry.role, population, each.labels, values and values.size, *places])
     forms = [(part.dtype.str, part.shape) for _, part in arrays.values()]
     header = json.dumps([VERSION, list(map(vars, populations)), forms, listed], default=sorted).encode()
     return zstd.compress(b"".join([header, b"\n", *(part for _, part in arrays.values())]), options=_PACKING)
@@ -168,12 +168,12 @@ def _unpacked(data: bytes) -> Iterator[tuple[Topic, PersonSet, Role]]:
     version, fields, forms, listed = json.loads(file.readline())
     if version != VERSION:
         raise ValueError
-    populations = [Population(**each | {"origins": frozenset(each["origins"])}) for each in fields]
+    populations = [Population(**each | {"columns": frozenset(each["columns"])}) for each in fields]
     arrays = [np.frombuffer(file.read(8 * math.prod(shape)), kind).reshape(shape) for kind, shape in forms]
-    for name, part, role, at, size, *places in listed:
+    for name, part, role, at, labels, size, *places in listed:
         people, rows, *values = (arrays[place] for place in places)
         own = Values(values[0], values[1], size) if values else None
-        yield (name, part), PersonSet(populations[at], people, rows, own), role
+        yield (name, part), PersonSet(populations[at], people, rows, own, labels), role
 
 
 @contextmanager
@@ -181,7 +181,7 @@ def _reading(path: str) -> Iterator[None]:
     try:
         yield
     except (OSError, zstd.ZstdError, ValueError, LookupError, TypeError) as error:
-        cause = getattr(error, "strerror", None) or "it is damaged, or from a later version"
+        cause = getattr(error, "strerror", None) or "it is damaged, or from another version"
         raise ToolError(
             f"The Shield gives no figures, because {path}, which records earlier ones, cannot be read: "
             f"{cause}. Ask the user to restore it, or else to delete it and start a new conversation."

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from .evidence import Evidence, Group, Value
 from .language import function_of
-from .ledger import ANY_COLUMN, Draft, Ledger, PersonSet, Topic, is_count
+from .ledger import ANY_COLUMN, PEOPLE, Draft, Ledger, PersonSet, Topic
 
 Key: TypeAlias = tuple[int, int, Topic]
 """A person of the grouping, a series and a topic."""
@@ -97,7 +97,7 @@ class Subtraction:
         return ""
 
     def _is_near(self, topic: Topic, new: PersonSet) -> bool:
-        if is_count(topic[0]) and any(0 < size - new.row_count < self._k for size in self._sizes):
+        if topic[0] == PEOPLE and any(0 < size - new.row_count < self._k for size in self._sizes):
             return True
         return self._ledger.near(topic, new, self._k) is not None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,22 +13,20 @@ from sqlglot.optimizer.qualify import qualify
 
 from ...core.errors import ToolError
 from ...sql.checking import CheckedQuery, listed, nearest
-from ...sql.engine import Column, Engine, Table
+from ...sql.engine import Engine, Table
 from ...sql.engines.local import DataFiles
 from ...sql.sources import frame_named
 from ..scan import ColumnClass
 from ..tables import ProtectedTable
-from .dialects import aliased, hash_name, hashed, raw, type_kind
-from .ledger import ANY_COLUMN, Population
+from .dialects import aliased
+from .identity import origins_of
+from .ledger import ANY_COLUMN
 from .relations import Person, Relation, Term, Trace
 
 if TYPE_CHECKING:
     from ..state import Shield
 
 MAX_NODES = 20_000
-_HASHED_COLUMNS = 3
-_MOST_HASHED = 12
-_VARIED = re.compile("double|float|real|decimal|numeric|time", re.IGNORECASE)
 
 Protected = Mapping[tuple[str, ...], ProtectedTable]
 
@@ -115,17 +113,16 @@ def resolved(tree: exp.Expr, query: CheckedQuery, protected: Protected) -> exp.E
 
 
 def base_relation(
-    select: exp.Select, table: Table, protected: ProtectedTable | None, dialect: str
+    select: exp.Select, table: Table, protected: ProtectedTable | None, person: Person | None
 ) -> Relation:
     """The relation of a table's subquery. Its people and terms are in terms of the table's own columns."""
-    if protected is None:
+    if protected is None or person is None:
         return Relation({name: Trace() for name in select.named_selects})
-    origins = protected.origins if protected.derived and protected.origins else (protected,)
     spelt = {column.name.lower(): column.name for column in table.columns} | {
         column.name: column.name for column in table.columns
     }
     types = {column.name: column.type for column in table.columns}
-    registered = {name.lower() for origin in origins for name in origin.columns}
+    registered = {name.lower() for origin in origins_of(protected) for name in origin.columns}
     columns = {}
     for projection in select.selects:
         node = projection.unalias()
@@ -144,61 +141,7 @@ def base_relation(
             is_key=is_key,
             terms=(Term(node.copy(), "made", name),) if is_made else (),
         )
-    return Relation(columns, [_person(table, protected, origins, dialect)])
-
-
-def _person(
-    table: Table, protected: ProtectedTable, origins: Sequence[ProtectedTable], dialect: str
-) -> Person:
-    names, tables = frozenset(origin.name for origin in origins), frozenset({protected.name})
-    content = _content(table, protected, origins)
-    row, row_hashing = _hash(content, dialect), f"{hash_name(dialect)} {[column.name for column in content]}"
-    if not protected.person:
-        number = exp.Window(this=exp.RowNumber(), over="OVER")
-        population = Population(names, row_hashing, has_key=False, table=protected.name)
-        return Person(number, row, population, tables, is_unique=True)
-    keys = [column for column in table.columns if column.name.lower() == protected.person.lower()]
-    if not keys:
-        raise ToolError(
-            f"Query cannot see {protected.person}, by which the people of {table.label} are counted."
-        )
-    key = exp.column(keys[0].name, quoted=True)
-    population = Population(names, hash_name(dialect), has_key=True)
-    person = _hash(keys[:1], dialect)
-    if protected.counting == "rows":
-        return Person(key, person, population, tables, is_unique=True)
-    many = frozenset(origin.name for origin in origins if origin.counting != "rows")
-    if not many:
-        # Code may have repeated a person's row, but such rows tell nothing apart.
-        return Person(key, person, population, tables, False, many, person, protected.name)
-    # Code may have changed the values by which rows are told apart, so each table has its own hashing.
-    population = replace(population, row_hashing=f"{protected.name} {row_hashing}")
-    return Person(key, person, population, tables, False, many, row, protected.name)
-
-
-def _content(table: Table, protected: ProtectedTable, origins: Sequence[ProtectedTable]) -> list[Column]:
-    """A few columns that tell rows apart, the same ones in each frame that was made from a table."""
-    here = {column.name: column for column in table.columns}
-    for source in (*origins, protected):
-        usable = [name for name in source.columns if name != source.person]
-        order = ("measure", "identifier", "quasi-identifier", "open")
-        usable.sort(key=lambda name: order.index(source.columns[name]))
-        if all(name in here for name in usable[:_HASHED_COLUMNS]) and usable:
-            # Text costs far more to read than numbers do, but few whole numbers leave many rows alike.
-            chosen = [here[name] for name in usable if name in here]
-            cheap = [column for column in chosen if type_kind(column.type) != "text"][:_HASHED_COLUMNS]
-            is_varied = any(_VARIED.match(column.type) for column in cheap)
-            return cheap if len(cheap) > 1 and is_varied else chosen[:_MOST_HASHED]
-    return list(table.columns[:_MOST_HASHED])
-
-
-def _hash(columns: Sequence[Column], dialect: str) -> exp.Expr:
-    quote = "`" if dialect == "sqlite" else '"'
-    names = [f"{quote}{column.name.replace(quote, 2 * quote)}{quote}" for column in columns]
-    node = raw(hashed([(name, column.type) for name, column in zip(names, columns, strict=True)], dialect))
-    # These are not written out. By them, the engine knows which columns of a frame to read.
-    node.set("expressions", [exp.to_identifier(column.name) for column in columns])
-    return node
+    return Relation(columns, [person.through(lambda node: node.copy())])
 
 
 def _inlined(tree: exp.Expr) -> exp.Expr:

@@ -51,7 +51,7 @@ class Tables:
 
     def __init__(self):
         self.policy, self.known, self.coverage = ShieldPolicy(), {}, self
-        self.store, self.storing_nothing = None, ()
+        self.store, self.storing_nothing, self.file_data = None, (), {}
 
     def protect(self, name, frame, **more):
         classes = {column: _CLASSES.get(column, "measure") for column in frame}

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from filelock import FileLock
 
-from codeagent_jupyter.shield.disclosure import evidence, stored_ledger, tables
+from codeagent_jupyter.shield.disclosure import evidence, identity, stored_ledger
 from codeagent_jupyter.shield.disclosure.stored_ledger import zstd
 from codeagent_jupyter.shield.kernel import KERNEL
 from tests.support.clinic import clinic, planted
@@ -85,9 +85,9 @@ def test_a_table_with_no_key_is_known_under_another_name(bench):
 
 def test_it_lasts_through_another_hash_function(shielded, monkeypatch):
     ask(shielded, ALL)
-    hashed = tables.hashed
-    monkeypatch.setattr(tables, "hashed", lambda *given: f"xor({hashed(*given)}, 987654321)")
-    monkeypatch.setattr(tables, "hash_name", lambda dialect: "a later release")
+    hashed = identity.hashed
+    monkeypatch.setattr(identity, "hashed", lambda *given: f"xor({hashed(*given)}, 987654321)")
+    monkeypatch.setattr(identity, "hash_name", lambda dialect: "a later release")
     assert REST not in ask(restart(shielded), BUT_ONE)
     assert TOTAL in ask(shielded, ALL)
 
@@ -146,7 +146,7 @@ def test_a_repeat_is_the_same_question_in_whatever_order_it_is_added_up(bench, h
         lambda data: data[:-9],
         lambda data: data[:-20] + bytes([data[-20] ^ 1]) + data[-19:],
         lambda _: b"",
-        lambda _: zstd.compress(b"[2, [], [], []]"),
+        lambda _: zstd.compress(b"[99, [], [], []]"),
     ],
 )
 def test_a_damaged_record_stops_figures_until_it_is_restored(shielded, home, damage):

@@ -78,3 +78,57 @@ def test_the_same_figure_or_a_far_one_is_given_from_the_frame(fetched):
     fetched.run("made['cost'] = made.cost.clip(upper=400)")
     capped = true.cost.clip(upper=400).mean()
     assert figure(fetched, "SELECT avg(cost) FROM made WHERE floor = 0") == pytest.approx(capped)
+
+
+RECODINGS = {
+    "as text": "made['patient_id'] = made.patient_id.astype(str)",
+    "renumbered": "made['patient_id'] = made.patient_id - 50_000",
+    "in part": "made['patient_id'] = made.patient_id.where(made.day < 240, -made.patient_id)",
+}
+
+
+@pytest.mark.usefixtures("length")
+@pytest.mark.parametrize("recoding", RECODINGS.values(), ids=RECODINGS)
+@pytest.mark.parametrize(("edit", "asked"), [(CAP, "avg(cost)"), (DROP, "count(*)")], ids=["mean", "count"])
+@pytest.mark.parametrize("rows_each", [1, 4])
+def test_and_after_the_key_is_recoded(bench, recoding, edit, asked, rows_each):
+    bench.variables["stays"] = stays(rows_each)
+    bench.command("protect stays")
+    sql = f"SELECT {asked} FROM {{}} GROUP BY floor ORDER BY floor LIMIT 1"
+    given = figure(bench, sql.format("stays"))
+    bench.run(f"made = stays.copy()\n{recoding}")
+    assert figure(bench, sql.format("made")) == pytest.approx(given)
+    bench.run(edit)
+    assert figure(bench, sql.format("made")) is None
+
+
+@pytest.mark.parametrize(("edit", "asked"), [(CAP, "avg(cost)"), (DROP, "count(*)")], ids=["mean", "count"])
+def test_and_after_the_rows_of_a_table_with_no_key_are_rounded(bench, edit, asked):
+    bench.variables["stays"] = stays().drop(columns="patient_id")
+    bench.command("protect stays")
+    sql = f"SELECT {asked} FROM {{}} GROUP BY floor ORDER BY floor LIMIT 1"
+    assert figure(bench, f"SELECT {asked} FROM stays")
+    assert figure(bench, sql.format("stays"))
+    bench.run(f"made = stays.assign(cost=stays.cost.round())\n{edit}")
+    assert figure(bench, sql.format("made")) is None
+
+
+@pytest.mark.usefixtures("length")
+@pytest.mark.parametrize(
+    "rows", [stays(), stays(4), stays()[["cost", "bmi", "day", "floor"]]], ids=list("14n")
+)
+def test_and_from_a_file_into_a_frame(bench, project, rows):
+    rows.to_csv(project / "stays.csv", index=False)
+    bench.command("protect stays.csv")
+    assert figure(bench, "SELECT count(*) FROM 'stays.csv' WHERE floor = 0")
+    bench.run(f"import pandas as pd\nmade = pd.read_csv('stays.csv').drop(columns='bmi')\n{DROP}")
+    assert figure(bench, "SELECT count(*) FROM made WHERE floor = 0") is None
+
+
+@pytest.mark.parametrize("cleaning", ["pass", "stays['patient_id'] = stays.patient_id.astype(str)"])
+def test_two_parts_of_nearly_one_size_are_both_given(bench, cleaning):
+    bench.variables["stays"] = stays()
+    bench.command("protect stays")
+    bench.run(f"{cleaning}\none, other = stays[:2_002], stays[2_002:4_002]")
+    assert figure(bench, "SELECT count(*) FROM one") == 2_002
+    assert figure(bench, "SELECT count(*) FROM other") == 2_000
