@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import traceback
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -153,8 +153,11 @@ class Coverage:
         """Whether the code could have reached protected data."""
         return (self.policy().strict and bool(run.statements)) or self.flow(namespace).reaches(run.contacts)
 
-    def recall_cells(self, shell: Any) -> None:
-        self.flow(shell.user_ns).recall(filter(None, map(users_code, shell.history_manager.input_hist_raw)))
+    def recall_cells(self, shell: Any, calls: Mapping[int, Sequence[str]]) -> None:
+        ran = [(at, False, code) for at in calls for code in calls[at]]
+        ran += [(at, True, users_code(cell)) for at, cell in enumerate(shell.history_manager.input_hist_raw)]
+        ran.sort(key=lambda each: each[:2])
+        self.flow(shell.user_ns).recall((code, is_cell) for _, is_cell, code in ran if code)
 
     def cell_begins(self, namespace: Namespace, cell: str) -> None:
         stack, code = ExitStack(), users_code(cell)

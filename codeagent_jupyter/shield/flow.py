@@ -24,6 +24,7 @@ UNKNOWN = "?"
 # A larger variable is not compared, and so cannot be shown to be as it was.
 MOST_BYTES = 256_000_000
 MOST_ITEMS = 1_000_000
+SETS_ANY_NAME = re.compile(r"%(?:run|store)\b|\bexec\(|\b(?:globals|locals|vars)\(\)")
 
 _WORD = re.compile(r"[^\W\d]\w*")
 _LONGEST_TEXT = 500
@@ -101,6 +102,7 @@ class Flow:
         self.rerun = Rerun(namespace, terms)
         self._met: dict[str, int] = {}
         self._registered: set[str] = set()
+        self._recalled: set[str] = set()
         self._loaded_earlier: set[str] = set()
 
     def origin(self, name: str) -> Origin:
@@ -121,11 +123,17 @@ class Flow:
     def declare_open(self, name: str) -> None:
         self._origins[name], self._digests[name] = NOTHING, self._digest(name)
 
-    def recall(self, cells: Iterable[str]) -> None:
-        """Follow cells that ran before anything was protected. Any of them may have failed half way."""
-        for cell in cells:
-            self._follow(run := Run(cell, False, list(statements(cell, self._imports))), live=False)
-            self.rerun.recall(run.statements, self._imports)
+    def recall(self, ran: Iterable[tuple[str, bool]]) -> None:
+        """Follow the code that ran before anything was protected, given whether each is a cell. Any of it may
+        have failed half way, and undo may bring back what the model's calls replaced."""
+        for code, is_cell in ran:
+            read = list(statements(code, self._imports))
+            kept = read if is_cell else [replace(each, replaces=frozenset()) for each in read]
+            self._follow(Run(code, False, kept), live=False)
+            self.rerun.recall(read, self._imports)
+            for name in self._origins if SETS_ANY_NAME.search(code) else ():
+                self._touch(name, {UNKNOWN})
+        self._recalled = set(self._origins)
         frames = {name for name in self._origins if is_frame(self.namespace.get(name))}
         self._loaded_earlier = {
             name
@@ -167,7 +175,8 @@ class Flow:
         for name in self._met.keys() - self.namespace.keys() - self._registered:
             del self._met[name], self.rerun.accepted[name]
         for name, value in user_variables(self.namespace, private=True).items():
-            is_new = name not in self._origins and self._met.get(name) != id(value)
+            is_known = name in self._origins or name in self._recalled
+            is_new = not is_known and self._met.get(name) != id(value)
             is_data = (is_new or name in self._loaded_earlier) and name not in self._registered
             if is_data and (is_frame(value) or is_lazy(value)):
                 self._met[name] = id(value)

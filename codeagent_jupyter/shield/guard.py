@@ -42,6 +42,7 @@ _HOLDS_THE_MARK = (
     f"{MARK} stands for a real secret that you are not shown, and would take its place. Leave that line as "
     "it is, or use the variable that holds the secret."
 )
+_RUN_CELLS = ("AddCells", "RunCell")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
@@ -303,6 +304,9 @@ class Guard:
         return "suspect" if suspect else "everything"
 
     def running(self, tool: Tool, arguments: Arguments) -> AbstractContextManager[None]:
+        shell = self._workspace.shell
+        if shell and tool.name not in _RUN_CELLS and (code := tool.python_in(arguments)):
+            KERNEL.calls.setdefault(len(shell.history_manager.input_hist_raw), []).append(code)
         return self._shield.egress.running(tool, arguments) if self._shield else nullcontext()
 
     # Egress: after a call.

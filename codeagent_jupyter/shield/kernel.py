@@ -30,11 +30,13 @@ class ShieldSwitch:
     """Turns the `shield` on and off.
 
     `failure` is why the last attempt to protect something failed. Nothing is sent while it stands.
+    `calls` has the model's code, which IPython's history lacks, by the line of that history that came next.
     """
 
     def __init__(self) -> None:
         self.shield: Shield | None = None
         self.failure = ""
+        self.calls: dict[int, list[str]] = {}
         self.audit = Audit()
         self._project: Project | None = None
         self._followed: tuple[Shield | None, Any] = (None, None)
@@ -91,12 +93,12 @@ class ShieldSwitch:
         return self.shield
 
     def _follow_cells(self) -> None:
-        """Those that the user has run, and then each as it runs, for as long as this Shield is on."""
+        """Those that have run, and then each as it runs, for as long as this Shield is on."""
         shield, shell = self.shield, next((each.shell for each in list(self._workspaces) if each.shell), None)
         if shield is None or shell is None or self._followed == (shield, shell):
             return
         self._followed = shield, shell
-        shield.coverage.recall_cells(shell)
+        shield.coverage.recall_cells(shell, self.calls)
         # IPython registers a method only once.
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)

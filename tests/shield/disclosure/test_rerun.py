@@ -68,6 +68,11 @@ class Session:
             else:
                 self.shell.run_cell(cell, store_history=True)
 
+    def call(self, tool, **arguments):
+        self.server.script(calls(tool, **arguments), says("Done."))
+        self.agent.start("Go", RecordingHost("allow")).wait()
+        return self.server.tool_results()[-1]
+
     def start(self, column="y", *first, answers=()):
         self.server.script(*first, calls("Query", sql=f"SELECT median({column}) FROM df"), says("Done."))
         return self.agent.start("Go", RecordingHost(*answers))
@@ -110,6 +115,36 @@ def test_a_column_of_an_ordinary_session_gives_its_figure(session, name):
 def test_a_column_that_a_cell_changed_after_a_restart_is_not_taken_as_data(session):
     session.run(LOAD, PROTECT, "restart", LOAD, "df['age'] = df.age / df.age.max()")
     assert "cannot show" in session.ask("age")
+
+
+@pytest.mark.parametrize("code", ["top = [df.age.max()]", "top.append(df.age.max())", "%run -i oldest.py"])
+def test_what_the_model_changed_before_the_shield_is_protected(session, project, code):
+    (project / "oldest.py").write_text("top = [df.age.max()]")
+    session.run(LOAD, "top = []")
+    session.call("RunPython", code=code)
+    session.run("limit = 65", PROTECT)
+    assert session.variables["top"] == [103]
+    assert "withheld" in session.call("RunPython", code="print(top)")
+    assert session.call("RunPython", code="print(limit)") == "65"
+
+
+def test_so_are_the_columns_that_it_made_and_the_files_that_it_named(session):
+    session.run(LOAD.replace("df", "patients"))
+    made = "df = patients.assign(share=patients.age / patients.age.max(), y=patients.age * 12)"
+    session.call("RunPython", code=f"{made}\ndf.describe().to_html('summary.html')")
+    session.run("protect patients")
+    assert "cannot show" in session.ask("share")
+    assert session.gives()
+    assert session.call("Read", file_path="summary.html").startswith("Denied")
+
+
+@pytest.mark.parametrize("code", ["del df", LOAD])
+def test_a_frame_that_undo_brings_back_from_before_the_shield_is_not_data(session, code):
+    session.run(LOAD.replace("df", "patients"), "df = patients.assign(y=patients.age / patients.age.max())")
+    session.call("RunPython", code=code)
+    session.run("protect patients", "pass")
+    assert "Restored" in session.agent.command("undo")
+    assert "cannot show" in session.ask()
 
 
 def test_only_the_statements_that_a_column_needs_are_run_and_only_once(session, statements_run):
