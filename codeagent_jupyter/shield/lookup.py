@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.shield_policy import EVERYTHING, split_target
 from ..sql.kinds import is_database
 from .coverage import TABLE_FILE, Coverage, is_same_file, place_of
-from .disclosure.computed import are_classes, is_cleared, is_unchanged
+from .disclosure.computed import are_classes, column_of, is_cleared, is_unchanged
 from .flow import UNKNOWN, Origin
 from .frames import (
     has_repeated_index,
@@ -119,6 +119,9 @@ class TableLookup:
         others = [each.table for each in sources or entries if each.table not in variables]
         alike = [each for each in others if each.columns.keys() & own.columns.keys()]
         origins += [*variables, *(alike or ([] if variables or origins or own.person else others))]
+        if keys := {each.person for each in origins} - {"", *own.columns}:
+            # A join repeats a person's row, whichever columns are kept.
+            origins += [each for each in (*others, *self._joined(origin, sources)) if _has_many(each, keys)]
         repeats = origin.repeats_rows or (is_frame(own.data) and has_repeated_index(own.data))
         table = derived_from(own, origins, repeats=repeats)
         for target in {each.target for each in sources}:
@@ -137,6 +140,17 @@ class TableLookup:
                 c for c in table.columns if not (c.isdigit() or scan(c, "prose").findings)
             )
         return self.named(replace(table, hidden=frozenset(table.columns)))
+
+    def _joined(self, origin: Origin, sources: Collection[Registered]) -> Iterator[ProtectedTable]:
+        """The frames and files that were used beside these registered tables, and did not lead to them."""
+        known = {n for each in sources for n in (each.variable, str(place_of(each)), *each.origin.sources)}
+        for name in sorted(origin.sources - known) if sources else ():
+            if TABLE_FILE.search(name):
+                yield of_schema(name, self.coverage.header(Path(name)))
+            elif (namespace := self.coverage.find(name)) and is_frame(frame := namespace[name]):
+                key = column_of(frame, (table := of_schema(name, kinds(frame))).person)
+                if key and key.has_repeats():
+                    yield table
 
     def named(self, table: ProtectedTable) -> ProtectedTable:
         """With only those columns hidden whose names may be values."""
@@ -217,6 +231,10 @@ class TableLookup:
             tables = self.registry.table_names
             refusal = f"That is not a registered table. Those are: {tables}. The user can add others."
         return ProtectedTable(name, {}, "none", refusal=refusal, derived=True)
+
+
+def _has_many(table: ProtectedTable, keys: Collection[str]) -> bool:
+    return table.counting != "rows" and table.person in keys
 
 
 def _unchecked(table: ProtectedTable) -> ProtectedTable:

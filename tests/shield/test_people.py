@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from tests.shield.leaks.hospital import PATIENTS, VISITS
 from tests.shield.workplaces import ledger
 
 TX = ledger()
@@ -56,3 +57,35 @@ def test_rows_are_counted_again_once_the_user_says_that_the_column_names_nobody(
     assert "lease" not in bench.call("Aggregate", name="branches", by=["kind"])
     bench.command("protect branches --quasi-identifier account_id")
     assert "lease" in bench.call("Aggregate", name="branches", by=["kind"])
+
+
+READ = "pd.read_csv('data/{}.csv')".format
+HIS = "query('sbp >= 190')[['age', 'diagnosis']]"
+
+
+@pytest.mark.parametrize(
+    ("protected", "code", "table"),
+    [
+        ("patients", f"df = patients.merge(visits).{HIS}", "df"),
+        ("patients", f"df = patients.merge({READ('visits')}).{HIS}", "df"),
+        ("data", f"df = {READ('patients')}.merge({READ('visits')}).{HIS}", "df"),
+        ("patients visits", f"patients.merge(visits).{HIS}.to_csv('out.csv', index=False)", "'out.csv'"),
+    ],
+)
+def test_a_join_that_drops_the_key_is_not_counted_by_its_rows(bench, project, protected, code, table):
+    (project / "data").mkdir()
+    for name, frame in {"patients": PATIENTS, "visits": VISITS}.items():
+        frame.to_csv(f"data/{name}.csv", index=False)
+        bench.variables[name] = frame.copy()
+    bench.command(f"protect {protected}")
+    bench.run(f"import pandas as pd\n{code}")
+    assert "may be one person's" in bench.call(
+        "Query", sql=f"SELECT diagnosis, count(*) FROM {table} GROUP BY 1"
+    )
+
+
+def test_a_join_with_one_row_for_each_person_needs_no_key(bench):
+    bench.variables |= {"patients": PATIENTS.copy(), "first": VISITS.drop_duplicates("patient_id")}
+    bench.command("protect patients")
+    bench.run("both = patients.merge(first)\ndf = both[['age', 'sbp']]")
+    assert "53.89" in bench.call("Query", sql="SELECT avg(age) FROM df")

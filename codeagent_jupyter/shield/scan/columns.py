@@ -85,6 +85,9 @@ class FrameColumn:
         codes = np.array([seen.setdefault(text, len(seen)) for text in self.texts()], np.intp)
         return list(seen), codes
 
+    def has_repeats(self) -> bool:
+        return bool((self.series.nunique() if self._is_pandas else self.series.n_unique()) < self.rows)
+
     def leading(self, size: int) -> FrameColumn:
         """The first characters of each text."""
         if self._is_pandas:
