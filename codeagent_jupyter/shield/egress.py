@@ -18,6 +18,7 @@ from ..core.text import counted
 from ..core.tools import Access, Arguments, CheckedResult, Tool, ToolContext, ToolResult
 from ..system.loop import on_caller
 from ..tools.python.failures import TRY_AGAIN
+from ..tools.python.streams import Capture
 from .cleaning import artifact_text
 from .flow import Run
 from .history import WITHHELD
@@ -88,7 +89,11 @@ class Egress:
             elif code_of(tool, arguments):
                 stack.enter_context(coverage.written.running(code_of(tool, arguments)))
                 coverage.written.note_tables(code_of(tool, arguments))
+            claims = Capture.claims
             yield
+            # Harmless code starts no thread, so what one printed meanwhile is other code's.
+            if Capture.claims != claims and id(arguments) in self._runs:
+                self._runs[id(arguments)] = self._runs[id(arguments)][0], True
 
     async def judge(
         self, tool: Tool, arguments: Arguments, result: ToolResult, context: ToolContext, *, attached: bool

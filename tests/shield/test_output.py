@@ -343,3 +343,17 @@ def test_strict_trusts_no_proof_and_gives_no_message(ward):
     assert "42" not in ward.run("print(6 * 7)")
     assert ward.run("patients['agee']").startswith("KeyError at line 1.\n")
     assert "old" not in ward.run("old = patients[patients.age > 70]")
+
+
+@pytest.mark.parametrize("how", ["print", "display"])
+def test_what_an_earlier_calls_thread_adds_to_harmless_output_is_withheld(shielded, how):
+    shielded.run(
+        "import threading, time\nfrom IPython.display import display\nstop = threading.Event()\n"
+        f"def work():\n    while not stop.wait(0.01): {how}(float(patients.ldl.max()))\n"
+        "job = threading.Thread(target=work, daemon=True); job.start()"
+    )
+    told = shielded.run("time.sleep(1)")
+    shielded.variables["stop"].set()
+    shielded.variables["job"].join()
+    assert "withheld" in told
+    assert shielded.run("print(6 * 7)") == "42"

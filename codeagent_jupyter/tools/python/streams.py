@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 from ...system.processes import output_encoding
@@ -34,6 +34,9 @@ _workers: WeakKeyDictionary[threading.Thread, Callable[[str], str]] = WeakKeyDic
 
 
 class Capture:
+    claims: ClassVar[int] = 0
+    """How often a call has taken on a thread or task other than its own, which may be an earlier call's."""
+
     def __init__(
         self, transcript: Transcript, output: Callable[[str], None], redact: Callable[[str], str]
     ) -> None:
@@ -57,7 +60,9 @@ class Capture:
         if _CALL.get() is self:
             return True
         thread = threading.current_thread()
-        return thread in _workers or thread not in self._bystanders
+        is_claimed = thread in _workers or thread not in self._bystanders
+        Capture.claims += is_claimed
+        return is_claimed
 
     def write(self, text: str) -> None:
         with self.lock:
