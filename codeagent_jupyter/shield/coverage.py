@@ -15,7 +15,7 @@ from ..core.shield_policy import EVERYTHING, ShieldPolicy, split_target
 from ..sql.kinds import is_database
 from ..workspace.variables import users_code
 from .databases import EmbeddedDatabases
-from .flow import UNKNOWN, Flow, Run
+from .flow import MAKES_NAMES, UNKNOWN, Flow, Run
 from .frames import (
     frames_in,
     is_connection,
@@ -52,7 +52,7 @@ class Coverage:
         self.current: Namespace = {}
         """That of the latest turn, which comes first where several agents have a variable of one name."""
         self.unnamed: set[str] = set()
-        """The variables that appeared while the model's code ran."""
+        """The variables that appeared while the model's code ran, or a cell that builds names."""
         self.access: Access | None = None
         """The permission gate of the latest call."""
         self.seen_columns: set[str] = set()
@@ -145,6 +145,8 @@ class Coverage:
                     yield run
             finally:
                 flow.end(run)
+                if MAKES_NAMES.search(code):
+                    self.unnamed |= {name for name, _ in variables(namespace)} - run.outlines.keys()
         finally:
             self._model_runs -= own
             self.version += 1

@@ -96,7 +96,7 @@ class EmbeddedDatabases:
     ) -> Iterator[object]:
         """What changes with its values. A view is not run: it is its SQL, and the tables in that."""
         seen.add(table.parts)
-        yield table.parts[-1], table.columns
+        yield table.parts[1:], table.columns
         text = _definition(engine, table) if table.is_view else ""
         if "arrow_scan(" in text and asked:
             self._written.note(text)

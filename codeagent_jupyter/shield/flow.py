@@ -24,8 +24,9 @@ UNKNOWN = "?"
 # A larger variable is not compared, and so cannot be shown to be as it was.
 MOST_BYTES = 256_000_000
 MOST_ITEMS = 1_000_000
-SETS_ANY_NAME = re.compile(r"%(?:run|store)\b|\bexec\(|\b(?:globals|locals|vars)\(\)")
+MAKES_NAMES = re.compile(r"\bexec\(|\b(?:globals|locals|vars)\(\)")
 
+_SETS_ANY_NAME = re.compile(rf"%(?:run|store)\b|{MAKES_NAMES.pattern}")
 _WORD = re.compile(r"[^\W\d]\w*")
 _LONGEST_TEXT = 500
 
@@ -131,7 +132,7 @@ class Flow:
             kept = read if is_cell else [replace(each, replaces=frozenset()) for each in read]
             self._follow(Run(code, False, kept), live=False)
             self.rerun.recall(read, self._imports)
-            for name in self._origins if SETS_ANY_NAME.search(code) else ():
+            for name in self._origins if _SETS_ANY_NAME.search(code) else ():
                 self._touch(name, {UNKNOWN})
         self._recalled = set(self._origins)
         frames = {name for name in self._origins if is_frame(self.namespace.get(name))}

@@ -199,6 +199,10 @@ class TableLookup:
             is_written = not self.coverage.databases.tables[source].get(table.parts)
         else:
             is_written = self.coverage.written.holds_table(table.parts[-1])
+        # Code may have named a schema after a value, and put a namesake of a registered table in it.
+        schemas = {*table.parts[-2:-1]} - {"main"} if "." in table.label else ()
+        if is_written and not all(map(self.coverage.is_spelt_out, schemas)):
+            return ProtectedTable(own.name, {}, "none", refusal=_UNNAMED_TABLE, derived=True)
         if listed and (named := [each for each in targets if is_named(table, split_target(each)[1])]):
             for target in sorted(named):
                 own = corrected(own, policy, target)

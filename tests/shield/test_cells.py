@@ -93,3 +93,12 @@ def test_the_user_can_say_that_a_variable_is_open_until_it_changes(notebook):
     assert notebook.told("RunPython", code="print(codes.code[0])") == "J45"
     notebook.run("codes['top'] = patients.age.max()")
     assert "103" not in notebook.told("RunPython", code="print(codes)")
+
+
+def test_a_variable_that_a_cell_names_after_a_value_is_not_listed(notebook):
+    notebook.run(
+        "for age, part in patients[patients.age > 100].groupby('age'): globals()[f'aged_{age}'] = part"
+    )
+    notebook.turn(says("Done."))
+    assert "part: pandas DataFrame" in sent(notebook)
+    assert "aged_103" not in sent(notebook)

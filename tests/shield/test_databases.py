@@ -89,3 +89,14 @@ def test_a_locked_database_is_not_waited_for_and_the_users_timeout_stays(shielde
     connect(sqlite3.connect(project / "other.db"), "writer").execute("BEGIN EXCLUSIVE")
     assert "without error" in shielded.run("len(patients)")
     assert con.execute("PRAGMA busy_timeout").fetchall() == [(3_600_000,)]
+
+
+@pytest.mark.parametrize("table", ["cohort", "people"])
+def test_a_schema_that_code_names_after_a_value_is_not_told(bench, connect, table):
+    connect(duckdb.connect()).from_df(bench.variables["patients"]).create("people")
+    bench.command("protect patients con")
+    made = f"CREATE SCHEMA aged_{{top}}; CREATE TABLE aged_{{top}}.{table} AS FROM people"
+    assert "without error" in bench.run(f"top = patients.age.max()\ncon.execute(f'{made}')")
+    told = bench.call("DescribeData", name="con")
+    assert "people" in told
+    assert "aged_" not in told
