@@ -209,9 +209,14 @@ class Coverage:
         return column.lower() in keys if keys else is_person_id(column)
 
     def _is_written(self, name: str) -> bool:
-        """Of a file, or of a table in any database."""
+        """Of a file, or of a table in any database. `CONNECTION.TABLE` must also be known to be there."""
         if os.path.isabs(name):
             return self.written.holds(Path(name))
+        source, _, name = name.rpartition(".")
+        if source and not any(
+            parts[-2:] == ("main", name) for parts in self.databases.tables.get(source, ())
+        ):
+            return True
         tables = (each for own in self.databases.tables.values() for each in own.items())
         is_changed = any(parts[-1].lower() == name.lower() and not is_data for parts, is_data in tables)
         return is_changed or self.written.holds_table(name)

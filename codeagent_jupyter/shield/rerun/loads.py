@@ -12,6 +12,8 @@ from ..statements import Statement, full_name
 from .listed import CHOOSING, READERS
 from .values import Terms
 
+_FETCHING = ("con", "connection", "index_col", "params", "parse_dates", "sql")
+
 
 def reads_file(statement: Statement, imports: Mapping[str, str]) -> bool:
     match statement.node:
@@ -33,24 +35,30 @@ def fetched_tables(
     statement: Statement, texts: Mapping[str, str], variables: Collection[str], terms: Terms
 ) -> set[str] | None:
     """None unless it is `name = <the result of a query>`, and empty unless that keeps to each person's rows.
-    `texts` has the variables that may hold the SQL."""
+    `texts` has the variables that may hold the SQL. A table that DuckDB could have found among the
+    `variables` instead has its connection's name before its own."""
     match statement.node:
         case ast.Assign(targets=[ast.Name()], value=ast.Call(ast.Attribute(owner, name), given, keywords)):
             pass
         case _:
             return None
+    source = ""
     match name, owner:
-        case "read_sql" | "read_sql_query" | "read_database", ast.Name():
+        case "read_sql" | "read_sql_query" | "read_sql_table" | "read_database", ast.Name():
             variables = ()  # Only DuckDB finds a variable by its name.
-        case "df" | "fetchdf" | "pl", ast.Call(ast.Attribute(ast.Name(), "sql" | "execute" | "query"), [one]):
+        case "df" | "fetchdf" | "pl", ast.Call(
+            ast.Attribute(ast.Name(source), "sql" | "execute" | "query" | "table"), [one]
+        ):
             given = [one]
         case _:
             return None
     with suppress(ValueError, KeyError, IndexError):
-        sql = texts[given[0].id] if isinstance(given[0], ast.Name) else ast.literal_eval(given[0])
-        tables = tables_of_own_rows(str(sql), terms.is_key)
-        is_plain = not given[2:] and all(e.arg in ("con", "connection", "parse_dates") for e in keywords)
-        return tables if is_plain and tables.isdisjoint(variables) else set()
+        first = [*given, *(each.value for each in keywords if each.arg == "sql")][0]
+        sql = str(texts[first.id] if isinstance(first, ast.Name) else ast.literal_eval(first))
+        tables = tables_of_own_rows("SELECT * FROM " * sql.isidentifier() + sql, terms.is_key)
+        is_plain = not given[2:] and all(each.arg in _FETCHING for each in keywords)
+        if is_plain and (source in statement.reads or tables.isdisjoint(variables)):
+            return {f"{source}.{each}" if each in variables else each for each in tables}
     return set()
 
 
@@ -75,7 +83,7 @@ def spares_other_columns(statement: Statement, name: str) -> bool:
                 looked_into.append(owner)
             case ast.Attribute(owner, attr) if attr not in ("loc", "iloc"):
                 looked_into.append(owner)
-            case ast.Call(ast.Name("len" | "print" | "display"), arguments):
+            case ast.Call(ast.Name("len" | "print" | "display") | ast.Attribute(attr="merge"), arguments):
                 looked_into += arguments
             case ast.Name(id) if id == name and node not in looked_into:
                 return False
@@ -118,7 +126,9 @@ def tables_of_own_rows(sql: str, is_key: Callable[[str], bool]) -> set[str]:
                 return has_key(node.args.get("using")) or any(
                     has_key([each.left]) and has_key([each.right]) for each in equal
                 )
-            case exp.Anonymous() | exp.Placeholder():
+            case exp.Placeholder():  # It may be anyone's value, so it can only choose rows.
+                return getattr(node.find_ancestor(exp.Where), "parent", None) is tree
+            case exp.Anonymous():
                 return False
         plain = (exp.Condition, exp.Alias, exp.Identifier, exp.Star, exp.DataType, exp.DataTypeParam, exp.Var)
         clauses = (exp.From, exp.Where, exp.Group, exp.Having, exp.Order, exp.Ordered, exp.Limit, exp.With)

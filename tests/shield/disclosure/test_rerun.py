@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import closing
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -110,6 +111,40 @@ def statements_run(monkeypatch):
 def test_a_column_of_an_ordinary_session_gives_its_figure(session, name):
     session.run(*SESSIONS[name])
     assert session.gives(session.variables["df"].columns[-1])
+
+
+@pytest.mark.parametrize(
+    "fetch",
+    [
+        "df = pd.read_sql('select * from patients where age > ?', con, params=(50,))",
+        "df = pd.read_sql(sql='select * from patients', con=con, index_col='patient_id')",
+        "df = pd.read_sql_table('patients', 'sqlite:///export.db')",
+        f"days = {FETCH[5:].replace('*', 'patient_id, stay')}\n"
+        f"people = {FETCH[5:].replace('*', 'patient_id, age')}\ndf = pd.merge(days, people)",
+        "df = duck.table('patients').df()",
+        "patients = duck.sql('select * from patients').df()\ndf = patients[patients.age > 30]",
+    ],
+)
+def test_the_usual_ways_to_fetch_a_table_give_its_figures(session, fetch):
+    with duckdb.connect() as duck, closing(sqlite3.connect("export.db", check_same_thread=False)) as con:
+        duck.from_df(PATIENTS).create("patients")
+        session.variables |= {"duck": duck, "con": con}
+        session.run("protect duck con", fetch)
+        assert session.gives("age")
+
+
+@pytest.mark.parametrize(
+    "fetch",
+    [
+        "df = pd.read_sql('select patient_id, age / ? as age from patients', con, params=(103.0,))",
+        "part = df.assign(age=df.age / df.age.max())\ndf = duck.sql('select * from part').df()",
+    ],
+)
+def test_a_fetch_cannot_bring_in_a_figure_by_a_parameter_or_a_variable(session, fetch):
+    with duckdb.connect() as duck, closing(sqlite3.connect("export.db", check_same_thread=False)) as con:
+        session.variables |= {"duck": duck, "con": con}
+        session.run(LOAD, "protect export.csv con", fetch)
+        assert "cannot show" in session.ask("age")
 
 
 def test_a_column_that_a_cell_changed_after_a_restart_is_not_taken_as_data(session):
