@@ -160,6 +160,8 @@ class Coverage:
         ran += [(at, True, users_code(cell)) for at, cell in enumerate(shell.history_manager.input_hist_raw)]
         ran.sort(key=lambda each: each[:2])
         self.flow(shell.user_ns).recall((code, is_cell) for _, is_cell, code in ran if code)
+        if any(MAKES_NAMES.search(code) for *_, code in ran):
+            self.unnamed |= {name for name, _ in variables(shell.user_ns)}
 
     def cell_begins(self, namespace: Namespace, cell: str) -> None:
         stack, code = ExitStack(), users_code(cell)

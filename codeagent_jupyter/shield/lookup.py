@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.shield_policy import EVERYTHING, split_target
 from ..sql.kinds import is_database
+from ..workspace.variables import user_variables
 from .coverage import TABLE_FILE, Coverage, is_same_file, place_of
 from .disclosure.computed import are_classes, column_of, is_cleared, is_unchanged
 from .flow import UNKNOWN, Origin
@@ -142,15 +143,21 @@ class TableLookup:
         return self.named(replace(table, hidden=frozenset(table.columns)))
 
     def _joined(self, origin: Origin, sources: Collection[Registered]) -> Iterator[ProtectedTable]:
-        """The frames and files that were used beside these registered tables, and did not lead to them."""
-        known = {n for each in sources for n in (each.variable, str(place_of(each)), *each.origin.sources)}
-        for name in sorted(origin.sources - known) if sources else ():
+        """The other frames and files that it may have rows of. What code has written may come from any."""
+        names = set(origin.sources) if sources else set()
+        if origin.by_model and not sources:
+            names = {name for each in self.coverage.namespaces() for name in user_variables(each)}
+        for entry in sources:
+            # The frames that were read from its files speak for them.
+            is_loaded = any(map(self.coverage.find, origin.sources & {entry.variable, *entry.origin.sources}))
+            names -= {str(place_of(entry)), *filter(os.path.isabs, entry.origin.sources if is_loaded else ())}
+        for name in sorted(names - self.registry.entries.keys()):
             if TABLE_FILE.search(name):
                 yield of_schema(name, self.coverage.header(Path(name)))
             elif (namespace := self.coverage.find(name)) and is_frame(frame := namespace[name]):
                 key = column_of(frame, (table := of_schema(name, kinds(frame))).person)
                 if key and key.has_repeats():
-                    yield table
+                    yield table if self.coverage.may_name(name) else replace(table, name="its source")
 
     def named(self, table: ProtectedTable) -> ProtectedTable:
         """With only those columns hidden whose names may be values."""
@@ -199,8 +206,9 @@ class TableLookup:
             is_written = not self.coverage.databases.tables[source].get(table.parts)
         else:
             is_written = self.coverage.written.holds_table(table.parts[-1])
-        # Code may have named a schema after a value, and put a namesake of a registered table in it.
-        schemas = {*table.parts[-2:-1]} - {"main"} if "." in table.label else ()
+        # Code may have named a schema or a catalog after a value, even for a registered table's namesake.
+        data = (parts for parts, is_data in self.coverage.databases.tables.get(source, {}).items() if is_data)
+        schemas = {*table.parts[:-1]}.difference(["main", "temp"], *data) if "." in table.label else ()
         if is_written and not all(map(self.coverage.is_spelt_out, schemas)):
             return ProtectedTable(own.name, {}, "none", refusal=_UNNAMED_TABLE, derived=True)
         if listed and (named := [each for each in targets if is_named(table, split_target(each)[1])]):

@@ -100,3 +100,11 @@ def test_a_schema_that_code_names_after_a_value_is_not_told(bench, connect, tabl
     told = bench.call("DescribeData", name="con")
     assert "people" in told
     assert "aged_" not in told
+
+
+def test_nor_is_a_catalog(bench, connect):
+    connect(duckdb.connect()).from_df(bench.variables["patients"]).create("people")
+    bench.command("protect patients con")
+    made = "ATTACH ':memory:' AS aged_{top}; CREATE TABLE aged_{top}.cohort AS FROM people"
+    assert "without error" in bench.run(f'top = patients.age.max()\ncon.execute(f"{made}")')
+    assert "aged_" not in bench.call("DescribeData", name="con")

@@ -68,6 +68,7 @@ HIS = "query('sbp >= 190')[['age', 'diagnosis']]"
     [
         ("patients", f"df = patients.merge(visits).{HIS}", "df"),
         ("patients", f"df = patients.merge({READ('visits')}).{HIS}", "df"),
+        ("patients", f"patients.merge(visits).{HIS}.to_csv('out.csv', index=False)", "'out.csv'"),
         ("data", f"df = {READ('patients')}.merge({READ('visits')}).{HIS}", "df"),
         ("patients visits", f"patients.merge(visits).{HIS}.to_csv('out.csv', index=False)", "'out.csv'"),
     ],

@@ -12,7 +12,7 @@ from ..statements import Statement, full_name
 from .listed import CHOOSING, READERS
 from .values import Terms
 
-_FETCHING = ("con", "connection", "index_col", "params", "parse_dates", "sql")
+_FETCHING = ("con", "connection", "index_col", "params", "parse_dates", "schema", "sql")
 
 
 def reads_file(statement: Statement, imports: Mapping[str, str]) -> bool:

@@ -12,13 +12,14 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+import sqlalchemy
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from codeagent_jupyter import Agent
 from codeagent_jupyter.shield.kernel import KERNEL
 from codeagent_jupyter.shield.rerun.interpreter import Interpreter
-from tests.shield.leaks.hospital import PATIENTS
+from tests.shield.leaks.hospital import PATIENTS, VISITS
 from tests.support.hosts import RecordingHost
 from tests.support.model_server import calls, says
 from tests.support.told import table_in
@@ -118,7 +119,7 @@ def test_a_column_of_an_ordinary_session_gives_its_figure(session, name):
     [
         "df = pd.read_sql('select * from patients where age > ?', con, params=(50,))",
         "df = pd.read_sql(sql='select * from patients', con=con, index_col='patient_id')",
-        "df = pd.read_sql_table('patients', 'sqlite:///export.db')",
+        "df = pd.read_sql_table('patients', engine)",
         f"days = {FETCH[5:].replace('*', 'patient_id, stay')}\n"
         f"people = {FETCH[5:].replace('*', 'patient_id, age')}\ndf = pd.merge(days, people)",
         "df = duck.table('patients').df()",
@@ -128,7 +129,8 @@ def test_a_column_of_an_ordinary_session_gives_its_figure(session, name):
 def test_the_usual_ways_to_fetch_a_table_give_its_figures(session, fetch):
     with duckdb.connect() as duck, closing(sqlite3.connect("export.db", check_same_thread=False)) as con:
         duck.from_df(PATIENTS).create("patients")
-        session.variables |= {"duck": duck, "con": con}
+        engine = sqlalchemy.create_engine("sqlite:///export.db", poolclass=sqlalchemy.NullPool)
+        session.variables |= {"duck": duck, "con": con, "engine": engine}
         session.run("protect duck con", fetch)
         assert session.gives("age")
 
@@ -180,6 +182,22 @@ def test_a_frame_that_undo_brings_back_from_before_the_shield_is_not_data(sessio
     session.run("protect patients", "pass")
     assert "Restored" in session.agent.command("undo")
     assert "cannot show" in session.ask()
+
+
+@pytest.mark.parametrize("visits", ["raw", "pd.read_csv('visits.csv')", "patients.merge(raw)"])
+def test_the_rows_that_a_table_was_picked_from_are_not_counted_as_its_people(session, visits):
+    VISITS.to_csv("visits.csv", index=False)
+    session.run(
+        "raw = pd.read_csv('visits.csv')", "patients = raw.drop_duplicates('patient_id')[['patient_id']]"
+    )
+    session.run("protect patients", f"df = {visits}.query('sbp >= 190')[['month', 'sbp']]")
+    assert "may be one person's" in session.ask("sbp")
+
+
+def test_a_variable_that_was_named_after_a_value_before_the_shield_is_not_listed(session):
+    session.run(LOAD, "globals()[f'aged_{df.age.max()}'] = 1", PROTECT)
+    session.ask("age")
+    assert "aged_103" not in str(session.server.requests)
 
 
 def test_only_the_statements_that_a_column_needs_are_run_and_only_once(session, statements_run):
