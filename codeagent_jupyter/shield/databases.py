@@ -47,7 +47,9 @@ class EmbeddedDatabases:
         if name not in self._tokens or self._tokens[name][0] is not namespace.get(name):
             self._tokens[name] = namespace.get(name), uuid.uuid4().hex
         state = self._written.runs, (token := self._tokens[name][1]), _stamps(name)
-        if self._states.get(name) == state and not asked:
+        if asked:  # Another source may be the same database.
+            self._states.clear()
+        if self._states.get(name) == state:
             return
         self.tables[name] = tables = {}
         with suppress(Exception):  # A table that could not be compared is not data.

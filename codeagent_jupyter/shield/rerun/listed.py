@@ -6,8 +6,8 @@ import re
 # As methods, and as functions of numpy, pandas and polars. Each must give as many rows as it got.
 BY_ROW = frozenset(
     """Categorical DataFrame Series abs add add_prefix add_suffix alias apply array asarray assign astype
-    between cast ceil clip clone coalesce col collect combine_first concat_str convert_dtypes copy cut
-    digitize div divide eq eval exclude exp fill_nan fill_null fillna floor floordiv from_pandas ge
+    between case_when cast ceil clip clone coalesce col collect combine_first concat_str convert_dtypes copy
+    cut digitize div divide eq eval exclude exp fill_nan fill_null fillna floor floordiv from_pandas ge
     get_dummies gt infer_objects is_between is_in is_nan is_not_nan is_not_null is_null isclose isna isnull
     lazy le lit log log10 log1p lt map map_elements mask max_horizontal mean_horizontal min_horizontal mod
     mul multiply nan_to_num ne notna notnull otherwise over pow qcut radd rank rename rename_axis replace

@@ -174,17 +174,26 @@ class Rerun:
         It is taken as it is now, less the columns that the later statements set."""
         cell, namespace = [each.statement for each in steps], self._namespace
         spelt = {text for each in cell for text in each.texts}
+        # Databases are compared between cells, which misses a change that is undone by the end of one.
+        may_have_written = False
         for at, (step, statement) in enumerate(zip(steps, cell, strict=True)):
             name = min(statement.replaces, default="")
-            if name not in renewed or not is_frame(frame := namespace[name]):
-                continue
             texts = {n: v for n in statement.reads if type(v := namespace.get(n)) is str and v in spelt}
             variables = {*namespace, *(n for each in cell for n in each.writes)}
-            if (tables := fetched_tables(statement, texts, variables, self.terms)) is None:
+            read = map(namespace.get, statement.reads if by_model else ())
+            is_plain = all(is_frame(each) or type(each) in (str, int, float, list, dict) for each in read)
+            if is_plain and name not in renewed:
+                continue
+            tables = fetched_tables(statement, texts, variables, self.terms)
+            may_have_written |= not (is_plain or tables)
+            if name not in renewed or not is_frame(frame := namespace[name]):
+                continue
+            if tables is None:
                 is_load = not (by_model or reads_file(statement, step.imports))
                 is_load = is_load and is_own_source(statement, self.terms)
             else:
-                is_load, step.tables = bool(tables), tables
+                was_written = any(self.terms.is_written(each.rpartition(".")[2]) for each in tables)
+                is_load, step.tables = bool(tables) and not (may_have_written or was_written), tables
             later = [each for each in cell[at + 1 :] if is_load and name in named(each.source, namespace)]
             if is_load and all(spares_other_columns(each, name) for each in later):
                 changed = {column for each in later for column in each.sets}

@@ -61,6 +61,7 @@ CLEANING = {
     "a z-score in its group": "df['y'] = df.groupby('sex')['creatinine'].transform(lambda s: (s - s.mean()) / s.std())",
     "among a set of people": "eye = set(visits.loc[visits.clinic == 'Eye', 'patient_id'])\ndf['y'] = df.patient_id.isin(eye) * df.age",
     "among a list of people": "df['y'] = df.patient_id.isin(visits[visits.sbp > 150].patient_id.unique().tolist()) * df.age",
+    "case_when": "df['y'] = df.age.case_when([(df.age > 65, 65), (df.age < 40, df.stay)])",
     "a sample": "df = df.sample(120, random_state=1)\ndf['y'] = df.age * df.stay ** 0.1",
     "saved and read again": "df['half'] = df.creatinine / 3\ndf.to_csv('clean.csv', index=False)\ndf = pd.read_csv('clean.csv')\ndf['y'] = df.half + df.age",
     "DuckDB": "import duckdb\ndf = duckdb.sql('select patient_id, ln(age) * 3 as y from df where age > 25').df()",

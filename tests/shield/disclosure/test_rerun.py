@@ -149,6 +149,21 @@ def test_a_fetch_cannot_bring_in_a_figure_by_a_parameter_or_a_variable(session, 
         assert "cannot show" in session.ask("age")
 
 
+@pytest.mark.parametrize("between", ["\n", "|"], ids=["one call", "two"])
+def test_a_frame_that_is_fetched_before_a_rollback_is_not_data(session, project, between):
+    (project / "scale.sql").write_text("update patients set age = age / (select max(age) from patients)")
+    with closing(sqlite3.connect("export.db", check_same_thread=False)) as con:
+        session.variables["con"] = con
+        session.run("protect con")
+        for code in f"con.execute(open('scale.sql').read()){between}{FETCH}\ncon.rollback()".split("|"):
+            session.call("RunPython", code=code)
+        assert "cannot show" in session.ask("age")
+        session.call(
+            "RunPython", code=f"import sqlite3\ncon = sqlite3.connect('export.db')\n{FETCH}\ncon.close()"
+        )
+        assert session.gives("age")
+
+
 def test_a_column_that_a_cell_changed_after_a_restart_is_not_taken_as_data(session):
     session.run(LOAD, PROTECT, "restart", LOAD, "df['age'] = df.age / df.age.max()")
     assert "cannot show" in session.ask("age")
