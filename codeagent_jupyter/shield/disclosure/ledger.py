@@ -7,8 +7,9 @@ up, name nobody, and give a lower bound on the people by whom two sets differ: a
 from __future__ import annotations
 
 import threading
+from array import array
 from collections import defaultdict, deque
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -112,7 +113,7 @@ class _Shelf:
         self._latest_totals: deque[PersonSet] = deque(maxlen=_COMBINED)
         self._combined: list[PersonSet] = []
         # The places of the sets that are compared by size too, which those from `combine` are not.
-        self._given: list[int] = []
+        self._given = array("q")
         self._largest: list[int] = []
         self._labelled: dict[int, list[int]] = defaultdict(list)
         # Of people and of rows: a byte for each bucket, eight to a word, with each set's words in a column.
@@ -168,19 +169,15 @@ class _Shelf:
             if 0 < _distance(new, self.sets[at], by_rows=by_rows) < k:
                 yield self.sets[at]
 
-    def _close_in_size(self, new: PersonSet, k: int, places: list[int]) -> Iterator[PersonSet]:
-        (people, rows, most), (own_people, own_rows, own_most) = self._sizes[:, places], _sizes(new)
+    def _close_in_size(self, new: PersonSet, k: int, places: Sequence[int]) -> Iterator[PersonSet]:
+        people, rows, most = self._sizes[:, np.array(places, np.intp)]
+        own_people, own_rows, own_most = _sizes(new)
+        gaps, each = abs(rows - own_rows), np.where(np.minimum(most, own_most) > 1, most.clip(own_most), 1)
+        # With many rows to a person that takes in much, so a size which is known already is let through.
+        is_close = (gaps > 0) & (gaps <= (k - 1) * (each if gaps.all() else 1))
         if new.population.is_exact and self._population.is_exact:
-            gaps = abs(people - own_people)
-            is_close = gaps < k
-        else:
-            # Only rows were counted. That takes in so much that a size which is known already is let through.
-            gaps, each = (
-                abs(rows - own_rows),
-                np.where(np.minimum(most, own_most) > 1, most.clip(own_most), 1),
-            )
-            is_close = gaps <= (k - 1) * (each if gaps.all() else 1)
-        return (self.sets[places[at]] for at in np.flatnonzero(is_close & (gaps > 0)))
+            is_close = np.where(people == own_people, is_close, abs(people - own_people) < k)
+        return (self.sets[places[at]] for at in np.flatnonzero(is_close).tolist())
 
 
 class Ledger:
@@ -258,9 +255,8 @@ class Ledger:
         return "unmatched" if may_differ_for_a_few(unmatched, values, k) else ""
 
     def _find(self, topic: Topic, new: PersonSet, role: Role) -> Entry | None:
-        return next(
-            (each for each in self._alike(topic, new, role) if each.people.labels == new.labels), None
-        )
+        alike = self._alike(topic, new, role)
+        return next((each for each in alike if each.people.labels == new.labels), None)
 
     def _alike(self, topic: Topic, new: PersonSet, role: Role) -> Iterator[Entry]:
         """Sums are never compared by their bits, which differ from run to run."""

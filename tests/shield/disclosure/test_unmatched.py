@@ -102,6 +102,14 @@ def test_and_after_the_key_is_recoded(bench, recoding, edit, asked, rows_each):
     assert figure(bench, sql.format("made")) is None
 
 
+def test_and_where_the_person_keeps_some_rows(bench):
+    bench.variables["stays"] = stays(10)
+    bench.command("protect stays")
+    assert figure(bench, "SELECT avg(cost) FROM stays")
+    bench.run("made = stays[9:].astype({'patient_id': str})")
+    assert figure(bench, "SELECT avg(cost) FROM made") is None
+
+
 @pytest.mark.parametrize(("edit", "asked"), [(CAP, "avg(cost)"), (DROP, "count(*)")], ids=["mean", "count"])
 def test_and_after_the_rows_of_a_table_with_no_key_are_rounded(bench, edit, asked):
     bench.variables["stays"] = stays().drop(columns="patient_id")
