@@ -73,12 +73,13 @@ def prefer_hashing(engine: Engine) -> None:
 
 
 def types_of(queries: Sequence[exp.Select], engine: Engine) -> list[list[str]]:
-    """The types of each one's columns, whose names are plain words and all differ. No row is read."""
+    """Takes them over, for the types of their columns, whose names are plain and differ. No row is read."""
     names = [name for query in queries for name in query.named_selects]
     form = "CAST(pg_typeof({}) AS TEXT)" if engine.dialect == "postgres" else "{}"
     typed = select([form.format(name) for name in names], exp.select("1"))
     for at, query in enumerate(queries):
-        typed.append("joins", exp.Join(this=aliased(query.limit(0), f"e{at}"), side="LEFT", on=exp.true()))
+        empty = aliased(query.limit(0, copy=False), f"e{at}")
+        typed.append("joins", exp.Join(this=empty, side="LEFT", on=exp.true()))
     types = [""] * len(names)
     if engine.dialect == "duckdb":
         types = [column.type for column in engine.run(typed, 0).columns]
