@@ -87,6 +87,13 @@ class PersonSet:
         return xxh3_64_intdigest(self.people.data), xxh3_64_intdigest(self.rows.data)
 
     @cached_property
+    def digests(self) -> NDArray[np.uint64]:
+        """Of its people, its rows and its values' sums: a byte for each bucket, eight to a word."""
+        # The fifth to seventh digits or so, which a round sum would lack but for the factor.
+        sums = (self.values.sums / np.pi if self.values else np.zeros(BUCKETS)).view(np.int64) >> 28
+        return np.array([self.people[1] >> 7, self.rows[1] >> 7, sums]).astype(np.uint8).view(np.uint64)
+
+    @cached_property
     def row_count(self) -> int:
         return int(self.rows[0].sum())
 
@@ -116,17 +123,18 @@ class _Shelf:
         self._given = array("q")
         self._largest: list[int] = []
         self._labelled: dict[int, list[int]] = defaultdict(list)
-        # Of people and of rows: a byte for each bucket, eight to a word, with each set's words in a column.
-        self._digests = np.zeros((2, BUCKETS // 8, 16), np.uint64)
+        # Their `digests`, with each set's words in a column.
+        self._digests = np.zeros((3, BUCKETS // 8, 16), np.uint64)
         self._sizes = np.zeros((3, 16), np.int64)
 
     def add(self, new: PersonSet, *, is_guessed: bool = False) -> None:
-        at = self._known.setdefault(new.identity, len(self.sets))
+        key = (new.identity, new.digests[2].tobytes()) if new.values else new.identity
+        at = self._known.setdefault(key, len(self.sets))
         if at == len(self.sets):
             if at == self._sizes.shape[1]:
                 self._digests = np.concatenate([self._digests, self._digests], axis=2)
                 self._sizes = np.concatenate([self._sizes, self._sizes], axis=1)
-            self._digests[..., at] = _digest(new.people), _digest(new.rows)
+            self._digests[..., at] = new.digests
             self._sizes[:, at] = _sizes(new)
             self.sets.append(new)
         if not is_guessed:
@@ -160,14 +168,34 @@ class _Shelf:
         if not ours.has_key:  # A later kernel may have cleaned the table in another way.
             yield from self._close_in_size(new, k, self._largest)
         by_rows = bool(ours.row_hashing) and ours.row_hashing == theirs.row_hashing
-        digest = _digest(new.rows if by_rows else new.people)
-        known = self._digests[int(by_rows), :, : len(self.sets)]
+        for each in self._close(int(by_rows), new.digests[int(by_rows)], k):
+            if 0 < _distance(new, each, by_rows=by_rows) < k:
+                yield each
+
+    def regrouped(self, new: PersonSet, k: int) -> Iterator[tuple[Values, Sketch]]:
+        """The values that may be the new set's in other rows, as once they are summed for each person, and
+        the rows that both have in each bucket."""
+        if new.population.hashing != self._population.hashing:
+            return
+        is_exact = new.population.is_exact and self._population.is_exact
+        for part, digest in enumerate(new.digests):
+            # Sums that are nearly all zero are alike by chance.
+            is_varied = np.count_nonzero(digest.view(np.uint8)) >= k
+            for each in self._close(part, digest, k) if is_varied else ():
+                changed = np.count_nonzero(each.rows[0] != new.rows[0])
+                if each.values and changed and is_exact * abs(each.people[0] - new.people[0]).sum() < k:
+                    rows = np.maximum(each.rows[0], new.rows[0])
+                    yield each.values, rows if changed < k else rows.clip(max=1)
+
+    def _close(self, part: int, digest: NDArray[np.uint64], k: int) -> list[PersonSet]:
+        """The sets whose digest of that part differs in fewer than k buckets."""
+        known = self._digests[part, :, : len(self.sets)]
         # Eight buckets at a time first, which rules out nearly all.
         close = np.flatnonzero((known != digest[:, None]).sum(axis=0, dtype=np.uint8) < k)
+        if not len(close):
+            return []
         changed = np.ascontiguousarray(known[:, close].T ^ digest).view(np.uint8)
-        for at in close[np.count_nonzero(changed, axis=1) < k] if len(close) else ():
-            if 0 < _distance(new, self.sets[at], by_rows=by_rows) < k:
-                yield self.sets[at]
+        return [self.sets[at] for at in close[np.count_nonzero(changed, axis=1) < k]]
 
     def _close_in_size(self, new: PersonSet, k: int, places: Sequence[int]) -> Iterator[PersonSet]:
         people, rows, most = self._sizes[:, np.array(places, np.intp)]
@@ -212,14 +240,7 @@ class Ledger:
         """A known set that differs from this one by 1 to k-1 people, unless this one is itself released."""
         if not new.row_count or self.has(topic, new):
             return None
-        related = (
-            shelf
-            for layer in (*self._under, self)
-            for (name, part), shelves in layer._shelves.items()
-            if part == topic[1] and _may_be_one(name, topic[0])
-            for shelf in shelves.values()
-        )
-        return next((found for shelf in related for found in shelf.near(new, k)), None)
+        return next((found for shelf in self._related(topic) for found in shelf.near(new, k)), None)
 
     def edited(self, topic: Topic, new: PersonSet, k: int) -> Literal["", "edited", "unmatched"]:
         """Whether a known figure is of these same values, but for those of 1 to k-1 people.
@@ -237,6 +258,9 @@ class Ledger:
         ours, count = new.rows[0], new.row_count
         if any(differ_for_a_few(each, values, ours, k) for *_, each in known(ours.tobytes())):
             return "edited"
+        regrouped = (each for shelf in self._related(topic) for each in shelf.regrouped(new, k))
+        if any(differ_for_a_few(each, values, rows, k) for each, rows in regrouped):
+            return "edited"
         for size in range(count - k + 1, count + k) if values.has_histogram else ():
             for _, people, each in known(size):
                 if share_all_but_a_few(each, values, k, 1) and (people.rows[0] != ours).any():
@@ -253,6 +277,11 @@ class Ledger:
             if not is_seen or (is_asked_again and not is_capped(each, values)):
                 unmatched.append(each)
         return "unmatched" if may_differ_for_a_few(unmatched, values, k) else ""
+
+    def _related(self, topic: Topic) -> Iterator[_Shelf]:
+        for layer in (*self._under, self):
+            for (name, part), shelves in layer._shelves.items():
+                yield from shelves.values() if part == topic[1] and _may_be_one(name, topic[0]) else ()
 
     def _find(self, topic: Topic, new: PersonSet, role: Role) -> Entry | None:
         alike = self._alike(topic, new, role)
@@ -308,10 +337,6 @@ def _sizes(each: PersonSet) -> tuple[int, int, int]:
     people = int(each.people[0].sum())
     is_single = each.population.is_exact and people == each.row_count
     return people, each.row_count, 1 if is_single else int(each.rows[0].max())
-
-
-def _digest(sketch: Sketch) -> NDArray[np.uint64]:
-    return np.asarray(sketch[1] >> 7).astype(np.uint8).view(np.uint64)
 
 
 def _may_hold(whole: PersonSet, part: PersonSet) -> bool:
