@@ -165,7 +165,8 @@ class Registry:
         try:
             if not sealed:
                 self._find_renamed(found, named)
-            for target in named.intersection(asked) if sealed else named:
+            order = [*policy.protect, *policy.raw].index  # A table may be made from an earlier one.
+            for target in sorted(named.intersection(asked) if sealed else named, key=order):
                 self._take_target(target, found, target in asked)
             if EVERYTHING in (asked if sealed else policy.protect):
                 others = [each for each in found if each.name not in {*named, *self._aliases}]
@@ -265,7 +266,19 @@ class Registry:
                 known = [each for each in self.expected.shapes.get(target, ()) if _shape(copy).holds(each)]
                 hidden = (c for c in table.columns if not any(each.holds(Shape.of(0, [c])) for each in known))
                 table = replace(table, derived=True, hidden=frozenset(hidden))
+            table = replace(table, added=self._added(table, target, origin))
             self._keep(Registered(target, table, None, origin, terms, weakref.ref(frame)))
+
+    def _added(self, table: ProtectedTable, target: str, origin: Origin) -> frozenset[str]:
+        """The columns that are in no table that it was made from, or else were not in it before a restart."""
+        sources = [e.table for e in self.entries.values() if {e.variable, e.target} & origin.sources]
+        shapes = [Shape.of(0, each.columns.keys() - each.added) for each in sources] or [
+            each
+            for each in self.expected.shapes.get(target, ())
+            if target != EVERYTHING or Shape.of(each.rows, table.columns).holds(each)
+        ]
+        new = (name for name in table.columns if not any(each.holds(Shape.of(0, [name])) for each in shapes))
+        return frozenset(new if shapes else ())
 
     def _is_renewed(self, entry: Registered, frame: Any, origin: Origin) -> bool:
         """Whether the variable has values that its index lacks. A filter or a new measure brings none."""

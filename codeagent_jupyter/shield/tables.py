@@ -31,6 +31,8 @@ class ProtectedTable:
     """Whether code made or changed it."""
     origins: tuple[ProtectedTable, ...] = ()
     """The registered tables that a derived one may come from, as they were when they were registered."""
+    added: frozenset[str] = frozenset()
+    """Of a registered table: the columns that code may have made from those of an earlier one."""
     hidden: frozenset[str] = frozenset()
     """The columns whose names may be values, and must not reach the model."""
     exempt: frozenset[str] = frozenset()

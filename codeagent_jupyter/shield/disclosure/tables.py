@@ -122,7 +122,7 @@ def base_relation(
         column.name: column.name for column in table.columns
     }
     types = {column.name: column.type for column in table.columns}
-    registered = {name.lower() for origin in origins_of(protected) for name in origin.columns}
+    registered = {name.lower() for each in origins_of(protected) for name in each.columns.keys() - each.added}
     columns = {}
     for projection in select.selects:
         node = projection.unalias()

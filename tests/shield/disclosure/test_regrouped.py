@@ -2,6 +2,7 @@
 
 import pytest
 
+from .test_stored_ledger import restart
 from .test_unmatched import figure, length, stays  # noqa: F401
 
 PER_PERSON = "made = stays.groupby('patient_id', as_index=False).cost.sum()\n"
@@ -46,3 +47,24 @@ def test_the_same_total_or_a_far_one_is_given_by_person(asked):
 def test_and_into_a_table_whose_every_row_was_changed_in_place(asked, change):
     asked.run(f"stays = stays.assign({change})[stays.cost < 1000]")
     assert figure(asked, TOTAL) is None
+
+
+@pytest.mark.parametrize("options", ["", "--strict"])
+@pytest.mark.parametrize("name", ["stays", "clean"])
+def test_and_into_a_renamed_column_that_is_then_protected(bench, name, options):
+    bench.variables["stays"] = stays()
+    bench.command(f"protect stays {options}")
+    assert figure(bench, TOTAL)
+    bench.run(f"{name} = stays.rename(columns={{'cost': 'bill'}})")
+    bench.command(f"protect {name}")
+    assert figure(bench, f"SELECT sum(bill) FROM {name} WHERE bill < 1000") is None
+    assert figure(bench, f"SELECT sum(bill) FROM {name} WHERE bill < 800")
+
+
+def test_and_into_a_column_that_is_there_after_a_restart(bench):
+    bench.variables["stays"] = stays()
+    bench.command("protect stays")
+    assert figure(bench, TOTAL)
+    restart(bench, {"stays": stays().eval("hundreds = cost / 100")})
+    assert figure(bench, "SELECT sum(hundreds) FROM stays WHERE cost < 1000") is None
+    assert figure(bench, "SELECT sum(hundreds) FROM stays WHERE cost < 800")
