@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,7 +14,8 @@ from sqlglot import exp
 from ...core.errors import ToolError
 from ...sql.engine import Column, Engine, Table
 from ...sql.engines.local import DataFiles, beside_query
-from ..frames import is_frame, kinds
+from ...sql.kinds import kind_of
+from ..frames import is_frame, is_lazy, kinds
 from ..tables import ProtectedTable
 from .computed import is_unchanged
 from .dialects import hash_name, hashed, raw, select, type_kind
@@ -23,7 +25,7 @@ from .relations import Person
 _HASHED_COLUMNS = 3
 _MOST_HASHED = 12
 _VARIED = re.compile("double|float|real|decimal|numeric|time", re.IGNORECASE)
-_CODINGS: WeakKeyDictionary[ProtectedTable, str] = WeakKeyDictionary()
+_CODINGS: WeakKeyDictionary[ProtectedTable, tuple[list[Column], str]] = WeakKeyDictionary()
 
 
 def origins_of(protected: ProtectedTable) -> Sequence[ProtectedTable]:
@@ -44,8 +46,13 @@ def person_of(
         )
     if protected.derived and protected not in _CODINGS:
         registered = [*(origin.data for origin in protected.origins), *files]
-        _CODINGS[protected] = _coding(protected, keys or content, registered, variables)
-    coding = _CODINGS.get(protected) or "".join(type_kind(key.type) for key in keys)
+        numbers = [replace(key, type="DOUBLE") for key in keys if _was_number(key, registered)]
+        if numbers and not _coding(protected, numbers, registered, ()):
+            _CODINGS[protected] = numbers, ""
+        else:
+            _CODINGS[protected] = keys, _coding(protected, keys or content, registered, variables)
+    keys, coding = _CODINGS.get(protected, (keys, ""))
+    coding = coding or "".join(type_kind(key.type) for key in keys)
     columns = frozenset(column for origin in origins for column in origin.columns)
     if not keys:
         number = exp.Window(this=exp.RowNumber(), over="OVER")
@@ -62,6 +69,16 @@ def person_of(
     return Person(key, person, population, tables, False, True, row, protected.name)
 
 
+def _was_number(key: Column, registered: Iterable[Any]) -> bool:
+    """Whether code made it text. Read as a number again, it may still match."""
+    earlier = (kinds(each).get(key.name) for each in registered if _is_table(each))
+    return type_kind(key.type) == "text" and set(earlier) - {None} == {"number"}
+
+
+def _is_table(value: object) -> bool:
+    return (kind := kind_of(value)) is not None and kind.role in ("frame", "lazy")
+
+
 def _coding(
     protected: ProtectedTable, columns: Sequence[Column], registered: Iterable[Any], variables: Iterable[Any]
 ) -> str:
@@ -70,18 +87,19 @@ def _coding(
     names = [column.name for column in columns]
 
     def usable(values: Iterable[Any]) -> list[Any]:
-        frames = {id(each): each for each in values if is_frame(each) and kinds(each).keys() >= {*names}}
-        return [each for each in frames.values() if len(each) >= (protected.rows or 0)]
+        frames = {id(each): each for each in values if _is_table(each) and kinds(each).keys() >= {*names}}
+        return [each for each in frames.values() if is_lazy(each) or len(each) >= (protected.rows or 0)]
 
     def hashes(engine: Engine, label: str) -> exp.Select:
         [table] = (each for each in engine.catalog() if each.label == label)
         own = [column for name in names for column in table.columns if column.name == name]
-        return exp.select(exp.alias_(_hash(own, "duckdb"), "h")).from_(table.parts[0])
+        own_hash = _hash(columns if label == "made" else own, "duckdb")
+        return exp.select(exp.alias_(own_hash, "h")).from_(table.parts[0])
 
     sources = usable(registered)
     if any(all(is_unchanged(data, name, "", source) for name in names) for source in sources):
         return ""
-    for other in (*sources, *sorted(usable(variables), key=len, reverse=True), data):
+    for other in (*sources, *sorted(usable(filter(is_frame, variables)), key=len, reverse=True), data):
         with suppress(ToolError), beside_query({"made": data, "other": other}) as engine:
             ours, theirs = hashes(engine, "made"), hashes(engine, "other")
             strangers = select(["1"], ours).join(theirs.subquery("o"), using=["h"], join_type="anti")

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from codeagent_jupyter.shield.disclosure import evidence
@@ -82,6 +83,7 @@ def test_the_same_figure_or_a_far_one_is_given_from_the_frame(fetched):
 
 RECODINGS = {
     "as text": "made['patient_id'] = made.patient_id.astype(str)",
+    "with a prefix": "made['patient_id'] = 'P' + made.patient_id.astype(str)",
     "renumbered": "made['patient_id'] = made.patient_id - 50_000",
     "in part": "made['patient_id'] = made.patient_id.where(made.day < 240, -made.patient_id)",
 }
@@ -139,4 +141,22 @@ def test_two_parts_of_nearly_one_size_are_both_given(bench, cleaning):
     bench.command("protect stays")
     bench.run(f"{cleaning}\none, other = stays[:2_002], stays[2_002:4_002]")
     assert figure(bench, "SELECT count(*) FROM one") == 2_002
+    assert figure(bench, "SELECT count(*) FROM other") == 2_000
+
+
+def test_a_key_that_was_made_text_is_still_matched(bench):
+    bench.variables["stays"] = stays(10)
+    bench.command("protect stays")
+    assert figure(bench, "SELECT avg(cost) FROM stays")
+    bench.run("made = stays.astype({'patient_id': str})[stays.bmi > 16]")
+    assert figure(bench, "SELECT avg(cost) FROM made") == pytest.approx(
+        stays(10).query("bmi > 16").cost.mean()
+    )
+
+
+def test_two_parts_of_a_lazy_frame_are_both_given(bench):
+    bench.variables["stays"] = pl.from_pandas(stays()[1:]).lazy()
+    bench.command("protect stays")
+    bench.run("import polars as pl\none, other = (stays.filter(pl.col('floor') == at) for at in (0, 1))")
+    assert figure(bench, "SELECT count(*) FROM one") == 1_999
     assert figure(bench, "SELECT count(*) FROM other") == 2_000
