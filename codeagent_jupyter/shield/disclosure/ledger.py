@@ -157,14 +157,17 @@ class _Shelf:
 
     def near(self, new: PersonSet, k: int) -> Iterator[PersonSet]:
         ours, theirs = new.population, self._population
+        labelled = self._labelled.get(new.labels, [])
         if ours.hashing != theirs.hashing:
             # Two tables with person keys may be of the same people, as a frame and its database are.
             is_alike = 2 * len(ours.columns & theirs.columns) >= min(len(ours.columns), len(theirs.columns))
             if is_alike or (ours.has_key and theirs.has_key):
-                yield from self._close_in_size(new, k, self._given)
+                # A group with the labels and the size of a known one is no part of one with other labels.
+                is_known = new.labels and any(_sizes(self.sets[at])[:2] == _sizes(new)[:2] for at in labelled)
+                yield from self._close_in_size(new, k, labelled if is_known else self._given)
             return
         if ours.coding != theirs.coding:
-            yield from self._close_in_size(new, k, self._labelled.get(new.labels, []))
+            yield from self._close_in_size(new, k, labelled)
         if not ours.has_key:  # A later kernel may have cleaned the table in another way.
             yield from self._close_in_size(new, k, self._largest)
         by_rows = bool(ours.row_hashing) and ours.row_hashing == theirs.row_hashing

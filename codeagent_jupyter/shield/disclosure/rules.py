@@ -206,7 +206,7 @@ class Rules:
     def _sets(self, at: int, group: Group) -> Iterator[tuple[Key, PersonSet]]:
         figure = self._figures[at]
         kind, trace = figure.aggregate.kind, figure.trace
-        labels = xxh3_64_intdigest(repr(sorted(map(str, group.key))).encode()) if group.key else 0
+        labels = xxh3_64_intdigest(repr(sorted(map(_spelt, group.labels))).encode()) if group.key else 0
         for position, person in enumerate(self._evidence.grouping.people):
             facts = group.facts[position]
             for series in self._evidence.own[at]:
@@ -277,6 +277,11 @@ def is_scale(values: set[Any]) -> bool:
         return False
     steps = {after - before for before, after in pairwise(sorted(values))}
     return values == {1, 2} or (len(values) > 2 and len(steps) == 1)
+
+
+def _spelt(label: Value) -> str:
+    """Alike in every engine, and once code has changed its case or made it a float."""
+    return str(float(label.plain) if _is_number(label.plain) else label.plain).strip().lower()
 
 
 def _sortable(label: Value) -> tuple[int, Any]:

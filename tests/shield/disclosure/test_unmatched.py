@@ -160,3 +160,16 @@ def test_two_parts_of_a_lazy_frame_are_both_given(bench):
     bench.run("import polars as pl\none, other = (stays.filter(pl.col('floor') == at) for at in (0, 1))")
     assert figure(bench, "SELECT count(*) FROM one") == 1_999
     assert figure(bench, "SELECT count(*) FROM other") == 2_000
+
+
+def test_groups_of_nearly_one_size_are_given_again_from_the_frame(bench):
+    with closing(sqlite3.connect(":memory:", check_same_thread=False)) as connection:
+        stays()[1:].astype({"floor": str}).to_sql("stays", connection, index=False)
+        bench.variables["db"] = connection
+        bench.command("protect db")
+        sql = "SELECT count(*) FROM {} GROUP BY floor ORDER BY floor LIMIT 1"
+        assert figure(bench, sql.format("stays"), source="db") == 1_999
+        bench.run("import pandas as pd\nmade = pd.read_sql('SELECT * FROM stays', db)")
+        assert figure(bench, sql.format("made")) == 1_999
+        bench.run("made = made[made.patient_id != 50_003]")
+        assert figure(bench, sql.format("made")) is None
