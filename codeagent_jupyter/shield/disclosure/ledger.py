@@ -79,6 +79,14 @@ class PersonSet:
     def __sub__(self, other: PersonSet) -> PersonSet:
         return PersonSet(self._with(other), self.people - other.people, self.rows - other.rows)
 
+    @staticmethod
+    def of_size(population: Population, people: int, labels: int) -> PersonSet:
+        """For people who were only counted. It is compared by size, with the sets that have its labels."""
+        hashes = np.random.default_rng(labels).integers(2**31, size=BUCKETS)
+        sketch = np.array([(people + np.arange(BUCKETS)) // BUCKETS, hashes, hashes])
+        counted = replace(population, coding="counted", row_hashing="", is_exact=True)
+        return PersonSet(counted, sketch, sketch, labels=labels)
+
     def _with(self, other: PersonSet) -> Population:
         return other.population if self.population.is_exact else self.population
 

@@ -225,6 +225,9 @@ class Rules:
                         found |= {(column, "nonzero"): some for column in trace.values}
                         if not trace.values or _is_flag(own, some.row_count):
                             found[PEOPLE, "all"] = some
+                if _counts_people(figure) and not some.population.is_exact:  # Its sketch is of rows.
+                    counted = PersonSet.of_size(some.population, int(group.figures[at].plain or 0), labels)
+                    yield (position, 0, (PEOPLE, "all")), counted
                 # Sums of different rows do not subtract, but counts of people and repeated values do.
                 by_rows = kind != "distinct" and trace.tables <= {person.row_table}
                 for topic, each in found.items():

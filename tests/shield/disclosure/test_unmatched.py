@@ -173,3 +173,15 @@ def test_groups_of_nearly_one_size_are_given_again_from_the_frame(bench):
         assert figure(bench, sql.format("made")) == 1_999
         bench.run("made = made[made.patient_id != 50_003]")
         assert figure(bench, sql.format("made")) is None
+
+
+@pytest.mark.usefixtures("length")
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_count_of_distinct_people_is_compared_with_one_from_a_row_to_a_person(bench, order):
+    bench.variables |= {"stays": stays(4), "people": stays(4).drop_duplicates("patient_id")}
+    bench.command("protect stays people")
+    counts = ["count(*) FROM people WHERE", "count(DISTINCT patient_id) FROM stays WHERE cost < 1000 AND"]
+    first, second = (f"SELECT {each} floor = 0" for each in counts[::order])
+    assert figure(bench, first) in (499, 500)
+    assert figure(bench, second) is None
+    assert figure(bench, second.replace("floor = 0", "day >= 100")) == 900
