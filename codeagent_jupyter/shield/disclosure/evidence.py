@@ -33,7 +33,7 @@ from .dialects import (
 )
 from .edits import Values
 from .language import function_of
-from .ledger import BUCKETS, PersonSet
+from .person_sets import BUCKETS, PersonSet
 from .relations import Figure, Grouping, Person, Term, flag, is_present, only_if
 from .summing import ADDED_UP, MERGED, FactsQuery, Series
 

@@ -19,7 +19,7 @@ from ..frames import is_frame, is_lazy, kinds
 from ..tables import ProtectedTable
 from .computed import is_unchanged
 from .dialects import hash_name, hashed, raw, select, type_kind
-from .ledger import Population
+from .person_sets import Population
 from .relations import Person
 
 _HASHED_COLUMNS = 3

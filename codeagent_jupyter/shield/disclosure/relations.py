@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from ...core.errors import ToolError
 from .language import Aggregate
-from .ledger import Population
+from .person_sets import Population
 
 _TESTS = (exp.Predicate, exp.Connector, exp.Not, exp.RegexpLike, exp.StartsWith, exp.Contains, exp.IsNan)
 _CLIPS = (exp.Greatest, exp.Least, exp.Nullif)

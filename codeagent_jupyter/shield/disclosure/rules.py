@@ -15,7 +15,8 @@ from xxhash import xxh3_64_intdigest
 
 from .computed import DOMINANT_SHARE
 from .evidence import Evidence, Facts, Group, Value
-from .ledger import PEOPLE, Ledger, PersonSet, Topic
+from .ledger import Ledger, Topic
+from .person_sets import PEOPLE, PersonSet
 from .registered import Test
 from .relations import Figure
 from .subtraction import Cell, Key, Subtraction

@@ -29,7 +29,8 @@ from filelock import FileLock
 from ...core.errors import ToolError
 from ...system.files import write_atomically
 from .edits import Values
-from .ledger import ANY_COLUMN, MOST_COMBINATIONS, Entry, Ledger, PersonSet, Population, Role, Topic
+from .ledger import ANY_COLUMN, Entry, Ledger, Role, Topic
+from .person_sets import MOST_COMBINATIONS, PersonSet, Population
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -10,7 +10,8 @@ from typing import TypeAlias
 
 from .evidence import Evidence, Group, Value
 from .language import function_of
-from .ledger import ANY_COLUMN, PEOPLE, Draft, Ledger, PersonSet, Topic
+from .ledger import ANY_COLUMN, Draft, Ledger, Topic
+from .person_sets import PEOPLE, PersonSet
 
 Key: TypeAlias = tuple[int, int, Topic]
 """A person of the grouping, a series and a topic."""

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from .dialects import TypeKind, as_number, as_text, by_bucket, raw, select
-from .ledger import BUCKETS
+from .person_sets import BUCKETS
 
 ADDED_UP = ("count", "countif", "sum", "avg", "min", "max")
 """The aggregates, by sqlglot's keys, that follow from the cells in any engine."""
