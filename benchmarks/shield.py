@@ -159,6 +159,8 @@ def measure_computed(server: ModelServer, rows: int, visits: int) -> Iterator[tu
     yield "A z-score", ask("z", "df['z'] = (df.cost - df.cost.mean()) / df.cost.std()")
     yield "A product, after 50 other cells", ask("product", *OTHER_CELLS, "df['product'] = df.age * df.cost")
     yield "The product again", ask("product")
+    yield "A column of the table, after a filter", ask("cost", "df = df[df.age > 30]")
+    yield "The same, after another cell", ask("creatinine", "limit = 30")
 
 
 def main() -> None:

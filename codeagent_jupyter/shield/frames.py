@@ -103,10 +103,10 @@ def is_same(frame: Any, copy: Any) -> bool:
 
 def has_repeated_index(frame: Any) -> bool:
     """As pandas leaves it where rows were repeated. A named index is a column, and may repeat."""
-    return _is_pandas(frame) and frame.index.names == [None] and not _is_unique(frame.index)
+    return _is_pandas(frame) and frame.index.names == [None] and not is_unique(frame.index)
 
 
-def _is_unique(index: Any) -> bool:
+def is_unique(index: Any) -> bool:
     # Having found that it is in order, as after a filter, pandas needs no table of its labels.
     _ = index.is_monotonic_increasing
     return bool(index.is_unique)

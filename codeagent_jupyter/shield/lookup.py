@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from ..core.shield_policy import EVERYTHING, split_target
 from ..sql.kinds import is_database
 from ..workspace.variables import user_variables
 from .coverage import TABLE_FILE, Coverage, is_same_file, place_of
-from .disclosure.computed import are_classes, column_of, is_cleared, is_unchanged
+from .disclosure.computed import are_classes, column_of, is_cleared, is_part
 from .flow import UNKNOWN, Origin
 from .frames import (
     has_repeated_index,
@@ -77,8 +77,14 @@ class TableLookup:
                     own = replace(own, rows=len(value), columns=classify(value, self.policy().k))
                 origin = replace(origin, sources=origin.sources | {name})
                 self._tables[key] = self._derived(own, origin)
-            table, was = self._tables[key], entry and flow.rerun.accepted.get(name)
-            is_as_registered = cache(partial(is_unchanged, value, key=table.person, was=was))
+            table = self._tables[key]
+            names = {name, *(each.name for each in table.origins)} & self.registry.entries.keys()
+            wholes = [flow.rerun.accepted.get(each) for each in names]
+
+            @cache
+            def is_as_registered(column: str) -> bool:
+                return any(is_part(value, column, table.person, whole) for whole in wholes)
+
             self._tables[key] = self._computed(replace(table, is_as_registered=is_as_registered))
         return self._tables[key]
 
@@ -93,6 +99,8 @@ class TableLookup:
         def is_unchecked(column: str, _: str) -> bool:
             from ..sql.engines.local import DataFiles
 
+            if table.is_as_registered(column):
+                return False
             is_predicted = any(column in flow.rerun.predictions for flow in self.coverage.flows.values())
             if is_predicted and are_classes(table.data, column):
                 return False

@@ -40,7 +40,7 @@ class ProtectedTable:
     is_unchecked: Callable[[str, str], bool] = lambda *_: False
     """Given a column and its SQL type: whether code computed it from what may be a few people's value."""
     is_as_registered: Callable[[str], bool] = lambda _: False
-    """Whether code left this column of a derived frame, and whose each row is, as they were."""
+    """Whether each row of a derived frame has the value of this column, and the person, that it had."""
     rows: int | None = None
     data: Any = field(default=None, repr=False)
     """The frame to read, which under Strict is the registered copy. None for a file or a database."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import ToolError
-from ..frames import is_frame, kinds
+from ..frames import is_frame, is_unique, kinds
 from ..scan.columns import FrameColumn, read_columns
 
 DOMINANT_SHARE = 0.9
@@ -30,6 +30,15 @@ def is_unchanged(data: Any, name: str, key: str, was: Any) -> bool:
     """Whether the column and the person key are those of `was`, row for row."""
     columns = ((column_of(data, each), column_of(was, each)) for each in {name, key} - {""})
     return all(now is not None and now.equals(then) for now, then in columns)
+
+
+def is_part(data: Any, name: str, key: str, whole: Any) -> bool:
+    """The same, for rows that pandas has chosen or sorted, and has not repeated."""
+    with suppress(AttributeError, KeyError, TypeError, ValueError):
+        if is_frame(whole) and not data.index.equals(whole.index) and is_unique(data.index):
+            names = list({name, key} - {""})
+            return is_unchanged(data, name, key, whole[names].reindex(data.index))
+    return is_unchanged(data, name, key, whole)
 
 
 def are_classes(data: Any, name: str) -> bool:

@@ -17,7 +17,7 @@ from ...sql.engines.local import DataFiles, beside_query
 from ...sql.kinds import kind_of
 from ..frames import is_frame, is_lazy, kinds
 from ..tables import ProtectedTable
-from .computed import is_unchanged
+from .computed import is_part
 from .dialects import hash_name, hashed, raw, select, type_kind
 from .person_sets import Population
 from .relations import Person
@@ -97,7 +97,7 @@ def _coding(
         return exp.select(exp.alias_(own_hash, "h")).from_(table.parts[0])
 
     sources = usable(registered)
-    if any(all(is_unchanged(data, name, "", source) for name in names) for source in sources):
+    if any(all(is_part(data, name, "", source) for name in names) for source in sources):
         return ""
     for other in (*sources, *sorted(usable(filter(is_frame, variables)), key=len, reverse=True), data):
         with suppress(ToolError), beside_query({"made": data, "other": other}) as engine:
