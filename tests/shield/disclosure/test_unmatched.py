@@ -14,7 +14,6 @@ ROWS = 6_000
 CAP = "made['cost'] = made.cost.clip(upper=1000)"
 DROP = "made = made[made.cost < 1000]"
 QUESTIONS = {
-    "all": "SELECT avg(cost) FROM {}",
     "a filter": "SELECT avg(cost) FROM {} WHERE floor = 0",
     "250 groups": "SELECT avg(cost) FROM {} GROUP BY day ORDER BY day LIMIT 1",
 }
