@@ -32,7 +32,7 @@ class Ledger:
         self._lock = threading.RLock()
         self._indexes: dict[Topic, dict[Population, SetIndex]] = defaultdict(dict)
         self._entries: dict[Hashable, list[Entry]] = defaultdict(list)
-        self._valued: dict[Hashable, dict[str, list[tuple[str, PersonSet, Values]]]] = defaultdict(dict)
+        self._valued: dict[Hashable, dict[str, list[tuple[PersonSet, Values]]]] = defaultdict(dict)
         """By their counts of rows, in all and in each bucket, and then by column."""
         self._under: tuple[Ledger, ...] = ()
         """The ledgers that it also answers from."""
@@ -72,7 +72,8 @@ class Ledger:
         def known(key: Hashable) -> Iterator[tuple[str, PersonSet, Values]]:
             for layer in (*self._under, self):
                 for name, sets in layer._valued.get(key, {}).items():
-                    yield from sets if _may_be_one(name, topic[0]) else ()
+                    if _may_be_one(name, topic[0]):
+                        yield from ((name, *each) for each in sets)
 
         ours, count = new.rows[0], new.row_count
         if any(differ_for_a_few(each, values, ours, k) for *_, each in known(ours.tobytes())):
@@ -88,11 +89,11 @@ class Ledger:
         for name, people, each in known(count):
             if people.population.matches(new.population):
                 continue
-            if share_all_but_a_few(each, values, k, new.sizes[2]):
+            is_seen = values.has_histogram and each.has_histogram
+            if is_seen and share_all_but_a_few(each, values, k, new.sizes[2]):
                 return "edited"
             # Histograms show nothing once the other values are changed a little too, as by rounding.
             is_asked_again = (name, people.labels) == (topic[0], new.labels)
-            is_seen = values.has_histogram and each.has_histogram
             if not is_seen or (is_asked_again and not is_capped(each, values)):
                 unmatched.append(each)
         return "unmatched" if may_differ_for_a_few(unmatched, values, k) else ""
@@ -121,7 +122,7 @@ class Ledger:
         (index.combine if role == "combined" else index.add)(entry.people)
         if new.values:
             for key in (new.rows[0].tobytes(), new.row_count):
-                self._valued[key].setdefault(topic[0], []).append((topic[0], entry.people, new.values))
+                self._valued[key].setdefault(topic[0], []).append((entry.people, new.values))
         return entry
 
 
